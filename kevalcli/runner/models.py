@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_map_only
 
 from kevalcli.core.sources import Problem
 from kevalcli.device.base import Device
+from kevalcli.runner.filling import filling_in_parallel
 from kevalcli.runner.messages import Fingerprint, Weights
 
 PROBLEM_MODULE = "keval_problem"
@@ -65,6 +66,7 @@ def construct(factory: Any, arguments: list[Any], weights: Weights, device: Devi
     device.seed(weights.seed)
     with contextlib.ExitStack() as stack:
         stack.enter_context(torch.no_grad())
+        stack.enter_context(filling_in_parallel())
         if weights.random_norms:
             stack.enter_context(_random_norms(weights.seed))
         if weights.on_device:
