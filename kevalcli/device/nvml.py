@@ -3,6 +3,7 @@
 import pynvml
 
 _SLOWDOWNS = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x80: "a power brake"}
+_BUSY_PERCENT = 98
 
 
 class Meter:
@@ -30,6 +31,13 @@ class Meter:
         except pynvml.NVMLError:
             return ""
         return " and ".join(name for mask, name in _SLOWDOWNS.items() if reasons & mask)
+
+    def is_busy(self) -> bool:
+        """Whether kernels ran all through NVML's latest sample, which spans a second at most."""
+        try:
+            return bool(self._card and pynvml.nvmlDeviceGetUtilizationRates(self._card).gpu >= _BUSY_PERCENT)
+        except pynvml.NVMLError:
+            return False
 
     def is_exclusive(self) -> bool:
         """Whether its compute mode admits one process at a time, where a judge and its runners are several."""

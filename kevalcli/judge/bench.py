@@ -56,12 +56,19 @@ class Bench:
             measured, trouble = measure(), self._trouble()
         return measured, trouble
 
+    def is_kept_busy(self) -> bool:
+        """Whether the GPU is fully busy, and no other process can be the cause."""
+        return self.meter is not None and self.meter.is_busy() and self._other_processes(self.meter) == 0
+
+    def _other_processes(self, meter: Meter) -> int:
+        return meter.processes() - self.runners.count() - 1
+
     def _trouble(self) -> str:
         if self.meter is None:
             return ""
         if cause := self.meter.throttled_by():
             return f"the GPU was slowed by {cause}"
-        others = self.meter.processes() - self.runners.count() - 1
+        others = self._other_processes(self.meter)
         return f"{others} other process{'es' * (others > 1)} held the GPU" if others > 0 else ""
 
 

@@ -71,7 +71,7 @@ class Evaluation:
                 with row.stage("settle"):
                     self._bench.runners.settle()
             with row.stage("trials"):
-                trials = run_trials(contender, row, self._bench.slot.arch)
+                trials = run_trials(contender, row, self._bench)
             timing = None if settings.no_timing else self._time(contender, trials)
             cost = self._cost(contender, timing)  # after timing: the profiler slows later launches
             own = OwnKernels(self._submission, contender.runner.builds, self._source.imports)

@@ -3,8 +3,10 @@
 from kevalcli.build.device_code import flag_at_fault
 from kevalcli.core.status import Status
 from kevalcli.judge import explain
+from kevalcli.judge.bench import Bench
 from kevalcli.judge.contender import Contender
 from kevalcli.judge.inputs import Call, trial_calls
+from kevalcli.judge.overrun import Overrun
 from kevalcli.judge.row import Row
 from kevalcli.judge.verdict import Verdict, check
 from kevalcli.runner.handle import Fault, Runner
@@ -12,22 +14,23 @@ from kevalcli.runner.messages import Ran
 from kevalcli.runner.models import in_eval_mode
 
 
-def run_trials(contender: Contender, row: Row, arch: str | None) -> list[Verdict]:
+def run_trials(contender: Contender, row: Row, bench: Bench) -> list[Verdict]:
     """Raises `Fault` unless all pass."""
     settings = contender.reference.settings
     verdicts: list[Verdict] = []
     row.set(trials=settings.trials, trials_passed=0)
     for number, call in enumerate(trial_calls(settings.seed, settings.trials), 1):
         contender.runner.stage = f"running trial {number}"
-        verdict, ran = _trial(contender, call)
+        calls_after = settings.trials - number + (not settings.no_timing)
+        with contender.runner.watched(Overrun(contender.runner, calls_after, settings.timeout, bench.is_kept_busy)):
+            verdict, ran = _trial(contender, call)
         verdicts.append(verdict)
         _record(verdicts, row)
         row.set(tf32=ran.tf32)
         if ran.changed_inputs:
             row.warn("it writes to its input")
-        launch = (
-            ran.launch_error and f"A launch failed unchecked: {ran.launch_error}{arch_hint(contender.runner, arch)}"
-        )
+        hint = ran.launch_error and arch_hint(contender.runner, bench.slot.arch)
+        launch = ran.launch_error and f"A launch failed unchecked: {ran.launch_error}{hint}"
         if not verdict.passed:
             when = f"trial {number}, after {number - 1} passed: " if number > 1 else ""
             cause = launch or (verdict.differences and _constructed_otherwise(contender))

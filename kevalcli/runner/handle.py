@@ -1,12 +1,13 @@
 """A runner as its owner sees it. Whatever the runner does, a call returns a typed reply or raises `Fault`."""
 
+import contextlib
 import os
 import secrets
 import select
 import socket
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, Self, TypeVar
@@ -28,6 +29,7 @@ from kevalcli.runner.wire import Channel, WireError
 
 ENTRY = "kevalcli.runner.main"
 MAX_BUILDS = 64
+WATCH_S = 0.5
 COMPILED_WITHOUT_GPU = "its CUDA code compiles, but running it needs a GPU"
 
 _R = TypeVar("_R")
@@ -78,6 +80,7 @@ class Runner:
         self._builder: Builder | None = None
         self._limit = self.remaining = 600.0
         self._build_limit = 0.0
+        self._watch: Callable[[], str] | None = None
         self.builds: list[Build] = []
         self.stage = "starting"
         self.closed = False
@@ -87,6 +90,15 @@ class Runner:
         """Set how long it may keep its owner waiting from now on, and apart from that, its compilers."""
         self._limit = self.remaining = seconds
         self._builder, self._build_limit = builder, build_seconds
+
+    @contextlib.contextmanager
+    def watched(self, watch: Callable[[], str]) -> Iterator[None]:
+        """Meanwhile `watch` is asked after every `WATCH_S` of silence. A reason from it is a timeout."""
+        self._watch = watch
+        try:
+            yield
+        finally:
+            self._watch = None
 
     def ask(self, command: Command, reply: type[_R], fds: Sequence[int] = ()) -> _R:
         self.post(command, fds)
@@ -141,7 +153,14 @@ class Runner:
             poller.register(channel.socket, select.POLLIN)
         while True:
             started = time.monotonic()
-            ready = dict(poller.poll(max(self.remaining, 0) * 1000))
+            watch = self._watch if self.remaining > WATCH_S else None
+            ready = dict(poller.poll((WATCH_S if watch else max(self.remaining, 0)) * 1000))
+            if watch and not ready:
+                self.remaining -= time.monotonic() - started
+                if reason := watch():
+                    self.close()
+                    raise Fault(Status.TIMEOUT, reason)
+                continue
             channel = self._commands if self._commands.socket.fileno() in ready else self._builds
             message = channel.receive(self.remaining - (time.monotonic() - started) if ready else 0)
             self.remaining -= time.monotonic() - started

@@ -1,0 +1,62 @@
+"""A call that keeps the GPU busy for more than its share of the time limit is ended early, and no other is."""
+
+import itertools
+from types import SimpleNamespace
+
+import pytest
+
+from kevalcli.core.settings import Settings
+from kevalcli.core.sources import Problem
+from kevalcli.core.status import Status
+from kevalcli.device.inventory import find_slots
+from kevalcli.judge.overrun import Overrun
+from kevalcli.judge.protocol import Setup
+from kevalcli.judge.runners import Runners
+from kevalcli.runner.handle import ENTRY, WATCH_S, Fault
+from kevalcli.runner.messages import Done, Load
+from kevalcli.runner.spawn import ForkServer
+from tests.runner.sources import AFFINE, submission
+
+
+def ended_after(busy, calls_after=5, timeout=180):
+    runner = SimpleNamespace(remaining=timeout, stage="running trial 1")
+    overrun = Overrun(runner, calls_after, timeout, itertools.cycle(busy).__next__)
+    while runner.remaining > 0:
+        runner.remaining -= WATCH_S
+        if overrun():
+            break
+    return timeout - runner.remaining
+
+
+def test_unbroken_work_is_ended_once_the_later_calls_cannot_fit():
+    assert ended_after([True]) == 30 + WATCH_S
+
+
+def test_a_short_limit_still_allows_for_work_that_is_done_once():
+    assert ended_after([True], timeout=20) == 10
+
+
+@pytest.mark.parametrize("busy", [[False], [True] * 19 + [False]], ids=["compiling", "tuning"])
+def test_a_call_that_pauses_has_the_whole_limit(busy):
+    assert ended_after(busy) == 180
+
+
+def test_the_last_call_has_the_whole_limit():
+    assert ended_after([True], calls_after=0) == 180
+
+
+def test_a_reason_from_the_watch_ends_the_runner(cache_dir):
+    sleeping = Load(Problem(name="sleeping", source="import time\ntime.sleep(100)"), {})
+    with ForkServer([ENTRY]) as server:
+        runner = Runners(server, Setup(find_slots("cpu")[0], str(cache_dir), ())).trusted(Settings())
+        with runner.watched(iter(["", "too slow"]).__next__), pytest.raises(Fault, match="too slow") as raised:
+            runner.ask(sleeping, Done)
+    assert raised.value.status is Status.TIMEOUT
+    assert runner.closed
+
+
+@pytest.mark.gpu
+def test_a_very_slow_kernel_does_not_use_up_the_limit(evaluate_gpu):
+    result = evaluate_gpu(submission("torch.cuda._sleep(60_000_000_000)\nreturn x"), AFFINE, timeout=60)
+    assert result.status is Status.TIMEOUT
+    assert "6 such calls cannot fit" in result.reason
