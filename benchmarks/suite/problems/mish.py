@@ -1,10 +1,10 @@
-"""The Mish activation on 268 MB."""
+"""The Mish activation on 1.6 GB."""
 
 import torch
 from torch import nn
 
 batch_size = 4096
-features = 16384
+features = 98304
 
 
 class Model(nn.Module):
