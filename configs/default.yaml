@@ -24,7 +24,7 @@ no_timing: false
 l2: cold
 time_budget: 0.5
 energy: true
-energy_window: 0.3
+energy_window: 0.2
 compile_baseline: false
 
 # Limits.

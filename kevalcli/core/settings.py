@@ -40,7 +40,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     l2: Literal["cold", "warm"] = "cold"
     time_budget: _Seconds = 0.5
     energy: bool = True
-    energy_window: Annotated[float, Meta(ge=0.2, le=60)] = 0.3
+    energy_window: Annotated[float, Meta(ge=0.2, le=60)] = 0.2
     compile_baseline: bool = False
 
     # Limits.

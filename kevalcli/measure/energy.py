@@ -1,6 +1,7 @@
 """Average power from NVML's energy counter, which moves only in steps."""
 
 import itertools
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ _JITTER_S = 0.035
 """How late a tick can be seen: a read takes up to 12 ms."""
 _RISE_S = 0.03
 """The power that the card reports lags its load."""
+_AGREEMENT = 0.02
 _POLL_S = 0.002
 _STUCK_S = 1.5
 
@@ -35,20 +37,32 @@ def average_power(read_mj: Callable[[], int], window_s: float) -> Power:
     ticks: list[Tick] = []
     for tick in _ticks(read_mj):
         ticks.append(tick)
-        if len(ticks) > 1 and tick.time_s - ticks[0].time_s >= window_s - _JITTER_S:
+        if is_enough(ticks, window_s):
             break
     return power_between(ticks)
 
 
+def is_enough(ticks: Sequence[Tick], window_s: float) -> bool:
+    """The median of three steps lies between any two of them, so two that agree need no third."""
+    if len(ticks) < 2 or ticks[-1].time_s - ticks[0].time_s < window_s - _JITTER_S:
+        return False
+    steps = _steps(ticks)
+    return len(steps) != 2 or math.isclose(*steps, rel_tol=_AGREEMENT)
+
+
 def power_between(ticks: Sequence[Tick]) -> Power:
     """Where the ticks keep the known beat, that is a far better clock than the moments at which they were seen."""
-    steps = [later.energy_mj - earlier.energy_mj for earlier, later in itertools.pairwise(ticks)]
+    steps = _steps(ticks)
     if all(abs(tick.time_s - ticks[0].time_s - n * _STEP_S) < _JITTER_S for n, tick in enumerate(ticks)):
         # Among few steps, one that still holds a part of the rise would move the mean.
         step_mj = statistics.median(steps) if len(steps) <= 3 else statistics.fmean(steps)
         return Power(step_mj / 1e3 / _STEP_S, round(len(steps) * _STEP_S, 3))
     elapsed = ticks[-1].time_s - ticks[0].time_s
     return Power(sum(steps) / 1e3 / elapsed, elapsed)
+
+
+def _steps(ticks: Sequence[Tick]) -> list[int]:
+    return [later.energy_mj - earlier.energy_mj for earlier, later in itertools.pairwise(ticks)]
 
 
 def _ticks(read_mj: Callable[[], int]) -> Iterator[Tick]:
