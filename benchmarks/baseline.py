@@ -6,19 +6,22 @@ CPU, runs 5 trials, and if they pass times the submission and the reference 100 
 keval finds, cleans and pairs the files, so that both sides see the same sources. They run unconfined.
 """
 
+import functools
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
 import msgspec
 
+from kevalcli.build import toolchain
 from kevalcli.core.errors import UsageError
+from kevalcli.core.paths import cache_dir
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission, digest
 from kevalcli.core.status import Status
@@ -71,13 +74,14 @@ def choose_device(on_cpu: bool) -> tuple[str, str]:
 def run(submissions: Sequence[Submission], device: str, hardware: str) -> Baseline:
     with tempfile.TemporaryDirectory(prefix="keval-baseline-") as scratch:
         folders = [Path(scratch, str(index)) for index in range(len(submissions))]
+        step = functools.partial(_step, device=device, env=_environment(device))
         started = time.perf_counter()
         with ThreadPoolExecutor(max(1, round(_cores() * BUILD_CORE_SHARE))) as pool:
-            builds = list(pool.map(lambda submission, folder: _build(submission, folder, device), submissions, folders))
+            builds = list(pool.map(functools.partial(_build, step), submissions, folders))
         built = time.perf_counter()
         verdicts = {}
         for submission, folder, build in zip(submissions, folders, builds, strict=True):
-            verdict = _step("evaluate", folder, device) if build.status is Status.OK else build
+            verdict = step("evaluate", folder) if build.status is Status.OK else build
             verdicts[submission.name] = verdict
             click.echo(
                 f"baseline {time.perf_counter() - started:5.0f} s  {submission.name}  {verdict.status}", err=True
@@ -95,24 +99,39 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def _build(submission: Submission, folder: Path, device: str) -> Verdict:
+def _environment(device: str) -> dict[str, str]:
+    """The toolkit and the libraries that keval finds by itself, so that both sides can build the same files."""
+    tools = toolchain.load(cache_dir())
+    env = dict(os.environ)
+    if device != "cpu":
+        env.pop("TORCH_CUDA_ARCH_LIST", None)  # then torch builds for this card alone, as keval does
+    if tools.cuda:
+        runtime = Path(tools.cuda.ldflags[tools.cuda.ldflags.index("-lcudart") - 1].removeprefix("-L"))
+        env.setdefault("CUDA_HOME", str(runtime.parent))
+    searched = {
+        "PATH": [str(Path(sys.executable).parent)],  # ninja lies there in an environment that was not activated
+        "CPLUS_INCLUDE_PATH": list(tools.wheel_includes),
+        "LIBRARY_PATH": [str(tools.wheel_libraries)],
+    }
+    return env | {name: os.pathsep.join(filter(None, [*ours, env.get(name)])) for name, ours in searched.items()}
+
+
+def _build(step: Callable[[str, Path], Verdict], submission: Submission, folder: Path) -> Verdict:
     if submission.problem is None or submission.rejected:
         return Verdict(Status.INVALID, reason=submission.rejected)
     texts = submission.files | {"problem.py": submission.problem.source, "submission.py": submission.source}
     for name, text in texts.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
-    return _step("build", folder, device)
+    return step("build", folder)
 
 
-def _step(step: str, folder: Path, device: str) -> Verdict:
+def _step(step: str, folder: Path, device: str, env: dict[str, str]) -> Verdict:
     answer, log = folder / f"{step}.json", folder / f"{step}.log"
-    env = os.environ | {
+    env = env | {
         # A folder for each file, since many files give their extensions the same name.
         "TORCH_EXTENSIONS_DIR": str(folder / "extensions"),
         "TRITON_CACHE_DIR": str(folder / "triton"),
-        # ninja lies beside Python in an environment that was not activated.
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
     }
     argv = [sys.executable, WORKER, step, folder / "problem.py", folder / "submission.py", device, answer]
     with log.open("wb") as output:
