@@ -95,3 +95,15 @@ while node and (node == "second" or not os.path.exists({str(marks / "second")!r}
     assert rows == sorted((name, status) for name, (_, status) in files.items())
     assert (out / "results.jsonl").read_text().count("\n") == len(files)
     assert not (cluster.folder / "driver/builds").exists()
+
+
+def test_joining_a_cluster_leaves_sigterm_to_the_caller(cluster):
+    script = f"""
+import os, signal, time
+from kevalcli.schedule.cluster.connection import connected
+signal.signal(signal.SIGTERM, lambda *_: os._exit(42))
+with connected({cluster.address!r}):
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(60)
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=300).returncode == 42

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import signal
 import socket
 import threading
 from collections.abc import Iterator
@@ -23,7 +24,8 @@ def connected(address: str) -> Iterator[None]:
     global _users
     with _lock:
         if not ray.is_initialized():
-            _connect(address)
+            with _keeping_sigterm():
+                _connect(address)
             ours = True
         else:
             ours = _users > 0
@@ -52,6 +54,17 @@ def loopback_only() -> Iterator[None]:
         mock.patch.object(node.Node, "start_api_server", lambda *_, **__: None),
     ):
         yield
+
+
+@contextlib.contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """`ray.init` installs a handler of its own, which exits with a stack dump."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _connect(address: str) -> None:
