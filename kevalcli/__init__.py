@@ -11,16 +11,17 @@ TYPE_CHECKING = False  # importing `typing` would slow the start of each confine
 if TYPE_CHECKING:
     from kevalcli.api import Evaluator, evaluate
     from kevalcli.core.errors import KevalError, UsageError
-    from kevalcli.core.result import Result
+    from kevalcli.core.result import KernelStat, Result
     from kevalcli.core.status import Status
 
-__all__ = ["Evaluator", "KevalError", "Result", "Status", "UsageError", "__version__", "evaluate"]
+__all__ = ["Evaluator", "KernelStat", "KevalError", "Result", "Status", "UsageError", "__version__", "evaluate"]
 
 _HOMES = {
     "Evaluator": "api",
     "evaluate": "api",
     "KevalError": "core.errors",
     "UsageError": "core.errors",
+    "KernelStat": "core.result",
     "Result": "core.result",
     "Status": "core.status",
 }

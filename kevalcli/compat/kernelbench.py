@@ -12,6 +12,8 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.result import Result
 from kevalcli.report.text import one_line
 
+__all__ = ["KernelExecResult", "close", "eval_kernel_against_ref"]
+
 KERNELBENCH_RULES = {"scaled_atol": False, "exact_reference": False, "inputs_on": "cpu"}
 """The settings of configs/kernelbench.yaml."""
 
