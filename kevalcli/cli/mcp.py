@@ -42,20 +42,14 @@ def command(config: Path | None, entrant: str, **flags: Any) -> None:
     Example:
       keval mcp --problem reference_problems/softmax.py
     """
-    from msgspec.structs import replace
-
-    from kevalcli.core.settings import Settings
     from kevalcli.intake import load_problem
 
     if importlib.util.find_spec("mcp") is None:
         raise UsageError("`keval mcp` needs the MCP SDK. Install it with: pip install 'mcp>=2.4,<3'")
-    settings, usual = options.settings_from(config, flags), Settings()
+    settings = options.settings_from(config, flags, timeout=_TIMEOUT_S, out="results-mcp")
     if settings.problem is None:
         raise UsageError("name the problem that the agent works on: keval mcp --problem FILE")
-    own_defaults = {"timeout": _TIMEOUT_S, "out": "results-mcp"}
-    unset = {k: v for k, v in own_defaults.items() if flags[k] is None and getattr(settings, k) == getattr(usual, k)}
-    settings = replace(settings, **unset)
-    problem = load_problem(Path(settings.problem or ""))
+    problem = load_problem(Path(settings.problem))
 
     from kevalcli.agent.tools import Tools
 

@@ -39,8 +39,8 @@ def switch(name: str, description: str) -> Callable[[_Command], _Command]:
     return click.option(name, is_flag=True, default=None, help=description)
 
 
-def settings_from(config: Path | None, flags: dict[str, Any]) -> "Settings":
+def settings_from(config: Path | None, flags: dict[str, Any], **defaults: Any) -> "Settings":
     from kevalcli.intake import load_settings
 
     given = {name: list(v) if isinstance(v, tuple) else v for name, v in flags.items() if v is not None and v != ()}
-    return load_settings(config, given)
+    return load_settings(config, given, **defaults)

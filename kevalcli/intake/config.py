@@ -12,11 +12,15 @@ from kevalcli.core.settings import NAMES, Settings
 from kevalcli.intake.shards import parse_shard
 
 _LISTS = ("levels", "only", "entrants")
+_FLAG_NAMES = {"level": "levels", "entrant": "entrants"}
 _PATHS = ("problem", "problems", "out")
 
 
-def load_settings(config: Path | None, flags: Mapping[str, Any]) -> Settings:
-    """`flags` holds only what the user gave. Each wins over the config, also over its per-problem values."""
+def load_settings(config: Path | None, flags: Mapping[str, Any], **defaults: Any) -> Settings:
+    """`flags` holds only what the user gave. Each wins over the config, also over its per-problem values.
+
+    `defaults` are a command's own, for what neither sets.
+    """
     given = _tidy(flags, "options")
     values: dict[str, Any] = {}
     if config is not None:
@@ -30,7 +34,7 @@ def load_settings(config: Path | None, flags: Mapping[str, Any]) -> Settings:
         }
         if "problems" in given:
             values.pop("problem", None)  # It would outrank the flag when files are paired.
-    settings = Settings.parse(values | given, "options")
+    settings = Settings.parse(defaults | values | given, "options")
     if settings.shard:
         parse_shard(settings.shard)
     # run.json records these, and should say 0.001 where YAML gave the text "1e-3".
@@ -71,6 +75,7 @@ def _named(raw: Mapping[str, Any], where: str) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, value in raw.items():
         name = str(key).strip().lstrip("-").replace("-", "_")
+        name = _FLAG_NAMES.get(name, name)
         if name in values:
             raise UsageError(f"{where}: {name} is set twice. Keep one.")
         values[name] = {} if name == "sizes" and value is None else value

@@ -117,3 +117,12 @@ def test_a_tilde_is_the_home_folder_in_every_path(load, monkeypatch):
     settings = load("out: ~/run\nproblems: ~no-such-user/all\n", problem="~/relu.py")
     assert (settings.out, settings.problem) == ("/home/ada/run", "/home/ada/relu.py")
     assert settings.problems == "~no-such-user/all"
+
+
+def test_a_filter_may_be_named_as_its_flag_is(load):
+    assert load("level: 1\nentrant: [a, b]\n") == Settings(levels=[1], entrants=["a", "b"])
+
+
+def test_a_commands_own_default_gives_way_even_to_the_usual_value(tmp_path):
+    (tmp_path / "c.yaml").write_text(f"timeout: {Settings().timeout}\n")
+    assert load_settings(tmp_path / "c.yaml", {}, timeout=60, out="mine") == Settings(out="mine")
