@@ -4,6 +4,7 @@ torch fills a layer at about 1.7 s a GB, which would be most of the evaluation o
 """
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -36,12 +37,20 @@ def filling_in_parallel() -> Iterator[None]:
             del torch.Tensor.uniform_
 
 
+@functools.wraps(_uniform)
 def _fill(tensor: torch.Tensor, *bounds: Any, **options: Any) -> torch.Tensor:
-    if _is_plain(tensor) and tensor.numel() >= LEAST and options.get("generator") is None and _threads() > 1:
+    plain = not _is_observed() and _is_plain(tensor) and options.get("generator") is None
+    if plain and tensor.numel() >= LEAST and _threads() > 1:
         parts = tensor.detach().view(-1).split(PART)
         if _fill_parts(parts, bounds, options):
             return tensor
     return _uniform(tensor, *bounds, **options)
+
+
+def _is_observed() -> bool:
+    """Tracers and transforms belong to one thread, and would miss what the others do."""
+    transformed = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active()
+    return bool(transformed or torch.jit.is_tracing())  # type: ignore[attr-defined,no-untyped-call]
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:

@@ -58,6 +58,14 @@ def test_other_tensors_are_left_to_torch(draw, skips):
     assert not skips
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_trace_made_in_a_constructor_holds_the_draw(skips):
+    zeros = torch.zeros(filling.LEAST)
+    with filling.filling_in_parallel():
+        traced = torch.jit.trace(lambda x: x + torch.empty_like(x).uniform_(), zeros, check_trace=False)
+    assert traced(zeros).mean() == pytest.approx(0.5, abs=0.01)
+
+
 def test_parts_that_do_not_join_are_drawn_again(skips, monkeypatch):
     monkeypatch.setattr(twister, "skipped", lambda state, blocks: state)
     assert_as_torch_draws(wide)
