@@ -6,7 +6,7 @@ from kevalcli.judge import explain
 from kevalcli.judge.bench import Bench
 from kevalcli.judge.contender import Contender
 from kevalcli.judge.inputs import Call, trial_calls
-from kevalcli.judge.overrun import Overrun
+from kevalcli.judge.overrun import Overrun, may_tune
 from kevalcli.judge.row import Row
 from kevalcli.judge.verdict import Verdict, check
 from kevalcli.runner.handle import Fault, Runner
@@ -21,7 +21,8 @@ def run_trials(contender: Contender, row: Row, bench: Bench) -> list[Verdict]:
     row.set(trials=settings.trials, trials_passed=0)
     for number, call in enumerate(trial_calls(settings.seed, settings.trials), 1):
         contender.runner.stage = f"running trial {number}"
-        calls_after = settings.trials - number + (not settings.no_timing)
+        tuning = number == 1 and may_tune(row.submission)
+        calls_after = 0 if tuning else settings.trials - number + (not settings.no_timing)
         with contender.runner.watched(Overrun(contender.runner, calls_after, settings.timeout, bench.is_kept_busy)):
             verdict, ran = _trial(contender, call)
         verdicts.append(verdict)

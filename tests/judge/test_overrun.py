@@ -9,7 +9,8 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import find_slots
-from kevalcli.judge.overrun import Overrun
+from kevalcli.intake import load_problem, load_submission
+from kevalcli.judge.overrun import Overrun, may_tune
 from kevalcli.judge.protocol import Setup
 from kevalcli.judge.runners import Runners
 from kevalcli.runner.handle import ENTRY, WATCH_S, Fault
@@ -36,13 +37,28 @@ def test_a_short_limit_still_allows_for_work_that_is_done_once():
     assert ended_after([True], timeout=20) == 10
 
 
-@pytest.mark.parametrize("busy", [[False], [True] * 19 + [False]], ids=["compiling", "tuning"])
+@pytest.mark.parametrize("busy", [[False], [True] * 19 + [False]], ids=["compiling", "pausing"])
 def test_a_call_that_pauses_has_the_whole_limit(busy):
     assert ended_after(busy) == 180
 
 
 def test_the_last_call_has_the_whole_limit():
     assert ended_after([True], calls_after=0) == 180
+
+
+@pytest.mark.parametrize(
+    ("line", "tunes"),
+    [
+        ("fast = triton.autotune(configs, key=[])(kernel)", True),
+        ("torch.backends.cudnn.benchmark = True", True),
+        ("fast = torch.compile(slow)", True),
+        ("@torch.compile\ndef fast(x): return x", True),
+        ("start = torch.cuda.Event(enable_timing=True)", True),
+        ("# Compile the kernel for KernelBench, and compile it only once", False),
+    ],
+)
+def test_a_file_that_may_tune_itself_is_told_from_one_that_cannot(line, tunes):
+    assert may_tune(load_submission(submission(top=line), load_problem(AFFINE))) is tunes
 
 
 def test_a_reason_from_the_watch_ends_the_runner(cache_dir):
