@@ -42,7 +42,8 @@ def test_an_error_inside_a_header_is_told_where_the_template_is_used(builder, pl
         "#include <vector>\nstruct A { A(const A&) = delete; };\nvoid f(std::vector<A>& v, A& a) {\nv.push_back(a);\n}"
     )
     text = explain(builder.build(plain(source, cflags=("-fno-rtti",))).log, plain(source), f"#\n{source}", "mine.py")
-    assert text.startswith("mine.py:5: use of deleted function")
+    assert text.startswith("mine.py:5: ")  # which error comes first depends on the C++ standard that torch asks for
+    assert "mine.py:5: use of deleted function" in text
 
 
 def test_many_errors_are_cut():
