@@ -4,11 +4,7 @@ keval runs with its default checks and measurements, in a new cache that holds o
 The baseline is described in baseline.py. It runs submissions unconfined, so give it only files that you trust.
 """
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -17,6 +13,7 @@ from pathlib import Path
 import baseline
 import click
 import msgspec
+from command import timed_keval
 
 from kevalcli.core.result import Result
 from kevalcli.core.status import Status
@@ -32,18 +29,11 @@ class Timed:
 
 def run_keval(submissions: Path, problems: Path, device: str, out: Path) -> Timed:
     with tempfile.TemporaryDirectory(prefix="keval-bench-cache-") as cache:
-        warm_s = _keval(cache, "cache", "warm")
-        wall_s = _keval(cache, "eval", submissions, "--problems", problems, "--device", device, "--out", out, "--fresh")
+        warm_s = timed_keval(cache, "cache", "warm")
+        wall_s = timed_keval(
+            cache, "eval", submissions, "--problems", problems, "--device", device, "--out", out, "--fresh"
+        )
     return Timed(warm_s, wall_s, read_run(out).results)
-
-
-def _keval(cache: str, *arguments: str | Path) -> float:
-    """The seconds from the command's start to its exit."""
-    started = time.perf_counter()
-    env = os.environ | {"KEVAL_CACHE_DIR": cache}
-    if code := subprocess.call([sys.executable, "-m", "kevalcli", *arguments], env=env, stdout=sys.stderr):
-        raise click.ClickException(f"`keval {arguments[0]}` exited with status {code}")
-    return time.perf_counter() - started
 
 
 def read_baseline(path: Path, sources: str, hardware: str) -> baseline.Baseline:
