@@ -9,7 +9,7 @@ demo: $(VENV)/.keval
 	$(BIN)/keval eval submissions/
 
 test: $(VENV)/.keval-dev
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow" -n auto --dist loadfile --no-loadscope-reorder
 
 test-gpu: $(VENV)/.keval-dev
 	$(BIN)/pytest -m gpu

@@ -23,11 +23,24 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a CUDA device")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Tests on a GPU need the card to themselves."""
+    return 0 if has_gpu() else 2
+
+
+def pytest_configure(config):
+    """Workers inherit the variable, so the fast route is prepared once for all of them."""
+    if "KEVAL_TEST_CACHE" not in os.environ:
+        fresh = tempfile.TemporaryDirectory(prefix="keval-test-cache-")
+        config.add_cleanup(fresh.cleanup)
+        os.environ["KEVAL_TEST_CACHE"] = fresh.name
+
+
 @pytest.fixture(scope="session", autouse=True)
 def cache_dir():
-    """One cache for all tests, so that the fast route is prepared once. KEVAL_TEST_CACHE keeps it between runs."""
-    with tempfile.TemporaryDirectory(prefix="keval-test-cache-") as fresh, pytest.MonkeyPatch.context() as patch:
-        folder = Path(os.environ.get("KEVAL_TEST_CACHE", fresh))
+    with pytest.MonkeyPatch.context() as patch:
+        folder = Path(os.environ["KEVAL_TEST_CACHE"])
         patch.setenv("KEVAL_CACHE_DIR", str(folder))
         yield folder
 
