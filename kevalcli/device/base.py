@@ -120,6 +120,13 @@ class Device(ABC):
     @abstractmethod
     def free_memory(self) -> int: ...
 
+    def was_starved(self) -> bool:
+        """Whether an allocation has ever failed in this process.
+
+        Where a workspace does not fit, torch silently takes a cuDNN algorithm that rounds otherwise, and keeps it.
+        """
+        return False
+
     @abstractmethod
     def peak_memory(self, call: Callable[[], Any]) -> int:
         """The most bytes that torch's allocator held during `call`, above what it held before."""

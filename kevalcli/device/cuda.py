@@ -128,6 +128,9 @@ class Cuda(Device):
     def free_memory(self) -> int:
         return torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
 
+    def was_starved(self) -> bool:
+        return bool(torch.cuda.memory_stats_as_nested_dict(0)["num_ooms"])
+
     def peak_memory(self, call: Callable[[], Any]) -> int:
         before = torch.cuda.memory_allocated()
         torch.cuda.reset_peak_memory_stats()

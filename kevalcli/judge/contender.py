@@ -16,7 +16,7 @@ class Contender:
     def __init__(self, runner: Runner, reference: Reference, study: Study) -> None:
         self.runner, self.reference, self.study, self.device = runner, reference, study, reference.device
         self.weights: list[Fingerprint] = []
-        self.eval_mode = False
+        self.eval_mode = self.starved = False
         self.calls = 0
         self.last_ms = 0.0
         """The latest call's time, to size the next step by. It is the judge's own figure."""
@@ -70,5 +70,6 @@ class Contender:
         batch = ((call.random_seed, self.reference.draw(call)) for call in calls)
         done = self._exchange.run(batch, room, self.study.frugal, **options)
         self.calls += len(calls)
+        self.starved |= done.ran.starved
         self.last_ms = done.waiting_ms / len(calls)
         return done

@@ -28,9 +28,11 @@ from kevalcli.runner.handle import COMPILED_WITHOUT_GPU, Fault, Runner, build_se
 from kevalcli.runner.messages import Done, Load
 from kevalcli.runner.models import DTYPES
 
+RAN_SHORT = "device memory ran short, which can change how it or the reference rounds"
 _SHORT_MESSAGE_BYTES = 16 << 10
 _SMALL_BYTES = 64 << 20
 """On the CPU, a larger problem takes too long to study only for the warnings of a row that is settled."""
+_FAILED_PROBES = ("failed_probes", "failed_shape_probes")
 _PRECISIONS = {dtype: name for name, dtype in DTYPES.items()}
 
 
@@ -43,6 +45,7 @@ class Evaluation:
         self._row = Row(task.submission, bench.slot.name)
         self._runner: Runner | None = None
         self._free_beside_runner: int | None = None
+        self._ran_short = False
 
     def result(self) -> Result:
         """Raises only `ReferenceBroke`."""
@@ -50,6 +53,9 @@ class Evaluation:
             fault = self._outcome()
         finally:
             self._record_builds()
+        mismatched = fault.status is Status.INCORRECT if fault else any(map(self._row.fields.get, _FAILED_PROBES))
+        if mismatched and self._ran_short:
+            self._row.warn(RAN_SHORT)
         if fault is None:
             return self._row.result(Status.OK)
         if fault.status is Status.COMPILE_ERROR:
@@ -92,6 +98,7 @@ class Evaluation:
             yield contender
             reference_is_next = not self._settings.no_timing and not self._problems.has_baseline()
         finally:
+            self._ran_short = contender.starved or contender.study.crowded or self._bench.device.was_starved()
             with self._row.stage("close"), self._bench.runners.opening_spare(trusted=reference_is_next):
                 contender.close()
 

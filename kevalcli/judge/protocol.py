@@ -16,6 +16,8 @@ class Setup(Struct, frozen=True, tag=True):
     cache_dir: str
     hidden: tuple[str, ...]
     """Paths that no submission may read, wherever they lie."""
+    alone: bool = False
+    """Wait until no other run is on the GPU, since one may hold the memory that a context needs."""
 
 
 class Ahead(Struct, frozen=True):
@@ -48,6 +50,8 @@ class Task(Struct, frozen=True, tag=True):
     ahead: Ahead = Ahead()
     fatal_probes: tuple[str, ...] = ()
     """Probes on which this problem's reference is known to break the device, as a failed device assert does."""
+    alone: bool = False
+    """Keep other runs off the GPU, though nothing is measured."""
 
 
 class AuditTask(Struct, frozen=True, tag=True):
@@ -73,21 +77,32 @@ class Ready(Struct, frozen=True, tag=True):
     pass
 
 
-class Judged(Struct, frozen=True, tag=True):
-    result: Result
+class _Reply(Struct, frozen=True, tag=True, kw_only=True):
     healthy: bool = True
-    """False if the judge's context is lost. It then exits."""
+    """False if the judge's context is lost."""
+    starved: bool = False
+    """Whether memory ran short, so that the judge's later references might not be what a new process computes."""
+
+    @property
+    def is_last(self) -> bool:
+        """Whether the judge exits after it."""
+        return self.starved or not self.healthy
+
+
+class Judged(_Reply, frozen=True):
+    result: Result
     fatal_probe: str = ""
+    again_alone: bool = False
+    """The row may be the doing of another run that held the memory."""
 
 
-class Audited(Struct, frozen=True, tag=True):
+class Audited(_Reply, frozen=True):
     findings: tuple[Finding, ...] = ()
     error: str = ""
-    healthy: bool = True
 
 
-class Prepared(Struct, frozen=True, tag=True):
-    healthy: bool = True
+class Prepared(_Reply, frozen=True):
+    pass
 
 
 Request = Setup | Task | AuditTask | Prepare

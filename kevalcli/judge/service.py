@@ -5,14 +5,16 @@ import faulthandler
 import socket
 
 import torch
+from msgspec.structs import replace
 
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
 from kevalcli.device.base import is_out_of_memory
 from kevalcli.judge.bench import Bench
-from kevalcli.judge.evaluation import Evaluation
+from kevalcli.judge.evaluation import RAN_SHORT, Evaluation
 from kevalcli.judge.guard import Guard
+from kevalcli.judge.lease import lease
 from kevalcli.judge.probes import NO_ROOM, ReferenceBroke
 from kevalcli.judge.problems import Problems
 from kevalcli.judge.protocol import Audited, AuditTask, Judged, Prepare, Prepared, Ready, Request, Setup, Task
@@ -28,9 +30,10 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
     channel = Channel(socket.socket(fileno=channel_fd), Request, trusted=True)
     setup: Setup = channel.receive()
     runners = Runners(Spawner(socket.socket(fileno=control_fd)), setup)
-    runners.start_spare(Settings(), trusted=False)
-    with runners.opening_spare(trusted=False):
-        bench = Bench(setup, runners)
+    with lease(setup.slot.uuid, exclusive=True) if setup.alone else contextlib.nullcontext():
+        runners.start_spare(Settings(), trusted=False)
+        with runners.opening_spare(trusted=False):
+            bench = Bench(setup, runners)
     problems = Problems(bench, Guard(flag_fd))
     channel.send(Ready())
     bench.measure_idle()
@@ -40,8 +43,10 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
         except EOFError:
             return
         answer = _answer(task, bench, problems)
+        if bench.device.was_starved():
+            answer = replace(answer, starved=True)
         channel.send(answer)
-        if not answer.healthy:
+        if answer.is_last:
             return
 
 
@@ -57,18 +62,17 @@ def _answer(task: Task | AuditTask | Prepare, bench: Bench, problems: Problems) 
 
 def _judge(task: Task, bench: Bench, problems: Problems) -> Judged:
     """Runs that only check share a GPU, so what may have lacked memory gets one more try with the GPU to itself."""
-    if task.settings.no_timing and bench.slot.is_gpu:
-        with bench.lease(exclusive=False):
-            judged = _evaluate(task, bench, problems)
-        if not (judged.healthy and _may_have_lacked_memory(judged.result)):
-            return judged
-    with bench.lease(exclusive=True):
-        return _evaluate(task, bench, problems)
+    shared = task.settings.no_timing and bench.slot.is_gpu and not task.alone
+    with bench.lease(exclusive=not shared):
+        judged = _evaluate(task, bench, problems)
+    if shared and judged.healthy and _may_have_lacked_memory(judged.result):
+        return replace(judged, starved=True, again_alone=True)
+    return judged
 
 
 def _may_have_lacked_memory(result: Result) -> bool:
     short = (Status.OUT_OF_MEMORY, Status.PROBLEM_ERROR, Status.INTERNAL_ERROR)
-    return result.status in short or any(NO_ROOM in warning for warning in result.warnings)
+    return result.status in short or any(NO_ROOM in warning or warning == RAN_SHORT for warning in result.warnings)
 
 
 def _evaluate(task: Task, bench: Bench, problems: Problems) -> Judged:
@@ -77,14 +81,14 @@ def _evaluate(task: Task, bench: Bench, problems: Problems) -> Judged:
     except ReferenceBroke as broke:
         result = Result.of(task.submission, Status.PROBLEM_ERROR, f"the {broke} probe broke the reference")
         return Judged(result, healthy=False, fatal_probe=str(broke))
-    return Judged(result, _tidied(bench))
+    return Judged(result, healthy=_tidied(bench))
 
 
 def _prepare(task: Prepare, bench: Bench, problems: Problems) -> Prepared:
     with bench.lease(exclusive=True):
         with contextlib.suppress(Exception):  # the first submission meets the same error, and its row reports it
             problems.prepare(task.problem, task.settings)
-        return Prepared(_tidied(bench))
+        return Prepared(healthy=_tidied(bench))
 
 
 def _tidied(bench: Bench) -> bool:

@@ -37,6 +37,8 @@ class Study:
     frugal: bool
     """Whether its tensors are so large for the device that no copy or cache can be spared."""
     fp64: bool
+    crowded: bool
+    """Whether fp64 was left out only because something else held the memory."""
     weights: list[Fingerprint]
     construct_s: float
     findings: tuple[Finding, ...]
@@ -72,7 +74,8 @@ def study(reference: Reference) -> Study:
     frugal = input_bytes + dense_bytes(first) > device.total_memory // 8
     if not frugal:  # a reference may reuse its output's memory
         first = [value.cloned() for value in first]
-    if 3 * (input_bytes + 2 * dense_bytes(first) + weight_bytes) > device.free_memory():
+    fp64_bytes, free = 3 * (input_bytes + 2 * dense_bytes(first) + weight_bytes), device.free_memory()
+    if fp64_bytes > free:
         reference.forgo_fp64()
 
     audit = _Audit(reference, call, first)
@@ -90,6 +93,7 @@ def study(reference: Reference) -> Study:
         stateful=reference.stateful,
         frugal=frugal,
         fp64=audit.has_fp64,
+        crowded=free < fp64_bytes < device.total_memory,
         weights=weights,
         construct_s=reference.construct_s,
         findings=findings,

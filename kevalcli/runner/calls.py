@@ -81,7 +81,8 @@ class Caller:
         if order.frugal:
             self._device.trim()
         tf32 = tf32_in_use() if self._device.has_tf32 else ""
-        return Ran([reading.kept], [reading.time_ms], [reading.host_ms], changed, launch_error, tf32)
+        starved = self._device.was_starved()
+        return Ran([reading.kept], [reading.time_ms], [reading.host_ms], changed, launch_error, tf32, starved)
 
     def _occupy_other_places(self, order: Run) -> list[torch.Tensor]:
         """Hold all but one of several blocks of each tensor's size, so that each round's tensors lie elsewhere.

@@ -162,6 +162,7 @@ class Ran(_Message, frozen=True):
     changed_inputs: bool = False
     launch_error: _Name = ""
     tf32: _Name = ""
+    starved: bool = False
 
 
 class Traced(Struct, frozen=True, array_like=True):

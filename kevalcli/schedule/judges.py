@@ -75,6 +75,8 @@ class JudgeProcess:
                 continue
             if judged.fatal_probe:
                 self._fatal_probes[key] = (*self._fatal_probes.get(key, ()), judged.fatal_probe)
+            elif judged.again_alone:
+                task = replace(task, alone=True)
             elif judged.healthy or judged.result.status is Status.PROBLEM_ERROR or deaths:
                 return judged.result
             else:  # the device failed under the judge, so the verdict is in doubt
@@ -89,7 +91,7 @@ class JudgeProcess:
         if (key := _key(problem, settings)) in self._fatal_problems or key in self._unpreparable:
             return
         try:
-            if not self._ask(Prepare(problem, settings), settings).healthy:
+            if self._ask(Prepare(problem, settings), settings).is_last:
                 self._unpreparable.add(key)
         except _Died as died:
             self._unpreparable.add(key)
@@ -120,7 +122,7 @@ class JudgeProcess:
             channel = Channel(near, Answer, trusted=True)
             self._running = child, channel, flag
             try:
-                channel.send(self._setup)
+                channel.send(replace(self._setup, alone=attempt > 0 and self.slot.is_gpu))
                 channel.receive(_START_S)
             except (EOFError, TimeoutError):
                 self._stop()
@@ -154,7 +156,7 @@ class JudgeProcess:
             hung = ending.returncode == -signal.SIGALRM
             what = f"still ran after {settings.timeout:g} s (--timeout)" if hung else describe_ending(ending)
             raise _Died(Status.PROBLEM_ERROR, f"the problem's own code {what}", detail) from None
-        if not answer.healthy:
+        if answer.is_last:
             self._stop()
         return answer
 

@@ -1,0 +1,60 @@
+"""A library that lacks memory silently rounds otherwise. That must not decide another file's verdict, or a shard's."""
+
+import pytest
+
+from kevalcli.core.status import Status
+from kevalcli.judge.evaluation import RAN_SHORT
+from tests.runner.sources import CHECK_ONLY, TIMED, problem, submission
+
+pytestmark = pytest.mark.gpu
+
+FALL_BACK = """
+def fall_back():
+    try:
+        torch.empty(1 << 50, device="cuda")
+    except torch.OutOfMemoryError:
+        torch.fell_back = True
+"""
+OFF_AFTER_FALLING_BACK = "return x * 3 + 1 + 0.1 * hasattr(torch, 'fell_back')"
+
+
+def short_once(tmp_path):
+    """As with cuDNN, what the first process took in want of memory stays with it."""
+    marker = str(tmp_path / "was_short")
+    once = f"if not os.path.exists({marker!r}):\n    os.mkdir({marker!r})\n    fall_back()\n"
+    return problem(once + OFF_AFTER_FALLING_BACK, FALL_BACK)
+
+
+def counting_loads(log):
+    return problem(top=f"with open({str(log)!r}, 'a') as log:\n    log.write('x')")
+
+
+def test_a_starved_reference_is_named_and_does_not_reach_the_next_file(evaluate_gpu, tmp_path):
+    first, second = (evaluate_gpu(submission(), short_once(tmp_path), **TIMED) for _ in range(2))
+    assert first.status is Status.INCORRECT
+    assert RAN_SHORT in first.warnings
+    assert second.status is Status.OK
+
+
+def test_a_mismatch_with_a_starved_reference_on_a_shared_gpu_is_judged_again(evaluate_gpu, tmp_path):
+    result = evaluate_gpu(submission(), short_once(tmp_path), **CHECK_ONLY)
+    assert (tmp_path / "was_short").exists()
+    assert result.status is Status.OK
+    assert RAN_SHORT not in result.warnings
+
+
+@pytest.mark.parametrize(
+    ("forward", "status", "tries"),
+    [
+        (f"fall_back()\n{OFF_AFTER_FALLING_BACK}", Status.INCORRECT, 2),
+        ("fall_back()\nreturn x * 3 + 1", Status.OK, 1),
+        ("return x", Status.INCORRECT, 1),
+    ],
+    ids=["starved_and_wrong", "starved_and_right", "just_wrong"],
+)
+def test_only_a_starved_mismatch_gets_one_more_try(forward, status, tries, evaluate_gpu, tmp_path):
+    log = tmp_path / "loads"
+    result = evaluate_gpu(submission(forward, FALL_BACK), counting_loads(log), **CHECK_ONLY)
+    assert result.status is status
+    assert len(log.read_text()) == tries
+    assert (RAN_SHORT in result.warnings) == (tries == 2)
