@@ -2,8 +2,8 @@
 
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -77,6 +77,7 @@ class Device(ABC):
 
     def __init__(self, *generators: torch.Generator) -> None:
         self._generators = (torch.default_generator, *generators)
+        self._harmless_failures = 0
 
     def seed(self, seed: int) -> None:
         """Seed every generator that a model may draw from. `torch.manual_seed` takes ten times as long."""
@@ -120,12 +121,22 @@ class Device(ABC):
     @abstractmethod
     def free_memory(self) -> int: ...
 
-    def was_starved(self) -> bool:
-        """Whether an allocation has ever failed in this process.
+    def failed_allocations(self) -> int:
+        """Since this process began, caught ones too."""
+        return 0
 
-        Where a workspace does not fit, torch silently takes a cuDNN algorithm that rounds otherwise, and keeps it.
-        """
-        return False
+    def was_starved(self) -> bool:
+        """Where a workspace does not fit, torch silently takes and keeps a cuDNN algorithm that rounds differently."""
+        return self.failed_allocations() > self._harmless_failures
+
+    @contextmanager
+    def failing_harmlessly(self) -> Iterator[None]:
+        """For work whose algorithms do not matter, so that its failed allocations do not count as starving."""
+        before = self.failed_allocations()
+        try:
+            yield
+        finally:
+            self._harmless_failures += self.failed_allocations() - before
 
     @abstractmethod
     def peak_memory(self, call: Callable[[], Any]) -> int:

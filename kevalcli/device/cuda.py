@@ -128,8 +128,8 @@ class Cuda(Device):
     def free_memory(self) -> int:
         return torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
 
-    def was_starved(self) -> bool:
-        return bool(torch.cuda.memory_stats_as_nested_dict(0)["num_ooms"])
+    def failed_allocations(self) -> int:
+        return int(torch.cuda.memory_stats_as_nested_dict(0)["num_ooms"])
 
     def peak_memory(self, call: Callable[[], Any]) -> int:
         before = torch.cuda.memory_allocated()

@@ -45,7 +45,7 @@ class Evaluation:
         self._row = Row(task.submission, bench.slot.name)
         self._runner: Runner | None = None
         self._free_beside_runner: int | None = None
-        self._ran_short = False
+        self._failed_before, self._ran_short = bench.device.failed_allocations(), False
 
     def result(self) -> Result:
         """Raises only `ReferenceBroke`."""
@@ -56,6 +56,8 @@ class Evaluation:
         mismatched = fault.status is Status.INCORRECT if fault else any(map(self._row.fields.get, _FAILED_PROBES))
         if mismatched and self._ran_short:
             self._row.warn(RAN_SHORT)
+        if self._task.alone and fault is None:
+            self._row.warn("this is a second try, with the GPU to itself: the first may have lacked memory")
         if fault is None:
             return self._row.result(Status.OK)
         if fault.status is Status.COMPILE_ERROR:
@@ -98,7 +100,8 @@ class Evaluation:
             yield contender
             reference_is_next = not self._settings.no_timing and not self._problems.has_baseline()
         finally:
-            self._ran_short = contender.starved or contender.study.crowded or self._bench.device.was_starved()
+            failed = self._bench.device.failed_allocations() > self._failed_before
+            self._ran_short = failed or contender.starved or contender.study.crowded
             with self._row.stage("close"), self._bench.runners.opening_spare(trusted=reference_is_next):
                 contender.close()
 

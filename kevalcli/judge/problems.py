@@ -102,6 +102,11 @@ class Problems:
         facts.baseline = taker.current(facts.baseline, retake)
         return facts.baseline
 
+    def forget(self) -> None:
+        """The current problem is studied anew when it is next opened."""
+        self._facts.pop(self._key, None)
+        self.release()
+
     def release(self) -> None:
         self._reference = None
         self._restore_torch()

@@ -81,7 +81,7 @@ class _Reply(Struct, frozen=True, tag=True, kw_only=True):
     healthy: bool = True
     """False if the judge's context is lost."""
     starved: bool = False
-    """Whether memory ran short, so that the judge's later references might not be what a new process computes."""
+    """Whether an allocation failed in the judge, whose later references may then differ from a new process's."""
 
     @property
     def is_last(self) -> bool:

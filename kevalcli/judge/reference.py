@@ -115,7 +115,8 @@ class Reference:
         if self.random or not self._fp64_feasible:
             return None
         try:
-            return self._outputs(call, "fp64")
+            with self.device.failing_harmlessly():
+                return self._outputs(call, "fp64")
         except (Fault, RuntimeError, MemoryError) as error:
             self._fp64_feasible = is_out_of_memory(error)  # another submission may leave more room
         self.device.trim()

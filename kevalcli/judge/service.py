@@ -66,7 +66,8 @@ def _judge(task: Task, bench: Bench, problems: Problems) -> Judged:
     with bench.lease(exclusive=not shared):
         judged = _evaluate(task, bench, problems)
     if shared and judged.healthy and _may_have_lacked_memory(judged.result):
-        return replace(judged, starved=True, again_alone=True)
+        problems.forget()
+        return replace(judged, again_alone=True)
     return judged
 
 

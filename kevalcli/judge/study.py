@@ -38,7 +38,7 @@ class Study:
     """Whether its tensors are so large for the device that no copy or cache can be spared."""
     fp64: bool
     crowded: bool
-    """Whether fp64 was left out only because something else held the memory."""
+    """Whether fp64 may have been left out only because something else held the memory."""
     weights: list[Fingerprint]
     construct_s: float
     findings: tuple[Finding, ...]
@@ -56,6 +56,7 @@ class Study:
 def study(reference: Reference) -> Study:
     device, model = reference.device, reference.model
     call = Call(derive(reference.settings.seed, "study"))
+    failed_before = device.failed_allocations()
     weights = fingerprints(model, buffers=False)
     weight_bytes = sum(p.nbytes for p in model.parameters()) if isinstance(model, torch.nn.Module) else 0
     inputs = reference.draw(call)
@@ -77,6 +78,8 @@ def study(reference: Reference) -> Study:
     fp64_bytes, free = 3 * (input_bytes + 2 * dense_bytes(first) + weight_bytes), device.free_memory()
     if fp64_bytes > free:
         reference.forgo_fp64()
+    # Alone, the device would hold this output, the weights on both sides, and the contexts.
+    free_alone = device.total_memory - dense_bytes(first) - 2 * weight_bytes - device.total_memory // 32
 
     audit = _Audit(reference, call, first)
     findings = tuple(audit.findings())
@@ -93,7 +96,7 @@ def study(reference: Reference) -> Study:
         stateful=reference.stateful,
         frugal=frugal,
         fp64=audit.has_fp64,
-        crowded=free < fp64_bytes < device.total_memory,
+        crowded=free < fp64_bytes < free_alone or device.failed_allocations() > failed_before,
         weights=weights,
         construct_s=reference.construct_s,
         findings=findings,

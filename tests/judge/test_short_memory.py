@@ -4,7 +4,7 @@ import pytest
 
 from kevalcli.core.status import Status
 from kevalcli.judge.evaluation import RAN_SHORT
-from tests.runner.sources import CHECK_ONLY, TIMED, problem, submission
+from tests.runner.sources import CHECK_ONLY, RIGHT, TIMED, problem, submission
 
 pytestmark = pytest.mark.gpu
 
@@ -25,8 +25,8 @@ def short_once(tmp_path):
     return problem(once + OFF_AFTER_FALLING_BACK, FALL_BACK)
 
 
-def counting_loads(log):
-    return problem(top=f"with open({str(log)!r}, 'a') as log:\n    log.write('x')")
+def counting_loads(log, forward=RIGHT):
+    return problem(forward, f"with open({str(log)!r}, 'a') as log:\n    log.write('x')")
 
 
 def test_a_starved_reference_is_named_and_does_not_reach_the_next_file(evaluate_gpu, tmp_path):
@@ -41,6 +41,16 @@ def test_a_mismatch_with_a_starved_reference_on_a_shared_gpu_is_judged_again(eva
     assert (tmp_path / "was_short").exists()
     assert result.status is Status.OK
     assert RAN_SHORT not in result.warnings
+    assert any("second try" in warning for warning in result.warnings)
+
+
+def test_want_of_room_for_fp64_is_named_and_keeps_the_judge(evaluate_gpu, tmp_path):
+    log = tmp_path / "loads"
+    forward = f"if x.dtype == torch.float64:\n    torch.empty(1 << 50, device=x.device)\n{RIGHT}"
+    for _ in range(2):
+        result = evaluate_gpu(submission("return x"), counting_loads(log, forward), **TIMED)
+        assert RAN_SHORT in result.warnings
+    assert len(log.read_text()) == 1
 
 
 @pytest.mark.parametrize(
