@@ -25,7 +25,7 @@ def traced(lossy_attempts):
         markers += 1
         if attempts > lossy_attempts or markers != 2:
             with torch.cuda.stream(stream):
-                mark.add_(1)
+                mark.copy_(x)  # a marker is no kernel launch
 
     calls = trace(prepare, marker, torch.cuda.synchronize)
     return attempts, calls and [len(call) for call in calls]
