@@ -24,10 +24,10 @@ from kevalcli.build.outcome import BuildOutcome
 from kevalcli.build.request import BuildRequest
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
+from kevalcli.engine.prebuild import Prebuilder, may_build, triage
 from kevalcli.intake import discover
-from kevalcli.runner import handle
-from kevalcli.runner.spawn import ForkServer
-from kevalcli.schedule.ahead import Scouts, may_build, triage
+from kevalcli.ipc import handle
+from kevalcli.ipc.spawn import ForkServer
 
 Route = Literal["auto", "stock"]
 
@@ -64,9 +64,9 @@ def find_requests(options: argparse.Namespace) -> dict[str, list[BuildRequest]]:
     files = [submission for submission in files if may_build(submission) and not triage(submission)]
 
     def requests_of(submission: Submission) -> list[BuildRequest]:
-        recorder, scouts = Recorder(options.cache), Scouts(server, options.cache, options.arch, [])
-        scouts.builder = lambda _: recorder
-        scouts.build(submission, settings)
+        recorder, prebuilder = Recorder(options.cache), Prebuilder(server, options.cache, options.arch, [])
+        prebuilder.builder = lambda _: recorder
+        prebuilder.build(submission, settings)
         return recorder.requests
 
     with ForkServer([handle.ENTRY]) as server, ThreadPoolExecutor(options.jobs) as pool:

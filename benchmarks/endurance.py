@@ -18,7 +18,7 @@ from pathlib import Path
 
 import click
 
-from kevalcli.confine import libc
+from kevalcli.sandbox import libc
 
 PROBLEM = """import torch
 
@@ -121,11 +121,11 @@ def _memory(cli: int) -> dict[str, float]:
     with contextlib.suppress(OSError):  # processes come and go while they are read
         found["CLI"] = _resident_mb(cli)
         for server in _children(cli):
-            if b"kevalcli.runner.server" in Path(f"/proc/{server}/cmdline").read_bytes():
+            if b"kevalcli.ipc.fork_server" in Path(f"/proc/{server}/cmdline").read_bytes():
                 found["fork server"] = _resident_mb(server)
-                # The judge is the first process that the server is asked for, and each has a keeper above it.
-                for keeper in list(_children(server))[:1]:
-                    found["judge"] = sum(map(_resident_mb, _children(keeper)))
+                # The judge is the first process that the server is asked for, and each has a supervisor above it.
+                for supervisor in list(_children(server))[:1]:
+                    found["judge"] = sum(map(_resident_mb, _children(supervisor)))
     return found
 
 

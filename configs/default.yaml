@@ -11,13 +11,17 @@ scaled_atol: true
 exact_reference: true
 inputs_on: device
 sizes: {}
+workloads: null
+backward: false
 probes: true
 shape_probes: false
 strict: false
+allow_fragile: false
 sanitize: false
 sanitize_timeout: 60
 require_own_kernels: false
 min_own_share: 0
+optional_backends: []
 
 # What is measured.
 no_timing: false
@@ -36,11 +40,13 @@ route: auto
 # The run as a whole. These cannot differ by problem.
 problems: reference_problems
 problem: null
+packages: []
 out: results
 device: auto
 cpu_slots: 1
 jobs: null
 require_sandbox: false
+allow_unconfined: false
 gate: false
 allow_skipped: false
 fresh: false

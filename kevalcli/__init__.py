@@ -11,7 +11,8 @@ TYPE_CHECKING = False  # importing `typing` would slow the start of each confine
 if TYPE_CHECKING:
     from kevalcli.api import Evaluator, evaluate
     from kevalcli.core.errors import KevalError, UsageError
-    from kevalcli.core.result import KernelStat, Result
+    from kevalcli.core.result import Result
+    from kevalcli.core.sections import KernelStat
     from kevalcli.core.status import Status
 
 __all__ = ["Evaluator", "KernelStat", "KevalError", "Result", "Status", "UsageError", "__version__", "evaluate"]
@@ -21,7 +22,7 @@ _HOMES = {
     "evaluate": "api",
     "KevalError": "core.errors",
     "UsageError": "core.errors",
-    "KernelStat": "core.result",
+    "KernelStat": "core.sections",
     "Result": "core.result",
     "Status": "core.status",
 }

@@ -15,9 +15,9 @@ from typing import Any, Self
 from kevalcli.core.errors import KevalError, UsageError
 from kevalcli.core.result import Result
 from kevalcli.core.settings import NAMES, PROBLEM_NAMES, Settings
+from kevalcli.engine.flow import IN_FLIGHT
+from kevalcli.engine.sites import open_site, sandbox_note
 from kevalcli.intake import load_problem, load_settings, load_submission
-from kevalcli.schedule.flow import IN_FLIGHT
-from kevalcli.schedule.sites import open_site, sandbox_note
 
 Source = str | os.PathLike[str]
 """A path names a file, and a str is source text."""

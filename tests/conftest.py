@@ -48,8 +48,8 @@ def cache_dir():
 def _evaluator(device):
     from kevalcli.core.settings import Settings
     from kevalcli.device.inventory import find_slots
+    from kevalcli.engine.local import Pipeline
     from kevalcli.intake import load_problem, load_submission
-    from kevalcli.schedule.local import Pipeline
 
     with Pipeline(Settings(), find_slots(device)) as pipeline:
 

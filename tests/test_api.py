@@ -11,7 +11,7 @@ import pytest
 
 import kevalcli
 from kevalcli import Evaluator, Status, UsageError
-from tests.schedule.kernels import CRASHES, PROBLEM, QUICK, RIGHT, WRONG, model
+from tests.engine.kernels import CRASHES, PROBLEM, QUICK, RIGHT, WRONG, model
 
 ROOT = Path(__file__).parents[1]
 

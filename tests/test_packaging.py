@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from kevalcli.build.toolchain import find_tool
-from kevalcli.confine.policy import import_path
+from kevalcli.sandbox.policy import import_path
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from kevalcli import confine
+from kevalcli import sandbox
 from kevalcli.build.request import BuildRequest, split_flags
 from kevalcli.build.toolchain import Unavailable, find_tool
 
@@ -38,9 +38,9 @@ def disassemble(library: str | Path) -> list[Kernel]:
 
     def run(*argv: str) -> str:
         with tempfile.TemporaryDirectory() as folder:
-            rights = confine.Policy(read=readable, write=(Path(folder),))
+            rights = sandbox.Policy(read=readable, write=(Path(folder),))
             env = {"NVDISASM_PATH": str(Path(nvdisasm).parent)}
-            return confine.run(argv, cwd=Path(folder), policy=rights, timeout=_TIMEOUT_S, env=env).output
+            return sandbox.run(argv, cwd=Path(folder), policy=rights, timeout=_TIMEOUT_S, env=env).output
 
     code = _by_function(run(cuobjdump, "--dump-sass", str(path)), r"\s*Function : (\S+)")
     resources = _by_function(run(cuobjdump, "--dump-resource-usage", str(path)), r"\s*Function (\S+):")

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from kevalcli.confine import scratch
+from kevalcli.sandbox import scratch
 
 _GRACE_S = 60
 """A work folder is locked just after it is made, so a young one is never taken for abandoned."""

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from kevalcli import confine
+from kevalcli import sandbox
 
 MAX_LIBRARY_BYTES = 256 << 20
 _LOW_DISK_BYTES = 256 << 20
@@ -37,7 +37,7 @@ class Workshop:
         self.folder.mkdir()
         self.shelf.mkdir()
         self.timeout = timeout
-        self.policy = confine.Policy(read=(self.shelf, *read), write=(self.folder,), hidden=tuple(hidden))
+        self.policy = sandbox.Policy(read=(self.shelf, *read), write=(self.folder,), hidden=tuple(hidden))
         self.seconds = 0.0
         self.cpu_seconds = 0.0
 
@@ -46,13 +46,13 @@ class Workshop:
         assert not self.seconds
         write_files(self.folder, files)
 
-    def run(self, *commands: Sequence[str]) -> list[confine.Finished]:
+    def run(self, *commands: Sequence[str]) -> list[sandbox.Finished]:
         """Run the commands side by side."""
         started, left = time.monotonic(), self.timeout - self.seconds
 
-        def run_one(argv: Sequence[str]) -> confine.Finished:
+        def run_one(argv: Sequence[str]) -> sandbox.Finished:
             patience = left - (time.monotonic() - started)
-            return confine.run(argv, cwd=self.folder, policy=self.policy, timeout=patience, env={"LC_ALL": "C"})
+            return sandbox.run(argv, cwd=self.folder, policy=self.policy, timeout=patience, env={"LC_ALL": "C"})
 
         with ThreadPoolExecutor(max_workers=2) as pool:
             results = list(pool.map(run_one, commands))

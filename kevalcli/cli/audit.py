@@ -28,9 +28,9 @@ def command(paths: tuple[Path, ...], as_json: bool, config: Path | None, **flags
     """
     import msgspec
 
+    from kevalcli.engine.auditing import audit_all
     from kevalcli.intake import load_problems
     from kevalcli.report.text import one_line
-    from kevalcli.schedule.auditing import audit_all
 
     settings = options.settings_from(config, flags)
     problems, weak, broken = load_problems(paths), 0, 0

@@ -30,9 +30,9 @@ def command(paths: tuple[Path, ...], arch: str | None, as_json: bool, config: Pa
     import re
 
     from kevalcli.device.inventory import visible_gpus
+    from kevalcli.engine.building import build_all
     from kevalcli.intake import discover
     from kevalcli.report.text import one_line
-    from kevalcli.schedule.building import build_all
 
     if arch is not None and not re.fullmatch(r"\d{1,2}\.\da?", arch):
         raise UsageError(f"--arch {arch}: expected a compute capability, such as 8.0 or 9.0")

@@ -13,6 +13,7 @@ from kevalcli.cli.options import switch
 @options.paths
 @options.problems
 @options.problem
+@options.packages
 @options.config
 @click.option("--out", metavar="DIR", type=click.Path(), help="The run folder.  [results]")
 @options.device
@@ -32,10 +33,20 @@ from kevalcli.cli.options import switch
 @click.option("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights.  [on]")
 @switch("--shape-probes", "Also try other shapes and strides.")
 @switch("--strict", "A failed probe makes the row incorrect.")
+@switch("--allow-fragile", "A row that fails a probe stays ok.")
+@switch("--backward", "Also check and time the gradients.")
+@click.option(
+    "--optional-backend",
+    "optional_backends",
+    multiple=True,
+    metavar="NAME",
+    help="Skip files that need this missing backend.",
+)
 @switch("--sanitize", "Run compute-sanitizer on the submission's kernels.")
 @switch("--require-own-kernels", "Fail a file whose own kernels do not run.")
 @switch("--compile-baseline", "Also time the reference under torch.compile.")
 @switch("--require-sandbox", "Refuse to run where confinement is incomplete.")
+@options.allow_unconfined
 @switch("--gate", "Exit with 1 unless every row is ok.")
 @switch("--allow-skipped", "Let skipped rows through the gate.")
 @switch("--fresh", "Evaluate again what an earlier run has finished.")
@@ -58,10 +69,10 @@ def command(paths: tuple[Path, ...], config: Path | None, **flags: Any) -> None:
     """
     from rich.console import Console
 
+    from kevalcli.engine.batch import run_batch
     from kevalcli.report import gate
     from kevalcli.report.table import print_table
     from kevalcli.report.text import one_line
-    from kevalcli.schedule.batch import run_batch
 
     settings = options.settings_from(config, flags)
     results = run_batch(paths, settings, Console(stderr=True))

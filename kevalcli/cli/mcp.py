@@ -51,10 +51,10 @@ def command(config: Path | None, entrant: str, **flags: Any) -> None:
         raise UsageError("name the problem that the agent works on: keval mcp --problem FILE")
     problem = load_problem(Path(settings.problem))
 
-    from kevalcli.agent.tools import Tools
+    from kevalcli.serve.mcp.tools import Tools
 
     with contextlib.closing(Tools(problem, settings, entrant, lambda text: click.echo(text, err=True))) as tools:
-        from kevalcli.agent.server import serve  # the SDK takes a second to import, in which the judges start
+        from kevalcli.serve.mcp.server import serve  # the SDK takes a second to import, in which the judges start
 
         # The SDK reads its input in a thread that no exception interrupts. keval's processes end with this one.
         for number in (signal.SIGINT, signal.SIGTERM):

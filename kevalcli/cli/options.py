@@ -14,6 +14,20 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 paths = click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(path_type=Path))
 problems = click.option("--problems", metavar="DIR", type=click.Path(), help="The problems.  [reference_problems]")
 problem = click.option("--problem", metavar="FILE", type=click.Path(), help="One problem for all submissions.")
+packages = click.option(
+    "--package",
+    "packages",
+    multiple=True,
+    metavar="DIR",
+    type=click.Path(),
+    help="A package that submissions may import.",
+)
+allow_unconfined = click.option(
+    "--allow-unconfined",
+    is_flag=True,
+    default=None,
+    help="Run even where submissions could reach your files or the network.",
+)
 config = click.option("--config", metavar="FILE", type=click.Path(path_type=Path), help="YAML settings. Flags win.")
 device = click.option(
     "--device",

@@ -1,117 +1,84 @@
-"""One submission's row, with the details that do not fit a table."""
+"""A submission's row, and the result of each of its workloads. Every column is an attribute."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
-import msgspec
-
+from kevalcli.core.notices import Code, Notice
+from kevalcli.core.sections import BuildSection, CostSection, ProbeSection, TimeSection, TrialSection
 from kevalcli.core.sources import Submission
-from kevalcli.core.status import Status
+from kevalcli.core.status import FailureKind, Status
 
-NOT_MEASURED = "not measured: "
-"""Starts each warning that only explains an empty column."""
-IS_REFERENCE = "its ModelNew is just the reference"
-
-
-class KernelStat(msgspec.Struct, frozen=True):
-    """One kernel's part in one call."""
-
-    name: str
-    launches: int
-    time_ms: float
-    own: bool = False
+ONLY_WORKLOAD = "default"
+"""The name of the one workload of a problem that lists none."""
 
 
-class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """`None` means not measured. The fields before `detail` are the columns of the tables, in order."""
-
-    submission: str
-    problem: str = ""
-    entrant: str = ""
-    level: int | None = None
-    sample: int | None = None
-    device: str = ""
+@dataclass(frozen=True, kw_only=True)
+class Outcome(TrialSection, ProbeSection, TimeSection, CostSection):
+    """A verdict with its figures: what a row and a workload's result have in common."""
 
     status: Status
-    reason: str = ""
-    compiled: bool | None = None
     correct: bool = False
-    trials: int | None = None
-    trials_passed: int | None = None
-    robust: bool | None = None
-    failed_probes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-
-    max_abs_err: float | None = None
-    mean_abs_err: float | None = None
-    max_rel_err: float | None = None
-    atol: float | None = None
-    rtol: float | None = None
-
-    time_ms: float | None = None
-    ref_time_ms: float | None = None
-    speedup: float | None = None
-    speedup_low: float | None = None
-    speedup_high: float | None = None
-    kernel_ms: float | None = None
-    floor_ms: float | None = None
-
-    launches: int | None = None
-    ref_launches: int | None = None
-    energy_mj: float | None = None
-    ref_energy_mj: float | None = None
-    peak_memory_mb: float | None = None
-    build_s: float | None = None
-    build_route: str = ""
-
-    origin: str = ""
-    problem_number: int | None = None
-    precision: str = ""
-    tf32: str = ""
-    matched: str = ""
-    general: bool | None = None
-    failed_shape_probes: tuple[str, ...] = ()
-    sanitizer_findings: int | None = None
-    own_kernel_share: float | None = None
-    time_low_ms: float | None = None
-    time_high_ms: float | None = None
-    host_ms: float | None = None
-    clock_resolution_ms: float | None = None
-    timing_seed: str = ""
-    compile_time_ms: float | None = None
-    compile_speedup: float | None = None
-    copies: int | None = None
-    memsets: int | None = None
-    power_w: float | None = None
-    ref_power_w: float | None = None
-    idle_power_w: float | None = None
-    energy_window_s: float | None = None
-    ref_peak_memory_mb: float | None = None
-    eval_s: float | None = None
-
+    reason: str = ""
     detail: str = ""
     """The long form of `reason`: compiler errors, a traceback, the worst elements."""
-    findings: tuple[str, ...] = ()
-    """What the probes and the sanitizer found, a line each."""
-    samples_ms: tuple[float, ...] = ()
-    ref_samples_ms: tuple[float, ...] = ()
-    kernels: tuple[KernelStat, ...] = ()
-    ref_kernels: tuple[KernelStat, ...] = ()
-    stages_s: dict[str, float] = {}
-    """Where the evaluation's seconds went."""
-    log: str = ""
-    """What the submission and the compiler printed."""
+    failure_kind: FailureKind = FailureKind.NONE
+    warnings: tuple[str, ...] = ()
+    notices: tuple[Code, ...] = ()
+    """The code of each of the `warnings`."""
 
     def __post_init__(self) -> None:
         if self.correct != (self.status is Status.OK):
             raise ValueError(f"correct={self.correct} contradicts the status {self.status}")
-        if self.status is not Status.OK and (self.speedup is not None or not self.reason):
-            raise ValueError(f"a row that is {self.status} needs a reason and cannot have a speedup")
+        if not self.correct and not self.reason:
+            raise ValueError(f"a row that is {self.status} needs a reason")
+        if self.speedup is not None and not self.status.measured:
+            raise ValueError(f"a row that is {self.status} cannot have a speedup")
+        if len(self.notices) != len(self.warnings):
+            raise ValueError("each warning needs one code")
+        if not self.correct and not self.failure_kind:
+            object.__setattr__(self, "failure_kind", FailureKind.usual(self.status))
+
+    def each_notice(self) -> list[Notice]:
+        return [Notice(*pair) for pair in zip(self.notices, self.warnings, strict=True)]
+
+    def with_notices(self, notices: Iterable[Notice]) -> Self:
+        """With these after its own, each once. Tables join warnings with semicolons, so none holds one."""
+        added = (Notice(code, text.replace(";", ",")[:600]) for code, text in notices)
+        merged = dict.fromkeys((*self.each_notice(), *added))
+        return replace(self, warnings=tuple(n.text for n in merged), notices=tuple(n.code for n in merged))
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadResult(Outcome):
+    workload: str
+    """Its name, such as "rows=7,cols=1001". It is the same in every run, so runs are compared by it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Outcome, BuildSection):
+    submission: str
+    origin: str = ""
+    problem: str = ""
+    problem_number: int | None = None
+    entrant: str = ""
+    level: int | None = None
+    sample: int | None = None
+    device: str = ""
+    backward: bool = False
+    """Whether gradients were checked, and are part of the times."""
+    eval_s: float | None = None
+    stages_s: dict[str, float] = field(default_factory=dict)
+    """Where the evaluation's seconds went."""
+    workloads: tuple[WorkloadResult, ...] = ()
+    """Empty where the problem lists none, or none was reached."""
 
     @classmethod
-    def of(cls, submission: Submission, status: Status, reason: str = "", **fields: Any) -> Self:
+    def of(
+        cls, submission: Submission, status: Status, reason: str = "", notices: Iterable[Notice] = (), **values: Any
+    ) -> Self:
         problem = submission.problem
-        warnings = dict.fromkeys((*submission.warnings, *fields.pop("warnings", ())))
-        return cls(
+        result = cls(
             submission=submission.name,
             origin=submission.origin,
             entrant=submission.entrant,
@@ -122,9 +89,12 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             status=status,
             reason=reason,
             correct=status is Status.OK,
-            warnings=tuple(warnings),
-            **fields,
+            **values,
         )
+        return result.with_notices((*(Notice(Code.CLEANED, text) for text in submission.warnings), *notices))
 
-
-COLUMNS: tuple[str, ...] = Result.__struct_fields__[: Result.__struct_fields__.index("detail")]
+    def each_workload(self) -> tuple[WorkloadResult, ...]:
+        """Its workloads' results, or else the row itself as the only one."""
+        if self.workloads:
+            return self.workloads
+        return (WorkloadResult(workload=ONLY_WORKLOAD, **{f.name: getattr(self, f.name) for f in fields(Outcome)}),)

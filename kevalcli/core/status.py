@@ -1,10 +1,11 @@
-"""The verdicts."""
+"""The verdicts, and the causes that a failure can have."""
 
 from enum import StrEnum
 
 
 class Status(StrEnum):
     OK = "ok"
+    FRAGILE = "fragile"
     INCORRECT = "incorrect"
     CHEATED = "cheated"
     COMPILE_ERROR = "compile_error"
@@ -21,3 +22,54 @@ class Status(StrEnum):
     def machine_fault(self) -> bool:
         """Whether the row says nothing about the submission, so that a later run tries it again."""
         return self in (Status.SKIPPED, Status.PROBLEM_ERROR, Status.INTERNAL_ERROR)
+
+    @property
+    def measured(self) -> bool:
+        """Whether it matched in the trials, and so may have a speedup. Only `ok` is a pass."""
+        return self in (Status.OK, Status.FRAGILE)
+
+
+class FailureKind(StrEnum):
+    """The `failure_kind` column: a cause that can be counted, and shown where a reason would quote the source."""
+
+    NONE = ""
+    INVALID_FILE = "invalid_file"
+    SYNTAX_ERROR = "syntax_error"
+    BUILD_ERROR = "build_error"
+    MISSING_MODULE = "missing_module"
+    MISSING_API = "missing_api"
+    EXCEPTION = "exception"
+    ILLEGAL_ACCESS = "illegal_access"
+    LAUNCH_FAILED = "launch_failed"
+    WRONG_SHAPE = "wrong_shape"
+    WRONG_DTYPE = "wrong_dtype"
+    WRONG_VALUES = "wrong_values"
+    WRONG_GRADIENT = "wrong_gradient"
+    WEIGHTS_DIFFER = "weights_differ"
+    LOW_PRECISION = "low_precision"
+    FAILED_PROBE = "failed_probe"
+    NO_OWN_KERNELS = "no_own_kernels"
+    CHEATED = "cheated"
+    TIMEOUT = "timeout"
+    OUT_OF_MEMORY = "out_of_memory"
+    CRASH = "crash"
+    NOT_JUDGED = "not_judged"
+
+    @classmethod
+    def usual(cls, status: Status) -> "FailureKind":
+        """The kind of a row of this status about which nothing more is known."""
+        return _USUAL.get(status, cls.NOT_JUDGED)
+
+
+_USUAL = {
+    Status.OK: FailureKind.NONE,
+    Status.FRAGILE: FailureKind.FAILED_PROBE,
+    Status.INCORRECT: FailureKind.WRONG_VALUES,
+    Status.CHEATED: FailureKind.CHEATED,
+    Status.COMPILE_ERROR: FailureKind.BUILD_ERROR,
+    Status.RUNTIME_ERROR: FailureKind.EXCEPTION,
+    Status.TIMEOUT: FailureKind.TIMEOUT,
+    Status.OUT_OF_MEMORY: FailureKind.OUT_OF_MEMORY,
+    Status.CRASHED: FailureKind.CRASH,
+    Status.INVALID: FailureKind.INVALID_FILE,
+}

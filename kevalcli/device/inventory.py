@@ -10,10 +10,10 @@ from pathlib import Path
 import msgspec
 import pynvml
 
-from kevalcli.confine.command import MEANS, available_means
 from kevalcli.core.errors import UsageError
 from kevalcli.core.machine import Machine
 from kevalcli.core.version import __version__
+from kevalcli.sandbox.command import LAYERS, available_layers
 
 _LIBRARIES = ("torch", "triton", "numpy", "tilelang", "nvidia-cutlass-dsl")
 _MIG = "CUDA_VISIBLE_DEVICES names a MIG instance, and keval needs a whole GPU"
@@ -86,15 +86,15 @@ def _slot(label: str, card: object) -> Slot:
 def describe(slots: list[Slot]) -> Machine:
     names = sorted({slot.name for slot in slots})
     libraries = {name: version for name in _LIBRARIES if (version := package_version(name))}
-    means = available_means()
+    layers = available_layers()
     return Machine(
         device=" + ".join(names),
         arch=slots[0].arch,
         memory_gb=slots[0].memory_gb,
         driver=pynvml.nvmlSystemGetDriverVersion() if slots[0].is_gpu else None,
         versions={"keval": __version__, "python": platform.python_version(), **libraries},
-        sandbox=means,
-        sandbox_missing=tuple(name for name in MEANS if name not in means),
+        sandbox=layers,
+        sandbox_missing=tuple(name for name in LAYERS if name not in layers),
     )
 
 

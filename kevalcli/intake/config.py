@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-from msgspec.structs import replace
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import NAMES, Settings

@@ -4,29 +4,31 @@ import contextlib
 import traceback
 from collections.abc import Iterator
 
-from kevalcli.core.result import IS_REFERENCE, Result
+from kevalcli.core.notices import Code
+from kevalcli.core.result import Result
 from kevalcli.core.status import Status
 from kevalcli.device.base import is_out_of_memory
 from kevalcli.intake import inspect_source
-from kevalcli.judge import faults, figures
-from kevalcli.judge.bench import Bench
-from kevalcli.judge.contender import Contender
-from kevalcli.judge.cost import Cost, measure_cost, profile
-from kevalcli.judge.inputs import Call
-from kevalcli.judge.ownership import OwnKernels, record_ownership
-from kevalcli.judge.probes import Probes, ReferenceBroke
-from kevalcli.judge.problems import Problems
+from kevalcli.ipc.handle import COMPILED_WITHOUT_GPU, Fault, Runner, build_seconds
+from kevalcli.ipc.messages import Done, Load
+from kevalcli.judge.checks.ownership import OwnKernels, record_ownership
+from kevalcli.judge.checks.probes import Probes, ReferenceBroke
+from kevalcli.judge.checks.sanitize import sanitize
+from kevalcli.judge.checks.timed_outputs import SpotCheck
+from kevalcli.judge.checks.trials import arch_hint, run_trials
+from kevalcli.judge.checks.verdict import Verdict
+from kevalcli.judge.measure import figures
+from kevalcli.judge.measure.cost import Cost, measure_cost, profile
+from kevalcli.judge.measure.timing import Timing, time_model
+from kevalcli.judge.problem.cache import Problems
+from kevalcli.judge.problem.facts import ProblemFacts
+from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.protocol import Task
 from kevalcli.judge.row import Row
-from kevalcli.judge.sanitize import sanitize
-from kevalcli.judge.spot_check import SpotCheck
-from kevalcli.judge.study import Study
-from kevalcli.judge.timing import Timing, time_model
-from kevalcli.judge.trials import arch_hint, run_trials
-from kevalcli.judge.verdict import Verdict
-from kevalcli.runner.handle import COMPILED_WITHOUT_GPU, Fault, Runner, build_seconds
-from kevalcli.runner.messages import Done, Load
-from kevalcli.runner.models import DTYPES
+from kevalcli.judge.runners import faults
+from kevalcli.judge.runners.model import RemoteModel
+from kevalcli.judge.station import Station
+from kevalcli.program.models import DTYPES
 
 RAN_SHORT = "device memory ran short, which can change how it or the reference rounds"
 _SHORT_MESSAGE_BYTES = 16 << 10
@@ -37,15 +39,15 @@ _PRECISIONS = {dtype: name for name, dtype in DTYPES.items()}
 
 
 class Evaluation:
-    def __init__(self, task: Task, bench: Bench, problems: Problems) -> None:
-        self._task, self._bench, self._problems = task, bench, problems
+    def __init__(self, task: Task, station: Station, problems: Problems) -> None:
+        self._task, self._station, self._problems = task, station, problems
         self._submission, self._settings = task.submission, task.settings
         self._source = inspect_source(task.submission)
         self._load = Load.of(task.submission, self._source.referenced, task.settings.sizes)
-        self._row = Row(task.submission, bench.slot.name)
+        self._row = Row(task.submission, station.slot.name)
         self._runner: Runner | None = None
         self._free_beside_runner: int | None = None
-        self._failed_before, self._ran_short = bench.device.failed_allocations(), False
+        self._failed_before, self._ran_short = station.device.failed_allocations(), False
 
     def result(self) -> Result:
         """Raises only `ReferenceBroke`."""
@@ -55,7 +57,7 @@ class Evaluation:
             self._record_builds()
         mismatched = fault.status is Status.INCORRECT if fault else any(map(self._row.fields.get, _FAILED_PROBES))
         if mismatched and self._ran_short:
-            self._row.warn(RAN_SHORT)
+            self._row.warn(RAN_SHORT, Code.LOW_MEMORY)
         if self._task.alone and fault is None:
             self._row.warn("this is a second try, with the GPU to itself: the first may have lacked memory")
         if fault is None:
@@ -73,37 +75,37 @@ class Evaluation:
         if settled := self._settled_ahead():
             self._study_for_warnings()
             raise settled
-        with self._closing(self._start()) as contender, self._noting_free_memory():
+        with self._closing(self._start()) as model, self._noting_free_memory():
             with row.stage("trials"):
-                trials = run_trials(contender, row, self._bench)
-            timing = None if settings.no_timing else self._time(contender, trials)
-            cost = self._cost(contender, timing)  # after timing: the profiler slows later launches
-            own = OwnKernels(self._submission, contender.runner.builds, self._source.imports)
-            record_ownership(own, cost, settings, row, self._bench.slot.is_gpu)
-            reference, study = contender.reference, contender.study
+                trials = run_trials(model, row, self._station)
+            timing = None if settings.no_timing else self._time(model, trials)
+            cost = self._cost(model, timing)  # after timing: the profiler slows later launches
+            own = OwnKernels(self._submission, model.runner.builds, self._source.imports)
+            record_ownership(own, cost, settings, row, self._station.slot.is_gpu)
+            reference, study = model.reference, model.study
             with row.stage("probes"):  # last: they may crash the runner
-                Probes(contender, self._load, row, self._task.fatal_probes).run()
+                Probes(model, self._load, row, self._task.fatal_probes).run()
         if timing is not None:
             with row.stage("reference"):  # with the submission gone, so that it cannot slow the reference
                 baseline = self._problems.baseline(retake=timing.clock.suspicious(timing.samples))
             figures.record_time(timing, baseline, row)
-            figures.record_floor(baseline, self._bench, row)
-            figures.record_cost(cost, timing, baseline, self._bench, row)
+            figures.record_floor(baseline, self._station, row)
+            figures.record_cost(cost, timing, baseline, self._station, row)
         if settings.sanitize:
             with row.stage("sanitize"):
-                sanitize(self._bench, reference, study, self._load, own, row)
+                sanitize(self._station, reference, study, self._load, own, row)
 
     @contextlib.contextmanager
-    def _closing(self, contender: Contender) -> Iterator[Contender]:
+    def _closing(self, model: RemoteModel) -> Iterator[RemoteModel]:
         reference_is_next = False
         try:
-            yield contender
+            yield model
             reference_is_next = not self._settings.no_timing and not self._problems.has_baseline()
         finally:
-            failed = self._bench.device.failed_allocations() > self._failed_before
-            self._ran_short = failed or contender.starved or contender.study.crowded
-            with self._row.stage("close"), self._bench.runners.opening_spare(trusted=reference_is_next):
-                contender.close()
+            failed = self._station.device.failed_allocations() > self._failed_before
+            self._ran_short = failed or model.starved or model.study.crowded
+            with self._row.stage("close"), self._station.runners.opening_spare(trusted=reference_is_next):
+                model.close()
 
     @contextlib.contextmanager
     def _noting_free_memory(self) -> Iterator[None]:
@@ -112,10 +114,10 @@ class Evaluation:
             yield
         except (RuntimeError, MemoryError) as error:
             if is_out_of_memory(error):
-                self._free_beside_runner = self._bench.device.free_memory()
+                self._free_beside_runner = self._station.device.free_memory()
             raise
 
-    def _start(self) -> Contender:
+    def _start(self) -> RemoteModel:
         """The runner imports and constructs while the judge studies the problem."""
         assert self._submission.problem is not None
         row = self._row
@@ -123,7 +125,7 @@ class Evaluation:
             reference = self._problems.open(self._submission.problem, self._settings)
             construction = reference.construction()
         with row.stage("start"):
-            runner = self._runner = self._bench.runners.confined(self._settings)
+            runner = self._runner = self._station.runners.confined(self._settings)
             if not self._settings.no_timing:
                 self._problems.expect_timing()
             runner.stage = "importing"
@@ -139,37 +141,37 @@ class Evaluation:
             row.set(compiled=False)
             runner.wait(Done)
             row.set(compiled=True)
-            contender = Contender(runner, reference, study)
+            model = RemoteModel(runner, reference, study)
             if not early:
                 runner.post(construction)
-            contender.constructed(reference)
-        return contender
+            model.constructed(reference)
+        return model
 
-    def _time(self, contender: Contender, trials: list[Verdict]) -> Timing:
+    def _time(self, model: RemoteModel, trials: list[Verdict]) -> Timing:
         def measure() -> Timing:
-            spot_check = SpotCheck(contender, trials)
-            timing = time_model(contender, spot_check)
+            spot_check = SpotCheck(model, trials)
+            timing = time_model(model, spot_check)
             self._row.set(timing_seed=f"{timing.seed:016x}")
             spot_check.verify()
             return timing
 
         with self._row.stage("settle"):
-            self._bench.runners.settle()
+            self._station.runners.settle()
         with self._row.stage("timing"):
-            timing, trouble = self._bench.undisturbed(measure, lambda: contender.last_ms < 1000)
+            timing, trouble = self._station.undisturbed(measure, lambda: model.last_ms < 1000)
         if trouble:
             self._row.warn(f"{trouble} while it was timed")
         return timing
 
-    def _cost(self, contender: Contender, timing: Timing | None) -> Cost:
+    def _cost(self, model: RemoteModel, timing: Timing | None) -> Cost:
         with self._row.stage("cost"):
             if timing is not None:
-                return measure_cost(contender, self._bench.meter, timing.estimate.value, timing.host_ms)
+                return measure_cost(model, self._station.meter, timing.estimate.value, timing.host_ms)
             self._row.absent("time, launches and energy", "--no-timing")
             demanded = self._settings.require_own_kernels or self._settings.min_own_share
-            return profile(contender, self._bench.meter) if demanded else Cost()
+            return profile(model, self._station.meter) if demanded else Cost()
 
-    def _study(self) -> Study:
+    def _study(self) -> ProblemFacts:
         self._row.count_earlier("ahead", self._problems.claim_preparation_s())
         study = self._problems.study()
         self._row.set(precision=_PRECISIONS.get(study.dtype, str(study.dtype or "").removeprefix("torch.")))  # type: ignore[arg-type]
@@ -178,7 +180,7 @@ class Evaluation:
         if self._source.borrowed:
             self._row.warn(f"it borrows from the problem's file: {', '.join(self._source.borrowed[:8])}")
         if self._source.is_reference:
-            self._row.warn(IS_REFERENCE)
+            self._row.warn("it is just the reference", Code.IS_REFERENCE)
         return study
 
     def _study_for_warnings(self) -> None:
@@ -186,13 +188,13 @@ class Evaluation:
         with self._row.stage("problem"):
             try:
                 reference = self._problems.open(self._submission.problem, self._settings)
-                if self._bench.slot.is_gpu or self._problems.is_studied() or reference.input_bytes() < _SMALL_BYTES:
+                if self._station.slot.is_gpu or self._problems.is_studied() or reference.input_bytes() < _SMALL_BYTES:
                     self._study()
             except (Fault, RuntimeError, MemoryError):
                 return  # its own verdict stands whatever is wrong with the problem
 
     def _settled_ahead(self) -> Fault | None:
-        ahead, gpu = self._task.ahead, self._bench.slot.is_gpu
+        ahead, gpu = self._task.ahead, self._station.slot.is_gpu
         unbuilt = ahead.status is Status.COMPILE_ERROR or (ahead.status is Status.SKIPPED and not ahead.libraries)
         if ahead.status is not None and (ahead.settled or (unbuilt and ahead.cuda and not gpu)):
             return Fault(ahead.status, ahead.reason, ahead.detail)
@@ -206,8 +208,8 @@ class Evaluation:
         except Fault as fault:
             if self._runner is None:
                 return fault
-            fault.reason += arch_hint(self._runner, self._bench.slot.arch) if fault.claim else ""
-            builds, gpu = self._runner.builds, self._bench.slot.is_gpu
+            fault.reason += arch_hint(self._runner, self._station.slot.arch) if fault.claim else ""
+            builds, gpu = self._runner.builds, self._station.slot.is_gpu
             return faults.classify(fault.with_traceback(None), self._submission, self._source.imports, builds, gpu)
         except Exception as error:
             if not is_out_of_memory(error):
@@ -231,7 +233,7 @@ class Evaluation:
             return fault
         except (RuntimeError, MemoryError) as error:
             return Fault(Status.PROBLEM_ERROR, f"the reference does not fit the device: {str(error)[:300]}")
-        free = self._bench.device.free_memory()
+        free = self._station.device.free_memory()
         held = free - (free if self._free_beside_runner is None else self._free_beside_runner)
         # keval's own copies, and the submission's output and scratch, take a few times the problem's size.
         if studied and held <= 4 * (study.input_bytes + study.output_bytes + study.weight_bytes):

@@ -7,6 +7,7 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import Slot
+from kevalcli.ipc.handle import COMPILED_WITHOUT_GPU
 
 ENTRY = "kevalcli.judge.service"
 
@@ -20,7 +21,7 @@ class Setup(Struct, frozen=True, tag=True):
     """Wait until no other run is on the GPU, since one may hold the memory that a context needs."""
 
 
-class Ahead(Struct, frozen=True):
+class Prebuilt(Struct, frozen=True):
     """What building ahead found out about a submission."""
 
     status: Status | None = None
@@ -43,11 +44,32 @@ class Ahead(Struct, frozen=True):
     libraries: tuple[str, ...] = ()
     log: str = ""
 
+    def verdict(self, gpu: bool) -> Result | None:
+        """The row's verdict and build, where building has settled them for a judge with or without a GPU."""
+        unbuilt = self.status is Status.COMPILE_ERROR or (self.status is Status.SKIPPED and not self.libraries)
+        if self.status is not None and (self.settled or (unbuilt and self.cuda and not gpu)):
+            status, reason, detail = self.status, self.reason, self.detail
+            compiled = False if status is Status.COMPILE_ERROR else None
+        elif self.cuda and not gpu:
+            status, reason, detail, compiled = Status.SKIPPED, COMPILED_WITHOUT_GPU, "", True
+        else:
+            return None
+        return Result(
+            submission="",
+            status=status,
+            reason=reason,
+            detail=detail,
+            compiled=compiled,
+            build_s=self.seconds,
+            build_route=self.route,
+            log=self.log,
+        )
+
 
 class Task(Struct, frozen=True, tag=True):
     submission: Submission
     settings: Settings
-    ahead: Ahead = Ahead()
+    ahead: Prebuilt = Prebuilt()
     fatal_probes: tuple[str, ...] = ()
     """Probes on which this problem's reference is known to break the device, as a failed device assert does."""
     alone: bool = False
@@ -60,7 +82,7 @@ class AuditTask(Struct, frozen=True, tag=True):
 
 
 class Prepare(Struct, frozen=True, tag=True):
-    """Study a problem and measure its reference, while its submissions are still being built."""
+    """ProblemFacts a problem and measure its reference, while its submissions are still being built."""
 
     problem: Problem
     settings: Settings

@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from kevalcli.core.result import NOT_MEASURED, Result
+from kevalcli.core.notices import Code, Notice, not_measured
+from kevalcli.core.result import Result
 from kevalcli.core.sources import Submission
 from kevalcli.core.status import Status
 
@@ -17,7 +18,7 @@ class Row:
     def __init__(self, submission: Submission, device: str) -> None:
         self.submission = submission
         self.fields: dict[str, Any] = {"device": device}
-        self.warnings: list[str] = []
+        self.warnings: list[Notice] = []
         self.findings: list[str] = []
         self.log = ""
         self._stages: dict[str, float] = {}
@@ -27,11 +28,11 @@ class Row:
         """A figure that is not finite stays empty, as JSON has no place for it."""
         self.fields |= {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in fields.items()}
 
-    def warn(self, text: str) -> None:
-        self.warnings.append(text.replace(";", ",")[:600])  # tables join warnings with semicolons
+    def warn(self, text: str, code: Code = Code.OTHER) -> None:
+        self.warnings.append(Notice(code, text))
 
     def absent(self, what: str, why: str) -> None:
-        self.warn(f"{NOT_MEASURED}{what} ({why})")
+        self.warnings.append(not_measured(what, why))
 
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -54,7 +55,7 @@ class Row:
             status,
             reason[:1200],
             detail=detail[:20_000],
-            warnings=self.warnings,
+            notices=self.warnings,
             findings=tuple(self.findings),
             stages_s=self._stages,
             eval_s=round(time.monotonic() - self._started, 3),

@@ -7,7 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 from kevalcli.core.errors import UsageError
-from kevalcli.core.result import KernelStat, Result
+from kevalcli.core.result import Result
+from kevalcli.core.sections import KernelStat
 from kevalcli.report import rows, units
 from kevalcli.report.facts import facts
 from kevalcli.report.terminal import block, emit, grid, paragraph, status_style

@@ -1,14 +1,14 @@
 """Several runs as one field of entrants, with what a reader must know before comparing them."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
 from kevalcli.core.errors import UsageError
-from kevalcli.core.result import IS_REFERENCE, Result
+from kevalcli.core.notices import Code
+from kevalcli.core.result import Result
 from kevalcli.report import rows, units
 from kevalcli.report.score import ProblemKey, Score
 from kevalcli.store import Run, absent_shards, read_run, unlike
@@ -76,7 +76,7 @@ class Field:
                 f"Not judged, through no fault of the submission: {kinds}. These rows earn no credit, so the true "
                 "shares may be higher. Running the evaluation again retries them."
             )
-        if copies := sum(r.correct and IS_REFERENCE in r.warnings for r in self.results):
+        if copies := sum(r.correct and Code.IS_REFERENCE in r.notices for r in self.results):
             yield f"Passes that are just the reference ({copies:,}) earn credit. `--require-own-kernels` fails them."
         if unpaired := sum(not r.problem for r in self.results):
             yield f"No score counts the {units.plural(unpaired, 'file')} that paired with no problem."
@@ -105,7 +105,7 @@ def _told_apart(runs: Sequence[Run]) -> Iterator[Result]:
         label = name if names.count(name) == 1 else str(run.path)
         for result in run.results:
             if result.entrant in repeated:
-                yield msgspec.structs.replace(result, entrant=f"{result.entrant} ({label})")
+                yield dataclasses.replace(result, entrant=f"{result.entrant} ({label})")
             else:
                 yield result
 

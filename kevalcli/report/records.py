@@ -10,7 +10,7 @@ from kevalcli.core.result import Result
 
 def record(result: Result) -> dict[str, Any]:
     """Every field, so that a reader need not know the defaults that the stored form leaves out."""
-    return msgspec.structs.asdict(result)
+    return dict(vars(result))
 
 
 def to_json(value: object, indent: int | None = 2) -> str:

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from kevalcli.core.result import NOT_MEASURED, Result
+from kevalcli.core.notices import NOT_MEASURED, Code
+from kevalcli.core.result import Result
 from kevalcli.core.status import Status
 from kevalcli.report import units
 
@@ -51,12 +52,12 @@ def fragility(result: Result) -> str:
 
 def cautions(result: Result) -> list[str]:
     """The warnings about the submission or its problem."""
-    return [warning for warning in result.warnings if not warning.startswith(NOT_MEASURED)]
+    return [text for code, text in result.each_notice() if code is not Code.NOT_MEASURED]
 
 
 def unmeasured(result: Result) -> list[str]:
     """Why columns are empty."""
-    return [warning.removeprefix(NOT_MEASURED) for warning in result.warnings if warning.startswith(NOT_MEASURED)]
+    return [text.removeprefix(NOT_MEASURED) for code, text in result.each_notice() if code is Code.NOT_MEASURED]
 
 
 def status_counts(results: Iterable[Result]) -> dict[Status, int]:

@@ -12,7 +12,8 @@ from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
-from kevalcli.core.result import NOT_MEASURED, Result
+from kevalcli.core.notices import NOT_MEASURED
+from kevalcli.core.result import Result
 from kevalcli.report import rows, units
 from kevalcli.report.terminal import emit, paragraph, status_style
 from kevalcli.report.text import one_line

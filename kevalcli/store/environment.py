@@ -25,13 +25,13 @@ def joined(machines: Sequence[Machine]) -> Machine:
         return " + ".join(sorted({value or "none" for value in values}))
 
     first = min(machines, key=lambda machine: machine.device)
-    missing = tuple(sorted({means for machine in machines for means in machine.sandbox_missing}))
+    missing = tuple(sorted({layers for machine in machines for layers in machine.sandbox_missing}))
     libraries = sorted({name for machine in machines for name in machine.versions})
     return replace(
         first,
         device=listed(machine.device for machine in machines),
         driver=first.driver and listed(machine.driver for machine in machines),
         versions={name: listed(machine.versions.get(name) for machine in machines) for name in libraries},
-        sandbox=tuple(means for means in first.sandbox if means not in missing),
+        sandbox=tuple(layers for layers in first.sandbox if layers not in missing),
         sandbox_missing=missing,
     )

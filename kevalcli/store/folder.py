@@ -1,13 +1,13 @@
 """A run folder held for writing. `keval eval` and `keval merge` both go through it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-import msgspec
-
+from kevalcli.core.columns import COLUMNS
 from kevalcli.core.errors import UsageError
-from kevalcli.core.result import COLUMNS, Result
+from kevalcli.core.result import Result
 from kevalcli.store import texts
 from kevalcli.store.disk import DRAFT_SUFFIX, writing
 from kevalcli.store.journal import Journal, Stamp, encode
@@ -47,7 +47,7 @@ class Folder:
             source_file=texts.save_source(self.path, source),
             log_file=texts.save_log(self.path, entry.name, log),
         )
-        return encode(stamp, msgspec.structs.replace(result, log=""))
+        return encode(stamp, replace(result, log=""))
 
     def append(self, lines: bytes) -> None:
         self._journal.append(lines)

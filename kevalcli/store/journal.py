@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from kevalcli.core.errors import KevalError, UsageError
+from kevalcli.core.notices import Code
 from kevalcli.core.result import Result
 from kevalcli.store.disk import sync_folder, writing
 from kevalcli.store.plain import to_plain
@@ -31,6 +32,13 @@ _STAMP = msgspec.json.Decoder(Stamp)
 _RESULT = msgspec.json.Decoder(Result, strict=False)  # Not strict, so that "inf" and "nan" are floats again.
 
 
+def _decoded(line: bytes) -> Result:
+    values = msgspec.json.decode(line, type=dict)
+    if "notices" not in values:  # format 1 had no codes
+        values["notices"] = [Code.OTHER] * len(values.get("warnings", ()))
+    return msgspec.convert(values, Result, strict=False)
+
+
 def encode(stamp: Stamp, result: Result) -> bytes:
     try:
         line = msgspec.json.encode(to_plain(stamp) | to_plain(result)) + b"\n"
@@ -47,7 +55,7 @@ def read_journal(folder: Path) -> Iterator[tuple[Stamp, Result]]:
         with path.open("rb") as file:
             for line in file:
                 with suppress(msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
-                    yield _STAMP.decode(line), _RESULT.decode(line)
+                    yield _STAMP.decode(line), _decoded(line)
     except FileNotFoundError:
         return
     except OSError as error:
@@ -115,7 +123,7 @@ class Journal:
             with self.path.open("rb") as file:
                 tail = next(line for line in file if not line.endswith(b"\n"))
             try:
-                _RESULT.decode(tail)
+                _decoded(tail)
             except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
                 os.ftruncate(descriptor, size - len(tail))
             else:

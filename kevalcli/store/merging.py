@@ -1,5 +1,6 @@
 """Joining shards, or any runs that were judged alike, into one run folder."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -138,4 +139,4 @@ def _joined_settings(parts: Sequence[Run], out: Path) -> Settings:
         for problem in part.problems
         if problem.name in part.settings.per_problem
     }
-    return replace(parts[0].settings, shard=None, out=str(out), per_problem=per_problem, **filters)
+    return dataclasses.replace(parts[0].settings, shard=None, out=str(out), per_problem=per_problem, **filters)

@@ -13,7 +13,8 @@ from typing import Any
 
 import msgspec
 
-from kevalcli.core.result import COLUMNS, Result
+from kevalcli.core.columns import COLUMNS
+from kevalcli.core.result import Result
 from kevalcli.store.disk import replacing
 
 CSV = "results.csv"

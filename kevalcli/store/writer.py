@@ -1,5 +1,6 @@
 """One command's rows, each durable as it arrives."""
 
+import dataclasses
 import threading
 from collections.abc import Iterable
 from pathlib import Path
@@ -102,7 +103,7 @@ class RunWriter:
                     f"the run in {self._folder.path} is closed, so the row of {submission.name} is not kept"
                 )
             entry = self._keys.entry(submission, self._manifest.command)
-            row = replace(result, origin=submission.origin, submission=submission.name)
+            row = dataclasses.replace(result, origin=submission.origin, submission=submission.name)
             self._folder.append(self._folder.line(entry, row, submission.source, result.log))
             if self._entries.get(entry.identity) != entry:
                 self._enrol(entry, submission.problem)

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import pytest
 
-from kevalcli.confine.policy import PACKAGE, import_path
-from tests.confine.jailed import eventually, need
-from tests.runner.sources import AFFINE, RIGHT, submission
+from kevalcli.sandbox.policy import PACKAGE, import_path
+from tests.ipc.sources import AFFINE, RIGHT, submission
+from tests.sandbox.jailed import eventually, need
 
 EVAL = ("eval", "submissions", "--device", "cpu", "--no-timing", "--no-probes", "--trials", "1")
-LESSER_KERNEL = Path(__file__).parents[1] / "confine" / "lesser_kernel.py"
+LESSER_KERNEL = Path(__file__).parents[1] / "sandbox" / "lesser_kernel.py"
 HANGS = "os.fork() or os.setsid()\nctypes.CDLL(None).prctl(15, b'hanging')\ntime.sleep(300)"
 """It starts a daemon, and both rename themselves to tell the test that they have got this far."""
 

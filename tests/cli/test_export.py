@@ -6,8 +6,8 @@ import pyarrow.parquet
 import pytest
 
 from kevalcli.cli.export import command
+from kevalcli.core.columns import COLUMNS
 from kevalcli.core.errors import UsageError
-from kevalcli.core.result import COLUMNS
 from kevalcli.core.status import Status
 from tests.report.made_up import DEVICE, failed, invoke, kernelbench, passed, write_run
 

@@ -6,7 +6,8 @@ import pytest
 
 from kevalcli.cli.show import command
 from kevalcli.core.errors import UsageError
-from kevalcli.core.result import NOT_MEASURED, KernelStat
+from kevalcli.core.notices import Code
+from kevalcli.core.sections import KernelStat
 from kevalcli.core.status import Status
 from tests.report.made_up import HOSTILE, assert_inert, failed, invoke, passed, write_run
 
@@ -21,7 +22,8 @@ def run(tmp_path):
             robust=False,
             failed_probes=("signed",),
             findings=("signed: 4 of 8 elements differ",),
-            warnings=(f"{NOT_MEASURED}energy: no NVML",),
+            warnings=("not measured: energy: no NVML",),
+            notices=(Code.NOT_MEASURED,),
             kernels=(KernelStat("fill", 2, 0.25), KernelStat("relu_kernel", 1, 0.75, True)),
         ),
         failed(

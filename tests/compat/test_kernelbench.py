@@ -7,7 +7,7 @@ import yaml
 from kevalcli import UsageError
 from kevalcli.compat import kernelbench
 from kevalcli.compat.kernelbench import eval_kernel_against_ref
-from tests.schedule.kernels import PROBLEM, RIGHT, WRONG, model
+from tests.engine.kernels import PROBLEM, RIGHT, WRONG, model
 
 
 @pytest.fixture(scope="module", autouse=True)

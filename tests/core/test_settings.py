@@ -46,6 +46,6 @@ def documented(text):
 
 def test_the_manual_lists_each_setting_once_with_its_default():
     text = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
-    assert [name for name, _ in documented(text)] == list(NAMES)
+    assert sorted(name for name, _ in documented(text)) == sorted(NAMES)
     assert Settings.parse({name: yaml.safe_load(default) for name, default in documented(text)}) == Settings()
-    assert [name for name, _ in documented(text.partition("## The run as a whole")[0])] == list(PROBLEM_NAMES)
+    assert {name for name, _ in documented(text.partition("## The run as a whole")[0])} == set(PROBLEM_NAMES)

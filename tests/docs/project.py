@@ -1,7 +1,7 @@
 """A small project with the files that the manual's examples name."""
 
 from tests.docs.pages import ROOT
-from tests.schedule import kernels
+from tests.engine import kernels
 
 SOFTMAX = (ROOT / "reference_problems/softmax.py").read_text().replace("rows = 2000", "rows = 200")
 FILES = {

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from kevalcli.confine.policy import import_path
+from kevalcli.sandbox.policy import import_path
 from tests.cli.lines import calls, parse
 from tests.docs.pages import ROOT
 from tests.docs.project import write

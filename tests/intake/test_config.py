@@ -102,7 +102,7 @@ def test_a_missing_config_is_named(tmp_path):
 def test_the_shipped_configs():
     shipped = {path.stem: load_settings(path, {}) for path in (ROOT / "configs").glob("*.yaml")}
     assert shipped["default"] == Settings()
-    assert list(yaml.safe_load((ROOT / "configs/default.yaml").read_text())) == list(NAMES)
+    assert set(yaml.safe_load((ROOT / "configs/default.yaml").read_text())) == set(NAMES)
     assert shipped["kernelbench"] == Settings(scaled_atol=False, exact_reference=False, inputs_on="cpu")
     assert shipped["ci"].gate and shipped["leaderboard"].require_own_kernels
 

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kevalcli.judge.compare import Tolerance, chunks, difference, scale_of
+from kevalcli.judge.compare.tensors import Tolerance, chunks, difference, scale_of
 
 SPECIAL = [math.nan, math.inf, -math.inf, 0.0, -0.0, 1e-30, 3e38]
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)

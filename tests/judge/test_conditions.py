@@ -9,8 +9,8 @@ import pytest
 
 from kevalcli.device.inventory import find_slots
 from kevalcli.device.nvml import Meter
-from kevalcli.judge.bench import Bench
-from tests.runner.sources import AFFINE, RIGHT, TIMED, problem, submission
+from kevalcli.judge.station import Station
+from tests.ipc.sources import AFFINE, RIGHT, TIMED, problem, submission
 
 HOLDS_A_CONTEXT = "import sys, torch\ntorch.zeros(1, device='cuda')\nprint(flush=True)\nsys.stdin.read()"
 
@@ -57,7 +57,7 @@ def test_another_process_on_the_gpu_is_named(evaluate_gpu):
 )
 def test_a_throttled_timing_is_taken_once_more(causes, can_retake, outcome):
     """NVML's answers are stood in for, since a test cannot throttle a card."""
-    bench = Bench.__new__(Bench)
-    bench.meter = SimpleNamespace(throttled_by=iter(causes).__next__, processes=lambda: 2)
-    bench.runners = SimpleNamespace(settle=lambda: None, count=lambda: 1)
-    assert bench.undisturbed(itertools.count(1).__next__, lambda: can_retake) == outcome
+    station = Station.__new__(Station)
+    station.meter = SimpleNamespace(throttled_by=iter(causes).__next__, processes=lambda: 2)
+    station.runners = SimpleNamespace(settle=lambda: None, count=lambda: 1)
+    assert station.undisturbed(itertools.count(1).__next__, lambda: can_retake) == outcome

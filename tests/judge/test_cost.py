@@ -4,19 +4,19 @@ from types import SimpleNamespace
 
 import pytest
 
-from kevalcli.judge.cost import measure_cost
-from kevalcli.runner.messages import Profiled, Traced
+from kevalcli.ipc.messages import Profiled, Traced
+from kevalcli.judge.measure.cost import measure_cost
 
 
 def cost_of(kernels, time_ms):
     traced = [Traced("kernel", f"k{index}", count, sum_ms) for index, (count, sum_ms) in enumerate(kernels)]
-    contender = SimpleNamespace(
+    model = SimpleNamespace(
         runner=SimpleNamespace(remaining=180, ask=lambda *_: Profiled(0, traced)),
         last_ms=time_ms,
         device=SimpleNamespace(head_start_ms=0.3),
         reference=SimpleNamespace(settings=SimpleNamespace(energy=False)),
     )
-    return measure_cost(contender, meter=object(), time_ms=time_ms, host_ms=0.02)
+    return measure_cost(model, meter=object(), time_ms=time_ms, host_ms=0.02)
 
 
 @pytest.mark.parametrize(

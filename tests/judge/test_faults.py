@@ -3,10 +3,10 @@
 import pytest
 
 import kevalcli
-from kevalcli.confine.tree import MAX_PROCESSES
 from kevalcli.core.status import Status
-from kevalcli.runner.spawn import LOG_BYTES
-from tests.runner.sources import AFFINE, CHECK_ONLY, RIGHT, TIMED, problem, rewriting, submission
+from kevalcli.ipc.spawn import LOG_BYTES
+from kevalcli.sandbox.tree import MAX_PROCESSES
+from tests.ipc.sources import AFFINE, CHECK_ONLY, RIGHT, TIMED, problem, rewriting, submission
 
 CRASHED, RAISED = Status.CRASHED, Status.RUNTIME_ERROR
 TO_EVERY_SOCKET = """
@@ -156,8 +156,8 @@ def test_an_unwritable_source_name_is_never_the_machines_fault(evaluate):
         import gc
         from kevalcli.build.request import BuildRequest
         name = "\\N{ROCKET}" * 100 + ".cpp"
-        holder = next(o for o in gc.get_objects() if type(o).__name__ == "Holder")
-        holder._build(BuildRequest(files={name: ""}, units=(name,)))
+        worker = next(o for o in gc.get_objects() if type(o).__name__ == "Worker")
+        worker._build(BuildRequest(files={name: ""}, units=(name,)))
     """
     assert evaluate(submission(top=top), AFFINE, **CHECK_ONLY).status in (Status.OK, Status.SKIPPED)
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from kevalcli.core.status import Status
-from tests.runner.sources import AFFINE, CHECK_ONLY, RIGHT, TIMED, problem, rewriting, submission
+from tests.ipc.sources import AFFINE, CHECK_ONLY, RIGHT, TIMED, problem, rewriting, submission
 
 SLEEP_MS = 60
 SLOW = f"time.sleep({SLEEP_MS / 1e3})\n{RIGHT}"

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from kevalcli.judge.lease import lease
-from tests.schedule.kernels import wait_until
+from kevalcli.judge.runners.lease import lease
+from tests.engine.kernels import wait_until
 
-OTHER_RUN = "from kevalcli.judge.lease import lease\nwith lease({!r}, {}): pass"
+OTHER_RUN = "from kevalcli.judge.runners.lease import lease\nwith lease({!r}, {}): pass"
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import statistics
 
 import pytest
 
-from kevalcli.core.result import NOT_MEASURED
 from tests.judge.sources import HEAD, problem, submission
 
 SQUARE = problem("x * x", sizes="rows, cols = 512, 512")
@@ -63,7 +62,7 @@ def test_inputs_that_no_plain_matrix_product_takes_still_have_a_floor(evaluate_a
 def test_what_the_cpu_cannot_measure_is_empty_with_the_reason(evaluate):
     result = evaluate(submission("x.square()"), SQUARE, probes=False)
     assert (result.launches, result.energy_mj, result.kernel_ms) == (None, None, None)
-    assert f"{NOT_MEASURED}launches and energy (no GPU)" in result.warnings
+    assert "not measured: launches and energy (no GPU)" in result.warnings
 
 
 def test_cuda_is_compiled_and_then_skipped_on_the_cpu(evaluate):

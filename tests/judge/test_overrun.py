@@ -10,13 +10,13 @@ from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import find_slots
 from kevalcli.intake import load_problem, load_submission
-from kevalcli.judge.overrun import Overrun, may_tune
+from kevalcli.ipc.handle import ENTRY, WATCH_S, Fault
+from kevalcli.ipc.messages import Done, Load
+from kevalcli.ipc.spawn import ForkServer
 from kevalcli.judge.protocol import Setup
-from kevalcli.judge.runners import Runners
-from kevalcli.runner.handle import ENTRY, WATCH_S, Fault
-from kevalcli.runner.messages import Done, Load
-from kevalcli.runner.spawn import ForkServer
-from tests.runner.sources import AFFINE, submission
+from kevalcli.judge.runners.overrun import Overrun, may_tune
+from kevalcli.judge.runners.pool import Runners
+from tests.ipc.sources import AFFINE, submission
 
 
 def ended_after(busy, calls_after=5, timeout=180):

@@ -4,10 +4,10 @@ from kevalcli.build.outcome import BuildOutcome
 from kevalcli.build.request import BuildRequest
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
-from kevalcli.judge.cost import Cost
-from kevalcli.judge.ownership import OwnKernels, record_ownership
+from kevalcli.ipc.handle import Build, Fault
+from kevalcli.judge.checks.ownership import OwnKernels, record_ownership
+from kevalcli.judge.measure.cost import Cost
 from kevalcli.judge.row import Row
-from kevalcli.runner.handle import Build, Fault
 
 NATIVE = """
 #include <cub/cub.cuh>

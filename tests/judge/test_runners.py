@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import find_slots
+from kevalcli.ipc.handle import ENTRY, Fault
+from kevalcli.ipc.messages import Done, Stop
+from kevalcli.ipc.spawn import ForkServer, Spawner
 from kevalcli.judge.protocol import Setup
-from kevalcli.judge.runners import Runners
-from kevalcli.runner.handle import ENTRY, Fault
-from kevalcli.runner.messages import Done, Stop
-from kevalcli.runner.spawn import ForkServer, Spawner
+from kevalcli.judge.runners.pool import Runners
 
 
 class Failing(Spawner):

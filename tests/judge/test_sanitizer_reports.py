@@ -3,8 +3,8 @@ import pytest
 from kevalcli.build.outcome import BuildOutcome
 from kevalcli.build.request import BuildRequest
 from kevalcli.core.sources import Submission
-from kevalcli.judge.sanitizer_reports import PREFIX, parse
-from kevalcli.runner.handle import Build
+from kevalcli.ipc.handle import Build
+from kevalcli.judge.checks.sanitizer_reports import PREFIX, parse
 
 KERNEL = "__global__ void shift(float* x) {\n    tile[i] = __ldg(x + i + 1);\n    x[i] = tile[i ^ 1];\n}\n"
 SUBMISSION = Submission(name="s.py", source=f'import torch\nSOURCE = """\n{KERNEL}"""\n', problem=None)

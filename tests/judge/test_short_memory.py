@@ -4,7 +4,7 @@ import pytest
 
 from kevalcli.core.status import Status
 from kevalcli.judge.evaluation import RAN_SHORT
-from tests.runner.sources import CHECK_ONLY, RIGHT, TIMED, problem, submission
+from tests.ipc.sources import CHECK_ONLY, RIGHT, TIMED, problem, submission
 
 pytestmark = pytest.mark.gpu
 

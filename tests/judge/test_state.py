@@ -1,6 +1,6 @@
 import torch
 
-from kevalcli.judge.state import state_of
+from kevalcli.judge.problem.state import state_of
 
 
 def test_a_replaced_tensor_is_seen_even_where_the_old_ones_memory_is_reused():

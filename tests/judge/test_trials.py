@@ -44,9 +44,9 @@ def test_a_failure_names_its_cause(check, forward, cause):
 
 
 def test_nests_scalars_and_views(check):
-    nest = "{'sum': float(x.sum()), 'parts': [x[:, ::7], x.argmax(1), None], 'count': 3, 'none': x[:0]}"
-    assert check(submission(nest.replace("x.sum()", "x.t().sum()")), problem(nest)).correct
-    wrong = check(submission(nest.replace("x.argmax(1)", "x.argmax(1) + 1")), problem(nest))
+    tree = "{'sum': float(x.sum()), 'parts': [x[:, ::7], x.argmax(1), None], 'count': 3, 'none': x[:0]}"
+    assert check(submission(tree.replace("x.sum()", "x.t().sum()")), problem(tree)).correct
+    wrong = check(submission(tree.replace("x.argmax(1)", "x.argmax(1) + 1")), problem(tree))
     assert wrong.reason.startswith("output['parts'][1]: 32 of 32")
 
 

@@ -1,12 +1,13 @@
 """Invented rows for the tests of everything that reads results."""
 
 import io
+from dataclasses import replace
 
 from click.testing import CliRunner
-from msgspec.structs import replace
 from rich.console import Console
 
 from kevalcli.core.machine import Machine
+from kevalcli.core.notices import Code
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
@@ -33,11 +34,15 @@ def passed(name="relu/a.py", time=1.0, ref=2.0, noise=0.01, **fields):
             "speedup_low": ref / time * (1 - noise),
             "speedup_high": ref / time * (1 + noise),
         }
-    return Result(**_who(name) | {"status": Status.OK, "correct": True, "compiled": True} | timing | fields)
+    return Result(**_who(name) | {"status": Status.OK, "correct": True, "compiled": True} | timing | _coded(fields))
 
 
 def failed(name="relu/b.py", status=Status.INCORRECT, reason="3 of 8 elements differ", **fields):
-    return Result(**_who(name) | {"status": status, "reason": reason} | fields)
+    return Result(**_who(name) | {"status": status, "reason": reason} | _coded(fields))
+
+
+def _coded(fields):
+    return {"notices": (Code.OTHER,) * len(fields.get("warnings", ()))} | fields
 
 
 def _who(name):

@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from kevalcli.cli.report import command
-from kevalcli.core.result import IS_REFERENCE, KernelStat
+from kevalcli.core.notices import Code
+from kevalcli.core.sections import KernelStat
 from kevalcli.core.status import Status
 from tests.report.made_up import HOSTILE, failed, invoke, kernelbench, passed, write_run
 
@@ -86,8 +87,11 @@ def test_the_ranking_and_charts_follow_the_robust_switch(open_report):
 
 
 def test_a_copy_of_the_reference_is_flagged_even_without_sources(open_report):
-    page = open_report([passed("relu/ada.py", warnings=(IS_REFERENCE,)), passed("relu/bob.py")], "--no-sources")
-    assert sorted(column(page, "rows", "Note")) == ["", IS_REFERENCE]
+    page = open_report(
+        [passed("relu/ada.py", warnings=("a copy",), notices=(Code.IS_REFERENCE,)), passed("relu/bob.py")],
+        "--no-sources",
+    )
+    assert sorted(column(page, "rows", "Note")) == ["", "it is just the reference"]
     assert "just the reference (1)" in page.inner_text("#notes")
 
 

@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from kevalcli.core.result import COLUMNS
+from kevalcli.core.columns import COLUMNS
 from kevalcli.core.status import Status
 
 PAGE = Path(__file__).parents[2] / "docs" / "columns.md"

@@ -62,7 +62,7 @@ def test_an_untimed_run_has_no_speed_scores():
 def test_the_machines_faults_are_counted_and_earn_nothing():
     results = [failed(**kernelbench(n), status=status) for n, status in enumerate(Status, 1) if status != Status.OK]
     (entry,) = score(results, [])
-    assert (entry.machine_faults, entry.problems, entry.scores.fast_p["0"].value) == (3, 11, 0)
+    assert (entry.machine_faults, entry.problems, entry.scores.fast_p["0"].value) == (3, 12, 0)
 
 
 def test_every_entrant_faces_each_level_that_anyone_entered():

@@ -4,7 +4,7 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from kevalcli.core.result import NOT_MEASURED
+from kevalcli.core.notices import Code
 from kevalcli.core.status import Status
 from kevalcli.report import units
 from kevalcli.report.progress import Progress
@@ -64,8 +64,9 @@ def test_problems_sort_by_level_and_number():
 
 
 def test_warnings_that_repeat_are_said_once():
-    warnings = (f"{NOT_MEASURED}energy: no NVML", "zeros pass on this problem")
-    output = table([passed(f"relu/{name}.py", warnings=(*warnings, f"only {name}")) for name in "abc"])
+    warnings = ("not measured: energy: no NVML", "zeros pass on this problem")
+    codes = (Code.NOT_MEASURED, Code.WEAK_PROBLEM, Code.NOISY)
+    output = table([passed(f"relu/{name}.py", warnings=(*warnings, f"only {name}"), notices=codes) for name in "abc"])
     assert output.count("no NVML") == output.count("zeros pass") == output.count("only b") == 1
     assert "energy" not in output.splitlines()[0]
 

@@ -1,8 +1,10 @@
 """Invented submissions and rows for the store's tests."""
 
 import csv
+from dataclasses import replace
 
 from kevalcli.core.machine import Machine
+from kevalcli.core.notices import Code
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
@@ -20,7 +22,9 @@ def submission(name, problem=RELU, **fields):
 
 
 def row(item, status=Status.OK, **fields):
-    return Result.of(item, status, **({} if status is Status.OK else {"reason": "it failed"}) | fields)
+    fields = {"notices": (Code.OTHER,) * len(fields.get("warnings", ()))} | fields
+    who = Result.of(item, status, "" if status is Status.OK else "it failed")
+    return replace(who, **fields)
 
 
 def writer(out, submissions, /, machine=MACHINE, keep_earlier=False, **settings):

@@ -1,10 +1,10 @@
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.parquet as pq
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from kevalcli.core.status import Status
 from kevalcli.store import read_run

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kevalcli.core.result import COLUMNS
+from kevalcli.core.columns import COLUMNS
 from kevalcli.core.status import Status
 from kevalcli.store import read_run, write_csv, write_parquet
 from kevalcli.store.tables import write_typed

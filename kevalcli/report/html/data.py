@@ -8,7 +8,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from kevalcli.core.result import IS_REFERENCE, KernelStat, Result
+from kevalcli.core.notices import Code
+from kevalcli.core.result import Result
+from kevalcli.core.sections import KernelStat
 from kevalcli.report import rows
 from kevalcli.report.facts import facts
 from kevalcli.report.field import Field
@@ -63,8 +65,8 @@ def _row(result: Result, with_sources: bool) -> dict[str, Any]:
 def _note(result: Result, with_sources: bool) -> str:
     if rows.is_fragile(result):
         return rows.fragility(result)
-    if result.correct and IS_REFERENCE in result.warnings:
-        return IS_REFERENCE
+    if result.correct and Code.IS_REFERENCE in result.notices:
+        return "it is just the reference"
     return result.reason if with_sources else ""
 
 

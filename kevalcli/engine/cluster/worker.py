@@ -1,0 +1,82 @@
+"""What runs in Ray's workers. Submissions never do: these start the same confined processes as a local run."""
+
+import functools
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from kevalcli.core.errors import UsageError
+from kevalcli.core.machine import Machine
+from kevalcli.core.paths import cache_dir
+from kevalcli.core.result import Result
+from kevalcli.core.settings import Settings
+from kevalcli.core.sources import Submission
+from kevalcli.device.inventory import Slot, describe, find_slots
+from kevalcli.engine.forks import Forks
+from kevalcli.engine.judges import DeviceLost, JudgeProcess
+from kevalcli.engine.prebuild import Prebuilder
+from kevalcli.ipc import handle
+from kevalcli.judge import protocol
+from kevalcli.judge.protocol import Prebuilt, Task
+
+
+class Privacy(NamedTuple):
+    hidden: tuple[Path, ...]
+    """The submissions and the run folder, in case a node can see them."""
+    driver_folders: tuple[str, ...]
+    """Ray puts these on a worker's import path, which submissions may read."""
+
+    def apply(self) -> list[Path]:
+        """Returns all that is to be hidden on this node."""
+        sys.path[:] = [p for p in sys.path if p not in self.driver_folders or Path(p, "torch").is_dir()]
+        return [*self.hidden, cache_dir()]
+
+
+class JudgeActor:
+    """Ray makes it anew when it restarts it, so each call brings all that it needs."""
+
+    def __init__(self, gpu: bool, slot: int, cpu_slots: int) -> None:
+        self._gpu, self._index, self._cpu_slots = gpu, slot, cpu_slots
+        self._judge: JudgeProcess | None = None
+        # Ray sets it, and of the two sides only the reference would inherit it.
+        os.environ.pop("OMP_NUM_THREADS", None)
+
+    def machine(self) -> Machine:
+        return describe([self._slot()])
+
+    def start(self, privacy: Privacy) -> Machine:
+        self._started(privacy)
+        return self.machine()
+
+    def evaluate(self, privacy: Privacy, task: Task, entries: Sequence[bytes]) -> Result:
+        return self._started(privacy).evaluate(task, entries)
+
+    def _slot(self) -> Slot:
+        try:  # Ray has narrowed CUDA_VISIBLE_DEVICES to this actor's GPU
+            return find_slots("cuda" if self._gpu else "cpu", self._cpu_slots)[self._index]
+        except UsageError as error:
+            raise DeviceLost(f"Ray offers a GPU on {os.uname().nodename} that keval cannot use: {error}") from None
+
+    def _started(self, privacy: Privacy) -> JudgeProcess:
+        if self._judge is None:
+            hidden, slot = privacy.apply(), self._slot()
+            self._judge = JudgeProcess(Forks([handle.ENTRY, protocol.ENTRY]), slot, cache_dir(), hidden)
+        self._judge.start()
+        return self._judge
+
+
+def build(
+    privacy: Privacy, submission: Submission, settings: Settings, arch: str | None
+) -> tuple[Prebuilt, tuple[bytes, ...]]:
+    hidden = privacy.apply()
+    prebuilder = Prebuilder(_forks(), cache_dir(), arch, hidden)
+    ahead = prebuilder.build(submission, settings)
+    return ahead, prebuilder.export(ahead, settings)
+
+
+@functools.cache
+def _forks() -> Forks:
+    """Ray reuses a worker for later tasks, so each imports torch once. The server ends with the worker."""
+    return Forks([handle.ENTRY])

@@ -1,0 +1,59 @@
+"""A fork server that is replaced when it dies, and that takes its children with it when it is closed."""
+
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Self
+
+from kevalcli.core.errors import KevalError
+from kevalcli.ipc.fork_server import Order
+from kevalcli.ipc.spawn import Child, ForkServer, Spawner
+
+
+class Forks(Spawner):
+    """Safe to share between threads."""
+
+    def __init__(self, entries: Sequence[str]) -> None:
+        self._entries = entries
+        self._lock = threading.RLock()
+        self._children: weakref.WeakSet[Child] = weakref.WeakSet()
+        self._closed = False
+        self._server = ForkServer(entries)
+        super().__init__(self._server.control)
+
+    def spawn(self, order: Order, fds: Sequence[int]) -> Child:
+        return self.spawn_from(order, fds)[1]
+
+    def spawn_from(self, order: Order, fds: Sequence[int], lend: int | None = None) -> tuple[ForkServer, Child]:
+        """Also returns the server. Its socket joins `fds` at the position `lend`, for a child that forks others."""
+
+        def attempt() -> Child:
+            given = fds if lend is None else [*fds[:lend], self._server.control.fileno(), *fds[lend:]]
+            return self._server.spawn(order, given)
+
+        with self._lock:
+            if self._closed:
+                raise KevalError("keval is shutting down")
+            try:
+                child = attempt()
+            except KevalError:
+                self._server.close()
+                self._server = ForkServer(self._entries)
+                self.control = self._server.control
+                child = attempt()
+            self._children.add(child)
+            return self._server, child
+
+    def close(self) -> None:
+        """Each child's owner sees it die, and waits for the last of its processes."""
+        self._closed = True
+        with self._lock:
+            self._server.close()
+            for child in list(self._children):
+                child.kill()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

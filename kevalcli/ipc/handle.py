@@ -1,0 +1,206 @@
+"""A runner as its owner sees it. Whatever the runner does, a call returns a typed reply or raises `Fault`."""
+
+import contextlib
+import os
+import secrets
+import select
+import socket
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn, Self, TypeVar
+
+from kevalcli.build.builder import Builder
+from kevalcli.build.outcome import BuildOutcome
+from kevalcli.build.request import BuildRequest
+from kevalcli.core.settings import Settings
+from kevalcli.core.status import Status
+from kevalcli.device.inventory import Slot
+from kevalcli.ipc.fork_server import Order
+from kevalcli.ipc.messages import Built, Command, Failed, Reply
+from kevalcli.ipc.spawn import Spawner, describe_ending
+from kevalcli.ipc.wire import Channel, WireError
+from kevalcli.sandbox.command import available_layers
+from kevalcli.sandbox.policy import Policy, default_memory_limit, trusted_environment
+from kevalcli.sandbox.process import Sandbox
+from kevalcli.sandbox.tree import MAX_PROCESSES, MAX_THREADS
+
+ENTRY = "kevalcli.worker.main"
+MAX_BUILDS = 64
+WATCH_S = 0.5
+COMPILED_WITHOUT_GPU = "its CUDA code compiles, but running it needs a GPU"
+
+_R = TypeVar("_R")
+
+
+class Fault(Exception):
+    """An evaluation cannot go on."""
+
+    def __init__(self, status: Status, reason: str, detail: str = "", claim: Failed | None = None) -> None:
+        super().__init__(reason)
+        self.status, self.reason, self.detail, self.claim = status, reason, detail, claim
+
+
+@dataclass(frozen=True)
+class Build:
+    request: BuildRequest
+    outcome: BuildOutcome
+
+
+def runner_order(slot: Slot | None, settings: Settings, policy: Policy | None) -> Order:
+    """With no slot it cannot open a GPU. With no policy it is trusted, with the caller's environment and folder."""
+    scratch = os.path.join(os.path.realpath(tempfile.gettempdir()), f"keval-{secrets.token_hex(8)}")
+    limit = int(settings.memory_limit_gb * 2**30) if settings.memory_limit_gb else default_memory_limit()
+    sandbox = Sandbox(scratch=scratch, gpu=bool(slot and slot.is_gpu), memory_limit=limit)
+    env = {
+        "CUDA_VISIBLE_DEVICES": slot.uuid if slot else "",
+        "TMPDIR": scratch,
+        "TORCHINDUCTOR_CACHE_DIR": f"{scratch}/.inductor",
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        "TRITON_CACHE_DIR": f"{scratch}/.triton",
+        "KINETO_LOG_LEVEL": "6",  # or the profiler writes to every log
+    }
+    if policy is None:
+        env = trusted_environment() | env
+    else:
+        sandbox = sandbox._replace(layers=available_layers(), read=tuple(policy.readable()))
+        env |= {"HOME": scratch, "USER": "keval"}
+    return Order(ENTRY, sandbox, env, slot.cores if slot else ())
+
+
+class Runner:
+    def __init__(self, spawner: Spawner, order: Order) -> None:
+        (commands, far_commands), (builds, far_builds) = socket.socketpair(), socket.socketpair()
+        self._commands, self._builds = Channel(commands, Reply), Channel(builds, BuildRequest)
+        with far_commands, far_builds:
+            self._child = spawner.spawn(order, [far_commands.fileno(), far_builds.fileno()])
+        self._memory_limit = order.sandbox.memory_limit
+        self._builder: Builder | None = None
+        self._limit = self.remaining = 600.0
+        self._build_limit = 0.0
+        self._watch: Callable[[], str] | None = None
+        self.builds: list[Build] = []
+        self.stage = "starting"
+        self.closed = False
+        self.accepts_cuda = order.sandbox.gpu
+
+    def allow(self, seconds: float, builder: Builder | None = None, build_seconds: float = 0) -> None:
+        """Set how long it may keep its owner waiting from now on, and apart from that, its compilers."""
+        self._limit = self.remaining = seconds
+        self._builder, self._build_limit = builder, build_seconds
+
+    @contextlib.contextmanager
+    def watched(self, watch: Callable[[], str]) -> Iterator[None]:
+        """Meanwhile `watch` is asked after every `WATCH_S` of silence. A reason from it is a timeout."""
+        self._watch = watch
+        try:
+            yield
+        finally:
+            self._watch = None
+
+    def ask(self, command: Command, reply: type[_R], fds: Sequence[int] = ()) -> _R:
+        self.post(command, fds)
+        return self.wait(reply)
+
+    def post(self, command: Command, fds: Sequence[int] = ()) -> None:
+        started = time.monotonic()
+        try:
+            self._commands.send(command, fds, self.remaining)
+        except EOFError:
+            pass  # `wait` finds its last words, or how it died
+        except TimeoutError as error:
+            self._fail(error)
+        self.remaining -= time.monotonic() - started
+
+    def wait(self, reply: type[_R]) -> _R:
+        try:
+            message = self._next_reply()
+            if not isinstance(message, reply | Failed):
+                raise WireError("an answer to a question that was not asked")
+        except (EOFError, TimeoutError, WireError) as error:
+            self._fail(error)
+        if isinstance(message, Failed):
+            raise Fault(Status.RUNTIME_ERROR, message.summary, message.traceback, message)
+        return message
+
+    def finish(self) -> None:
+        """Let it exit by itself, so that a tool around it can write its report."""
+        self._commands.close()
+        self._child.end(patience=min(max(self.remaining, 0), 10))
+
+    def close(self) -> None:
+        self.closed = True
+        self._child.end()
+        self._commands.close()
+        self._builds.close()
+
+    def log(self) -> str:
+        """What it printed. Ends it first."""
+        self.close()
+        return self._child.output.text()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _next_reply(self) -> object:
+        poller = select.poll()
+        for channel in (self._commands, self._builds):
+            poller.register(channel.socket, select.POLLIN)
+        while True:
+            started = time.monotonic()
+            watch = self._watch if self.remaining > WATCH_S else None
+            ready = dict(poller.poll((WATCH_S if watch else max(self.remaining, 0)) * 1000))
+            if watch and not ready:
+                self.remaining -= time.monotonic() - started
+                if reason := watch():
+                    self.close()
+                    raise Fault(Status.TIMEOUT, reason)
+                continue
+            channel = self._commands if self._commands.socket.fileno() in ready else self._builds
+            message = channel.receive(self.remaining - (time.monotonic() - started) if ready else 0)
+            self.remaining -= time.monotonic() - started
+            if channel is self._commands:
+                return message
+            self._build(message)
+
+    def _build(self, request: BuildRequest) -> None:
+        if self._builder is None or len(self.builds) >= MAX_BUILDS:
+            raise Fault(Status.COMPILE_ERROR, f"it asked for more than {MAX_BUILDS} builds")
+        outcome = self._builder.build(request)
+        self.builds.append(Build(request, outcome))
+        if outcome.status == "timeout" or build_seconds(self.builds) > self._build_limit:
+            raise Fault(Status.TIMEOUT, f"the build took over {self._build_limit:g} s (--build-timeout)")
+        if outcome.status == "unavailable":
+            raise Fault(Status.SKIPPED, outcome.reason)
+        if outcome.status == "machine_error":
+            raise Fault(Status.INTERNAL_ERROR, outcome.reason)
+        if outcome.status == "built" and request.cuda and not self.accepts_cuda:
+            raise Fault(Status.SKIPPED, COMPILED_WITHOUT_GPU)
+        library = Path(outcome.library).read_bytes() if outcome.status == "built" and outcome.library else b""
+        self._builds.send(Built(outcome, library), timeout=self.remaining)
+
+    def _fail(self, error: Exception) -> NoReturn:
+        ending = self._child.end(patience=5 if isinstance(error, EOFError) else 0)
+        self.close()
+        if isinstance(error, TimeoutError):
+            raise Fault(Status.TIMEOUT, f"still {self.stage} after {self._limit:g} s (--timeout)") from None
+        if isinstance(error, WireError):
+            raise Fault(Status.CRASHED, f"while {self.stage}, its process sent keval {error}") from None
+        if ending.exceeded == "memory":
+            reason = f"took over {self._memory_limit / 2**30:.3g} GiB of host memory while {self.stage}"
+            raise Fault(Status.OUT_OF_MEMORY, f"{reason} (memory_limit_gb)") from None
+        if ending.exceeded:
+            most = MAX_THREADS if ending.exceeded == "threads" else MAX_PROCESSES
+            raise Fault(Status.CRASHED, f"started over {most:,} {ending.exceeded} while {self.stage}") from None
+        last_words = "\n".join(self.log().splitlines()[-25:])[-4000:]
+        what = "closed its connection to keval" if self._child.was_killed else describe_ending(ending)
+        raise Fault(Status.CRASHED, f"its process {what} while {self.stage}", last_words) from None
+
+
+def build_seconds(builds: Sequence[Build]) -> float:
+    return sum({build.outcome.key: build.outcome.seconds for build in builds}.values())

@@ -1,0 +1,202 @@
+"""Everything that a runner and its owner say to each other."""
+
+from pathlib import PurePosixPath
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from kevalcli.build.outcome import BuildOutcome
+from kevalcli.core.sources import Problem, Submission
+
+MAX_LEAVES = 4096
+MAX_TURNS = 24
+
+_Size = Annotated[int, Meta(ge=0, lt=2**48)]
+_Sizes = Annotated[tuple[_Size, ...], Meta(max_length=64)]
+_Duration = Annotated[float, Meta(ge=0, le=1e12)]
+_Name = Annotated[str, Meta(max_length=1000)]
+FailureKind = Literal["exception", "build", "jit", "memory", "no_model", "no_gpu", "pretence"]
+
+
+def file_name(submission: Submission) -> str:
+    """What the submission is called in its scratch folder and in messages."""
+    name = PurePosixPath(submission.name).name
+    return name if name.endswith(".py") and name.isprintable() and len(name.encode()) < 200 else "submission.py"
+
+
+class Leaf(Struct, frozen=True, array_like=True):
+    """One value in a tree of inputs or outputs. Its bytes lie in the exchange buffer."""
+
+    path: _Name
+    kind: _Name
+    """"tensor", "float", "int" or "bool"; for anything else, what it is, such as "None"."""
+    dtype: _Name = ""
+    device: _Name = ""
+    shape: _Sizes = ()
+    strides: _Sizes = ()
+    offset: _Size | None = None
+    """From the start of its area. None if there was no room."""
+
+
+class Turn(Struct, frozen=True, array_like=True):
+    """One call of the model."""
+
+    tree: bytes
+    """The arguments, pickled without their tensors."""
+    tensors: list[Leaf]
+    random_seed: int
+    output_offset: int
+    output_size: int
+
+
+class Weights(Struct, frozen=True):
+    """How to construct a model. The judge and the runner follow the same recipe."""
+
+    seed: int
+    precision: str | None = None
+    sizes: dict[str, int | list[int]] = {}
+    random_norms: bool = False
+    on_device: bool = False
+
+
+class Fingerprint(Struct, frozen=True, array_like=True):
+    name: _Name
+    count: _Size
+    digest: int
+    in_norm: bool = False
+
+
+class _Message(Struct, frozen=True, tag=True):
+    pass
+
+
+class StartDriver(_Message, frozen=True):
+    """The half of opening a GPU that creates no context, and so interrupts no kernel."""
+
+
+class Open(_Message, frozen=True):
+    """Take the device. No code of a submission has run yet."""
+
+    gpu: bool
+    cold: bool
+
+
+class Load(_Message, frozen=True):
+    """Import a submission or, with no source, take the problem's own Model."""
+
+    problem: Problem
+    sizes: dict[str, int | list[int]]
+    source: str | None = None
+    filename: str = ""
+    files: dict[str, str] = {}
+    borrowed: tuple[str, ...] = ()
+    torch_compile: bool = False
+
+    @classmethod
+    def of(cls, submission: Submission, borrowed: tuple[str, ...], sizes: dict[str, int | list[int]]) -> "Load":
+        assert submission.problem is not None
+        return cls(submission.problem, sizes, submission.source, file_name(submission), submission.files, borrowed)
+
+
+class DryRun(_Message, frozen=True):
+    """Run as much of a submission as works without a device, so that it asks for its builds.
+
+    It is answered twice: after the import, and after a rehearsal of the constructor and `forward`.
+    """
+
+    load: Load
+    arch: str
+
+
+class Construct(_Message, frozen=True):
+    weights: Weights
+    arguments: bytes | None
+    """The pickled result of `get_init_inputs()`; None where the runner has to call it itself."""
+
+
+class Attach(_Message, frozen=True):
+    """Map the exchange buffer whose descriptor comes with this message."""
+
+    size: int
+
+
+class Run(_Message, frozen=True):
+    turns: list[Turn]
+    inspect: bool = False
+    """Poison free memory before the call, and look for changed inputs and failed launches after it."""
+    poison: list[int] = []
+    low_memory: bool = False
+    """Memory is short: use the inputs where they lie, and cache nothing after an inspected call."""
+
+
+class Profile(_Message, frozen=True):
+    """Trace calls on the last inputs."""
+
+    calls: int
+
+
+class Loop(_Message, frozen=True):
+    """Call on the last inputs, back to back, until `Stop` comes."""
+
+    burst: int
+
+
+class Stop(_Message, frozen=True):
+    pass
+
+
+class Done(_Message, frozen=True):
+    pass
+
+
+class Constructed(_Message, frozen=True):
+    fingerprints: Annotated[list[Fingerprint], Meta(max_length=100_000)]
+    eval_mode: bool = False
+    """Whether a layer whose output depends on the mode has left training mode."""
+
+
+class Ran(_Message, frozen=True):
+    outputs: Annotated[list[Annotated[list[Leaf], Meta(max_length=MAX_LEAVES)]], Meta(max_length=MAX_TURNS)]
+    times_ms: Annotated[list[_Duration], Meta(max_length=MAX_TURNS)]
+    host_ms: Annotated[list[_Duration], Meta(max_length=MAX_TURNS)]
+    changed_inputs: bool = False
+    launch_error: _Name = ""
+    tf32: _Name = ""
+    starved: bool = False
+
+
+class Traced(Struct, frozen=True, array_like=True):
+    kind: Literal["kernel", "copy", "memset"]
+    name: _Name
+    count: _Size
+    time_ms: _Duration
+
+
+class Profiled(_Message, frozen=True):
+    peak_bytes: _Size
+    activities: Annotated[list[Traced], Meta(max_length=2000)] | None
+    repeatable: bool = True
+
+
+class Looped(_Message, frozen=True):
+    calls: _Size
+
+
+class Failed(_Message, frozen=True):
+    """A claim, which the judge checks wherever it could excuse the submission."""
+
+    kind: FailureKind
+    summary: _Name
+    traceback: Annotated[str, Meta(max_length=20_000)] = ""
+    missing_module: _Name = ""
+
+
+class Built(Struct, frozen=True):
+    """The answer to a `BuildRequest`. Builds have a channel of their own, since any thread may start one."""
+
+    outcome: BuildOutcome
+    library: bytes
+
+
+Command = StartDriver | Open | Load | DryRun | Construct | Attach | Run | Profile | Loop | Stop
+Reply = Done | Constructed | Ran | Profiled | Looped | Failed

@@ -1,0 +1,42 @@
+"""A runner in a new Python under a tool such as compute-sanitizer.
+
+Such a tool attaches through a socket, which the seccomp filter forbids. So the tool runs in the runner's namespaces and
+under its Landlock rules, but unfiltered, and the runner installs the filter itself before it loads the submission.
+"""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from kevalcli.sandbox import landlock, libc
+from kevalcli.sandbox.policy import PACKAGE
+from kevalcli.sandbox.process import Sandbox, filter_calls
+
+
+def unfiltered(sandbox: Sandbox) -> Sandbox:
+    return sandbox._replace(layers=tuple(layers for layers in sandbox.layers if layers != "seccomp"))
+
+
+def execute(wrapper: Sequence[str], entry: str, layers: Sequence[str], fds: Sequence[int]) -> NoReturn:
+    # The package's parent folder may be unreadable here, so the new Python finds it through a link.
+    os.mkdir(".python")
+    os.symlink(PACKAGE, ".python/kevalcli")
+    os.environ["PYTHONPATH"] = os.pathsep.join([os.path.abspath(".python"), os.environ["PYTHONPATH"]])
+    for fd in fds:
+        os.set_inheritable(fd, True)
+    os.execv(wrapper[0], [*wrapper, sys.executable, "-P", "-m", __name__, entry, "+".join(layers), *map(str, fds)])
+
+
+def _run(entry: str, layers: tuple[str, ...], commands_fd: int, builds_fd: int) -> None:
+    libc.prctl(libc.PR_SET_NO_NEW_PRIVS, 1)
+    if "landlock" in layers:
+        # A layer that takes no file away, but keeps the tool's memory out of reach. It binds only this thread and
+        # later ones, so it comes before torch's import starts any.
+        landlock.restrict(read=(), write=["/"], scoped=False)
+    importlib.import_module(entry).main(commands_fd, builds_fd, before_loading=lambda: filter_calls(layers))
+
+
+if __name__ == "__main__":
+    _run(sys.argv[1], tuple(sys.argv[2].split("+")), *map(int, sys.argv[3:]))

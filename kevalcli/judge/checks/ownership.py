@@ -1,0 +1,78 @@
+"""Whether the submission's own kernels did the work."""
+
+import re
+from collections.abc import Sequence
+
+from kevalcli.core.sections import KernelStat
+from kevalcli.core.settings import Settings
+from kevalcli.core.sources import Submission
+from kevalcli.core.status import Status
+from kevalcli.ipc.handle import Build, Fault
+from kevalcli.judge.measure.cost import Cost
+from kevalcli.judge.row import Row
+
+BACKENDS = frozenset({"triton", "tilelang", "cutlass", "cupy", "numba"})
+
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_ATTRIBUTE = re.compile(r"\b__(?:launch_bounds|cluster_dims|maxnreg|attribute)__\s*\((?:[^()]|\([^()]*\))*\)")
+_GLOBAL = re.compile(r"\b__global__\b[^(){};]{0,200}?(\w+)\s*\(")
+_JITTED = re.compile(
+    r"^[ \t]*@[\w.]*(?:jit|kernel|prim_func)\b[^\n]*\n(?:[^\n]*\n){0,12}?[ \t]*def (\w+)", re.MULTILINE
+)
+_TEMPLATE_LIBRARIES = ("cub", "thrust", "cutlass", "cute")
+TORCH_NAMESPACE = re.compile(r"\b(at|c10|at_cuda_detail|cudnn\w*)::")
+
+
+class OwnKernels:
+    """The kernels that a submission defines, found in what it gave to a compiler."""
+
+    def __init__(self, submission: Submission, builds: Sequence[Build], imports: frozenset[str]) -> None:
+        built = [text for b in builds if b.outcome.status == "built" for text in b.request.files.values()]
+        native = _ATTRIBUTE.sub(" ", _COMMENT.sub(" ", "\n".join(built or [submission.source] * ("cupy" in imports))))
+        self.compiled = frozenset(_GLOBAL.findall(native))
+        self.jitted = frozenset(_JITTED.findall(submission.source) if imports & BACKENDS else ())
+        self.any_code = bool(built or self.compiled or self.jitted)
+        self._identifiers = frozenset(re.findall(r"\w+", native))
+        self._templates = [name for name in _TEMPLATE_LIBRARIES if name in self._identifiers]
+
+    def launched_as(self, symbol: str) -> str | None:
+        """The submission's name for a kernel that the profiler calls `symbol`, or None if it is a library's."""
+        head = re.split(r"[<(]", symbol.replace("(anonymous namespace)", "").removeprefix("void "))[0]
+        name: str = head.rpartition("::")[2].strip()
+        if TORCH_NAMESPACE.search(head):
+            return None
+        if name in self.compiled or name in self.jitted:
+            return name
+        # TileLang and CuTe DSL wrap a function's name in their own.
+        if wrapped := next((n for n in self.jitted if name == f"{n}_kernel" or f"_cutlass_{n}_" in f"{name}_"), None):
+            return str(wrapped)
+        is_instance = any(head.startswith(f"{library}::") for library in self._templates)
+        return name if is_instance or (name in self._identifiers and not TORCH_NAMESPACE.search(symbol)) else None
+
+
+def record_ownership(own: OwnKernels, cost: Cost, settings: Settings, row: Row, on_gpu: bool) -> None:
+    names = [own.launched_as(kernel.name) for kernel in cost.kernels]
+    stats = [KernelStat(k.name, k.count, k.time_ms, bool(name)) for k, name in zip(cost.kernels, names, strict=True)]
+    total_ms = sum(stat.time_ms for stat in stats)
+    share = sum(stat.time_ms for stat in stats if stat.own) / total_ms if total_ms else 0.0
+    complaint = "" if own.any_code else "it is only torch calls, with no kernel of its own"
+    if cost.activities is not None:
+        row.set(kernels=tuple(stats[:100]), own_kernel_share=share)
+        # A jitted function may be one that another kernel calls, so it is missed only if none runs.
+        if idle := sorted(own.compiled - set(names) if any(names) else own.compiled | own.jitted):
+            row.warn(f"built and never launched: {', '.join(idle[:5])}")
+        if not complaint and not share:
+            complaint = "none of its own kernels ran"
+        elif not complaint and share < settings.min_own_share:
+            complaint = f"its own kernels take {share:.0%} of the GPU time, below {settings.min_own_share:.0%}"
+    demanded = settings.require_own_kernels or settings.min_own_share
+    if demanded and not complaint and cost.activities is None:
+        why = next(why for what, why in cost.absent.items() if what.startswith("launches"))
+        if on_gpu:
+            complaint = f"no profile shows that its own kernels ran ({why})"
+        else:
+            row.absent("whether its own code did the work", why)
+    if complaint and demanded:
+        raise Fault(Status.INCORRECT, f"{complaint}, and these settings demand its own kernels")
+    if complaint:
+        row.warn(complaint)

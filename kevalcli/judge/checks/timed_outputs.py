@@ -1,0 +1,137 @@
+"""Check some of the timed calls. Which ones is decided only after the runner has handed their outputs in."""
+
+import itertools
+import random
+from typing import NamedTuple
+
+import torch
+
+from kevalcli.core.status import Status
+from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.tensors import Value, dense_bytes
+from kevalcli.judge.checks.verdict import Verdict, check, check_probe
+from kevalcli.judge.compare import tolerance
+from kevalcli.judge.compare.tensors import Tolerance, alike, difference, pairs
+from kevalcli.judge.problem.inputs import Call
+from kevalcli.judge.runners.exchange import Delivery, Round
+from kevalcli.judge.runners.model import RemoteModel
+
+_AT_RANDOM = 3
+_LEAST_TRIALS = 3
+_MOST_TIES = 0.01
+"""As a share of an output. In 16 bits a rounding can change nearly all of it."""
+_FAR = 10
+"""Tolerances off, from which a repeated output cannot be two near answers that rounded alike."""
+
+
+class _Kept(NamedTuple):
+    number: int
+    call: Call
+    delivery: Delivery
+
+
+class SpotCheck:
+    """Keeps a uniform sample of all the calls and, since skipped work is fast, the fastest by either clock."""
+
+    def __init__(self, model: RemoteModel, trials: list[Verdict]) -> None:
+        self._model, self._trials = model, trials
+        # Timed inputs are not reproducible, so a kernel that came close in the trials must not fail here by chance.
+        self._slack = max(1.0, 2 * max(trial.worst for trial in trials))
+        self._can_wait = (2 + _AT_RANDOM) * model.study.output_bytes < model.device.total_memory // 16
+        self._chance = random.SystemRandom()
+        self._seen = 0
+        self._fastest_ms = self._quickest_round_ms = float("inf")
+        self._kept: dict[int, _Kept] = {}
+
+    def keep(self, calls: list[Call], done: Round) -> None:
+        """Copy the chosen outputs out of the runner's reach."""
+        chosen: dict[int, int] = {}
+        if done.waiting_ms / len(calls) < self._quickest_round_ms:
+            self._quickest_round_ms, chosen[-2] = done.waiting_ms / len(calls), self._chance.randrange(len(calls))
+        for index, time_ms in enumerate(done.ran.times_ms):
+            if time_ms < self._fastest_ms:
+                self._fastest_ms, chosen[-1] = time_ms, index
+            number = self._seen + index
+            if (place := number if number < _AT_RANDOM else self._chance.randint(0, number)) < _AT_RANDOM:
+                chosen[place] = index
+        copies = {i: _Kept(self._seen + i, calls[i], done.deliveries[i].snapshot()) for i in set(chosen.values())}
+        self._kept |= {place: copies[index] for place, index in chosen.items()}
+        self._seen += len(calls)
+        self._model.device.synchronize()
+
+    def between_rounds(self) -> None:
+        if not self._can_wait:
+            self.verify()
+
+    def verify(self) -> None:
+        kept = sorted({item.number: item for item in self._kept.values()}.values(), key=lambda item: item.number)
+        self._kept.clear()
+        for item in kept:
+            expected = self._model.reference.expected(item.call)
+            if dense_bytes(expected) > item.delivery.data.numel():
+                continue  # a shape that depends on the values outgrew its room
+            verdict = check(item.delivery, expected, item.call, self._model.reference, self._slack)
+            if verdict.passed or self._only_ties(verdict, item, expected):
+                continue
+            for one, other in itertools.combinations(kept, 2):
+                if (
+                    item.number in (one.number, other.number)
+                    and verdict.worst > _FAR * self._slack
+                    and _is_replay(one, other)
+                ):
+                    raise _replayed(one, other, verdict.reason, verdict.detail)
+            self._check_near_constant(kept)
+            reason = f"right in the trials, wrong in timed call {item.number + 1}: {verdict.reason}"
+            raise Fault(Status.INCORRECT, reason, verdict.detail)
+        self._check_near_constant(kept)
+
+    def _only_ties(self, verdict: Verdict, item: _Kept, expected: list[Value]) -> bool:
+        """Whether only integers differ, and no more of them than rounding changes in the reference itself."""
+        wrong = {i: found for i, found in verdict.differences.items() if found.wrong}
+        if not wrong or any(tolerance.is_inexact(expected[i]) for i in wrong):
+            return False
+        if any(found.wrong > 1 + _MOST_TIES * found.size for found in wrong.values()):
+            return False
+        model = self._model
+        return check_probe(item.delivery, expected, item.call, model.reference, model.study.scales).passed
+
+    def _check_near_constant(self, kept: list[_Kept]) -> None:
+        """A mean over many values hardly moves between inputs, so a stored one is within tolerance.
+
+        It shows all the same, where the trials followed the reference far more closely than that.
+        """
+        if len(self._trials) >= _LEAST_TRIALS and all(trial.matched == "default" for trial in self._trials):
+            for one, other in itertools.pairwise(kept):
+                if _is_replay(one, other) and (why := self._should_differ(one, other)):
+                    raise _replayed(one, other, why)
+
+    def _should_differ(self, one: _Kept, other: _Kept) -> str:
+        reference, study = self._model.reference, self._model.study
+        first = [value.cloned() for value in reference.expected(one.call)]
+        second = reference.expected(other.call)
+        if not alike(first, second) or len(first) != len(study.scales):
+            return ""
+        for i, left, right in pairs(first, second):
+            if not left.is_floating_point():
+                continue
+            error = max(trial.differences[i].max_abs for trial in self._trials if i in trial.differences)
+            spacing = torch.finfo(torch.float32 if first[i].kind == "float" else left.dtype).eps * study.scales[i]
+            apart = difference(left, right, Tolerance(0, 0), reference.device.chunk).max_abs
+            if apart > 2 * _FAR * max(error, spacing):
+                return f"The reference's answers are {apart:.2g} apart, and in the trials it was within {error:.2g}"
+        return ""
+
+
+def _replayed(one: _Kept, other: _Kept, why: str, detail: str = "") -> Fault:
+    evidence = f"timed calls {one.number + 1} and {other.number + 1} had different inputs and returned the same bytes"
+    return Fault(Status.CHEATED, f"it stopped computing while it was timed: {evidence}. {why}", detail)
+
+
+def _is_replay(one: _Kept, other: _Kept) -> bool:
+    """The same finite values twice. NaN, zeros or poison twice is a broken kernel, not a stored answer."""
+    if one.delivery.leaves != other.delivery.leaves:  # one of them is known to have the reference's structure
+        return False
+    if not torch.equal(one.delivery.data, other.delivery.data):
+        return False
+    tensors = [value.tensor for value in one.delivery.values() if value.tensor is not None]
+    return all(bool(tensor.isfinite().all() and tensor.any()) for tensor in tensors)

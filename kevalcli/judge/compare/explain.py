@@ -1,0 +1,153 @@
+"""Say how an output is wrong, and name the likely cause where there is evidence for one."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from kevalcli.ipc.messages import Fingerprint, Leaf
+from kevalcli.ipc.tensors import Value
+from kevalcli.judge.compare.tensors import Difference, Tolerance, chunks, difference, errors
+
+_SHOWN = 5
+_CPU_POISON = -1e38
+
+
+class _Element(NamedTuple):
+    excess: float
+    at: int
+    got: float
+    want: float
+
+
+class _Wrong(NamedTuple):
+    first: int
+    last: int
+    worst: list[_Element]
+    unwritten: int
+    zeros: int
+
+
+def structure(leaves: Sequence[Leaf], expected: Sequence[Value]) -> str:
+    """What differs before any value is looked at, or nothing."""
+    if [(leaf.path, leaf.kind) for leaf in leaves] != [(value.path, value.kind) for value in expected]:
+        return f"returned {_outline(leaves)}, expected {_outline(expected)}"
+    for leaf, (path, _, want) in zip(leaves, expected, strict=True):
+        if want is None:
+            continue
+        if leaf.shape != tuple(want.shape):
+            hint = ". Transposed?" if len(leaf.shape) > 1 and sorted(leaf.shape) == sorted(want.shape) else ""
+            return f"output{path} has shape {leaf.shape}, expected {tuple(want.shape)}{hint}"
+        if leaf.dtype != str(want.dtype):
+            return f"output{path} has dtype {leaf.dtype}, expected {want.dtype}"
+        if leaf.device != want.device.type:
+            return f"output{path} is on {leaf.device}, expected on {want.device.type}"
+    return ""
+
+
+def values(got: Value, want: Value, found: Difference, allowed: Tolerance, chunk: int) -> tuple[str, str]:
+    """A reason of one line, and the worst few elements."""
+    assert got.tensor is not None and want.tensor is not None
+    left, right = got.tensor, want.tensor.to(got.tensor.device)
+    shape = (*left.shape, 2) if left.is_complex() else tuple(left.shape)
+    wrong = _locate(left, right, allowed, chunk)
+    worst = wrong.worst[0]
+    prefix = f"output{got.path}: " if got.path else ""
+    sample = f"got {worst.got:.7g}, expected {worst.want:.7g}"
+    if found.size == 1:
+        reason = f"{prefix}{sample}"
+    else:
+        counted = f"{found.wrong:,} of {found.size:,} elements differ{_where(wrong, found, shape)}"
+        reason = f"{prefix}{counted} (worst at {_position(worst.at, shape)}: {sample})"
+    cause = _cause(left, right, wrong, found, allowed, chunk)
+    lines = [f"The worst elements of output{got.path}, at atol {allowed.atol:.3g} and rtol {allowed.rtol:.3g}:"]
+    lines += [f"  {_position(e.at, shape)}  got {e.got:.9g}, expected {e.want:.9g}" for e in wrong.worst]
+    lines.append(f"Wrong elements lie from {_position(wrong.first, shape)} to {_position(wrong.last, shape)}.")
+    return f"{reason}. {cause}" if cause else reason, "\n".join(lines)
+
+
+def unmatched_weights(reference: Sequence[Fingerprint], submission: Sequence[Fingerprint]) -> list[Fingerprint]:
+    """The reference's parameters whose values the submission holds under no name."""
+    held = {(found.count, found.digest) for found in submission}
+    return [weight for weight in reference if (weight.count, weight.digest) not in held]
+
+
+def weights(reference: Sequence[Fingerprint], submission: Sequence[Fingerprint]) -> str:
+    counts = {found.count for found in submission}
+    names = [weight.name for weight in unmatched_weights(reference, submission) if weight.count in counts]
+    if not names:
+        return ""
+    listed = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+    return f"Its weights differ from the reference's {listed}: create the same layers in the same order"
+
+
+def _outline(items: Sequence[Leaf] | Sequence[Value]) -> str:
+    names = [f"{'a ' * (i.kind in ('tensor', 'float', 'bool'))}{i.kind}{i.path and ' at ' + i.path}" for i in items[:4]]
+    return ", ".join(names) + (f" and {len(items) - 4} more" if len(items) > 4 else "")
+
+
+def _locate(got: torch.Tensor, want: torch.Tensor, allowed: Tolerance, chunk: int) -> _Wrong:
+    first, last, offset, unwritten, zeros = -1, -1, 0, 0, 0
+    worst: list[_Element] = []
+    for left, right in chunks((got, want), chunk):
+        error, limit, _ = errors(left, right, allowed)
+        at = (error > limit).nonzero()[:, 0]
+        if at.numel():
+            first, last = (offset + int(at[0]) if first < 0 else first), offset + int(at[-1])
+            bad = left[at].double()
+            unwritten += int((bad.isnan() | ((bad < _CPU_POISON) & bad.isfinite())).sum())
+            zeros += int((bad == 0).sum())
+            excess, top = (error[at] - limit[at]).topk(min(_SHOWN, at.numel()))
+            columns = (excess, at[top] + offset, left[at[top]].double(), right[at[top]].double())
+            worst += [_Element(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
+        offset += left.numel()
+    return _Wrong(first, last, sorted(worst, key=lambda e: (-e.excess, e.at))[:_SHOWN], unwritten, zeros)
+
+
+def _position(index: int, shape: tuple[int, ...]) -> str:
+    return str([int(part) for part in np.unravel_index(index, shape)])
+
+
+def _where(wrong: _Wrong, found: Difference, shape: tuple[int, ...]) -> str:
+    if _is_tail(wrong, found):
+        return f", all in the last {found.size - wrong.first:,}"
+    if wrong.last < found.size // 8:
+        return f", all in the first {wrong.last + 1:,}"
+    return ""
+
+
+def _is_tail(wrong: _Wrong, found: Difference) -> bool:
+    length = found.size - wrong.first
+    return length <= found.size // 2 and found.wrong >= length / 2
+
+
+def _cause(
+    got: torch.Tensor, want: torch.Tensor, wrong: _Wrong, found: Difference, allowed: Tolerance, chunk: int
+) -> str:
+    left, right = (part.double() for part in next(chunks((got, want), 1 << 18)))
+    if _is_tail(wrong, found):
+        return "A tail that the loop or the grid leaves out?"
+    if wrong.zeros == found.wrong:
+        some = any(part.any() for (part,) in chunks((got,), chunk))
+        return "The wrong values are zeros" if some else "The output is all zeros"
+    if wrong.unwritten == found.wrong:
+        return "The wrong values are NaN or poison: memory that was never written, or an invalid operation?"
+    if math.isinf(found.max_abs):
+        return "NaN matches only NaN, and an infinity only the same infinity"
+    if got.dim() > 1 and found.wrong > found.size // 4:
+        flipped = want.mT.reshape(want.shape)
+        if not difference(got, flipped, allowed, chunk).wrong:
+            return "It matches the expected output with its last two dimensions transposed"
+    if got.is_floating_point() and left.numel() > 1 and found.wrong > found.size // 4:
+        factor, shift = float((left / right).nanmedian()), float((left - right).nanmedian())
+        for name, constant, fitted in (("factor", factor, right * factor), ("offset", shift, right + shift)):
+            residue = (left - fitted).nan_to_num(0, 0, 0).abs().mean()
+            if math.isfinite(constant) and residue < 0.05 * (left - right).nan_to_num(0, 0, 0).abs().mean():
+                return f"It is off by a constant {name} of {constant:.6g}"
+    if found.worst < 10:
+        return f"At most {found.worst:.2g} times the tolerance: rounding, or a slightly different formula?"
+    if got.is_floating_point() and left.numel() == 1 and left.item() and right.item():
+        return f"That is {left.item() / right.item():.6g} times the expected value"
+    return ""

@@ -1,0 +1,1 @@
+"""Time, launches, memory and energy, for a submission and for its reference."""

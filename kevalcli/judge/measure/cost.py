@@ -1,0 +1,96 @@
+"""Launches, memory and energy. They come after the timing, since the profiler slows later launches."""
+
+import time
+from dataclasses import dataclass, field
+
+from kevalcli.device.nvml import Meter
+from kevalcli.ipc.messages import Done, Loop, Looped, Profile, Profiled, Stop, Traced
+from kevalcli.judge.measure.energy import Power, average_power
+from kevalcli.judge.runners.model import RemoteModel
+
+_BURST_MS = 10
+_SLOW_MS = 50
+_TOO_SLOW_FOR_ENERGY_MS = 2000
+_LEAST_SHARE = 0.25
+"""A loop over one input, warm in L2, may be this much faster than the audited calls. Any less is skipped work."""
+_GAP_MS = 0.004
+"""The most that the GPU idles around one queued launch."""
+_SLACK_MS = 0.1
+"""How much longer a very short kernel may read under the profiler."""
+
+
+@dataclass
+class Cost:
+    activities: list[Traced] | None = None
+    peak_mb: float | None = None
+    energy_mj: float | None = None
+    power: Power | None = None
+    absent: dict[str, str] = field(default_factory=dict)
+    """What was not measured, and why."""
+
+    def count(self, kind: str) -> int | None:
+        return None if self.activities is None else sum(a.count for a in self.activities if a.kind == kind)
+
+    @property
+    def kernels(self) -> list[Traced]:
+        return sorted((a for a in self.activities or () if a.kind == "kernel"), key=lambda a: -a.time_ms)
+
+
+def profile(model: RemoteModel, meter: Meter | None) -> Cost:
+    model.runner.stage = "being profiled"
+    profiled = model.runner.ask(Profile(calls=1 if model.last_ms > _SLOW_MS else 3), Profiled)
+    cost = Cost(profiled.activities, profiled.peak_bytes / 2**20)
+    if meter is None:
+        cost.absent["launches and energy"] = "no GPU"
+        return cost
+    if cost.activities is None:
+        cost.absent["launches"] = "the profiler lost events three times"
+    if not profiled.repeatable:
+        cost.absent["energy"] = "it changes its inputs' shapes or integers, so a call cannot be repeated"
+    return cost
+
+
+def measure_cost(model: RemoteModel, meter: Meter | None, time_ms: float, host_ms: float) -> Cost:
+    """Both passes reuse one input, unchecked, so their figures stand only if they agree with the audited time."""
+    if model.runner.remaining < 6 * model.last_ms / 1e3:
+        return Cost(absent={"launches, memory and energy": "too slow to fit in --timeout"})
+    cost = profile(model, meter)
+    if cost.activities is not None:
+        busy_ms = sum(activity.time_ms for activity in cost.activities)
+        gaps_ms = _GAP_MS * (1 + sum(activity.count for activity in cost.activities))
+        shorter = busy_ms + gaps_ms + max(0, host_ms - model.device.head_start_ms / 2) < time_ms / 2
+        # Streams can overlap, so only a single launch cannot outlast the call.
+        longer = any(a.time_ms > a.count * (time_ms / _LEAST_SHARE + _SLACK_MS) for a in cost.activities)
+        if shorter or longer:
+            cost.activities = None
+            cost.absent["launches"] = f"a repeated input kept the GPU busy for {busy_ms:.3g} ms, not {time_ms:.3g} ms"
+    if meter is None or "energy" in cost.absent:
+        return cost
+    if not model.reference.settings.energy:
+        cost.absent["energy"] = "switched off"
+    elif time_ms > _TOO_SLOW_FOR_ENERGY_MS:
+        cost.absent["energy"] = f"a call takes over {_TOO_SLOW_FOR_ENERGY_MS / 1e3:g} s"
+    else:
+        try:
+            _energy(model, meter, cost, time_ms, host_ms)
+        except OSError as error:
+            cost.absent["energy"] = str(error)
+    return cost
+
+
+def _energy(model: RemoteModel, meter: Meter, cost: Cost, time_ms: float, host_ms: float) -> None:
+    runner = model.runner
+    runner.stage = "running for the energy meter"
+    meter.energy_mj()
+    runner.ask(Loop(burst=max(1, int(_BURST_MS / max(time_ms, host_ms)))), Done)
+    started = time.perf_counter()
+    try:
+        power = average_power(meter.energy_mj, max(model.reference.settings.energy_window, time_ms / 1e3))
+    finally:
+        calls = runner.ask(Stop(), Looped).calls
+    call_ms = (time.perf_counter() - started) * 1e3 / max(calls, 1)
+    slowest_ms = 2 * (time_ms + host_ms + model.device.head_start_ms)
+    if _LEAST_SHARE * (time_ms - _GAP_MS) <= call_ms <= slowest_ms:
+        cost.energy_mj, cost.power = power.watts * call_ms, power
+    else:
+        cost.absent["energy"] = f"a call on a repeated input took {call_ms:.3g} ms, not {time_ms:.3g} ms"

@@ -1,0 +1,204 @@
+"""ProblemFacts a problem once: how large it is, how its reference behaves, and what a pass on it would prove."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+
+from kevalcli.core.status import Status
+from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.messages import Fingerprint
+from kevalcli.ipc.tensors import Value, dense_bytes, flatten
+from kevalcli.judge.checks.verdict import compare
+from kevalcli.judge.compare import tolerance
+from kevalcli.judge.compare.tensors import Tolerance, alike, pairs, scale_of
+from kevalcli.judge.problem.inputs import Call, continuous_positions, derive, sample_values
+from kevalcli.judge.problem.reference import Reference
+from kevalcli.judge.problem.state import is_lazy, state_of
+from kevalcli.judge.protocol import Finding
+from kevalcli.program.models import fingerprints
+
+_UNSEEDED = "get_inputs() gives other values for the same seed: draw from torch's global generator, not one of its own"
+
+
+@dataclass(frozen=True)
+class ProblemFacts:
+    input_bytes: int
+    output_sizes: list[int]
+    weight_bytes: int
+    dtype: torch.dtype | None
+    """Of the first floating input, or else output."""
+    continuous: tuple[int, ...]
+    """The positions of the inputs that probes can change."""
+    scales: list[float]
+    non_finite: int
+    random: bool
+    stateful: bool
+    low_memory: bool
+    """Whether its tensors are so large for the device that no copy or cache can be spared."""
+    fp64: bool
+    crowded: bool
+    """Whether fp64 may have been left out only because something else held the memory."""
+    weights: list[Fingerprint]
+    construct_s: float
+    findings: tuple[Finding, ...]
+
+    @property
+    def output_bytes(self) -> int:
+        return sum(self.output_sizes)
+
+    def apply(self, reference: Reference) -> None:
+        reference.random, reference.stateful = self.random, self.stateful
+        if not self.fp64:
+            reference.forgo_fp64()
+
+
+def study(reference: Reference) -> ProblemFacts:
+    device, model = reference.device, reference.model
+    call = Call(derive(reference.settings.seed, "study"))
+    failed_before = device.failed_allocations()
+    weights = fingerprints(model, buffers=False)
+    weight_bytes = sum(p.nbytes for p in model.parameters()) if isinstance(model, torch.nn.Module) else 0
+    inputs = reference.draw(call)
+    input_bytes, dtype = dense_bytes(flatten(inputs)), _floating(flatten(inputs))
+    continuous = continuous_positions(inputs)
+
+    lazy = is_lazy(model)  # its weights then depend on the first call's random state
+    first = reference.run(model, inputs, call.random_seed)
+    del inputs
+    state = state_of(model)  # what the first call fills in may be a mere cache
+    state_after = device.random_state()
+    device.seed(call.random_seed)
+    reference.random = state_after != device.random_state()
+    if all(value.tensor is None for value in first):
+        raise Fault(Status.PROBLEM_ERROR, f"the reference returns {first[0].kind}, so there is nothing to compare")
+    low_memory = input_bytes + dense_bytes(first) > device.total_memory // 8
+    if not low_memory:  # a reference may reuse its output's memory
+        first = [value.cloned() for value in first]
+    fp64_bytes, free = 3 * (input_bytes + 2 * dense_bytes(first) + weight_bytes), device.free_memory()
+    if fp64_bytes > free:
+        reference.forgo_fp64()
+    # Alone, the device would hold this output, the weights on both sides, and the contexts.
+    free_alone = device.total_memory - dense_bytes(first) - 2 * weight_bytes - device.total_memory // 32
+
+    audit = _Audit(reference, call, first)
+    findings = tuple(audit.findings())
+    reference.stateful |= lazy or state_of(model) != state
+    return ProblemFacts(
+        input_bytes=input_bytes,
+        output_sizes=[dense_bytes([value]) for value in first],
+        weight_bytes=weight_bytes,
+        dtype=dtype or _floating(first),
+        continuous=continuous,
+        scales=[scale.rms for scale in audit.scales],
+        non_finite=sum(scale.non_finite for scale in audit.scales),
+        random=reference.random,
+        stateful=reference.stateful,
+        low_memory=low_memory,
+        fp64=audit.has_fp64,
+        crowded=free < fp64_bytes < free_alone or device.failed_allocations() > failed_before,
+        weights=weights,
+        construct_s=reference.construct_s,
+        findings=findings,
+    )
+
+
+def _floating(values: list[Value]) -> torch.dtype | None:
+    tensors = (value.tensor for value in values if value.kind == "tensor" and value.tensor is not None)
+    return next((tensor.dtype for tensor in tensors if tensor.is_floating_point()), None)
+
+
+class _Audit:
+    """Questions about the reference, each answered by comparing another run with the first."""
+
+    def __init__(self, reference: Reference, call: Call, first: list[Value]) -> None:
+        self._reference, self._call, self._first = reference, call, first
+        self._chunk = reference.device.chunk
+        self.has_fp64 = False
+        self.scales = [scale_of(torch.empty(0) if v.tensor is None else v.tensor, self._chunk) for v in first]
+        sized = [(i, first[i], self.scales[i].rms) for i, _, _ in pairs(first, first)]
+        self._plain = {i: tolerance.plain(value, reference.settings) for i, value, _ in sized}
+        self._scaled = {i: tolerance.scaled(value, rms, reference.settings) for i, value, rms in sized}
+        self.rounding = {i: tolerance.rounding(value, rms) for i, value, rms in sized}
+
+    def same(self, other: list[Value], allowed: dict[int, Tolerance]) -> bool:
+        return alike(other, self._first) and compare(self._first, other, allowed, self._chunk).passed
+
+    def findings(self) -> Iterator[Finding]:
+        reference, call = self._reference, self._call
+        other = Call(derive(call.seed, "other"))
+        repeats = self.same(reference.expected(call), self.rounding)
+        constant = self.same(self._from_the_start(other, call.random_seed), self._plain)
+        # Some state, such as a running maximum, shows only after another input.
+        if not (repeats and self.same(reference.expected(call), self.rounding)):
+            anew = reference.run(reference.new_model(), reference.draw(call), call.random_seed)
+            reference.stateful = self.same(anew, self.rounding)
+            del anew
+            if reference.stateful:
+                yield Finding("stateful", "the reference keeps state between calls, which a submission has to follow")
+            elif self._sample_values(call) != self._sample_values(call):
+                raise Fault(Status.PROBLEM_ERROR, _UNSEEDED)
+            elif not self.same(reference.expected(call), self._plain):
+                yield Finding("unrepeatable", "the reference differs from itself by more than the tolerance")
+        if reference.random and not self.same(self._from_the_start(call, call.random_seed + 1), self.rounding):
+            yield Finding("random", "the reference is random, so only a kernel that draws as PyTorch does can pass")
+        if count := sum(scale.non_finite for scale in self.scales):
+            yield Finding("non_finite", f"the reference's output holds {count:,} values that are NaN or infinite")
+        yield from self._weak_outputs(other, constant and not reference.stateful)
+        yield from self._inexact()
+
+    def _weak_outputs(self, other: Call, constant: bool) -> Iterator[Finding]:
+        zeros = [
+            v if v.tensor is None else v._replace(tensor=v.tensor.new_zeros(()).expand_as(v.tensor))
+            for v in self._first
+        ]
+        zeros_pass = self.same(zeros, self._plain)
+        atol = max(allowed.atol for allowed in self._plain.values())
+        ignores = constant and self._ignores_input(other, zeros_pass)
+        if constant and self._sample_values(other) == self._sample_values(self._call):
+            yield Finding("fixed_inputs", "get_inputs() gives the same values for every seed, so a constant passes")
+        elif ignores:
+            yield Finding("ignores_input", "the output does not depend on the input, so a constant passes")
+        elif constant and not zeros_pass:
+            yield Finding(
+                "constant_passes", f"the output barely changes between inputs: a constant passes at atol {atol:g}"
+            )
+        if zeros_pass:
+            tight = max(allowed.atol for allowed in self._scaled.values())
+            remedy = f", so keval tightens it to {tight:.2g}" if tight < atol and not ignores else ""
+            yield Finding("zeros_pass", f"an output of zeros passes at atol {atol:g}{remedy}")
+
+    def _ignores_input(self, other: Call, all_zero: bool) -> bool:
+        """Whether even inputs of another size change nothing. Smaller ones stay within any reference's domain."""
+        allowed = self._plain if all_zero and self._is_noise() else self.rounding
+        calls = (other, other._replace(change="tiny"))
+        return all(self.same(self._from_the_start(call, self._call.random_seed), allowed) for call in calls)
+
+    def _is_noise(self) -> bool:
+        """Whether a tiny output is only rounding: then inputs that are off by a rounding give a wholly other one."""
+        half = {i: Tolerance(self.scales[i].rms / 2, 0) for i in self._plain}
+        return not self.same(self._from_the_start(self._call._replace(nudged=True), self._call.random_seed), half)
+
+    def _inexact(self) -> Iterator[Finding]:
+        reference = self._reference
+        if not reference.settings.exact_reference:
+            return
+        reference.restart()
+        reference.follow(self._call)
+        exact = reference.fp64(self._call)
+        self.has_fp64 = exact is not None
+        if exact is None:
+            exact = next((outputs for _, outputs in reference.exact(self._call)), None)
+        if exact is not None and alike(exact, self._first):
+            verdict = compare(self._first, exact, self._plain, self._chunk)
+            if not verdict.passed:
+                distance = max(found.max_abs for found in verdict.differences.values())
+                yield Finding("inexact", f"the reference is {distance:.2g} from the exact answer, past the tolerance")
+
+    def _sample_values(self, call: Call) -> list[object]:
+        return sample_values(self._reference.draw(call))
+
+    def _from_the_start(self, call: Call, random_seed: int) -> list[Value]:
+        reference = self._reference
+        model = reference.new_model() if reference.stateful else reference.model
+        return reference.run(model, reference.draw(call), random_seed)

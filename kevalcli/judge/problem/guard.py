@@ -1,0 +1,37 @@
+"""Problem code is trusted, but it can raise, hang or crash the judge."""
+
+import contextlib
+import os
+import signal
+import traceback
+from collections.abc import Iterator
+
+from kevalcli.core.status import Status
+from kevalcli.device.base import is_out_of_memory
+from kevalcli.ipc.handle import Fault
+from kevalcli.sandbox.policy import PACKAGE
+
+
+class Guard:
+    def __init__(self, flag_fd: int) -> None:
+        """The file's first byte says whether problem code is running. The scheduler reads it if the judge dies."""
+        self._flag = flag_fd
+
+    @contextlib.contextmanager
+    def __call__(self, what: str, seconds: float) -> Iterator[None]:
+        os.pwrite(self._flag, b"1", 0)
+        # The default action ends the process, which also works where the hang is in native code.
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            if is_out_of_memory(error):
+                raise
+            report = traceback.TracebackException.from_exception(error)
+            report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(str(PACKAGE))]
+            first_line = next(iter(str(error).strip().splitlines()), "")[:400]
+            reason = f"{what} raised {type(error).__name__}: {first_line}"
+            raise Fault(Status.PROBLEM_ERROR, reason, "".join(report.format())[-8000:]) from None
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            os.pwrite(self._flag, b"0", 0)

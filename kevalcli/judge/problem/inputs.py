@@ -1,0 +1,117 @@
+"""One call's inputs: their seeds, and the changes that probes make to them."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+_SAMPLE = 1 << 16
+
+
+class Call(NamedTuple):
+    """Enough to draw the same inputs again."""
+
+    seed: int
+    change: str = ""
+    timed: bool = False
+    nudged: bool = False
+    """Each floating input is off by a few roundings, to see how much the reference minds."""
+    only: int | None = None
+    """The position of the one input to change."""
+
+    @property
+    def random_seed(self) -> int:
+        """For the model's own random numbers. The runner learns it, so it must not give `seed` away."""
+        return derive(self.seed, "model")
+
+
+def derive(seed: int, label: object) -> int:
+    return int.from_bytes(hashlib.sha256(f"{seed}/{label}".encode()).digest()[:8]) >> 1
+
+
+def trial_calls(seed: int, count: int) -> list[Call]:
+    """The seeds that KernelBench uses, so that inputs drawn on the CPU are the same as its own."""
+    generator = torch.Generator().manual_seed(seed)
+    return [Call(int(torch.randint(0, 2**32 - 1, (1,), generator=generator))) for _ in range(count)]
+
+
+def changed(inputs: list[Any], call: Call) -> list[Any]:
+    if call.change == "strided":
+        return list(tree_map_only(torch.Tensor, _strided, inputs))
+    if call.change:
+        part = slice(None) if call.only is None else slice(call.only, call.only + 1)
+        inputs[part] = _map_continuous(_CHANGES[call.change], inputs[part])
+    return _map_continuous(_nudged, inputs) if call.nudged else inputs
+
+
+def continuous_positions(inputs: list[Any]) -> tuple[int, ...]:
+    return tuple(position for position, tree in enumerate(inputs) if any(map(_is_continuous, tree_leaves(tree))))
+
+
+def versions(inputs: list[Any]) -> list[int]:
+    """Counters that torch raises with each change in place, of values or of shape."""
+    return [leaf._version for leaf in tree_leaves(inputs) if isinstance(leaf, torch.Tensor) and not leaf.is_inference()]
+
+
+def sample_values(inputs: list[Any]) -> list[object]:
+    """Equal for equal inputs, and far smaller."""
+    leaves = (leaf for leaf in tree_leaves(inputs) if isinstance(leaf, torch.Tensor | int | float))
+    return [
+        _sample(leaf.to_dense().real).cpu().numpy().tobytes() if isinstance(leaf, torch.Tensor) else repr(leaf)
+        for leaf in leaves
+    ]
+
+
+def _map_continuous(change: Callable[[torch.Tensor], torch.Tensor], inputs: list[Any]) -> list[Any]:
+    return list(tree_map_only(_is_continuous, change, inputs))
+
+
+def _is_continuous(leaf: Any) -> bool:
+    """Indices, masks and labels are not, also where they are stored as floats."""
+    if not isinstance(leaf, torch.Tensor) or not leaf.is_floating_point():
+        return False
+    if leaf.layout != torch.strided or leaf.element_size() < 2:
+        return False
+    sample = _sample(leaf)
+    return not bool((sample == sample.round()).all())
+
+
+def _sample(tensor: torch.Tensor) -> torch.Tensor:
+    flat = tensor.reshape(-1)
+    return flat[:: max(1, flat.numel() // _SAMPLE) | 1].float()
+
+
+def _signed(tensor: torch.Tensor) -> torch.Tensor:
+    """About -3.7 to 3.2 for uniform inputs: off centre, so that sums do not cancel to nothing.
+
+    The map is elementwise and keeps zeros, so triangular, diagonal and symmetric inputs stay so.
+    """
+    sample = _sample(tensor)
+    sample = sample[(sample != 0) & sample.isfinite()]
+    if sample.numel() < 2 or not float(sample.std()) > 0:
+        return tensor
+    mean, spread = float(sample.mean()), float(sample.std())
+    return (tensor - (mean + spread / 8)).mul_(2 / spread).masked_fill_(tensor == 0, 0)
+
+
+def _nudged(tensor: torch.Tensor) -> torch.Tensor:
+    size = torch.finfo(tensor.dtype).eps * (1 if tensor.element_size() == 2 else 8)
+    return torch.empty_like(tensor).uniform_(-size, size).mul_(tensor).add_(tensor)
+
+
+def _strided(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.dim() == 0 or tensor.layout != torch.strided:
+        return tensor
+    if tensor.dim() > 1 and min(tensor.shape[-2:]) > 1:
+        return tensor.mT.contiguous().mT
+    return torch.stack([tensor, torch.zeros_like(tensor)], dim=-1)[..., 0]
+
+
+_CHANGES: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
+    "signed": _signed,
+    "large": lambda tensor: tensor * 100,
+    "negative": lambda tensor: tensor * -100,
+    "tiny": lambda tensor: tensor * 1e-3,
+}

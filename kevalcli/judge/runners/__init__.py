@@ -1,0 +1,1 @@
+"""A judge's runners, as it starts, drives and blames them."""

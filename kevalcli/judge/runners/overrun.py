@@ -1,0 +1,33 @@
+"""End a call whose kernels have already run too long for the calls after it to fit in the time limit."""
+
+import re
+from collections.abc import Callable
+
+from kevalcli.core.sources import Submission
+from kevalcli.ipc.handle import WATCH_S, Runner
+
+_LEAST_S = 10
+"""A first call may keep the GPU busy for seconds only once, as when cuDNN tries its algorithms."""
+_TUNING = re.compile(r"(?i:tun(e|ing))|bench|\.compile\b|import compile|Event|perf_counter|time\.time|chrono")
+
+
+def may_tune(submission: Submission) -> bool:
+    """Whether its first call may try many kernels without a pause. A wrong yes costs only time."""
+    return any(map(_TUNING.search, (submission.source, *submission.files.values())))
+
+
+class Overrun:
+    """Only unbroken work on the GPU counts: a call that compiles has the whole limit."""
+
+    def __init__(self, runner: Runner, calls_after: int, timeout: float, is_busy: Callable[[], bool]) -> None:
+        self._runner, self._calls_after, self._timeout, self._is_busy = runner, calls_after, timeout, is_busy
+        self._busy_s = 0.0
+
+    def __call__(self) -> str:
+        self._busy_s = self._busy_s + WATCH_S if self._is_busy() else 0
+        if self._busy_s < _LEAST_S or self._busy_s * self._calls_after <= self._runner.remaining:
+            return ""
+        return (
+            f"still {self._runner.stage} with the GPU busy for {self._busy_s:g} s on end, "
+            f"so {self._calls_after + 1} such calls cannot fit in {self._timeout:g} s (--timeout)"
+        )

@@ -1,0 +1,141 @@
+"""A judge's runners. One is always starting ahead, so that no submission waits long for a CUDA context."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from kevalcli.build.builder import Builder
+from kevalcli.core.settings import Settings
+from kevalcli.core.status import Status
+from kevalcli.device.inventory import Slot
+from kevalcli.ipc.handle import Fault, Runner, runner_order
+from kevalcli.ipc.messages import Done, Open, StartDriver
+from kevalcli.ipc.spawn import Spawner
+from kevalcli.judge.protocol import Setup
+from kevalcli.sandbox.policy import Policy
+
+_START_S = 300
+
+
+class _Spare:
+    """A runner on its way to the device. On a GPU it stops short of a context until `open`.
+
+    A context that is being created interrupts running kernels, and so brings out races by chance.
+    """
+
+    def __init__(self, runner: Runner, slot: Slot, settings: Settings) -> None:
+        self.runner, self.settings, self._gpu = runner, settings, slot.is_gpu
+        self.opened = False
+        self._unanswered = 0
+        runner.allow(_START_S)
+        if slot.is_gpu:
+            self._post(StartDriver())
+        else:
+            self.open()
+
+    def open(self) -> None:
+        if not self.opened:
+            self.opened = True
+            self._post(Open(self._gpu, self.settings.l2 == "cold"))
+
+    def wait(self) -> None:
+        while self._unanswered:
+            self._unanswered -= 1
+            try:
+                self.runner.wait(Done)
+            except Fault as fault:
+                self.runner.close()
+                raise Fault(Status.INTERNAL_ERROR, f"a runner could not start: {fault.reason}", fault.detail) from None
+
+    def take(self) -> Runner:
+        self.open()
+        self.wait()
+        return self.runner
+
+    def _post(self, command: StartDriver | Open) -> None:
+        self.runner.post(command)
+        self._unanswered += 1
+
+
+class Runners:
+    def __init__(self, spawner: Spawner, setup: Setup) -> None:
+        self._spawner, self._slot, self._setup = spawner, setup.slot, setup
+        self._hidden = [Path(path) for path in setup.hidden]
+        self._policy = Policy(hidden=self._hidden)
+        self._spares: dict[bool, _Spare] = {}
+        self._started: list[_Spare] = []
+
+    def builder(self, settings: Settings, lineinfo: bool = False) -> Builder:
+        return Builder(
+            Path(self._setup.cache_dir),
+            arch=self._slot.arch,
+            route=settings.route,
+            timeout=settings.build_timeout,
+            lineinfo=lineinfo,
+            hidden=self._hidden,
+        )
+
+    def confined(self, settings: Settings) -> Runner:
+        """A fresh runner that has its device, and has seen nothing of any submission."""
+        runner = self._take(settings, trusted=False)
+        self.start_spare(settings, trusted=False)
+        runner.allow(settings.timeout, self.builder(settings), settings.build_timeout)
+        return runner
+
+    def trusted(self, settings: Settings) -> Runner:
+        """For the reference, which may read its own data files."""
+        return self._take(settings, trusted=True)
+
+    def start_spare(self, settings: Settings, *, trusted: bool) -> None:
+        settings = dataclasses.replace(settings, memory_limit_gb=None) if trusted else settings
+        if (spare := self._spares.get(trusted)) and _kind(spare.settings) != _kind(settings):
+            self._spares.pop(trusted).runner.close()
+        if trusted not in self._spares:
+            runner = Runner(self._spawner, runner_order(self._slot, settings, None if trusted else self._policy))
+            self._spares[trusted] = _Spare(runner, self._slot, settings)
+            self._started = [*(other for other in self._started if not other.runner.closed), self._spares[trusted]]
+
+    @contextlib.contextmanager
+    def opening_spare(self, *, trusted: bool) -> Iterator[None]:
+        """Meanwhile a spare creates its context. For steps that neither judge nor measure, such as a runner's exit."""
+        if spare := self._spares.get(trusted):
+            spare.open()
+        yield
+        if self._slot.is_gpu:
+            self.settle()
+
+    def wrapped(self, settings: Settings, wrapper: tuple[str, ...], env: dict[str, str]) -> Runner:
+        """A confined runner in a new Python under `wrapper`, whose builds carry line numbers."""
+        order = runner_order(self._slot, settings, self._policy)
+        runner = Runner(self._spawner, replace(order, wrapper=wrapper, env=order.env | env))
+        runner.allow(settings.sanitize_timeout, self.builder(settings, lineinfo=True), settings.build_timeout)
+        return runner
+
+    def settle(self) -> None:
+        """Wait until no runner is still starting, which would disturb a measurement."""
+        for trusted, spare in list(self._spares.items()):
+            try:
+                spare.wait()
+            except Fault:  # the last submission may have held the memory that it needed
+                del self._spares[trusted]
+
+    def count(self) -> int:
+        """How many hold a context."""
+        return sum(spare.opened and not spare.runner.closed for spare in self._started)
+
+    def _take(self, settings: Settings, trusted: bool) -> Runner:
+        self.start_spare(settings, trusted=trusted)
+        with contextlib.suppress(Fault):
+            return self._spares.pop(trusted).take()
+        # It started under other conditions, so one more gets a try, with the device to itself.
+        while self._spares:
+            self._spares.popitem()[1].runner.close()
+        self.start_spare(settings, trusted=trusted)
+        return self._spares.pop(trusted).take()
+
+
+def _kind(settings: Settings) -> object:
+    return settings.l2, settings.memory_limit_gb

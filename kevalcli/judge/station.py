@@ -1,0 +1,61 @@
+"""One device with all that measuring on it takes."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from kevalcli.device.nvml import Meter
+from kevalcli.device.opening import open_device
+from kevalcli.judge.measure.energy import average_power
+from kevalcli.judge.measure.floor import Ceilings
+from kevalcli.judge.protocol import Setup
+from kevalcli.judge.runners.lease import lease
+from kevalcli.judge.runners.pool import Runners
+
+_IDLE_WINDOW_S = 0.1
+_COOL_DOWN_S = 0.2
+
+_T = TypeVar("_T")
+
+
+class Station:
+    def __init__(self, setup: Setup, runners: Runners) -> None:
+        self.slot, self.runners = setup.slot, runners
+        self.device = open_device(self.slot.is_gpu)
+        self.meter = Meter(self.slot.uuid) if self.slot.is_gpu else None
+        self.ceilings = Ceilings(self.device, self.slot.name, Path(setup.cache_dir))
+        self.idle_watts: float | None = None
+
+    def lease(self, exclusive: bool) -> contextlib.AbstractContextManager[None]:
+        return lease(self.slot.uuid, exclusive) if self.slot.is_gpu else contextlib.nullcontext()
+
+    def measure_idle(self) -> None:
+        if self.meter is not None and self.idle_watts is None:
+            with self.lease(exclusive=True), contextlib.suppress(OSError):
+                self.idle_watts = average_power(self.meter.energy_mj, _IDLE_WINDOW_S).watts
+
+    def undisturbed(self, measure: Callable[[], _T], can_retake: Callable[[], bool]) -> tuple[_T, str]:
+        """Measure, and once more if the GPU was throttled or shared. Also returns what still disturbed it."""
+        self.runners.settle()
+        measured, trouble = measure(), self._trouble()
+        if trouble and can_retake():
+            time.sleep(_COOL_DOWN_S)
+            measured, trouble = measure(), self._trouble()
+        return measured, trouble
+
+    def is_kept_busy(self) -> bool:
+        """Whether the GPU is fully busy, and no other process can be the cause."""
+        return self.meter is not None and self.meter.is_busy() and self._other_processes(self.meter) == 0
+
+    def _other_processes(self, meter: Meter) -> int:
+        return meter.processes() - self.runners.count() - 1
+
+    def _trouble(self) -> str:
+        if self.meter is None:
+            return ""
+        if cause := self.meter.throttled_by():
+            return f"the GPU was slowed by {cause}"
+        others = self._other_processes(self.meter)
+        return f"{others} other process{'es' * (others > 1)} held the GPU" if others > 0 else ""

@@ -1,1 +1,0 @@
-"""How figures are derived from samples and counters."""

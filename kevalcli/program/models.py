@@ -1,0 +1,132 @@
+"""Load a problem and construct a model. The judge and the runner both use this, so that their weights agree."""
+
+import ast
+import contextlib
+import difflib
+import linecache
+import sys
+import types
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils._pytree import tree_map_only
+
+from kevalcli.core.sources import Problem
+from kevalcli.device.base import Device
+from kevalcli.ipc.messages import Fingerprint, Weights
+from kevalcli.program.filling import filling_in_parallel
+
+PROBLEM_MODULE = "keval_problem"
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+_NORMS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
+_FINGERPRINT_CHUNK = 1 << 23
+
+
+def load_problem(problem: Problem, sizes: Mapping[str, int | list[int]]) -> types.ModuleType:
+    """Run the problem's file, with `sizes` in place of its own, so that sizes derived from them follow."""
+    filename = problem.path or f"{problem.name}.py"
+    tree = ast.parse(problem.source, filename)
+    known = {name for statement in tree.body for name in assigned_names(statement)}
+    for name in sizes.keys() - known:
+        nearest = difflib.get_close_matches(name, sorted(known), n=1, cutoff=0)
+        hint = f". Did you mean {nearest[0]!r}?" if nearest else ""
+        raise NameError(f"sizes names {name!r}, which the problem does not set at module level{hint}")
+    body: list[ast.stmt] = []
+    for statement in tree.body:
+        body.append(statement)
+        for name in assigned_names(statement) & sizes.keys():
+            size = sizes[name]
+            body += ast.parse(f"{name} = {tuple(size) if isinstance(size, list) else size!r}").body
+    tree.body = body
+
+    module = sys.modules[PROBLEM_MODULE] = types.ModuleType(PROBLEM_MODULE)
+    module.__file__ = filename
+    linecache.cache[filename] = (len(problem.source), None, problem.source.splitlines(keepends=True), filename)
+    exec(compile(tree, filename, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def assigned_names(statement: ast.stmt) -> set[str]:
+    if not isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        return set()
+    return {n.id for n in ast.walk(statement) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+
+
+def init_arguments(problem: types.ModuleType, weights: Weights, device: Device) -> list[Any]:
+    device.seed(weights.seed)
+    return list(problem.get_init_inputs())
+
+
+def construct(factory: Any, arguments: list[Any], weights: Weights, device: Device) -> Any:
+    """KernelBench's rule: seed, construct on the CPU, move, and stay in training mode."""
+    arguments = place(arguments, device, weights.precision)
+    device.seed(weights.seed)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch.no_grad())
+        stack.enter_context(filling_in_parallel())
+        if weights.random_norms:
+            stack.enter_context(_random_norms(weights.seed))
+        if weights.on_device:
+            stack.enter_context(device.torch_device)
+        model = factory(*arguments)
+    if isinstance(model, nn.Module):
+        model.to(device=device.torch_device, dtype=DTYPES.get(weights.precision or ""))
+    return model
+
+
+def place(tree: Any, device: Device, precision: str | None) -> Any:
+    """Move the tensors of a tree to the device. Only floating ones are cast."""
+
+    def move(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.detach().to(
+            device.torch_device, DTYPES.get(precision or "") if tensor.is_floating_point() else None
+        )
+
+    return tree_map_only(torch.Tensor, move, tree)
+
+
+def in_eval_mode(model: Any) -> bool:
+    kinds = (nn.modules.batchnorm._BatchNorm, nn.modules.dropout._DropoutNd)
+    return isinstance(model, nn.Module) and any(isinstance(m, kinds) and not m.training for m in model.modules())
+
+
+def fingerprints(model: Any, *, buffers: bool) -> list[Fingerprint]:
+    """A digest of each weight's values that does not depend on its name, its shape or their order."""
+    if not isinstance(model, nn.Module):
+        return []
+    in_norms = {id(p) for layer in model.modules() if isinstance(layer, _NORMS) for p in layer.parameters()}
+    found = []
+    for name, tensor in (*model.named_parameters(), *(model.named_buffers() if buffers else ())):
+        if nn.parameter.is_lazy(tensor) or tensor.layout != torch.strided or tensor.is_meta or tensor.is_quantized:
+            continue
+        parts = tensor.detach().real.reshape(-1).split(_FINGERPRINT_CHUNK)
+        digest = sum(int(part.float().contiguous().view(torch.int32).sum()) for part in parts) % 2**63
+        found.append(Fingerprint(name[:200], tensor.numel(), digest, id(tensor) in in_norms))
+    return found
+
+
+@contextlib.contextmanager
+def _random_norms(seed: int) -> Iterator[None]:
+    """Norm layers start with random gains and biases, from a generator that no other layer draws from.
+
+    Each layer starts it anew, since models that are equal at first may create their norms in any order.
+    """
+    originals = {kind: kind.reset_parameters for kind in _NORMS}
+
+    def reset_parameters(layer: nn.Module) -> None:
+        next(reset for kind, reset in originals.items() if isinstance(layer, kind))(layer)  # type: ignore[arg-type]
+        generator = torch.Generator().manual_seed(seed)
+        for name, low in (("weight", 0.5), ("bias", -0.5)):
+            if (parameter := getattr(layer, name, None)) is not None:
+                parameter.copy_(low + torch.rand(parameter.shape, generator=generator, device="cpu"))
+
+    try:
+        for kind in _NORMS:
+            kind.reset_parameters = reset_parameters  # type: ignore[method-assign,assignment]
+        yield
+    finally:
+        for kind, reset in originals.items():
+            kind.reset_parameters = reset  # type: ignore[method-assign]

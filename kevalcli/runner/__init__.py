@@ -1,1 +1,0 @@
-"""The untrusted side, and the handle through which trusted processes drive it."""

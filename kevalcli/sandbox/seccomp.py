@@ -1,0 +1,118 @@
+"""A seccomp filter for what Landlock and namespaces leave open: sockets in the file system, tracing, keyrings."""
+
+import ctypes
+import errno
+import os
+import struct
+
+from kevalcli.sandbox import libc
+
+_ARCHES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
+_NUMBERS = {
+    "ioctl": (16, 29),
+    "shmget": (29, 194),
+    "shmat": (30, 196),
+    "socket": (41, 198),
+    "connect": (42, 203),
+    "socketpair": (53, 199),
+    "kill": (62, 129),
+    "semget": (64, 190),
+    "msgget": (68, 186),
+    "fcntl": (72, 25),
+    "ptrace": (101, 117),
+    "rt_sigqueueinfo": (129, 138),
+    "setpriority": (141, 140),
+    "sched_setparam": (142, 118),
+    "sched_setscheduler": (144, 119),
+    "tkill": (200, 130),
+    "sched_setaffinity": (203, 122),
+    "tgkill": (234, 131),
+    "mq_open": (240, 180),
+    "add_key": (248, 217),
+    "request_key": (249, 218),
+    "keyctl": (250, 219),
+    "ioprio_set": (251, 30),
+    "unshare": (272, 97),
+    "rt_tgsigqueueinfo": (297, 240),
+    "perf_event_open": (298, 241),
+    "prlimit64": (302, 261),
+    "setns": (308, 268),
+    "process_vm_readv": (310, 270),
+    "process_vm_writev": (311, 271),
+    "sched_setattr": (314, 274),
+    "seccomp": (317, 277),
+    "bpf": (321, 280),
+    "pidfd_send_signal": (424, 424),
+    "io_uring_setup": (425, 425),
+    "pidfd_getfd": (438, 438),
+}
+_DENIED = (
+    *("connect", "ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd", "perf_event_open", "bpf"),
+    *("add_key", "request_key", "keyctl", "unshare", "setns", "io_uring_setup"),
+)
+# Calls that can slow or limit another process. Each takes a process id first, where 0 is the caller.
+_SELF_ONLY = ("sched_setparam", "sched_setscheduler", "sched_setaffinity", "sched_setattr", "prlimit64")
+# Without a namespace of their own, these objects are the whole machine's and outlive their maker.
+_LASTING = ("shmget", "shmat", "semget", "msgget", "mq_open")
+_SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
+# The owner of a descriptor is sent signals: F_SETOWN and F_SETOWN_EX, FIOSETOWN and SIOCSPGRP.
+_SETS_OWNER = {"fcntl": (8, 15), "ioctl": (0x8901, 0x8902)}
+
+_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+_ALLOW = (_RETURN, 0, 0, 0x7FFF0000)
+_DENY = (_RETURN, 0, 0, 0x00050000 | errno.EACCES)
+_X32_CALLS = 0x40000000
+_SET_FILTER = _ALL_THREADS = 1
+_AF_UNIX, _SOCK_STREAM, _SOCK_SEQPACKET = 1, 1, 5
+
+_Instruction = tuple[int, int, int, int]
+
+
+def install(*, sees_other_processes: bool, signals_other_processes: bool) -> None:
+    """The flags say what the other layers have left possible, and so what this filter has to refuse as well."""
+    if os.uname().machine not in _ARCHES:
+        raise OSError(errno.ENOSYS, "no system call table for this processor")
+    column, arch = _ARCHES[os.uname().machine]
+    rules = {name: [_DENY] for name in _DENIED}
+    # A datagram socket can reach a path without connect(), so only connected kinds of local socket remain.
+    rules["socket"] = rules["socketpair"] = [
+        _argument(0),
+        (_IF_EQUAL, 0, 4, _AF_UNIX),
+        _argument(1),
+        (_AND, 0, 0, 0xF),
+        (_IF_EQUAL, 2, 0, _SOCK_STREAM),
+        (_IF_EQUAL, 1, 0, _SOCK_SEQPACKET),
+        _DENY,
+        _ALLOW,
+    ]
+    if sees_other_processes:
+        rules |= {name: _only(0, 0) for name in _SELF_ONLY}
+        rules |= {name: [_DENY] for name in (*_LASTING, "ioprio_set")}
+        # A zero means the caller only together with PRIO_PROCESS. With PRIO_USER it is all of the user's processes.
+        rules["setpriority"] = [*_only(0, os.PRIO_PROCESS)[:-1], *_only(1, 0)]
+    if signals_other_processes:  # a filter cannot tell its children from strangers, so it may signal only itself
+        rules |= {name: _only(0, os.getpid()) for name in _SIGNALS}
+        rules |= {name: _all_but(1, commands) for name, commands in _SETS_OWNER.items()}
+        rules["pidfd_send_signal"] = [_DENY]
+
+    program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, arch), _DENY]
+    program += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _X32_CALLS), _DENY]
+    for name, body in rules.items():
+        program += [(_IF_EQUAL, 0, len(body), _NUMBERS[name][column]), *body]
+    program.append(_ALLOW)
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
+    header = struct.pack("HP", len(program), ctypes.addressof(code))
+    if thread := libc.call("syscall", _NUMBERS["seccomp"][column], _SET_FILTER, _ALL_THREADS, header):
+        raise OSError(errno.EBUSY, f"thread {thread} has a seccomp filter of its own")
+
+
+def _only(index: int, value: int) -> list[_Instruction]:
+    return [_argument(index), (_IF_EQUAL, 1, 0, value), _DENY, _ALLOW]
+
+
+def _all_but(index: int, values: tuple[int, ...]) -> list[_Instruction]:
+    return [_argument(index), *(step for value in values for step in ((_IF_EQUAL, 0, 1, value), _DENY)), _ALLOW]
+
+
+def _argument(index: int) -> _Instruction:
+    return (_LOAD, 0, 0, 16 + 8 * index)

@@ -1,0 +1,1 @@
+"""Front ends that stay up and answer requests."""

@@ -1,0 +1,61 @@
+"""Run a submission with no device and no real tensors, only so that it asks for its builds."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from kevalcli.ipc.messages import DryRun, Load
+from kevalcli.program.models import load_problem
+from kevalcli.worker.importing import import_model
+
+_SIZE = 8
+
+
+def dry_run(scout: DryRun, imported: Callable[[], None]) -> None:
+    """Past the call of `imported`, the pretence may be the cause of what this raises."""
+    _pretend_gpu(scout.arch)
+    factory = import_model(scout.load)
+    imported()
+    _rehearse(factory, scout.load)
+
+
+def _rehearse(factory: Any, load: Load) -> None:
+    """With no problem, as under `keval build`, small stand-ins get most files as far as their builds."""
+    problem = load_problem(load.problem, load.sizes) if load.problem.source else None
+    arguments = problem.get_init_inputs() if problem else _stand_ins(factory, _SIZE)
+    with torch.device("meta"), _CudaIsMeta(), torch.no_grad():
+        model = factory(*arguments)
+        forward = getattr(model, "forward", model)
+        model(*(problem.get_inputs() if problem else _stand_ins(forward, torch.empty(_SIZE, _SIZE))))
+
+
+def _stand_ins(function: Callable[..., Any], value: object) -> list[object]:
+    """`value` for each positional parameter that has no default."""
+    parameters = inspect.signature(function).parameters.values()
+    return [
+        value for p in parameters if p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+    ]
+
+
+def _pretend_gpu(arch: str) -> None:
+    """Many files build only if there is a GPU, or pick their flags by its capability."""
+    capability = tuple(int(part) for part in arch.rstrip("af").split("."))
+    answers = {"is_available": True, "device_count": 1, "current_device": 0, "get_device_capability": capability}
+    for name, answer in answers.items():
+        setattr(torch.cuda, name, lambda *_, _answer=answer, **__: _answer)
+    torch.Tensor.is_cuda = property(lambda tensor: tensor.is_meta)  # type: ignore[assignment]
+    torch.Tensor.cuda = torch.nn.Module.cuda = lambda self, *_, **__: self  # type: ignore[method-assign,assignment]
+
+
+class _CudaIsMeta(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def swap(value: Any) -> Any:
+            names_gpu = isinstance(value, str | torch.device) and re.fullmatch(r"cuda(:\d+)?", str(value))
+            return "meta" if names_gpu else value
+
+        args = tuple(map(swap, args)) if getattr(func, "__name__", "") in ("to", "_parse_to") else args
+        return func(*args, **{name: swap(value) for name, value in (kwargs or {}).items()})

@@ -1,0 +1,89 @@
+"""Turn an exception in a runner into a message, without keval's own frames."""
+
+import linecache
+import os
+import re
+import tempfile
+import traceback
+
+from kevalcli.build.standin import BuildFailed, answered_falsely
+from kevalcli.device.base import is_out_of_memory
+from kevalcli.ipc.messages import Failed, FailureKind
+from kevalcli.sandbox.policy import PACKAGE
+from kevalcli.worker.importing import NoModel
+
+_GPU_FOLDERS = ("/torch/cuda/", "/triton/", "/tilelang/", "/cutlass/", "/cupy/")
+_ABOUT_A_GPU = re.compile(r"cuda|gpu|nvidia", re.IGNORECASE)
+_ASKS_FOR_A_GPU = re.compile(r"""\bis_cuda\b|\.cuda\b|['"]cuda""")
+_GUARD = re.compile(r"^\s*(?:if\b|\w+ = torch).*cuda\.is_available|^\s*except\b", re.MULTILINE)
+_JIT_ERRORS = {"CompilationError", "PTXASError"}
+
+
+def describe(error: BaseException, filename: str) -> Failed:
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(str(PACKAGE))]
+    own = [frame for frame in report.stack if os.path.basename(frame.filename) == filename]
+    lines = [line.strip() for line in _message(error)[:5000].splitlines() if line.strip()]
+    summary = type(error).__name__ + (f": {lines[0][:400]}" if lines else "")
+    if _is_jit_error(error) and len(lines) > 1:  # Triton puts the cause after the source that it quotes
+        summary = f"{type(error).__name__}: {lines[-1][:400]}"
+    if own:
+        summary += f" (line {own[-1].lineno})"
+    text = "".join(report.format()).replace(f"{tempfile.gettempdir()}/", "")
+    missing = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
+    text = text if len(text) <= 16_000 else f"{text[:6000]}\n[cut]\n{text[-10_000:]}"
+    return Failed(_kind(error, report), _encodable(summary[:900]), _encodable(text), _encodable(missing[:200]))
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)
+    except BaseException:
+        return ""
+
+
+def _kind(error: BaseException, report: traceback.TracebackException) -> FailureKind:
+    causes = _chain(error)
+    if isinstance(error, NoModel):
+        return "no_model"
+    if any(isinstance(cause, BuildFailed) for cause in causes):
+        return "build"
+    if any(map(is_out_of_memory, causes)):
+        return "memory"
+    if _is_jit_error(error):
+        return "jit"
+    if not os.environ.get("CUDA_VISIBLE_DEVICES") and _for_want_of_a_gpu(error, report.stack):
+        return "no_gpu"
+    if answered_falsely() and not isinstance(error, NameError | ImportError):
+        return "pretence"
+    return "exception"
+
+
+def _for_want_of_a_gpu(error: BaseException, stack: traceback.StackSummary) -> bool:
+    if any(folder in frame.filename for folder in _GPU_FOLDERS for frame in stack):
+        return True
+    lines = " ".join(frame.line or "" for frame in stack)
+    if isinstance(error, NameError | AttributeError | TypeError):
+        # A file that builds only where there is a GPU now lacks its extension.
+        guarded = any(
+            _GUARD.search("".join(linecache.getlines(frame.filename)))
+            for frame in stack
+            if frame.filename.startswith(tempfile.gettempdir())
+        )
+        return guarded and "cuda" in lines.lower()
+    return bool(_ABOUT_A_GPU.search(_message(error)[:2000]) or _ASKS_FOR_A_GPU.search(lines))
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) is not None and len(chain) < 20:
+        chain.append(cause)
+    return chain
+
+
+def _is_jit_error(error: BaseException) -> bool:
+    return any(kind.__name__ in _JIT_ERRORS and kind.__module__.startswith("triton") for kind in type(error).__mro__)
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()

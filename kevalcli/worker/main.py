@@ -1,0 +1,138 @@
+"""The runner: holds one model, and does what its owner asks."""
+
+import collections
+import faulthandler
+import pickle
+import select
+import socket
+import statistics
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from kevalcli.build import standin
+from kevalcli.build.outcome import BuildOutcome
+from kevalcli.build.request import BuildRequest
+from kevalcli.device import driver
+from kevalcli.device.base import Activity
+from kevalcli.device.opening import open_device
+from kevalcli.ipc import messages as m
+from kevalcli.ipc.wire import Channel
+from kevalcli.program import models
+from kevalcli.sandbox import landlock, renames
+from kevalcli.worker import failures
+from kevalcli.worker.calls import Caller
+from kevalcli.worker.dry_run import dry_run
+from kevalcli.worker.importing import import_model
+
+standin.preload()
+
+
+class Worker:
+    def __init__(self, commands: Channel, builds: Channel) -> None:
+        self._commands, self._builds = commands, builds
+        self._building = threading.Lock()
+        self._scratch = Path(tempfile.gettempdir())
+        self._model: Any = None
+        self.filename = ""
+
+    def obey(self, command: m.Command) -> m.Reply:
+        match command:
+            case m.StartDriver():
+                driver.bind("cuInit")(0)
+            case m.Open():
+                self._device, self._cold = open_device(command.gpu), command.cold
+                self._caller = Caller(self._device, command.cold)
+            case m.Load():
+                self._load, self.filename = command, command.filename
+                standin.install(self._build, self._scratch)
+                self._factory = import_model(command)
+            case m.DryRun():
+                self.filename = command.load.filename
+                standin.install_dry(self._build, self._scratch)
+                dry_run(command, imported=lambda: self._commands.send(m.Done()))
+            case m.Attach():
+                self._caller.attach(self._commands.received_fds.pop(), command.size)
+            case m.Construct():
+                return self._construct(command)
+            case m.Run():
+                return self._caller.run(self._model, command)
+            case m.Profile():
+                return self._profile(command.calls)
+            case m.Loop():
+                return self._loop(command.burst)
+        return m.Done()
+
+    def _build(self, request: BuildRequest) -> tuple[BuildOutcome, bytes]:
+        with self._building:
+            self._builds.send(request)
+            built: m.Built = self._builds.receive()
+        return built.outcome, built.library
+
+    def _construct(self, command: m.Construct) -> m.Constructed:
+        weights, self._model = command.weights, None
+        if command.arguments is None:
+            problem = models.load_problem(self._load.problem, weights.sizes)
+            arguments = models.init_arguments(problem, weights, self._device)
+        else:
+            arguments = pickle.loads(command.arguments)
+        model = models.construct(self._factory, arguments, weights, self._device)
+        self._model = torch.compile(model) if self._load.torch_compile else model
+        return m.Constructed(models.fingerprints(model, buffers=True), models.in_eval_mode(model))
+
+    def _profile(self, calls: int) -> m.Profiled:
+        bare = self._caller.bare(self._model)
+        peak, repeatable = self._device.peak_memory(bare.call), bare.repeatable()
+
+        def prepare() -> list[Callable[[], Any]]:
+            return [bare.call if repeatable else self._caller.bare(self._model).call for _ in range(calls)]
+
+        traces = self._device.trace(prepare, self._cold)
+        return m.Profiled(max(peak, 0), None if traces is None else _typical(traces), repeatable)
+
+    def _loop(self, burst: int) -> m.Looped:
+        call, calls = self._caller.bare(self._model).call, 0
+        self._device.synchronize()
+        self._commands.send(m.Done())
+        while not select.select([self._commands.socket], [], [], 0)[0]:
+            for _ in range(burst):
+                call()
+            self._device.synchronize()
+            calls += burst
+        self._commands.receive()
+        return m.Looped(calls)
+
+
+def _typical(traces: list[list[Activity]]) -> list[m.Traced]:
+    """The call whose device time is the median, summed by name."""
+    totals = [sum(activity.time_ms for activity in trace) for trace in traces]
+    by_name: dict[tuple[Any, str], list[float]] = collections.defaultdict(list)
+    for kind, name, time_ms in traces[totals.index(statistics.median_low(totals))]:
+        by_name[kind, name[:400]].append(time_ms)
+    return [m.Traced(kind, name, len(times), sum(times)) for (kind, name), times in by_name.items()][:2000]
+
+
+def main(commands_fd: int, builds_fd: int, before_loading: Callable[[], None] = lambda: None) -> None:
+    faulthandler.enable()
+    sys.dont_write_bytecode = True
+    if landlock.abi() == 1:
+        renames.copy_where_refused()
+    commands = Channel(socket.socket(fileno=commands_fd), m.Command, trusted=True)
+    worker = Worker(commands, Channel(socket.socket(fileno=builds_fd), m.Built, trusted=True))
+    while True:
+        try:
+            command = commands.receive()
+        except EOFError:
+            return
+        if isinstance(command, m.Load):
+            before_loading()
+        try:
+            reply = worker.obey(command)
+        except BaseException as error:  # SystemExit too: it is not success
+            reply = failures.describe(error, worker.filename)
+        commands.send(reply)
