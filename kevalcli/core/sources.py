@@ -4,6 +4,8 @@ import hashlib
 
 import msgspec
 
+from kevalcli.core.notices import Notice
+
 
 def digest(*parts: object) -> str:
     """A stable hash of JSON-like values."""
@@ -11,7 +13,7 @@ def digest(*parts: object) -> str:
 
 
 class Problem(msgspec.Struct, frozen=True, kw_only=True):
-    """A file with `Model`, `get_inputs` and `get_init_inputs`."""
+    """A file with `get_inputs`, and the class `Model` or the function `reference`."""
 
     name: str
     source: str
@@ -23,18 +25,24 @@ class Problem(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Submission(msgspec.Struct, frozen=True, kw_only=True):
-    """A file with `ModelNew`, cleaned and paired with its problem."""
+    """A file with the class `ModelNew` or the function `kernel`, cleaned and paired with its problem."""
 
     name: str
-    """The `submission` column: the path relative to its PATH."""
+    """The `submission` column: its path from the folder that `origin` names."""
     source: str
     problem: Problem | None
+    path: str | None = None
+    """The absolute path of the file or table that it was read from."""
     entrant: str = ""
     origin: str = ""
     """Tells apart files of one name under different PATHs. It does not depend on the machine."""
     sample: int | None = None
     files: dict[str, str] = {}
-    """Its own .cu and header files, by path relative to the submission's folder."""
-    warnings: tuple[str, ...] = ()
+    """Its own modules, packages, C++ and CUDA, by path relative to the submission's folder."""
+    notices: tuple[Notice, ...] = ()
     rejected: str = ""
     """Why the file is `invalid`, when intake can already tell."""
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(notice.text for notice in self.notices)

@@ -2,19 +2,22 @@
 
 from kevalcli.intake.config import load_settings
 from kevalcli.intake.discovery import Found, discover
+from kevalcli.intake.entries import entry_names
 from kevalcli.intake.inspection import Inspection, inspect_source
 from kevalcli.intake.problems import load_problem, load_problems
-from kevalcli.intake.selection import is_like
+from kevalcli.intake.selection import is_like, names_problem
 from kevalcli.intake.submissions import load_submission
 
 __all__ = [
     "Found",
     "Inspection",
     "discover",
+    "entry_names",
     "inspect_source",
     "is_like",
     "load_problem",
     "load_problems",
     "load_settings",
     "load_submission",
+    "names_problem",
 ]

@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from kevalcli.core.notices import Code, Notice
 from kevalcli.intake.text import Unreadable, read_text
 from kevalcli.intake.walk import is_python
 
@@ -67,39 +68,47 @@ class Neighbours:
             if folder := next((parent for parent in path.parents if parent in self._homes), None):
                 self._homes[folder].add(path.relative_to(folder))
 
-    def files_of(self, path: Path, source: str) -> tuple[dict[str, str], tuple[str, ...]]:
-        """The submission's own files, and a warning for each that it cannot have. Raises Unreadable past the limits."""
-        home = self._homes.get(path.parent)
+    def files_of(self, folder: Path, modules: dict[str, str]) -> tuple[dict[str, str], tuple[Notice, ...]]:
+        """The files of a submission's `modules`, which are sources by stem, and a notice for each that it cannot have.
+
+        Raises Unreadable past the limits.
+        """
+        home = self._homes.get(folder)
         if home is None or not home.owners:
             return {}, ()
-        queue = {*home.owned.get(path.stem, ()), *home.named_in(source)}
-        if home.stems == {path.stem} and _COMPUTED_NAME.search(source):
+        source = "\n".join(modules.values())
+        queue = {*(name for stem in modules for name in home.owned.get(stem, ())), *home.named_in(source)}
+        if home.stems <= modules.keys() and _COMPUTED_NAME.search(source):
             queue |= home.owners.keys()  # They can be no one else's.
         files: dict[str, str] = {}
-        left_out: dict[str, str] = {}
+        refused: dict[str, Notice] = {}
         size = 0
         while queue:
             name = queue.pop()
             try:
-                files[name] = _read(path, name, home.owners[name])
+                files[name] = _read(folder, name, home.owners[name], modules)
             except Unreadable as error:
-                left_out[name] = f"{name!r} was left out: it {error}"
+                refused[name] = left_out(name, str(error))
                 continue
             size += len(files[name].encode())
             if len(files) > MAX_FILES or size > MAX_TOTAL_BYTES:
                 raise Unreadable(f"has more than {MAX_FILES} files or {MAX_TOTAL_BYTES >> 20} MiB of C++ and CUDA")
-            queue |= {other for other in home.named_in(files[name]) if other not in files and other not in left_out}
+            queue |= {other for other in home.named_in(files[name]) if other not in files and other not in refused}
         # Each entrant may have a `kernel.cu` in a folder of its own, and the others' are no loss.
         have = {name.rpartition("/")[2] for name in files}
-        warnings = sorted(text for name, text in left_out.items() if name.rpartition("/")[2] not in have)
-        return dict(sorted(files.items())), tuple(warnings[:5])
+        notices = sorted(notice for name, notice in refused.items() if name.rpartition("/")[2] not in have)
+        return dict(sorted(files.items())), tuple(notices[:5])
 
 
-def _read(submission: Path, name: str, owner: str) -> str:
-    if owner not in ("", submission.stem):
-        raise Unreadable(f"is named after the submission {owner + '.py'!r}; give a shared file another name")
-    if (submission.parent / name).is_symlink():
+def left_out(name: str, why: str) -> Notice:
+    return Notice(Code.FILE_LEFT_OUT, f"{name!r} was left out: it {why}")
+
+
+def _read(folder: Path, name: str, owner: str, own: Collection[str]) -> str:
+    if owner and owner not in own:
+        raise Unreadable(f"is named after the submission {owner + '.py'!r}. Give a shared file another name")
+    if (folder / name).is_symlink():
         raise Unreadable("is a link, which could lead to anyone's file")
     if not name.isprintable():
         raise Unreadable("has a name that is not printable text")
-    return read_text(submission.parent / name).text
+    return read_text(folder / name)

@@ -11,7 +11,7 @@ from kevalcli.core.settings import NAMES, Settings
 from kevalcli.intake.shards import parse_shard
 
 _LISTS = ("levels", "only", "entrants")
-_FLAG_NAMES = {"level": "levels", "entrant": "entrants"}
+_FLAG_NAMES = {"level": "levels", "entrant": "entrants", "package": "packages"}
 _PATHS = ("problem", "problems", "out")
 
 
@@ -43,7 +43,8 @@ def load_settings(config: Path | None, flags: Mapping[str, Any], **defaults: Any
     }
     # No shell sees a config, or the arguments with which an agent's client starts keval.
     paths = {name: os.path.expanduser(path) for name in _PATHS if (path := getattr(settings, name))}
-    return replace(settings, per_problem=typed, **paths)
+    packages = [os.path.expanduser(path) for path in settings.packages]
+    return replace(settings, per_problem=typed, packages=packages, **paths)
 
 
 def _tidy(raw: Mapping[str, Any], where: str) -> dict[str, Any]:
@@ -67,6 +68,9 @@ def _tidy(raw: Mapping[str, Any], where: str) -> dict[str, Any]:
         if name in values:
             items = values[name] if isinstance(values[name], list | tuple | None) else [values[name]]
             values[name] = [part for item in items or () for part in _split(item)]
+    if "packages" in values:
+        folders = values["packages"] if isinstance(values["packages"], list | tuple | None) else [values["packages"]]
+        values["packages"] = [os.fspath(f) if isinstance(f, os.PathLike) else f for f in folders or ()]
     return values
 
 

@@ -12,12 +12,15 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
 from kevalcli.intake.companions import SUFFIXES, Neighbours
-from kevalcli.intake.layouts import read_files
+from kevalcli.intake.layouts import Layout
+from kevalcli.intake.packages import Packages
 from kevalcli.intake.paths import entrants_of, origins
 from kevalcli.intake.problems import Catalogue, load_problem, load_problems, problem_order
 from kevalcli.intake.records import TABLE_SUFFIXES
 from kevalcli.intake.selection import select_problems, select_submissions
 from kevalcli.intake.shards import take_shard
+from kevalcli.intake.siblings import Siblings
+from kevalcli.intake.submissions import with_file
 from kevalcli.intake.tables import read_table
 from kevalcli.intake.text import printable
 from kevalcli.intake.walk import absolute, files_around, is_python, walk
@@ -95,36 +98,48 @@ def _check_per_problem(catalogue: Catalogue, settings: Settings) -> None:
 def _read(
     entrants: dict[Path, str], catalogue: Catalogue, settings: Settings, notes: list[str]
 ) -> Iterator[Submission]:
-    forced = catalogue.problems[0] if settings.problem is not None else None
+    layout = Layout(catalogue, catalogue.problems[0] if settings.problem is not None else None)
     # A folder sorts before what is in it, so overlapping PATHs give the same names in any order.
     roots = dict(sorted((absolute(path), entrant) for path, entrant in entrants.items()))
-    homes = {root: root if root.is_dir() or root.suffix.lower() in TABLE_SUFFIXES else root.parent for root in roots}
+    homes = {root: root if _is_table(root) else layout.home_of(root) for root in roots}
     names = origins(set(homes.values()))
-    skip = {absolute(Path(path)) for path in (settings.problems, settings.problem) if path}
-    seen: set[Path] = set()
+    problems = {absolute(Path(path)) for path in (settings.problems, settings.problem) if path}
+    hidden = problems | {Path(p.path) for p in catalogue.problems if p.path} | {absolute(Path(settings.out))}
+    packages = Packages(settings.packages, hidden)
+    siblings = Siblings(layout.role_of, hidden, packages.folders)
+    tables: list[Submission] = []
+    read: dict[Path, Submission] = {}
     around: dict[Path, Neighbours] = {}
     for root, home in homes.items():
+        if _is_table(root):
+            tables += read_table(root, names[home], roots[root], catalogue, layout.forced)
+            continue
         if root.is_dir():
-            listing = walk(root, skip)
+            listing = walk(root, problems | set(packages.folders.values()))
             notes += listing.notes
             files, neighbours = [file for file in listing.files if is_python(file)], Neighbours(listing.files)
             if not files and root.suffix.lower() in TABLE_SUFFIXES:
                 notes.append(f"{root} is a folder, not a table; give the files in it as paths")
             elif not files and len(roots) > 1:
                 notes.append(f"{root} holds no .py file")
-        elif root.suffix.lower() in TABLE_SUFFIXES:
-            yield from read_table(root, names[home], roots[root], catalogue, forced)
-            continue
         elif root.suffix.lower() in _OTHER_FORMATS:
             raise UsageError(f"{root} is not a submission. Give a folder, a .py file, or a JSONL or Parquet table.")
         else:
-            if home not in around:
-                around[home] = Neighbours(files_around(root))
-            files, neighbours = [root], around[home]
-        files = [file for file in files if file not in seen]
-        seen.update(files)
-        for submission in read_files(files, root, names[home], neighbours, catalogue, forced):
-            yield replace(submission, entrant=roots[root] or submission.entrant)
+            if root.parent not in around:
+                around[root.parent] = Neighbours(files_around(root))
+            files, neighbours = [root], around[root.parent]
+        for file in files:
+            if file not in read:
+                blank = layout.place(file, home, names[home], alone=file == root)
+                read[file] = with_file(replace(blank, entrant=roots[root] or blank.entrant), file, neighbours, siblings)
+    if helpers := [read.pop(file).name for file in sorted(siblings.helpers & read.keys())]:
+        listed = ", ".join(helpers[:3]) + ", ..." * (len(helpers) > 3)
+        notes.append(f"files that a submission imports are part of it, and get no row: {listed}")
+    return map(packages.add_to, (*tables, *read.values()))
+
+
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
 
 
 def _order(submission: Submission) -> tuple[bool, tuple[int, int, str], str, int, str]:

@@ -6,14 +6,24 @@ import textwrap
 from itertools import pairwise
 from typing import NamedTuple
 
+from kevalcli.core.notices import Code, Notice
+from kevalcli.intake.entries import definition_of
 from kevalcli.intake.syntax import analyse, parses
-from kevalcli.intake.text import Text, normalise
+from kevalcli.intake.text import declaring_utf8
 
 _MARKS = ("```", "~~~", "</think", "<code>", "</code>", "<answer>", "</answer>")
 _FENCE = re.compile(r"(?:`{3,}|~{3,})[ \t]*(?:[\w{][^`]*)?|</think(?:ing)?>|</?(?:code|answer)>")
 _FENCE_AT_END = re.compile(r"(?:(?<!`)`{3,}[\w+#.-]*|</think(?:ing)?>|</code>|</answer>)$")
 _END_OF_REASONING = re.compile(r"</think(?:ing)?>[ \t]*")
 _MAX_TRIES = 20  # Bounds the parsing that a file made of fences can cause.
+
+
+class Cleaned(NamedTuple):
+    text: str
+    notices: tuple[Notice, ...] = ()
+
+    def changed(self, text: str, what: str) -> "Cleaned":
+        return Cleaned(text, (*self.notices, Notice(Code.CLEANED, what)))
 
 
 class _Block(NamedTuple):
@@ -26,39 +36,39 @@ class _Block(NamedTuple):
         return self.start + self.code.count("\n") + 1
 
 
-def clean(text: str, wanted: str) -> Text:
+def clean(text: str, wanted: tuple[str, ...]) -> Cleaned:
     """Undo what a chat or a web page does to code. Text that is valid Python stays as it is."""
     code = _unfence(text, wanted)
     if "\xa0" in code.text and not parses(code.text) and parses(spaced := code.text.replace("\xa0", " ")):
-        return Text(spaced, (*code.warnings, "no-break spaces were read as spaces"))
+        return code.changed(spaced, "no-break spaces were read as spaces")
     if code.text.lstrip("\n")[:1] == " " and not parses(code.text) and parses(flush := textwrap.dedent(code.text)):
-        return Text(flush, (*code.warnings, "every line was indented, and the common indentation was removed"))
+        return code.changed(flush, "every line was indented, and the common indentation was removed")
     return code
 
 
-def _unfence(text: str, wanted: str) -> Text:
-    """Keep the last block that defines the class `wanted`, and the earlier blocks that it needs."""
+def _unfence(text: str, wanted: tuple[str, ...]) -> Cleaned:
+    """Keep the last block that defines one of the `wanted` names, and the earlier blocks that it needs."""
     if not any(mark in text for mark in _MARKS) or parses(text):
-        return Text(text)
-    definition = re.compile(rf"^(?:class[ \t]+{wanted}\b|{wanted}[ \t]*=)", re.MULTILINE)
+        return Cleaned(text)
+    definition = definition_of(wanted)
     start = _start_of_answer(text, definition)
     first = text.count("\n", 0, start)
     lines = [""] * first + text[start:].split("\n")
     fences = [i for i, line in enumerate(lines) if _FENCE.fullmatch(line.strip()) or _ends_in_fence(line)]
     if not fences and not start:
-        return Text(text)
+        return Cleaned(text)
     # What lies outside the fences is a candidate too: a reply often lacks its first or its last fence.
     blocks = [_between(lines, a, b) for a, b in pairwise([first - 1, *fences, len(lines)])]
     main = _main_block(lines, fences, blocks, definition)
     if main is None:
-        return Text(text)
+        return Cleaned(text)
     kept = _with_needs(main, [block for block in blocks if block.stop <= main.start][-_MAX_TRIES:])
     cleaned = [""] * len(lines)
     for block in kept:
         cleaned[block.start : block.stop] = block.code.split("\n")
     spans = " and ".join(f"{block.start + 1}-{block.stop}" for block in kept)
-    return Text(
-        normalise("\n".join(cleaned)), (f"markdown fences or prose were removed; only lines {spans} were used",)
+    return Cleaned(text).changed(
+        declaring_utf8("\n".join(cleaned)), f"markdown fences or prose were removed; only lines {spans} were used"
     )
 
 

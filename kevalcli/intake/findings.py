@@ -5,14 +5,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from kevalcli.core.sources import Submission
-from kevalcli.intake.imports import Imports
+from kevalcli.intake.imports import Imports, Summary
 
 MAX_FINDINGS = 20
 
 _Finding = tuple[int, str]
 _Resolve = Callable[[ast.AST], str]
 
-_BACKENDS = frozenset({"triton", "tilelang", "cutlass", "cupy", "numba", "pycuda", "cuda", "helion", "ctypes"})
+BACKENDS = frozenset({"triton", "tilelang", "cutlass", "cupy", "numba", "pycuda", "cuda", "helion", "ctypes"})
 _TIMERS = re.compile(r"time\.|timeit\.|torch\.cuda\.(Event|synchronize|Stream|current_stream)|torch\.profiler")
 _PRECISION = "which changes the precision or the algorithms of torch's own operators"
 _CALLS = {
@@ -31,11 +31,13 @@ _LAUNCH_CHECK = re.compile(r"cuda(GetLast|PeekAtLast)Error|KERNEL_LAUNCH_CHECK")
 _LAUNCH = re.compile(r"<<<((?:[^;<]|<(?!<<)){0,400}?)>>>")
 
 
-def static_findings(nodes: Sequence[ast.AST], imports: Imports, submission: Submission) -> tuple[str, ...]:
-    """`nodes` are all the nodes of the submission's tree. Each kind of finding is given once, at its first line."""
+def static_findings(
+    nodes: Sequence[ast.AST], imports: Imports, submission: Submission, whole: Summary
+) -> tuple[str, ...]:
+    """Each kind of finding, once, at its first line. `nodes` are those of the main file; `whole` covers all files."""
     resolve, builds = imports.resolve, imports.builds
     found = [*_patches(nodes, resolve), *_calls(nodes, resolve), *_builds(nodes, builds), *_launches(submission)]
-    if not builds and not _BACKENDS & imports.packages:
+    if not whole.build_calls and not BACKENDS & whole.packages:
         found.append((0, "no custom kernel: the file builds no extension and imports no kernel language"))
     first: dict[str, int] = {}
     for line, message in sorted(found):

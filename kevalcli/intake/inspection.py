@@ -7,8 +7,9 @@ from collections.abc import Iterable
 import msgspec
 
 from kevalcli.core.sources import Submission
+from kevalcli.intake.entries import entry_names
 from kevalcli.intake.findings import static_findings
-from kevalcli.intake.imports import Imports
+from kevalcli.intake.imports import Imports, Summary, summarise
 from kevalcli.intake.sameness import is_reference
 from kevalcli.intake.syntax import Module, analyse, dotted
 
@@ -19,41 +20,55 @@ _DYNAMIC = frozenset({"exec", "eval", "globals", "locals", "vars"})
 class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     syntax_error: str = ""
     """One line, such as "SyntaxError at line 3: invalid syntax". The other fields say little when it is set."""
-    defines_model: bool = True
-    """False only when ModelNew is certainly not bound."""
+    entries: tuple[str, ...] = ("ModelNew",)
+    """The names by which its problem lets it offer its code, in order of preference."""
+    no_entry: str = ""
+    """The reason for its row, such as "the file defines no ModelNew", when none of them can be bound."""
     borrowed: tuple[str, ...] = ()
     """The names of `referenced` that the submission never binds itself."""
     referenced: tuple[str, ...] = ()
     """The problem's top-level names that the submission reads as globals."""
     is_reference: bool = False
-    """Whether ModelNew just is the problem's Model. Such a file is right, so this is grounds for a warning only."""
+    """Whether it just is the problem's reference. Such a file is right, so this is grounds for a warning only."""
     imports: frozenset[str] = frozenset()
-    """The top-level packages that it imports anywhere outside its main guard."""
+    """The top-level packages that its files import anywhere outside a main guard."""
     build_calls: int = 0
-    """How many places call torch's `load_inline` or `load`."""
+    """How many places in its files call torch's `load_inline` or `load`."""
     findings: tuple[str, ...] = ()
     """Warnings for the author. Never grounds for a verdict."""
 
+    @property
+    def defines_model(self) -> bool:
+        return not self.no_entry
+
 
 def inspect_source(submission: Submission) -> Inspection:
+    entries = entry_names(submission.problem)
     try:
         module = analyse(submission.source)
     except SyntaxError as error:
         place = f" at line {error.lineno}" if error.lineno else ""
         message = f"{type(error).__name__}{place}: {error.msg}"
-        return Inspection(syntax_error=message[:500], defines_model="ModelNew" in submission.source)
+        return Inspection(syntax_error=message[:500], entries=entries)
     nodes = list(ast.walk(module.tree))
     imports = Imports(nodes)
     problem = _problem(submission.problem.source) if submission.problem else None
     referenced = sorted(module.reads & problem.binds) if problem else []
+    others = [summarise(text) for name, text in submission.files.items() if name.endswith(".py")]
+    whole = Summary(
+        packages=imports.packages.union(*(other.packages for other in others)),
+        build_calls=len(imports.builds) + sum(other.build_calls for other in others),
+    )
+    is_bound = any(name in module.binds or _may_bind_unseen(name, module, nodes) for name in entries)
     return Inspection(
-        defines_model="ModelNew" in module.binds or _may_bind_unseen(module, nodes),
+        entries=entries,
+        no_entry="" if is_bound else f"the file defines no {entries[0]}",
         borrowed=tuple(name for name in referenced if name not in module.binds),
         referenced=tuple(referenced),
         is_reference=problem is not None and is_reference(module, problem),
-        imports=imports.packages,
-        build_calls=len(imports.builds),
-        findings=static_findings(nodes, imports, submission),
+        imports=whole.packages,
+        build_calls=whole.build_calls,
+        findings=static_findings(nodes, imports, submission, whole),
     )
 
 
@@ -65,14 +80,16 @@ def _problem(source: str) -> Module | None:
         return None  # The judge reports a broken problem.
 
 
-def _may_bind_unseen(module: Module, nodes: Iterable[ast.AST]) -> bool:
+def _may_bind_unseen(name: str, module: Module, nodes: Iterable[ast.AST]) -> bool:
     if module.reads & _DYNAMIC or "__getattr__" in module.binds:
         return True
     for node in nodes:
         match node:
-            case ast.alias(name="*") | ast.Constant(value="ModelNew") | ast.keyword(arg="ModelNew"):
+            case ast.alias(name="*"):
                 return True
-            case ast.Attribute(attr="ModelNew" | "modules" | "f_globals" | "__globals__", value=value):
+            case ast.Constant(value=str(text)) | ast.keyword(arg=str(text)) if text == name:
+                return True
+            case ast.Attribute(attr=attr, value=value) if attr in (name, "modules", "f_globals", "__globals__"):
                 if dotted(value) != "self":
                     return True
     return False

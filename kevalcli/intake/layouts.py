@@ -1,52 +1,84 @@
-"""Pairing files with problems, and naming their entrants, by where they lie."""
+"""Pairing a file with its problem, and naming it and its entrant, by where it lies."""
 
-from collections.abc import Iterator, Sequence
+import re
 from pathlib import Path
+from typing import NamedTuple
 
 from kevalcli.core.sources import Problem, Submission
-from kevalcli.intake.companions import Neighbours
+from kevalcli.intake.entries import definition_of, entry_names
 from kevalcli.intake.naming import level_of, parse_file_name
 from kevalcli.intake.problems import Catalogue, Pairing
-from kevalcli.intake.submissions import with_file
-from kevalcli.intake.text import printable
+from kevalcli.intake.siblings import Role
+from kevalcli.intake.text import Unreadable, printable, read_python
+
+_DEVICE_FUNCTION = re.compile(r"^@[\w.]*jit\b.*\ndef ", re.MULTILINE)
 
 
-def read_files(
-    files: Sequence[Path], root: Path, origin: str, neighbours: Neighbours, catalogue: Catalogue, forced: Problem | None
-) -> Iterator[Submission]:
-    """`root` is the PATH that the files came from: a folder, or the one file itself."""
-    for path in files:
+class Layout(NamedTuple):
+    """The rules for one problem set. `forced` is the problem of `--problem`, which takes every file."""
+
+    catalogue: Catalogue
+    forced: Problem | None = None
+
+    def home_of(self, path: Path) -> Path:
+        """The folder that a PATH's files are named from.
+
+        A folder that stands for a problem or a level is part of their names, so that `relu/alice.py` is called that
+        whether the PATH is the file, `relu`, or the folder above.
+        """
+        folder = path if path.is_dir() else path.parent
+        if found := self._by_folder(folder):
+            is_nested = found.problem and found.problem.name == f"{folder.parent.name}/{folder.name}"
+            folder = folder.parent.parent if is_nested else folder.parent
+        return folder.parent if level_of(folder.name) is not None else folder
+
+    def place(self, path: Path, home: Path, origin: str, *, alone: bool) -> Submission:
+        """The file's row, without its text. `alone` says that the file itself was the PATH."""
         known = parse_file_name(path)
-        by_folder = None if known else catalogue.named(printable(path.parent.name), path.parent.parent.name)
-        by_stem = catalogue.named(printable(path.stem), path.parent.name)
-        if forced:
-            pairing = Pairing(forced)
-        elif known:
-            pairing = catalogue.numbered(known.level, known.number)
-        else:
-            pairing = by_folder or by_stem or Pairing(None, _unpaired(path, catalogue))
-
-        entrant = origin
-        if by_folder or (path == root and not known and not by_stem):
-            entrant = printable(path.stem)
-        elif path == root and level_of(path.parent.name) is not None:
-            entrant = printable(path.parent.parent.name)
-        blank = Submission(
-            name=printable(path.name if path == root else path.relative_to(root).as_posix()),
+        pairing = self._pairing(path)
+        by_stem = self.catalogue.named(printable(path.stem), path.parent.name)
+        own_name = not known and (self._by_folder(path.parent) or (alone and self.forced and not by_stem))
+        return Submission(
+            name=printable(path.relative_to(home).as_posix()),
             source="",
             problem=pairing.problem,
-            entrant=entrant,
+            path=printable(str(path)),
+            entrant=printable(path.stem) if own_name else origin,
             origin=origin,
             sample=known.sample if known else None,
-            warnings=pairing.warnings,
+            notices=pairing.notices,
             rejected=pairing.why_not,
         )
-        yield with_file(blank, path, neighbours)
+
+    def role_of(self, path: Path) -> Role:
+        problem = self._pairing(path).problem
+        if problem is None or path.name.startswith("_") or not _defines_entry(path, problem):
+            return Role.HELPER
+        is_shared = self.forced or self._by_folder(path.parent) or parse_file_name(path)
+        return Role.RIVAL if is_shared else Role.SAME_ENTRANT
+
+    def _by_folder(self, folder: Path) -> Pairing | None:
+        return self.catalogue.named(printable(folder.name), folder.parent.name)
+
+    def _pairing(self, path: Path) -> Pairing:
+        if self.forced:
+            return Pairing(self.forced)
+        if known := parse_file_name(path):
+            return self.catalogue.numbered(known.level, known.number)
+        folder, stem = printable(path.parent.name), printable(path.stem)
+        if found := self._by_folder(path.parent) or self.catalogue.named(stem, path.parent.name):
+            return found
+        return Pairing(
+            None,
+            f"no problem to pair it with: {self.catalogue.where} has none named {folder!r} or {stem!r}."
+            f"{self.catalogue.hint(folder, stem)} Save it as <problem>/<name>.py, or give --problem.",
+        )
 
 
-def _unpaired(path: Path, catalogue: Catalogue) -> str:
-    folder, stem = printable(path.parent.name), printable(path.stem)
-    return (
-        f"no problem to pair it with: {catalogue.where} has none named {folder!r} or {stem!r}."
-        f"{catalogue.hint(folder, stem)} Save it as <problem>/<name>.py, or give --problem."
-    )
+def _defines_entry(path: Path, problem: Problem) -> bool:
+    try:
+        source = read_python(path)
+    except Unreadable:
+        return True  # Its row says why.
+    # A Triton function named `kernel` is no entry, since only a launcher can call it.
+    return definition_of(entry_names(problem)).search(_DEVICE_FUNCTION.sub("", source)) is not None

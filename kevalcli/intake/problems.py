@@ -11,16 +11,19 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kevalcli.core.errors import UsageError
+from kevalcli.core.notices import Code, Notice
 from kevalcli.core.sources import Problem
+from kevalcli.intake.entries import REFERENCES
 from kevalcli.intake.fences import clean
 from kevalcli.intake.naming import level_of, number_of, parse_ids
-from kevalcli.intake.text import Unreadable, from_string, looks_like_path, printable, read_text
+from kevalcli.intake.text import Unreadable, from_string, looks_like_path, printable, read_python
 from kevalcli.intake.walk import absolute, is_python, walk
 
 _LOOKS_LIKE_ONE = re.compile(
-    r"^(?:class[ \t]+Model\b|def[ \t]+get_inputs\b|get_inputs[ \t]*=|from .* import .*\bget_inputs\b)", re.M
+    r"^(?:class[ \t]+Model\b|def[ \t]+(?:get_inputs|reference)\b|get_inputs[ \t]*=|from .* import .*\bget_inputs\b)",
+    re.M,
 )
-_NEEDS = "A problem defines Model, get_inputs() and get_init_inputs()."
+_NEEDS = "A problem defines get_inputs(), and the function reference() or the class Model."
 
 
 def load_problem(problem: Path | str) -> Problem:
@@ -28,7 +31,7 @@ def load_problem(problem: Path | str) -> Problem:
     if isinstance(problem, str) and looks_like_path(problem):
         raise UsageError(f"the problem is a str, which stands for source text. Pass Path({problem!r}) for a file.")
     loaded = _read(problem)
-    if not re.search(r"\b(Model|get_inputs)\b", loaded.source):
+    if not re.search(r"\b(Model|get_inputs|def reference)\b", loaded.source):
         raise UsageError(f"{'the text' if isinstance(problem, str) else problem} is not a problem. {_NEEDS}")
     return loaded
 
@@ -36,8 +39,8 @@ def load_problem(problem: Path | str) -> Problem:
 def _read(problem: Path | str) -> Problem:
     try:
         if isinstance(problem, str):
-            return Problem(name="problem", source=clean(from_string(problem), "Model").text)
-        source = clean(read_text(problem).text, "Model").text
+            return Problem(name="problem", source=clean(from_string(problem), REFERENCES).text)
+        source = clean(read_python(problem), REFERENCES).text
     except Unreadable as error:
         raise UsageError(f"the problem {'text' if isinstance(problem, str) else problem} {error}") from None
     path = absolute(problem)
@@ -82,14 +85,14 @@ def problem_order(problem: Problem) -> tuple[int, int, str]:
 class Pairing(NamedTuple):
     problem: Problem | None
     why_not: str = ""
-    warnings: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
     def claiming(self, level: int | None) -> "Pairing":
         """With a warning if the submission says that it is of another level."""
         if self.problem is None or level is None or self.problem.level in (None, level):
             return self
         warning = f"it is given as level {level}, but is paired with {self.problem.name} of level {self.problem.level}"
-        return self._replace(warnings=tuple(dict.fromkeys((*self.warnings, warning))))
+        return self._replace(notices=tuple(dict.fromkeys((*self.notices, Notice(Code.PAIRING, warning)))))
 
 
 class Catalogue:
@@ -121,7 +124,7 @@ class Catalogue:
             return self._one_of(matches, label)
         if len(candidates) == 1 and all(problem.level is None for problem in self.problems):
             warning = f"paired with {candidates[0].name} by its number alone, as {self.where} has no level folders"
-            return Pairing(candidates[0], warnings=(warning,))
+            return Pairing(candidates[0], notices=(Notice(Code.PAIRING, warning),))
         return Pairing(
             None, f"no problem to pair it with: {self.where} has no {label}. Point --problems at KernelBench/."
         )

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from kevalcli.core.errors import UsageError
-from kevalcli.intake.text import wide_encoding
 
 TABLE_SUFFIXES = frozenset({".jsonl", ".ndjson", ".json", ".parquet", ".pq"})
 MAX_LINE_CHARS = 32 << 20
@@ -30,7 +29,7 @@ def read_records(path: Path) -> Iterator[Record]:
         if start.startswith(b"PAR1") or path.suffix.lower() in (".parquet", ".pq"):
             yield from _parquet(path, start)
         else:
-            with path.open(encoding=wide_encoding(start) or "utf-8", errors="surrogateescape") as text:
+            with path.open(encoding="utf-8-sig", errors="surrogateescape") as text:
                 yield from _json(text, path)
     except (OSError, UnicodeError) as error:
         raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None

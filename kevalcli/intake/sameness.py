@@ -1,6 +1,7 @@
-"""Whether a submission's ModelNew just is the problem's Model. In doubt the answer is no."""
+"""Whether a submission's entry just is the problem's reference. In doubt the answer is no."""
 
 import ast
+import copy
 
 from kevalcli.intake.scopes import imported_names
 from kevalcli.intake.syntax import Module, dotted
@@ -10,12 +11,14 @@ _IGNORED_FIELDS = frozenset({"annotation", "returns", "type_comment", "kind", "c
 
 
 def is_reference(submission: Module, problem: Module) -> bool:
-    models = [node for node in problem.tree.body if _binds(node) == {"Model"}]
-    mine = [node for node in submission.tree.body if "ModelNew" in _binds(node)]
+    theirs, entry = ("Model", "ModelNew") if "Model" in problem.binds else ("reference", "kernel")
+    models = [node for node in problem.tree.body if _binds(node) == {theirs}]
+    mine = [node for node in submission.tree.body if entry in _binds(node)]
     if len(models) != 1 or len(mine) != 1:
         return False
     try:
-        if not (_shape(mine[0]) == _shape(models[0]) or _stands_for_model(mine[0])):
+        stands_for = _stands_for_model if theirs == "Model" else _stands_for_function
+        if not (_shape(mine[0]) == _shape(models[0]) or stands_for(mine[0])):
             return False
         # The same text means something else if a layer or a function that it uses was replaced.
         needed = _needed(problem, models[0])
@@ -42,7 +45,7 @@ def _binds(node: ast.stmt) -> set[str]:
 
 
 def _needed(problem: Module, model: ast.stmt) -> set[str]:
-    needed, queue = {"Model"}, [model]
+    needed, queue = _binds(model), [model]
     while queue:
         names = {node.id for node in ast.walk(queue.pop()) if isinstance(node, ast.Name)} - needed
         needed |= names
@@ -62,14 +65,24 @@ def _is_inert(node: object) -> bool:
 
 
 def _shape(node: object) -> object:
-    """A hashable form of the code that ignores docstrings, annotations and the class's own name."""
+    """A hashable form of the code that ignores docstrings, annotations and the entry's own name."""
     if isinstance(node, list):
         return tuple(_shape(item) for item in node if not _is_inert(item))
     if not isinstance(node, ast.AST):
         return repr("Model" if node == "ModelNew" else node)
     if isinstance(node, ast.Call) and dotted(node.func) == "super" and node.args and dotted(node.args[0]) in _MODELS:
         node = ast.Call(func=node.func, args=[], keywords=[])
+    if isinstance(node, ast.FunctionDef) and node.name == "kernel":
+        node = copy.copy(node)
+        node.name = "reference"
     return type(node), *(_shape(value) for name, value in ast.iter_fields(node) if name not in _IGNORED_FIELDS)
+
+
+def _stands_for_function(node: ast.stmt) -> bool:
+    """An alias, or a function that only hands its arguments to `reference`."""
+    if isinstance(node, ast.Assign | ast.AnnAssign):
+        return node.value is not None and dotted(node.value) == "reference"
+    return isinstance(node, ast.FunctionDef) and not node.decorator_list and _only_calls(node, ("", "reference"))
 
 
 def _stands_for_model(node: ast.stmt) -> bool:
@@ -116,7 +129,8 @@ def _only_calls(method: ast.FunctionDef, callee: tuple[str, str]) -> bool:
 def _passes_on(call: ast.Call, method: ast.FunctionDef) -> bool:
     """Whether the call's arguments are the method's own, in order."""
     own = method.args
-    parameters = [arg.arg for arg in (*own.posonlyargs, *own.args, own.vararg, *own.kwonlyargs, own.kwarg) if arg][1:]
+    parameters = [arg.arg for arg in (*own.posonlyargs, *own.args, own.vararg, *own.kwonlyargs, own.kwarg) if arg]
+    parameters = parameters if method.name == "kernel" else parameters[1:]
     values = [
         *(arg.value if isinstance(arg, ast.Starred) else arg for arg in call.args),
         *(k.value for k in call.keywords),

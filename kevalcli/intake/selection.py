@@ -34,12 +34,17 @@ def select_problems(catalogue: Catalogue, settings: Settings) -> list[Problem]:
 
 
 def _matches(pattern: str, problem: Problem) -> bool:
-    if (ids := parse_ids(pattern)) and problem.number is not None and problem.number in ids.numbers:
-        return ids.level in (None, problem.level)
-    bare = problem.name.rpartition("/")[2]
-    with_level = (f"L{problem.level}/{problem.name}", f"L{problem.level}/{bare}", f"level{problem.level}/{bare}")
-    names = (problem.name, *(with_level if "/" in pattern and problem.level is not None else ()))
-    return any(is_like(name, pattern.removesuffix(".py")) for name in names)
+    return names_problem(pattern, problem.name, problem.level, problem.number)
+
+
+def names_problem(pattern: str, name: str, level: int | None, number: int | None) -> bool:
+    """Whether a value of `only` stands for this problem."""
+    if (ids := parse_ids(pattern)) and number is not None and number in ids.numbers:
+        return ids.level in (None, level)
+    bare = name.rpartition("/")[2]
+    with_level = (f"L{level}/{name}", f"L{level}/{bare}", f"level{level}/{bare}")
+    names = (name, *(with_level if "/" in pattern and level is not None else ()))
+    return any(is_like(candidate, pattern.removesuffix(".py")) for candidate in names)
 
 
 def is_like(name: str, pattern: str) -> bool:

@@ -1,6 +1,7 @@
 """One file or text, read and cleaned into a Submission."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -8,55 +9,59 @@ from msgspec.structs import replace
 from kevalcli.core.errors import UsageError
 from kevalcli.core.sources import Problem, Submission
 from kevalcli.intake.companions import Neighbours
+from kevalcli.intake.entries import entry_names
 from kevalcli.intake.fences import clean
-from kevalcli.intake.naming import parse_file_name
-from kevalcli.intake.text import Text, Unreadable, from_string, looks_like_path, printable, read_text
+from kevalcli.intake.layouts import Layout
+from kevalcli.intake.packages import Packages
+from kevalcli.intake.problems import Catalogue
+from kevalcli.intake.siblings import Siblings
+from kevalcli.intake.text import Unreadable, from_string, looks_like_path, printable, read_python
 from kevalcli.intake.walk import absolute, files_around
 
 
-def load_submission(submission: Path | str, problem: Problem) -> Submission:
+def load_submission(
+    submission: Path | str, problem: Problem, packages: Iterable[str | os.PathLike[str]] = ()
+) -> Submission:
     """A str is source text. Text, or a file that exists, comes back with `rejected` set if it cannot be used."""
+    hidden = {Path(problem.path)} if problem.path else set()
+    given = Packages(packages, hidden)
     if isinstance(submission, str):
-        return with_text(Submission(name="submission.py", source="", problem=problem), submission)
+        return given.add_to(with_text(Submission(name="submission.py", source="", problem=problem), submission))
     if not os.path.lexists(submission) or submission.is_dir():
         raise UsageError(f"the submission {submission} {'is a folder' if submission.is_dir() else 'does not exist'}")
-    path = absolute(submission)
-    known = parse_file_name(path)
-    blank = Submission(
-        name=printable(path.name),
-        source="",
-        problem=problem,
-        entrant=printable(path.parent.name if known else path.stem),
-        origin=printable(path.parent.name),
-        sample=known.sample if known else None,
-    )
-    return with_file(blank, path, Neighbours(files_around(path)))
+    path, layout = absolute(submission), Layout(Catalogue([problem], problem.name), problem)
+    home = layout.home_of(path)
+    blank = layout.place(path, home, printable(home.name), alone=True)
+    siblings = Siblings(layout.role_of, hidden, given.folders)
+    return given.add_to(with_file(blank, path, Neighbours(files_around(path)), siblings))
 
 
-def with_file(blank: Submission, path: Path, neighbours: Neighbours) -> Submission:
-    """`blank` with the file's cleaned text and its own C++ and CUDA files."""
+def with_file(blank: Submission, path: Path, neighbours: Neighbours, siblings: Siblings) -> Submission:
+    """`blank` with the file's cleaned text and its own Python, C++ and CUDA files."""
     try:
         # The source ends up in reports, so a link must not bring in a key or a password file.
         if path.is_symlink() and Path(os.path.realpath(path)).suffix.lower() != path.suffix.lower():
             raise Unreadable(f"is a link to something other than a {path.suffix or 'source'} file")
-        cleaned = _cleaned(blank, read_text(path))
-        files, warnings = neighbours.files_of(path, cleaned.source)
+        cleaned = _cleaned(blank, read_python(path))
+        python = siblings.imported_by(path, cleaned.source)
+        modules = {name.removesuffix(".py"): text for name, text in python.files.items() if "/" not in name}
+        native, notices = neighbours.files_of(path.parent, {path.stem: cleaned.source, **modules})
     except Unreadable as error:
         return replace(blank, rejected=f"the file {error}")
-    return replace(cleaned, files=files, warnings=cleaned.warnings + warnings)
+    return replace(cleaned, files=python.files | native, notices=cleaned.notices + python.notices + notices)
 
 
 def with_text(blank: Submission, text: str) -> Submission:
     try:
         if looks_like_path(text):  # A model can write this too, so it costs a row and raises nothing.
             raise Unreadable("looks like a file's name. Pass the source text itself, or in Python a Path")
-        return _cleaned(blank, Text(from_string(text)))
+        return _cleaned(blank, from_string(text))
     except Unreadable as error:
         return replace(blank, rejected=f"the source {error}")
 
 
-def _cleaned(blank: Submission, read: Text) -> Submission:
-    if not read.text.strip():
+def _cleaned(blank: Submission, text: str) -> Submission:
+    if not text.strip():
         raise Unreadable("is empty")
-    code = clean(read.text, "ModelNew")
-    return replace(blank, source=code.text, warnings=blank.warnings + read.warnings + code.warnings)
+    code = clean(text, entry_names(blank.problem))
+    return replace(blank, source=code.text, notices=blank.notices + code.notices)

@@ -11,11 +11,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from kevalcli.core.errors import UsageError
+from kevalcli.core.notices import Code, Notice
 from kevalcli.core.sources import Problem, Submission
 from kevalcli.intake.naming import parse_ids
 from kevalcli.intake.problems import Catalogue, Pairing
 from kevalcli.intake.records import Record, read_records
 from kevalcli.intake.submissions import with_text
+from kevalcli.intake.text import printable
 
 
 def read_table(path: Path, origin: str, entrant: str, catalogue: Catalogue, forced: Problem | None) -> list[Submission]:
@@ -27,7 +29,7 @@ def read_table(path: Path, origin: str, entrant: str, catalogue: Catalogue, forc
         if not rows and _holds_whole_columns(record):
             raise UsageError(f'{path} holds columns, not rows. With pandas, save it by to_json(orient="records").')
         columns |= record.columns
-        rows.append(_submission(record, origin, entrant, catalogue, forced))
+        rows.append(replace(_submission(record, origin, entrant, catalogue, forced), path=printable(str(path))))
     if rows and not columns:
         raise UsageError(f"{path} is not a table of sources: {rows[0].rejected}. Each line should be one JSON object.")
     for name in ("kernel_code",) if forced else ("kernel_code", "problem"):
@@ -50,7 +52,7 @@ def _submission(record: Record, origin: str, entrant: str, catalogue: Catalogue,
     try:
         blank = replace(blank, entrant=_label(values, "entrant") or entrant)
         pairing = Pairing(forced) if forced else _pair(_label(values, "problem"), _integer(values, "level"), catalogue)
-        blank = replace(blank, problem=pairing.problem, warnings=pairing.warnings, rejected=pairing.why_not)
+        blank = replace(blank, problem=pairing.problem, notices=pairing.notices, rejected=pairing.why_not)
         blank = replace(blank, sample=_integer(values, "sample"))
         code = values.get("kernel_code")
         if not isinstance(code, str | None):
@@ -107,9 +109,9 @@ def _named(rows: list[Submission]) -> Iterator[Submission]:
         sample = row.sample
         if sample is None:
             sample = next(n for n in counters[row.problem, row.entrant] if (row.problem, row.entrant, n) not in taken)
-        name, warnings = f"{row.problem.name}/{row.entrant}/{sample}", row.warnings
+        name, notices = f"{row.problem.name}/{row.entrant}/{sample}", row.notices
         seen[name] += 1
         if seen[name] > 1:
             name = f"{name}#{seen[name]}"
-            warnings += ("an earlier row of the table has the same problem, entrant and sample",)
-        yield replace(row, name=name, sample=sample, warnings=warnings)
+            notices += (Notice(Code.PAIRING, "an earlier row of the table has the same problem, entrant and sample"),)
+        yield replace(row, name=name, sample=sample, notices=notices)

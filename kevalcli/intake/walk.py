@@ -61,8 +61,13 @@ def files_around(file: Path) -> list[Path]:
         if not queue:
             break
         folder = queue.popleft()
-        with suppress(OSError), os.scandir(folder) as scan:
-            entries = sorted((e for e in scan if not e.name.startswith(".") and e.name not in _LITTER), key=str)
-            files += [folder / entry.name for entry in entries if not entry.is_dir()]
-            queue += [folder / entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+        entries = visible_entries(folder)
+        files += [folder / entry.name for entry in entries if not entry.is_dir()]
+        queue += [folder / entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
     return files
+
+
+def visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+    with suppress(OSError), os.scandir(folder) as scan:
+        return sorted((e for e in scan if not e.name.startswith(".") and e.name not in _LITTER), key=str)
+    return []

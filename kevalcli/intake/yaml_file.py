@@ -10,13 +10,13 @@ from kevalcli.core.errors import UsageError
 from kevalcli.intake.text import Unreadable, read_text
 
 _TAG = "tag:yaml.org,2002:"
-_TEXT_SETTINGS = frozenset({"problem", "problems", "out", "ray", "shard", "only", "entrants"})
+_TEXT_SETTINGS = frozenset({"problem", "problems", "out", "ray", "shard", "only", "entrants", "packages"})
 _MAX_NODES = 100_000  # Aliases can make a few lines stand for billions of values, or for a cycle.
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        text = read_text(path).text
+        text = read_text(path)
     except Unreadable as error:
         raise UsageError(f"the config {path} {error}") from None
     try:

@@ -18,10 +18,10 @@ def from_bytes(folder, data):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_encodings_and_line_ends_give_the_same_text(tmp_path, encoding, newline):
     loaded = from_bytes(tmp_path, CODE.replace("\n", newline).encode(encoding))
-    assert (loaded.source, loaded.warnings, loaded.rejected) == (CODE, (), "")
+    assert (loaded.source, loaded.notices, loaded.rejected) == (CODE, (), "")
 
 
 @pytest.mark.parametrize(
@@ -29,11 +29,6 @@ def test_encodings_and_line_ends_give_the_same_text(tmp_path, encoding, newline)
     [
         ("# -*- coding: latin-1 -*-\n", "latin-1"),
         ("#!/usr/bin/env python\r\n# coding=cp850\r\n", "cp850"),
-        ("# coding: ascii\n", "utf-8"),
-        ("# positional encoding: sinusoidal\n", "utf-8"),
-        ("# coding: unicode_escape\n", "utf-8"),
-        ("# coding: zlib\n", "utf-8"),
-        ("```python\n# coding: latin-1\n", "latin-1"),
     ],
 )
 def test_declared_text_means_the_same_once_it_is_saved_as_utf8(tmp_path, header, encoding):
@@ -41,10 +36,21 @@ def test_declared_text_means_the_same_once_it_is_saved_as_utf8(tmp_path, header,
     assert ast.parse(loaded.source.encode()).body[0].body[0].value.value == "café"
 
 
-def test_undeclared_windows_text_is_read_with_a_warning(tmp_path):
-    loaded = from_bytes(tmp_path, CODE.encode("cp1252"))
-    assert loaded.source == CODE and "Windows-1252" in loaded.warnings[0]
-    assert "not text" in from_bytes(tmp_path, b"\x89PNG\x01\x02\xff").rejected
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (CODE.encode("cp1252"), "Save it as UTF-8"),
+        (f"\n\n{CODE}".encode("cp1252"), "not UTF-8 text at line 4"),
+        (CODE.encode("utf-16"), "Save it as UTF-8"),
+        ("x = 1".encode("utf-16-le"), "UTF-16"),
+        (b"# coding: klingon\n", "unknown encoding: klingon"),
+        (b"# coding: zlib\n", "not ZLIB text"),
+        (b"# coding: punycode\n", "declares punycode"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+    ],
+)
+def test_any_other_file_is_refused_with_the_cause(tmp_path, data, cause):
+    assert cause in from_bytes(tmp_path, data).rejected
 
 
 @pytest.mark.parametrize(
@@ -70,7 +76,7 @@ def test_the_code_of_a_reply_stays_on_its_lines(reply):
     assert loaded.source.strip() == CODE.strip()
     assert loaded.source.count("\n") == reply.count("\n")
     assert "café" in reply.split("\n")[loaded.source.split("\n").index('    name = "café"')]
-    assert "fences" in loaded.warnings[0]
+    assert "fences" in loaded.notices[0].text
 
 
 def test_earlier_blocks_are_kept_where_the_last_needs_them():
@@ -82,7 +88,7 @@ def test_earlier_blocks_are_kept_where_the_last_needs_them():
 def test_a_fence_in_a_docstring_is_not_a_fence():
     code = f'"""Use:\n```python\nModelNew()\n```\n"""\n{CODE}'
     loaded = load_submission(code, PROBLEM)
-    assert (loaded.source, loaded.warnings) == (code, ())
+    assert (loaded.source, loaded.notices) == (code, ())
     assert load_submission(f"Look:\n```python\n{code}```", PROBLEM).source.strip() == code.strip()
 
 
@@ -99,7 +105,7 @@ def test_a_draft_in_the_reasoning_does_not_stand_in_for_a_broken_answer():
 @pytest.mark.parametrize("text", [CODE.replace(" ", "\xa0"), "".join(f"  {line}\n" for line in CODE.splitlines())])
 def test_pasted_code_is_mended_with_a_warning(text):
     loaded = load_submission(text, PROBLEM)
-    assert loaded.source == CODE and len(loaded.warnings) == 1
+    assert loaded.source == CODE and len(loaded.notices) == 1
 
 
 @pytest.mark.parametrize("text", ["", "a\0", "'\ud800'", "é" * 600_000], ids=["empty", "nul", "surrogate", "large"])

@@ -32,8 +32,8 @@ def test_naming_another_submissions_file_does_not_get_it(project):
     os.symlink("alice.cu", "subs/relu/eve.cu")
     (eve,) = project.find("subs", entrants="eve").submissions
     assert eve.files == {}
-    assert "named after the submission 'alice.py'" in eve.warnings[0]
-    assert "is a link" in eve.warnings[-1]
+    assert "named after the submission 'alice.py'" in eve.notices[0].text
+    assert "is a link" in eve.notices[-1].text
 
 
 def test_a_submission_alone_in_its_folder_may_compute_its_file_names(project):

@@ -29,14 +29,12 @@ def load(tmp_path):
     [
         TEXT,
         TEXT.encode("utf-8-sig"),
-        TEXT.encode("utf-16"),
-        TEXT.encode("cp1252"),
         TEXT.replace("\n", "\r\n"),
         f"---\n{TEXT}---\n",
         TEXT.replace("per_problem", "problems").replace("relu", "relu.py"),
         TEXT.replace("30", "030"),
     ],
-    ids=["plain", "bom", "utf-16", "cp1252", "crlf", "markers", "problems", "leading zero"],
+    ids=["plain", "bom", "crlf", "markers", "problems", "leading zero"],
 )
 def test_a_config_as_people_save_it(load, content):
     assert load(content) == EXPECTED
@@ -86,7 +84,7 @@ def test_an_empty_config_is_the_defaults(load, content):
         ("seed: 2024-13-45", "not valid YAML"),
         ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
         ("seed: \x07", "not valid YAML"),
-        (b"PK\x03\x04\0", "is not text"),
+        (b"PK\x03\x04\0", "is not UTF-8 text"),
     ],
 )
 def test_a_bad_config_says_what_and_where(load, content, message):

@@ -35,7 +35,7 @@ def test_a_number_pairs_across_levels_only_where_the_problems_have_none(project)
     assert "has no level 2, problem 19" in project.find("run", problems="kb/level1").submissions[0].rejected
     shutil.copytree("kb/level1", "flat")
     (paired,) = project.find("run", problems="flat").submissions
-    assert paired.problem.name == "19_ReLU" and "number alone" in paired.warnings[0]
+    assert paired.problem.name == "19_ReLU" and "number alone" in paired.notices[0].text
 
 
 def test_one_problem_takes_every_file_and_needs_no_problems_folder(project):
@@ -49,10 +49,23 @@ def test_one_problem_takes_every_file_and_needs_no_problems_folder(project):
     assert project.rows("tries/first.py", problem="tries/task.py") == [("first.py", "task", "first", None)]
 
 
-def test_a_file_as_path_has_the_entrant_that_its_folder_would_give(project):
-    project.write("subs/relu/fast.py", "alice/relu.py", "run/level_1/problem_2.py")
-    assert [row[2] for row in project.rows("subs/relu/fast.py", "alice/relu.py")] == ["alice", "fast"]
-    assert project.rows("run/level_1/problem_2.py", problems="kb")[0][2] == "run"
+@pytest.mark.parametrize(
+    ("file", "flags"),
+    [
+        ("subs/relu/fast.py", {}),
+        ("subs/relu/fast.py", {"problem": "reference_problems/relu.py"}),
+        ("subs/relu.py", {}),
+        ("subs/level_1/problem_2.py", {"problems": "kb"}),
+        ("subs/level1/19_ReLU.py", {"problems": "kb"}),
+        ("subs/level1/19_ReLU/fast.py", {"problems": "kb"}),
+    ],
+)
+def test_a_file_is_the_same_alone_and_in_any_of_its_folders(project, file, flags):
+    project.write(file)
+    whole = project.find("subs", **flags).submissions
+    assert (whole[0].origin, whole[0].name) == tuple(file.split("/", 1))
+    for path in (file, *Path(file).parents[:-1]):
+        assert project.find(path, **flags).submissions == whole
 
 
 def test_paths_of_one_name_are_told_apart_in_any_order_and_from_anywhere(project, monkeypatch):
@@ -96,7 +109,7 @@ def test_each_unusable_file_gets_a_row_that_says_why(project):
     assert (reasons.pop("broken"), reasons.pop("latinxe9")) == ("", "")
     expected = {
         "empty": "is empty",
-        "binary": "not text",
+        "binary": "not UTF-8 text",
         "huge": "limit of 1 MiB",
         "lost": "Did you mean 'relu'?",
         "pipe": "not a regular file",

@@ -23,7 +23,6 @@ def jsonl(rows):
     [
         jsonl(ROWS),
         jsonl(ROWS).encode("utf-8-sig"),
-        jsonl(ROWS).encode("utf-16"),
         jsonl(ROWS).replace("\n", "\r\n\r\n").rstrip(),
         "# exported\n" + jsonl(ROWS).replace("}\n", "},\n"),
         jsonl(ROWS).replace("null", "NaN").replace(": 4", ": 4.0"),
@@ -32,7 +31,7 @@ def jsonl(rows):
         json.dumps(ROWS, indent=2),
         "\n".join(json.dumps(row, indent=2) for row in ROWS),
     ],
-    ids=["plain", "bom", "utf-16", "crlf", "commas", "pandas", "typed", "array", "pretty array", "pretty rows"],
+    ids=["plain", "bom", "crlf", "commas", "pandas", "typed", "array", "pretty array", "pretty rows"],
 )
 def test_jsonl_as_people_save_it(project, content):
     project.write("log.jsonl", content=content)
@@ -63,7 +62,7 @@ def test_samples_are_numbered_around_those_given_and_names_outlive_new_rows(proj
     project.write("log.jsonl", content=jsonl(rows))
     before = project.find("log.jsonl").submissions
     assert [s.name for s in before] == ["relu/log/0", "relu/log/0#2", "relu/log/1", "relu/log/2"]
-    assert "earlier row" in before[1].warnings[0]
+    assert "earlier row" in before[1].notices[0].text
     project.write("log.jsonl", content=jsonl([ROWS[1], *rows]))
     assert project.find("log.jsonl").submissions[:4] == before
 
@@ -133,7 +132,7 @@ def test_a_wrong_table_is_refused(project, name, content, message):
 def test_a_level_that_contradicts_the_problem_earns_a_warning(project, named, doubted):
     project.write("log.jsonl", content=jsonl([named | {"kernel_code": CODE}]))
     (row,) = project.find("log.jsonl", problems="kb").submissions
-    assert row.warnings == ("it is given as level 2, but is paired with 19_ReLU of level 1",) * doubted
+    assert row.notices == (("pairing", "it is given as level 2, but is paired with 19_ReLU of level 1"),) * doubted
 
 
 @pytest.mark.parametrize("wrap", [lambda value: {"0": value}, lambda value: [value]], ids=["pandas", "lists"])

@@ -1,0 +1,33 @@
+"""The names by which a problem and a submission offer their code: a class, or a plain function."""
+
+import functools
+import re
+
+from kevalcli.core.sources import Problem
+from kevalcli.intake.syntax import analyse
+
+REFERENCES = ("Model", "reference")
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_function(source: str) -> bool:
+    if "reference" not in source:
+        return False
+    try:
+        binds = analyse(source).binds
+    except SyntaxError:
+        return not definition_of(("Model",)).search(source)
+    return "reference" in binds and "Model" not in binds
+
+
+def entry_names(problem: Problem | None) -> tuple[str, ...]:
+    """What a submission may define. For a `class Model` it is never `kernel`: such files call their extension that."""
+    return ("kernel", "ModelNew") if problem and _is_function(problem.source) else ("ModelNew",)
+
+
+@functools.cache
+def definition_of(names: tuple[str, ...]) -> re.Pattern[str]:
+    """Finds a top-level definition, assignment or import of one of the names, also in text that does not parse."""
+    name = rf"(?:{'|'.join(names)})\b"
+    imported = rf"from[ \t]+[\w.]+[ \t]+import\b(?:[ \t]*\([^()]{{0,2000}}|[^\n#]{{0,2000}})\b{name}(?![ \t]+as\b)"
+    return re.compile(rf"^(?:(?:class|def)[ \t]+{name}|{name}[ \t]*(?::[^\n=]*)?=|{imported})", re.MULTILINE)
