@@ -20,6 +20,7 @@ _IN_USE_S = 600
 _TOOLCHAIN_UNUSED_S = 14 * 86400
 _PRUNE_EVERY_S = 300
 _KEY = re.compile("[0-9a-f]{64}")
+_TOOLCHAIN = re.compile("[0-9a-f]{16}")
 
 
 class _Record(msgspec.Struct, frozen=True):
@@ -99,7 +100,7 @@ class Cache:
         return parcel if record.outcome.key == key and _is_intact(parcel) else None
 
     def _prune_now_and_then(self) -> None:
-        stamp = self.folder / "pruned"
+        stamp = self.folder / "keval-pruned"
         if _age(stamp) > _PRUNE_EVERY_S:
             stamp.touch()
             prune(self.folder)
@@ -113,16 +114,16 @@ def limit_bytes() -> int:
 
 
 def usage(cache_dir: Path) -> Usage:
-    entries = list((cache_dir / "builds").glob("*"))
-    return Usage(len(entries), sum(map(_size, entries)), _size(cache_dir / "toolchains"))
+    entries = _builds(cache_dir)
+    return Usage(len(entries), sum(map(_size, entries)), sum(map(_size, _toolchains(cache_dir))))
 
 
 def prune(cache_dir: Path, max_bytes: int | None = None) -> int:
     """Remove the least recently used entries beyond `max_bytes`, and what killed builds left. Returns bytes freed."""
     room, spared_s = (limit_bytes(), _IN_USE_S) if max_bytes is None else (max_bytes, -1)
     remove_abandoned(cache_dir)
-    doomed = [folder for folder in (cache_dir / "toolchains").glob("*") if _age(folder) > _TOOLCHAIN_UNUSED_S]
-    for age, entry in sorted((_age(entry), entry) for entry in (cache_dir / "builds").glob("*")):
+    doomed = [folder for folder in _toolchains(cache_dir) if _age(folder) > _TOOLCHAIN_UNUSED_S]
+    for age, entry in sorted((_age(entry), entry) for entry in _builds(cache_dir)):
         room -= _size(entry)
         if room < 0 and age > spared_s:
             doomed.append(entry)
@@ -132,7 +133,25 @@ def prune(cache_dir: Path, max_bytes: int | None = None) -> int:
 def clear(cache_dir: Path) -> int:
     """Remove every entry and all preparation, but nothing else that lies in the folder. Returns bytes freed."""
     remove_abandoned(cache_dir)
-    return _remove(cache_dir, [*(cache_dir / "builds").glob("*"), *(cache_dir / "toolchains").glob("*")])
+    return _remove(cache_dir, [*_builds(cache_dir), *_toolchains(cache_dir)])
+
+
+def _builds(cache_dir: Path) -> list[Path]:
+    return _made_by_keval(cache_dir / "builds", _KEY, "record.json", b'{"outcome":')
+
+
+def _toolchains(cache_dir: Path) -> list[Path]:
+    return _made_by_keval(cache_dir / "toolchains", _TOOLCHAIN, "toolchain.json", b'"torch_dir":')
+
+
+def _made_by_keval(parent: Path, name: re.Pattern[str], record: str, mark: bytes) -> list[Path]:
+    """The folders with such a name, and the mark in their record. KEVAL_CACHE_DIR may also hold a user's own."""
+    found = []
+    for folder in parent.glob("*"):
+        with contextlib.suppress(OSError):
+            if name.fullmatch(folder.name) and not folder.is_symlink() and mark in (folder / record).read_bytes():
+                found.append(folder)
+    return found
 
 
 def _remove(cache_dir: Path, folders: list[Path]) -> int:

@@ -1,59 +1,60 @@
-"""Locks and work folders that the kernel frees when their process dies, however it dies."""
+"""The cache's locks and work folders. A lock ends with its process, however that dies."""
 
 import contextlib
-import fcntl
-import os
+import re
 import shutil
-import tempfile
-import time
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kevalcli.sandbox import scratch
 
-_GRACE_S = 60
-"""A work folder is locked just after it is made, so a young one is never taken for abandoned."""
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_WORK = re.compile(r"keval-[0-9a-f]{32}")
+"""The name of a work folder. The cache may share its folder with a user's files, and these must not match."""
 
 
 @contextlib.contextmanager
 def locked(cache_dir: Path, name: str) -> Iterator[None]:
     """Excludes other threads as well as other processes."""
     (cache_dir / "locks").mkdir(parents=True, exist_ok=True)
-    with _holding(os.open(cache_dir / "locks" / name, os.O_RDWR | os.O_CREAT, 0o666), fcntl.LOCK_EX):
+    with _lock(cache_dir / "locks" / f"keval-{name}").acquire(poll_interval=0.01):
         yield
 
 
 @contextlib.contextmanager
 def work_folder(cache_dir: Path) -> Iterator[Path]:
-    """On the cache's own file system, so that what is made in it can be published by a rename."""
+    """A new folder on the cache's own file system, so that what is made in it can be published by a rename."""
     (cache_dir / "work").mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(dir=cache_dir / "work"))
-    with _holding(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX):
+    folder = cache_dir / "work" / f"keval-{uuid.uuid4().hex}"
+    with _lock(folder):  # Taken before the folder exists, so that no folder in use is ever without it.
         try:
+            folder.mkdir(mode=0o700)
             yield folder
         finally:
             _remove(folder)
 
 
 def remove_abandoned(cache_dir: Path) -> None:
-    for folder in (cache_dir / "work").glob("*"):
-        with contextlib.suppress(OSError):
-            if time.time() - folder.stat().st_mtime > _GRACE_S:
-                with _holding(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB):
-                    _remove(folder)
+    """Remove the work folders of processes that were killed."""
+    for folder in (cache_dir / "work").glob("keval-*"):
+        if _WORK.fullmatch(folder.name) and not folder.is_symlink():
+            with contextlib.suppress(OSError), _lock(folder).acquire(blocking=False):  # A Timeout is an OSError.
+                _remove(folder)
 
 
 def _remove(folder: Path) -> None:
     with contextlib.suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)
     scratch.remove(str(folder))
+    with contextlib.suppress(OSError):
+        folder.with_suffix(".lock").unlink()
 
 
-@contextlib.contextmanager
-def _holding(descriptor: int, operation: int) -> Iterator[None]:
-    try:
-        fcntl.flock(descriptor, operation)
-        yield
-    finally:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing alone would leave it to a child that was forked meanwhile.
-        os.close(descriptor)
+def _lock(path: Path) -> "BaseFileLock":
+    from filelock import FileLock  # It brings asyncio, and most processes that import this file take no lock.
+
+    return FileLock(f"{path}.lock", thread_local=False)
