@@ -1,47 +1,117 @@
-"""Where an export goes: a file, written whole or not at all, or standard output."""
+"""Where a report or an export goes: standard output, or a file that is written whole or not at all.
 
+A file that is already there is replaced only if it is an earlier output of the same kind.
+"""
+
+import os
+import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 from kevalcli.core.errors import UsageError
 from kevalcli.store.disk import replacing, writing
-from kevalcli.store.journal import JOURNAL
-from kevalcli.store.manifest import MANIFEST
+from kevalcli.store.ownership import belongs_to_a_run, is_keval_parquet
+
+_HEAD_BYTES = 1 << 16
+_PROSE = (".md", ".markdown", ".txt")
+
+
+class Kind(NamedTuple):
+    """A kind of output, and how a file shows that keval wrote it as one."""
+
+    name: str
+    """For messages, such as "HTML report"."""
+    mark: bytes
+    """A regular expression that the file's first 64 KiB match, from their start. A dot also matches a line break."""
+
+    def made(self, path: Path) -> bool:
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+        return bool(re.match(self.mark, head, re.DOTALL)) and (not head.startswith(b"PAR1") or is_keval_parquet(path))
+
+
+CSV = Kind("CSV export", rb"submission,(problem,entrant,level,sample,device|origin,problem,entrant,workload),status,")
+PARQUET = Kind("Parquet export", rb"PAR1")
+JSON = Kind("JSON export", rb'\{\s*"runs?":\s*\[?\s*\{\s*"format_version":\s*\d+,\s*"keval_version"')
+JUNIT = Kind("JUnit file", rb'<\?xml [^>]*>\s*<testsuites name="keval"')
+MARKDOWN = Kind("Markdown export", rb"\*\*[\d,]+ submissions?\b.*\n\| submission \| status \|")
+SUMMARY = Kind("gate summary", rb"### The gate (passed|failed)")
+PAGE = Kind("HTML report", rb'<!doctype html>.*(<meta name="generator" content="keval|<code>keval export</code>)')
+KERNELBENCH = Kind("KernelBench export", rb'\{\s*"\d+":\s*\[.*"keval_status"')
+BASELINE = Kind("baseline export", rb'\{\s*"level\d+":[^\[]*?("device":\s*"(cuda|cpu)"|"num_trials":\s*0\b)')
+_ANY = Kind(
+    "output", b"|".join(b"(?:%s)" % k.mark for k in (CSV, PARQUET, JSON, JUNIT, MARKDOWN, PAGE, KERNELBENCH, BASELINE))
+)
+
+
+def check(path: Path, kind: Kind) -> None:
+    """Raise unless `opened` would accept the path. A command calls this before work that takes long."""
+    if _is_stdout(path):
+        return
+    with writing(path):
+        if _holds_data(path) and not kind.made(path):
+            raise UsageError(
+                f"{path} exists, and keval did not write it as its {kind.name}. Choose another file, or delete it."
+            )
 
 
 @contextmanager
-def destination(path: Path) -> Iterator[Path]:
-    """A path to write to, in place of `path`. "-" is standard output."""
-    if str(path) in ("-", "/dev/stdout"):
-        with tempfile.TemporaryDirectory(prefix="keval-export-") as folder:
-            draft = Path(folder, "output")
-            yield draft
-            with draft.open("rb") as file:
-                shutil.copyfileobj(file, sys.stdout.buffer)
+def opened(path: Path, kind: Kind) -> Iterator[BinaryIO]:
+    """A file to write the output to, in any number of pieces. "-" is standard output."""
+    check(path, kind)
+    if _is_stdout(path):
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
     else:
         # A file is written by a rename, which would replace a link and not what it points to.
-        target = path.resolve() if path.is_symlink() and path.is_file() else path
-        _spare_the_record(target)
-        yield target
+        with replacing(path if path.exists() and not path.is_file() else Path(os.path.realpath(path))) as file:
+            yield file
 
 
-def write_text(path: Path, text: str) -> None:
-    with destination(path) as target, replacing(target) as file:
+def write_text(path: Path, text: str, kind: Kind = _ANY) -> None:
+    with opened(path, kind) as file:
         file.write(text.encode())
 
 
 def append_text(path: Path, text: str) -> None:
-    _spare_the_record(path)
+    """Add a gate's summary to a file of prose, to GitHub's step summary, or to earlier summaries."""
     with writing(path):
+        if _holds_data(path) and not _is_prose(path) and not SUMMARY.made(path):
+            raise UsageError(f"{path} exists and is no Markdown file, so a summary would spoil it. Choose another.")
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a", encoding="utf-8") as file:
             file.write(text)
 
 
-def _spare_the_record(path: Path) -> None:
-    if path.name in (JOURNAL, MANIFEST) and all((path.parent / name).exists() for name in (JOURNAL, MANIFEST)):
-        raise UsageError(f"{path} is a run's own record, and writing there would destroy it. Choose another file.")
+@contextmanager
+def destination(path: Path) -> Iterator[Path]:
+    with opened(path, _ANY) as file, tempfile.TemporaryDirectory() as folder:
+        yield Path(folder, "output")
+        with Path(folder, "output").open("rb") as draft:
+            shutil.copyfileobj(draft, file)
+
+
+def _is_stdout(path: Path) -> bool:
+    return str(path) in ("-", "/dev/stdout")
+
+
+def _holds_data(path: Path) -> bool:
+    """Whether there is anything to lose. Raises for a file that is not to be written whatever it holds."""
+    if belongs_to_a_run(Path(os.path.realpath(path))):
+        raise UsageError(f"{path} is one of a run's own files, and writing there would destroy it. Choose another.")
+    if path.is_file() and not os.access(path, os.W_OK):
+        raise UsageError(f"{path} is read-only. Choose another file.")
+    return path.is_file() and path.stat().st_size > 0
+
+
+def _is_prose(path: Path) -> bool:
+    """With a second hard link, a file's name says nothing of what it is."""
+    target = path.resolve()
+    of_github = str(path) == os.environ.get("GITHUB_STEP_SUMMARY")
+    return of_github or (target.suffix.lower() in _PROSE and target.stat().st_nlink == 1)

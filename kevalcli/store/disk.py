@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -30,7 +31,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is complete and on disk."""
+    """A file that takes the place of `path`, and its permissions, once it is complete and on disk."""
     with writing(path):
         if path.exists() and not path.is_file():
             # A rename would replace /dev/stdout or a pipe instead of writing to it.
@@ -41,6 +42,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft = path.with_name(f".{os.urandom(6).hex()}{DRAFT_SUFFIX}")
         try:
             with draft.open("xb") as file:
+                with suppress(FileNotFoundError):
+                    inherit(draft, path.stat())
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -49,6 +52,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             with suppress(OSError):
                 draft.unlink()
         sync_folder(path.parent)
+
+
+def inherit(path: Path, earlier: os.stat_result) -> None:
+    """Give a file the group and mode of the one that it replaces, so that a private file stays private."""
+    mode = stat.S_IMODE(earlier.st_mode)
+    try:
+        os.chown(path, -1, earlier.st_gid)
+    except OSError:
+        mode &= ~stat.S_IRWXG  # Those rights were meant for another group.
+    with suppress(PermissionError):  # Some file systems have no modes.
+        path.chmod(mode)
 
 
 def sync_folder(folder: Path) -> None:
