@@ -36,8 +36,8 @@ verdicts_only_option = click.option(
 def command(old: Path, new: Path, margin: float, verdicts_only: bool, as_json: bool) -> None:
     """Compare two runs file by file.
 
-    Each file is faster, slower, the same or inconclusive. This only reports: `keval gate NEW --baseline OLD` fails on
-    the same evidence.
+    Each file and workload is faster, slower, the same or inconclusive. This only reports:
+    `keval gate NEW --baseline OLD` fails on the same evidence.
 
     \b
     Example:
@@ -50,7 +50,7 @@ def command(old: Path, new: Path, margin: float, verdicts_only: bool, as_json: b
 
     before, after = read_run(old), read_run(new)
     comparisons = compare.compare(before, after, margin / 100, verdicts_only=verdicts_only)
-    notes = compare.caveats(before, after)
+    notes = [*compare.renames(comparisons), *compare.caveats(before, after)]
     if as_json:
         rows = [compare_table.comparison_record(comparison) for comparison in comparisons]
         click.echo(records.to_json({"comparisons": rows, "notes": notes}))

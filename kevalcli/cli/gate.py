@@ -25,9 +25,11 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @margin_option
 @verdicts_only_option
-@click.option("--require-robust", is_flag=True, help="Fail a pass that is fragile or was not probed.")
+@click.option("--require-robust", is_flag=True, help="Fail a pass that was not probed, or failed a probe.")
 @click.option("--allow-skipped", is_flag=True, help="Let through rows that this machine could not run.")
 @click.option("--allow-known-failures", is_flag=True, help="Let through rows that fail in the baseline too.")
+@click.option("--allow-inconclusive", is_flag=True, help="Let through checks of speed that cannot tell.")
+@click.option("--allow-removed", is_flag=True, help="Let through a workload or a problem's last file that is gone.")
 @click.option("--junit", "junit_file", type=_FILE, help="Write the checks as JUnit XML.")
 @click.option("--summary", type=_FILE, help="Append a Markdown summary, as to $GITHUB_STEP_SUMMARY.")
 @click.option(
@@ -50,6 +52,8 @@ def command(
     require_robust: bool,
     allow_skipped: bool,
     allow_known_failures: bool,
+    allow_inconclusive: bool,
+    allow_removed: bool,
     junit_file: Path | None,
     summary: Path | None,
     annotate: bool,
@@ -57,7 +61,7 @@ def command(
 ) -> None:
     """Exit with 1 unless every row is ok and fast enough, for CI.
 
-    A timing fails only if its whole 95% interval is on the wrong side. One that cannot be decided says so and passes.
+    Each workload is checked on its own. A check that cannot tell fails, and so does a run in which nothing was judged.
 
     \b
     Example:
@@ -71,18 +75,25 @@ def command(
     if baseline is None and (allow_known_failures or verdicts_only):
         raise UsageError("--allow-known-failures and --verdicts-only need a run to compare with: add --baseline RUN.")
     new = read_run(run)
-    if not new.results and not new.missing:
-        raise UsageError(f"{run} holds no submission, so there is nothing to gate. Check what `keval eval` was given.")
     comparisons: list[compare.Comparison] = []
     notes: list[str] = []
-    if baseline:
+    if baseline and new.results:
         old = read_run(baseline)
         comparisons = compare.compare(old, new, margin / 100, verdicts_only=verdicts_only)
         if not verdicts_only:
             compare.refuse_doubtful(comparisons)
-        notes = [*compare.unmatched(comparisons), *compare.caveats(old, new)]
-    policy = gate.Policy(allow_skipped, allow_known_failures, require_robust, min_speedup)
+        notes = [*compare.renames(comparisons), *compare.unmatched(comparisons), *compare.caveats(old, new)]
+    policy = gate.Policy(
+        allow_skipped=allow_skipped,
+        allow_known_failures=allow_known_failures,
+        allow_inconclusive=allow_inconclusive,
+        allow_removed=allow_removed,
+        require_robust=require_robust,
+        min_speedup=min_speedup,
+        against_times=baseline is not None and not verdicts_only,
+    )
     checks = gate.check(new.results, policy, comparisons, [entry.name for entry in new.missing])
+    checks += gate.nothing_judged(checks)
 
     gate.print_checks(checks, notes, Console())
     if annotate:

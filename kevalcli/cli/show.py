@@ -8,10 +8,13 @@ import click
 @click.command("show")
 @click.argument("run", type=click.Path(path_type=Path))
 @click.argument("submission", required=False)
+@click.option("--workload", metavar="NAME", help="Print this workload's figures in place of the whole row's.")
 @click.option("--log", "whole_log", is_flag=True, help="Print all of a long log, not just its two ends.")
 @click.option("--source", is_flag=True, help="Also print the source that was judged, with line numbers.")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole record as JSON, raw samples included.")
-def command(run: Path, submission: str | None, whole_log: bool, source: bool, as_json: bool) -> None:
+def command(
+    run: Path, submission: str | None, workload: str | None, whole_log: bool, source: bool, as_json: bool
+) -> None:
     """Print one result in full: errors, worst elements, kernels, log.
 
     SUBMISSION is a name from the table, or any part of it that only one row has. Without it, print the run's table.
@@ -25,14 +28,16 @@ def command(run: Path, submission: str | None, whole_log: bool, source: bool, as
     from kevalcli.report import detail, records, table
     from kevalcli.store import read_run
 
-    if submission is None and (whole_log or source or as_json):
-        raise click.UsageError("--log, --source and --json need a SUBMISSION. `keval export` writes a whole run.")
+    if submission is None and (workload or whole_log or source or as_json):
+        raise click.UsageError("these options need a SUBMISSION. `keval export` writes a whole run.")
     stored = read_run(run)
     if submission is None:
         table.print_table(stored.results, Console())
         return
     result = detail.find(stored.results, submission)
     log, text = stored.log(result), stored.source(result) if source else ""
+    if workload:
+        result = detail.at_workload(result, workload)
     if as_json:
         click.echo(records.to_json(records.record(result) | {"log": log} | ({"source": text} if source else {})))
     else:

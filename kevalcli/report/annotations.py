@@ -1,34 +1,37 @@
 """Checks as GitHub workflow commands, which mark the failing line in a pull request."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from kevalcli.core.result import Result
-from kevalcli.report.gate import Check, Outcome
+from kevalcli.report.gate import Check
 from kevalcli.report.text import clip, one_line, plain
 
-_LEVELS = {Outcome.FAILED: "error", Outcome.INCONCLUSIVE: "warning"}
+_MAX_FINDINGS = 20
 
 
 def annotations(checks: Sequence[Check], root: Path | None = None) -> Iterator[str]:
     """`root` is the PATH that was evaluated. Without it, a file is looked for under its origin."""
     for check in checks:
-        if check.outcome not in _LEVELS:
+        if not (check.grade.fails or any(finding.doubtful for finding in check.findings)):
             continue
         result = check.result
         properties = {**(_place(result, root) if result else {}), "title": f"keval: {check.name}"}
         listed = ",".join(f"{name}={_escape_property(value)}" for name, value in properties.items())
-        message = one_line(check.message)
+        message = "\n".join(one_line(str(finding)) for finding in check.findings[:_MAX_FINDINGS])
         if result and result.detail and not result.correct:
             message += "\n" + plain(clip(result.detail, 2000))
-        yield f"::{_LEVELS[check.outcome]} {listed}::{_escape(message)}"
+        yield f"::{'error' if check.grade.fails else 'warning'} {listed}::{_escape(message)}"
 
 
 def _place(result: Result, root: Path | None) -> dict[str, str]:
-    path = (root or Path(result.origin)) / result.submission
+    folder = root or Path(result.origin)
     try:
-        place = {"file": path.resolve(strict=True).relative_to(Path.cwd().resolve()).as_posix()}
+        nearby = folder / result.submission
+        path = (nearby if nearby.exists() else _repository(Path.cwd()) / nearby).resolve(strict=True)
+        place = {"file": path.relative_to(_repository(path.parent)).as_posix()}
     except (OSError, ValueError):
         # A row from a table of sources, or a file outside the checkout, has no place to mark.
         return {}
@@ -38,6 +41,15 @@ def _place(result: Result, root: Path | None) -> dict[str, str]:
     lines = re.findall(rf"\b{name}[:(](\d+)", text)[:1] or re.findall(rf'\b{name}", line (\d+)', text)[-1:]
     lines = lines or re.findall(r"^\w+Error at line (\d+): ", result.reason)
     return place | {"line": lines[0]} if lines else place
+
+
+def _repository(folder: Path) -> Path:
+    """The root of the checkout that holds `folder`. GitHub reads paths from there, wherever a step runs."""
+    for parent in (folder, *folder.parents):
+        if (parent / ".git").exists():
+            return parent
+    # Without git, actions/checkout unpacks an archive.
+    return Path(os.environ.get("GITHUB_WORKSPACE", ".")).resolve()
 
 
 def _escape(text: str) -> str:

@@ -1,90 +1,88 @@
-"""What changed between two runs, file by file. A comparison may answer that it cannot tell."""
+"""What changed between two runs, file by file and workload by workload. A comparison may answer that it cannot tell."""
 
-import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 
 from kevalcli.core.errors import UsageError
-from kevalcli.core.result import Result
-from kevalcli.report import rows, units
+from kevalcli.core.result import Outcome, Result
+from kevalcli.report import rows, slowdown, units
+from kevalcli.report.pairing import Pair, pair_rows
+from kevalcli.report.slowdown import Change, Conditions, Gain, Verdict
 from kevalcli.store import Run, environment
 
-_BUSY_HOST = 3
-"""How many times as long the same Python has been seen to take beside a machine full of compilers."""
 # These change the work that is timed, so that a time under one value says nothing about a time under another.
-_WORKLOAD = ("precision", "sizes", "l2")
-
-
-class Change(StrEnum):
-    BROKEN = "broken"
-    SLOWER = "slower"
-    INCONCLUSIVE = "inconclusive"
-    FASTER = "faster"
-    FIXED = "fixed"
-    SAME = "same"
-    FAILING = "failing"
-    ADDED = "added"
-    REMOVED = "removed"
+_TIMED_WORK = ("precision", "sizes", "l2", "backward", "cpu_slots")
 
 
 @dataclass(frozen=True)
-class Gain:
-    """How many times faster the new one is, with the widest range that the two 95% intervals allow."""
+class WorkloadComparison:
+    """Its name is empty where the rows are compared as a whole."""
 
-    value: float
-    low: float
-    high: float
-
-    def side(self, margin: float) -> Change:
-        limit = 1 + margin
-        if self.high < 1 / limit:
-            return Change.SLOWER
-        if self.low > limit:
-            return Change.FASTER
-        return Change.SAME if 1 / limit <= self.low and self.high <= limit else Change.INCONCLUSIVE
+    name: str
+    old: Outcome | None
+    new: Outcome | None
+    change: Change
+    why: str = ""
+    gain: Gain | None = None
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """A row's change is that of its worst workload, whatever their mean says."""
+
     name: str
     old: Result | None
     new: Result | None
     change: Change
     why: str = ""
     gain: Gain | None = None
+    workloads: tuple[WorkloadComparison, ...] = ()
+    unchanged: bool = False
+    """Whether the code, the problem and the libraries are the baseline's."""
+
+    @property
+    def renamed_from(self) -> str:
+        return self.old.submission if self.old and self.new and self.old.submission != self.new.submission else ""
+
+    def parts(self) -> tuple[WorkloadComparison, ...]:
+        """Its workloads, or else the row itself."""
+        return self.workloads or (WorkloadComparison("", self.old, self.new, self.change, self.why, self.gain),)
 
 
 def compare(old: Run, new: Run, margin: float, *, verdicts_only: bool = False) -> list[Comparison]:
     """`margin` is the relative change in time that does not matter, such as 0.05."""
-    pairs = _pairs(old.results, new.results)
+    pairs = pair_rows(old, new)
     both = [(before, after) for _, before, after in pairs if before and after]
     if not both:
         raise UsageError(f"{old.path} and {new.path} have no submission in common. Files are matched by name.")
     if not verdicts_only:
         _refuse_unlike(old, new, [(before, after) for before, after in both if before.time_ms and after.time_ms])
-    return [
-        Comparison(name, before, after, *_judge(before, after, margin, verdicts_only)) for name, before, after in pairs
-    ]
+    runs = _Runs(old, new, None if verdicts_only else margin)
+    return [runs.compare(pair) for pair in pairs]
 
 
 def caveats(old: Run, new: Run) -> list[str]:
     """What else may explain a change."""
     before, after = (environment(run.machine) | run.settings.verdict_values() for run in (old, new))
     changed = [f"{n} {before.get(n)} -> {after.get(n)}" for n in before | after if before.get(n) != after.get(n)]
+    # A list of workloads may be secret.
+    changed = ["workloads" if text.startswith("workloads ") else text for text in changed]
     if old.settings.per_problem != new.settings.per_problem:
         changed.append("per_problem")
-    digests = {problem.name: problem.digest for problem in old.problems}
-    changed += [f"the source of {p.name}" for p in new.problems if digests.get(p.name, p.digest) != p.digest]
+    changed += [f"the source of {name}" for name in _edited_problems(old, new)]
     notes = [f"{run.path} is unfinished, so some of its files have no row." for run in (old, new) if run.missing]
     return [*notes, f"The runs also differ in: {'; '.join(changed)}."] if changed else notes
 
 
 def unmatched(comparisons: Sequence[Comparison]) -> Iterator[str]:
     for change, where in ((Change.ADDED, "Not in the baseline"), (Change.REMOVED, "Only in the baseline")):
-        if names := [c.name for c in comparisons if c.change is change]:
+        if names := [rows.at(c.name, w.name) for c in comparisons for w in c.parts() if w.change is change]:
             yield f"{where}, so not compared: {units.first_few(names)}."
+
+
+def renames(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    if names := [f"{c.renamed_from} -> {c.name}" for c in comparisons if c.renamed_from]:
+        yield f"Taken as renamed: {units.first_few(names)}."
 
 
 def refuse_doubtful(comparisons: Sequence[Comparison]) -> None:
@@ -98,26 +96,9 @@ def refuse_doubtful(comparisons: Sequence[Comparison]) -> None:
             )
 
 
-def _pairs(old: Sequence[Result], new: Sequence[Result]) -> list[tuple[str, Result | None, Result | None]]:
-    """Origin and entrant count only where a name is ambiguous, so that a renamed folder still matches."""
-    ambiguous = {name for side in (old, new) for name, uses in Counter(r.submission for r in side).items() if uses > 1}
-
-    def name(result: Result) -> str:
-        return rows.full_name(result) if result.submission in ambiguous else result.submission
-
-    pairs: list[tuple[str, Result | None, Result | None]] = []
-    for key in (lambda r: (r.entrant, name(r)), lambda r: (r.entrant, r.submission), name):
-        before, after = _by_unique(key, old), _by_unique(key, new)
-        common = before.keys() & after.keys()
-        pairs += [(name(after[k]), before[k], after[k]) for k in common]
-        old, new = ([r for r in side if key(r) not in common] for side in (old, new))
-    pairs += [*((name(r), r, None) for r in old), *((name(r), None, r) for r in new)]
-    return sorted(pairs, key=lambda pair: (rows.natural(pair[0]), pair[0]))
-
-
-def _by_unique(key: Callable[[Result], object], results: Sequence[Result]) -> dict[object, Result]:
-    uses = Counter(map(key, results))
-    return {key(result): result for result in results if uses[key(result)] == 1}
+def _edited_problems(old: Run, new: Run) -> list[str]:
+    digests = {problem.name: problem.digest for problem in old.problems}
+    return [p.name for p in new.problems if digests.get(p.name, p.digest) != p.digest]
 
 
 def _refuse_unlike(old: Run, new: Run, timed: Sequence[tuple[Result, Result]]) -> None:
@@ -131,7 +112,7 @@ def _refuse_unlike(old: Run, new: Run, timed: Sequence[tuple[Result, Result]]) -
             )
     for problem in sorted({after.problem for _, after in timed}):
         settings = old.settings.for_problem(problem), new.settings.for_problem(problem)
-        for name in _WORKLOAD:
+        for name in _TIMED_WORK:
             was, now = (getattr(side, name) for side in settings)
             if was != now:
                 raise UsageError(
@@ -140,65 +121,88 @@ def _refuse_unlike(old: Run, new: Run, timed: Sequence[tuple[Result, Result]]) -
                 )
 
 
-def _judge(
-    old: Result | None, new: Result | None, margin: float, verdicts_only: bool
-) -> tuple[Change, str, Gain | None]:
-    if old is None or new is None:
-        return Change.ADDED if new else Change.REMOVED, "", None
+class _Runs:
+    """What the comparison of a row needs to know of the two runs. Without a margin, times are not compared."""
+
+    def __init__(self, old: Run, new: Run, margin: float | None) -> None:
+        self._margin = margin
+        self._edited = set(_edited_problems(old, new))
+        self._same_libraries = environment(old.machine) == environment(new.machine)
+        self._unreached = {entry.name for entry in old.missing}
+        self._old, self._new = ({entry.identity: entry for entry in run.manifest.submissions} for run in (old, new))
+
+    def compare(self, pair: Pair) -> Comparison:
+        _, old, new = pair
+        if new and not old and new.submission in self._unreached:
+            return Comparison(*pair, Change.INCONCLUSIVE, "the baseline is unfinished, and has no row for it")
+        if old is None or new is None:
+            return Comparison(*pair, Change.ADDED if new else Change.REMOVED)
+        unchanged = self._same_code(old, new) and self._same_libraries and self._same_problem(old, new)
+        # A row may fail as a whole, as in its build, with no workload to blame.
+        blameless = any(not r.correct and all(w.correct for w in r.workloads) for r in (old, new))
+        if blameless or not (old.workloads or new.workloads):
+            change, why, gain = self._judge(old, new, old, new)
+            lost = change is Change.FAILING and any(w.correct for w in old.workloads) and not new.workloads
+            return Comparison(*pair, Change.BROKEN if lost else change, why, gain, unchanged=unchanged)
+        before, after = ({w.workload: w for w in r.each_workload()} for r in (old, new))
+        workloads = tuple(
+            WorkloadComparison(name, was, now, *self._judge(was, now, old, new))
+            for name in after | before
+            for was, now in [(before.get(name), after.get(name))]
+        )
+        # The rows' means compare only if they are over the same workloads.
+        timed = [w for w in workloads if any(side and side.time_ms for side in (w.old, w.new))]
+        gain = slowdown.time_gain(old, new) if timed and all(w.gain for w in timed) else None
+        change, why, _ = _worst(workloads, _verdicts(old, new))
+        return Comparison(*pair, change, why, gain, workloads, unchanged)
+
+    def _same_code(self, old: Result, new: Result) -> bool:
+        before, after = self._old[old.origin, old.submission], self._new[new.origin, new.submission]
+        return before.key == after.key
+
+    def _same_problem(self, old: Result, new: Result) -> bool:
+        return old.problem == new.problem and new.problem not in self._edited
+
+    def _judge(self, old: Outcome | None, new: Outcome | None, old_row: Result, new_row: Result) -> Verdict:
+        if old is None or new is None:
+            return Verdict(Change.ADDED if new else Change.REMOVED)
+        if verdict := _verdicts(old, new):
+            return verdict
+        if self._margin is None:
+            return Verdict(Change.SAME)
+        if not old.time_ms or not new.time_ms:
+            # A failing row need not be timed, and a workload may be one that is only checked.
+            only_checked = not old.time_ms and old_row.time_ms and new_row.time_ms
+            if only_checked or not (old_row.correct and new_row.correct):
+                return Verdict(Change.SAME)
+            return Verdict(Change.INCONCLUSIVE, "not timed in both runs")
+        if not self._same_problem(old_row, new_row):
+            why = "its problem changed, so the times do not compare. Evaluate the baseline on the new problem"
+            return Verdict(Change.INCONCLUSIVE, why)
+        conditions = Conditions(
+            margin=self._margin,
+            workloads=max(sum(bool(w.time_ms) for w in new_row.workloads), 1),
+            on_cpu=new_row.device.startswith("cpu"),
+            same_libraries=self._same_libraries,
+            same_code=self._same_code(old_row, new_row),
+        )
+        return slowdown.judge(old, new, conditions)
+
+
+def _worst(workloads: Sequence[WorkloadComparison], of_rows: Verdict | None) -> Verdict:
+    worst = min(workloads, key=lambda w: (list(Change).index(w.change), w.gain.value if w.gain else 0))
+    if worst.change in (Change.BROKEN, Change.SLOWER, Change.INCONCLUSIVE):
+        return Verdict(worst.change, f"{worst.name}: {worst.why}")
+    if worst.change in (Change.ADDED, Change.REMOVED):
+        return of_rows or Verdict(Change.INCONCLUSIVE, "the runs have no workload in common")
+    return of_rows or Verdict(worst.change)
+
+
+def _verdicts(old: Outcome, new: Outcome) -> Verdict | None:
+    """The change, unless both passed."""
     for when, result in (("now", new), ("before", old)):
         if result.status.machine_fault:
-            return Change.INCONCLUSIVE, f"not judged {when}: {result.status}", None
+            return Verdict(Change.INCONCLUSIVE, f"not judged {when}: {result.status}")
     if not new.correct:
-        return Change.BROKEN if old.correct else Change.FAILING, f"{new.status}: {new.reason}", None
-    if not old.correct:
-        return Change.FIXED, f"was {old.status}", None
-    if verdicts_only:
-        return Change.SAME, "", None
-    return _judge_times(old, new, margin)
-
-
-def _judge_times(old: Result, new: Result, margin: float) -> tuple[Change, str, Gain | None]:
-    if not old.time_ms or not new.time_ms:
-        return Change.INCONCLUSIVE, "not timed in both runs", None
-    gain = _gain((old.time_ms, old.time_low_ms, old.time_high_ms), (new.time_ms, new.time_low_ms, new.time_high_ms))
-    if gain is None:
-        return Change.INCONCLUSIVE, "a time has no interval", None
-    change = gain.side(margin)
-    if change is Change.INCONCLUSIVE:
-        return change, f"too noisy to tell whether the change exceeds {margin * 100:g}%", gain
-    if change is not Change.SAME and _reference_explains(old, new, change, margin):
-        moved = f"{units.duration(old.ref_time_ms)} to {units.duration(new.ref_time_ms)}"
-        return Change.INCONCLUSIVE, f"{change}, but so is the reference ({moved}): the machine may have changed", gain
-    if change is not Change.SAME and _host_explains(old, new, margin):
-        return Change.INCONCLUSIVE, f"{change}, but only in the host's time, which follows the machine's load", gain
-    return change, "", gain
-
-
-def _host_explains(old: Result, new: Result, margin: float) -> bool:
-    """The GPU does the same work and waits for a host whose time differs by no more than a busy machine's can."""
-    if not (old.kernel_ms and new.kernel_ms and old.host_ms and new.host_ms and old.time_ms and new.time_ms):
-        return False
-    same_work = old.launches == new.launches and abs(math.log(new.kernel_ms / old.kernel_ms)) <= margin
-    host_moved = (new.host_ms - old.host_ms) / (new.time_ms - old.time_ms) >= 0.5
-    return same_work and host_moved and abs(math.log(new.host_ms / old.host_ms)) <= math.log(_BUSY_HOST)
-
-
-def _reference_explains(old: Result, new: Result, change: Change, margin: float) -> bool:
-    """The reference is the same code in both runs, so when it moves too, only a change in the speedup counts."""
-    if not old.ref_time_ms or not new.ref_time_ms:
-        return False
-    drift = old.ref_time_ms / new.ref_time_ms
-    if Gain(drift, drift, drift).side(margin / 2) is not change:
-        return False
-    relative = _gain((new.speedup, new.speedup_low, new.speedup_high), (old.speedup, old.speedup_low, old.speedup_high))
-    return relative is not None and relative.side(margin) is not change
-
-
-_Measured = tuple[float | None, float | None, float | None]
-
-
-def _gain(top: _Measured, bottom: _Measured) -> Gain | None:
-    (a, a_low, a_high), (b, b_low, b_high) = top, bottom
-    if not (a and a_high and b and b_high) or a_low is None or b_low is None:
-        return None
-    return Gain(a / b, a_low / b_high, a_high / b_low if b_low > 0 else float("inf"))
+        return Verdict(Change.BROKEN if old.correct else Change.FAILING, f"{new.status}: {new.reason}")
+    return None if old.correct else Verdict(Change.FIXED, f"was {old.status}")

@@ -2,12 +2,14 @@
 
 import difflib
 from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
 
 from rich.console import Console
 from rich.text import Text
 
 from kevalcli.core.errors import UsageError
-from kevalcli.core.result import Result
+from kevalcli.core.notices import Code
+from kevalcli.core.result import Outcome, Result
 from kevalcli.core.sections import KernelStat
 from kevalcli.report import rows, units
 from kevalcli.report.facts import facts
@@ -36,6 +38,17 @@ def find(results: Sequence[Result], name: str) -> Result:
     raise UsageError(f"the run has no submission {name!r}. {hint}")
 
 
+def at_workload(result: Result, name: str) -> Result:
+    """The row as it would be with only that workload. Any part of its name will do if only one has it."""
+    workloads = result.each_workload()
+    matches = [w for w in workloads if w.workload == name] or [w for w in workloads if name in w.workload]
+    if len(matches) != 1:
+        listed = one_line("; ".join(w.workload for w in matches or workloads))
+        raise UsageError(f"{name!r} matches {units.plural(len(matches), 'workload')}. Name one of: {listed}")
+    figures = {field.name: getattr(matches[0], field.name) for field in fields(Outcome)}
+    return replace(result, workloads=(matches[0],), **figures)
+
+
 def print_detail(result: Result, console: Console, *, log: str, whole_log: bool = False, source: str = "") -> None:
     emit(console, _lines(result, console, log if whole_log else clip(log, _LOG_LIMIT), source))
     if len(log) > _LOG_LIMIT and not whole_log:
@@ -44,7 +57,7 @@ def print_detail(result: Result, console: Console, *, log: str, whole_log: bool 
 
 def _lines(result: Result, console: Console, log: str, source: str) -> Iterator[Text]:
     width = console.width
-    status = "ok, but fragile" if rows.is_fragile(result) else str(result.status)
+    status = rows.status_label(result)
     yield Text.assemble((one_line(result.submission), "bold"), "  ", (status, status_style(result)))
     yield from paragraph(result.reason, width)
     yield Text()
@@ -56,8 +69,11 @@ def _lines(result: Result, console: Console, log: str, source: str) -> Iterator[
 
     sections = {
         "Detail": block(result.detail) if result.detail else [],
+        "Workloads": _workloads(result, console),
         "Findings": bullets(result.findings),
-        "Warnings": bullets(rows.cautions(result)),
+        "Warnings": bullets(
+            [f"{code}: {text}" for code, text in result.each_notice() if code is not Code.NOT_MEASURED]
+        ),
         "Not measured": bullets(rows.unmeasured(result)),
         "Kernels in one call": _kernels(result.kernels, console),
         "The reference's kernels": _kernels(result.ref_kernels, console),
@@ -67,6 +83,27 @@ def _lines(result: Result, console: Console, log: str, source: str) -> Iterator[
     for title, lines in sections.items():
         if lines:
             yield from (Text(), Text(title, "bold"), *lines)
+
+
+def _workloads(result: Result, console: Console) -> list[Text]:
+    if not result.workloads:
+        return []
+    table = [
+        (
+            w.workload,
+            Text(rows.status_label(w), status_style(w)),
+            units.duration(w.time_ms),
+            units.duration(w.ref_time_ms),
+            units.ratio(w.speedup),
+            units.ratio_range(w.speedup_low, w.speedup_high),
+        )
+        for w in result.workloads
+    ]
+    lines = list(grid(console, ("workload", "status", "time", "reference", "speedup", "95% interval"), table))
+    for w in result.workloads:
+        if remark := w.reason or rows.at_reduced_precision(w):
+            lines += paragraph(f"{w.workload}: {remark}", console.width, first="  - ", rest="    ", max_lines=4)
+    return lines
 
 
 def _kernels(kernels: Sequence[KernelStat], console: Console) -> list[Text]:

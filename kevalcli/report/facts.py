@@ -24,6 +24,8 @@ def _who(r: Result) -> dict[str, list[str]]:
         "problem": [rows.problem_name(r.problem, r.level) if r.problem else ""],
         "entrant": [r.entrant, _say("sample {}", r.sample), _say("from {}", r.origin)],
         "device": [r.device, r.precision, _say("TF32 {}", r.tf32)],
+        "passes": ["forward and backward"] if r.backward else [],
+        "workloads": [rows.about_workloads(r)],
     }
 
 
@@ -32,9 +34,11 @@ def _verdict(r: Result) -> dict[str, list[str]]:
         return [] if passed is None else ["all passed" if passed else f"failed {', '.join(failed)}"]
 
     return {
+        "failure": [r.failure_kind],
         "trials": [
             _say("{} of {} passed", r.trials_passed, r.trials),
             _say("matching {}", _MATCHED.get(r.matched, r.matched)),
+            _say("secret seed {}", r.secret_seed),
         ],
         "error": [
             _say("max {:.3g}", r.max_abs_err),
@@ -55,7 +59,12 @@ def _time(r: Result) -> dict[str, list[str]]:
             _say("95% interval {} to {}", duration(r.time_low_ms), duration(r.time_high_ms)),
             _say("reference {}", duration(r.ref_time_ms)),
         ],
-        "speedup": [ratio(r.speedup), _say("95% interval {}", ratio_range(r.speedup_low, r.speedup_high))],
+        "speedup": [
+            ratio(r.speedup),
+            "the geometric mean" if r.speedup and sum(bool(w.speedup) for w in r.workloads) > 1 else "",
+            _say("95% interval {}", ratio_range(r.speedup_low, r.speedup_high)),
+            rows.at_reduced_precision(r),
+        ],
         "torch.compile": [duration(r.compile_time_ms), _say("speedup over it {}", ratio(r.compile_speedup))],
         "floor": [duration(r.floor_ms), _closeness(r.floor_ms, r.time_ms)],
         "each call": [

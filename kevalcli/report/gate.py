@@ -1,53 +1,80 @@
-"""Whether a run may pass CI. A timing fails only when its whole interval says so."""
+"""Whether a run may pass CI. What was not shown to be right and fast enough is no pass."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
 
-from kevalcli.core.result import Result
+from kevalcli.core.result import Outcome, Result
 from kevalcli.core.status import Status
 from kevalcli.report import rows, units
-from kevalcli.report.compare import Change, Comparison
+from kevalcli.report.compare import Comparison, WorkloadComparison
+from kevalcli.report.slowdown import Change
 from kevalcli.report.terminal import emit, paragraph
 from kevalcli.report.text import one_line
 
 
-class Outcome(StrEnum):
-    """From worst to best."""
+class Grade(StrEnum):
+    """From worst to best. The first two fail the gate."""
 
     FAILED = "failed"
     INCONCLUSIVE = "inconclusive"
     ALLOWED = "allowed"
     PASSED = "passed"
 
+    @property
+    def fails(self) -> bool:
+        return self in (Grade.FAILED, Grade.INCONCLUSIVE)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Policy:
     allow_skipped: bool = False
     allow_known_failures: bool = False
+    allow_inconclusive: bool = False
+    allow_removed: bool = False
     require_robust: bool = False
     min_speedup: float | None = None
+    against_times: bool = False
+    """Whether times are held against a baseline's, so that a pass needs one."""
+
+
+class Finding(NamedTuple):
+    grade: Grade
+    message: str
+    workload: str = ""
+    doubtful: bool = False
+    """Whether it is an inconclusive check that was let through."""
+
+    def __str__(self) -> str:
+        return f"{self.workload}: {self.message}" if self.workload else self.message
 
 
 @dataclass(frozen=True)
 class Check:
+    """All that the gate has against one row, or against the run for a row that it lacks."""
+
     name: str
-    outcome: Outcome
-    message: str = ""
+    findings: tuple[Finding, ...] = ()
     result: Result | None = None
 
     @property
-    def line(self) -> str:
-        return one_line(f"{self.name}: {self.message}")
+    def grade(self) -> Grade:
+        return min((finding.grade for finding in self.findings), key=list(Grade).index, default=Grade.PASSED)
+
+    @property
+    def message(self) -> str:
+        return "; ".join(map(str, self.findings))
 
 
-def failures(results: Sequence[Result], allow_skipped: bool) -> list[str]:
-    """A line for each row that fails `keval eval --gate`."""
-    return [c.line for c in check(results, Policy(allow_skipped=allow_skipped)) if c.outcome is Outcome.FAILED]
+def failures(results: Sequence[Result], allow_skipped: bool, missing: Sequence[str] = ()) -> list[str]:
+    """A line for each thing that fails `keval eval --gate`."""
+    checks = check(results, Policy(allow_skipped=allow_skipped), missing=missing)
+    return [one_line(f"{c.name}: {c.message}") for c in (*checks, *nothing_judged(checks)) if c.grade.fails]
 
 
 def check(
@@ -56,22 +83,30 @@ def check(
     """One check for each row, and a failed one for each submission in `missing`, which the run never reached."""
     against = {(c.new.origin, c.new.submission): c for c in comparisons if c.new}
     name_of = rows.namer(results)
-    checks = []
-    for result in rows.in_order(results):
-        found = list(_findings(result, policy, against.get((result.origin, result.submission))))
-        outcome = min((outcome for outcome, _ in found), key=list(Outcome).index, default=Outcome.PASSED)
-        checks.append(Check(name_of(result), outcome, "; ".join(message for _, message in found), result))
-    unfinished = "has no row, because the run did not finish. The same `keval eval` resumes it."
-    return checks + [Check(name, Outcome.FAILED, unfinished) for name in missing]
+    checks = [
+        Check(name_of(r), _worst_first(_findings(r, policy, against.get((r.origin, r.submission))), policy), r)
+        for r in rows.in_order(results)
+    ]
+    unfinished = Finding(Grade.FAILED, "has no row, because the run did not finish. The same `keval eval` resumes it.")
+    removed = [c for c in comparisons if c.old and not c.new and c.old.submission not in missing]
+    return [*checks, *_last_kernels(removed, results, policy), *(Check(name, (unfinished,)) for name in missing)]
+
+
+def nothing_judged(checks: Sequence[Check]) -> list[Check]:
+    """A failed check if these would pass with no verdict on any submission."""
+    if not passes(checks) or any(c.result and not c.result.status.machine_fault for c in checks):
+        return []
+    why = "every row was skipped" if checks else "it holds no submission. Check what `keval eval` was given"
+    return [Check("the run", (Finding(Grade.FAILED, f"nothing was judged, because {why}."),))]
 
 
 def passes(checks: Sequence[Check]) -> bool:
-    return all(c.outcome is not Outcome.FAILED for c in checks)
+    return not any(c.grade.fails for c in checks)
 
 
 def verdict(checks: Sequence[Check]) -> str:
-    counts = Counter(c.outcome for c in checks)
-    tally = ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in Outcome if counts[outcome])
+    counts = Counter(c.grade for c in checks)
+    tally = ", ".join(f"{counts[grade]:,} {grade}" for grade in Grade if counts[grade])
     return f"The gate {'passed' if passes(checks) else 'failed'}: {tally}"
 
 
@@ -79,49 +114,90 @@ def print_checks(checks: Sequence[Check], notes: Sequence[str], console: Console
     """The failures come last, next to the verdict, where a reader of a CI log starts."""
     width = console.width
     lines: list[Text] = []
-    for outcome, style in ((Outcome.ALLOWED, "dim"), (Outcome.INCONCLUSIVE, "yellow"), (Outcome.FAILED, "red")):
+    for grade, style in ((Grade.ALLOWED, "dim"), (Grade.INCONCLUSIVE, "yellow"), (Grade.FAILED, "red")):
         for c in checks:
-            if c.outcome is outcome:
-                lines.append(Text.assemble((outcome, style), "  ", one_line(c.name)))
-                lines += paragraph(c.message, width, first="    ", rest="    ", max_lines=4)
+            if c.grade is grade:
+                lines.append(Text.assemble((grade, style), "  ", one_line(c.name)))
+                for finding in c.findings:
+                    lines += paragraph(str(finding), width, first="    ", rest="      ", max_lines=4)
+    if any(c.grade is Grade.INCONCLUSIVE for c in checks):
+        notes = [*notes, "A check that cannot tell is no pass. --allow-inconclusive lets it through."]
     lines += [line for note in notes for line in paragraph(note, width, "dim", rest="  ")]
     emit(console, [*lines, Text(verdict(checks), "bold green" if passes(checks) else "bold red")])
 
 
-def _findings(result: Result, policy: Policy, comparison: Comparison | None) -> Iterator[tuple[Outcome, str]]:
-    if not result.correct:
-        known = policy.allow_known_failures and comparison is not None and comparison.change is Change.FAILING
-        allowed = known or (policy.allow_skipped and result.status is Status.SKIPPED)
-        message = f"{result.status}: {result.reason}" + (" (the baseline fails too)" if known else "")
-        yield Outcome.ALLOWED if allowed else Outcome.FAILED, message
-        return
-    if policy.require_robust and not result.robust:
+def _worst_first(findings: Iterable[Finding], policy: Policy) -> tuple[Finding, ...]:
+    graded = [
+        Finding(Grade.ALLOWED, f"inconclusive: {f.message}", f.workload, doubtful=True)
+        if f.grade is Grade.INCONCLUSIVE and policy.allow_inconclusive
+        else f
+        for f in findings
+    ]
+    return tuple(sorted(graded, key=lambda finding: list(Grade).index(finding.grade)))
+
+
+def _last_kernels(removed: Sequence[Comparison], results: Sequence[Result], policy: Policy) -> Iterator[Check]:
+    """A file may go, as long as its problem is still solved."""
+    attempted, solved = {r.problem for r in results}, {r.problem for r in results if r.correct}
+    for c in removed:
+        if c.old and c.old.problem and c.old.problem not in (solved if c.old.correct else attempted):
+            yield Check(c.name, (_removal(f"is gone, and no other file passes {c.old.problem}", policy),))
+
+
+def _removal(message: str, policy: Policy, workload: str = "") -> Finding:
+    if policy.allow_removed:
+        return Finding(Grade.ALLOWED, message, workload)
+    return Finding(Grade.FAILED, f"{message}. If that is meant, pass --allow-removed.", workload)
+
+
+def _findings(result: Result, policy: Policy, comparison: Comparison | None) -> Iterator[Finding]:
+    changes = {w.name: w for w in comparison.parts()} if comparison else {}
+    for name, outcome in rows.failing_parts(result):
+        yield _failure(name, outcome, changes.get(name) or changes.get(""), policy)
+    if result.correct and policy.require_robust and not result.robust:
         why = f"fragile: {rows.fragility(result)}" if rows.is_fragile(result) else "not probed, so not shown robust"
-        yield Outcome.FAILED, why
-    if policy.min_speedup is not None:
-        yield from _speedup(result, policy.min_speedup)
-    if comparison:
-        yield from _regression(comparison)
+        yield Finding(Grade.FAILED, why)
+
+    untimed = result.correct and result.time_ms is None and (policy.against_times or policy.min_speedup is not None)
+    if untimed:
+        way_out = "" if policy.min_speedup else " --verdicts-only compares without one."
+        yield Finding(Grade.FAILED, f"a check of speed needs a timing, and this row has none.{way_out}")
+    elif policy.min_speedup is not None:
+        for name, outcome in rows.parts(result):
+            earlier = changes[name].old if comparison and comparison.unchanged and name in changes else None
+            yield from _speedup(name, outcome, earlier, policy.min_speedup)
+    for change in changes.values():
+        if change.change is Change.REMOVED:
+            yield _removal("this workload is in the baseline, and is gone", policy, change.name)
+        elif change.new and change.new.correct and not untimed:
+            yield from _regression(change, policy)
+    if comparison and comparison.workloads and not any(w.old and w.new for w in comparison.workloads):
+        yield Finding(Grade.INCONCLUSIVE, "the runs have no workload in common")
 
 
-def _speedup(result: Result, required: float) -> Iterator[tuple[Outcome, str]]:
-    if result.speedup is None:
-        yield Outcome.FAILED, "--min-speedup needs a timing, and this row has none"
+def _failure(name: str, outcome: Outcome, change: WorkloadComparison | None, policy: Policy) -> Finding:
+    known = policy.allow_known_failures and change is not None and change.change is Change.FAILING
+    allowed = known or (policy.allow_skipped and outcome.status is Status.SKIPPED)
+    message = f"{outcome.status}: {outcome.reason}" + (" (the baseline fails too)" if known else "")
+    return Finding(Grade.ALLOWED if allowed else Grade.FAILED, message, name)
+
+
+def _speedup(name: str, outcome: Outcome, earlier: Outcome | None, required: float) -> Iterator[Finding]:
+    """`earlier` is the baseline's measurement of the same code, which settles what this one cannot."""
+    if not outcome.correct or outcome.speedup is None:
         return
-    low = result.speedup if result.speedup_low is None else result.speedup_low
-    high = result.speedup if result.speedup_high is None else result.speedup_high
-    measured = f"speedup {units.ratio(result.speedup)} ({units.ratio_range(low, high)})"
+    low = outcome.speedup if outcome.speedup_low is None else outcome.speedup_low
+    high = outcome.speedup if outcome.speedup_high is None else outcome.speedup_high
+    measured = f"speedup {units.ratio(outcome.speedup)} ({units.ratio_range(low, high)})"
     if high < required:
-        yield Outcome.FAILED, f"{measured} is below {required:g}x"
-    elif low < required:
-        yield Outcome.INCONCLUSIVE, f"{measured} may be on either side of {required:g}x"
+        yield Finding(Grade.FAILED, f"{measured} is below {required:g}x", name)
+    elif low < required and not (earlier and (earlier.speedup_low or 0) >= required):
+        yield Finding(Grade.INCONCLUSIVE, f"{measured} may be on either side of {required:g}x", name)
 
 
-def _regression(c: Comparison) -> Iterator[tuple[Outcome, str]]:
-    times = ""
-    if c.old and c.new and c.gain:
-        times = f"{units.duration(c.old.time_ms)} in the baseline, {units.duration(c.new.time_ms)} now"
-    if c.change is Change.SLOWER and c.gain:
-        yield Outcome.FAILED, f"{1 / c.gain.value - 1:.0%} slower: {times}"
-    elif c.change is Change.INCONCLUSIVE:
-        yield Outcome.INCONCLUSIVE, f"{times}: {c.why}" if times else c.why
+def _regression(c: WorkloadComparison, policy: Policy) -> Iterator[Finding]:
+    if c.change is Change.SLOWER:
+        yield Finding(Grade.FAILED, c.why, c.name)
+    elif c.change is Change.INCONCLUSIVE and policy.against_times:
+        lost_timing = c.old and c.new and c.old.correct and not (c.old.time_ms and c.new.time_ms)
+        yield Finding(Grade.FAILED if lost_timing else Grade.INCONCLUSIVE, c.why, c.name)

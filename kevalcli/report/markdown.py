@@ -1,10 +1,10 @@
 """A run as a GitHub-flavoured Markdown table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from kevalcli.core.result import Result
+from kevalcli.core.result import Outcome, Result
 from kevalcli.report import rows, units
-from kevalcli.report.gate import Check, Outcome, verdict
+from kevalcli.report.gate import Check, Grade, verdict
 from kevalcli.report.text import markdown_code
 
 # GitHub drops a step's summary that is over 1 MiB.
@@ -17,19 +17,25 @@ _HEADER = [
 
 def results_markdown(results: Sequence[Result], device: str) -> str:
     name_of = rows.namer(results)
-    table = [_row(name_of(r), r, r.reason) for r in rows.in_order(results)]
-    return "\n".join([f"**{rows.summary(results)}** on {markdown_code(device)}", "", *_HEADER, *table, ""])
+    table = []
+    for r in rows.in_order(results):
+        table += [
+            _row(name_of(r), r, r.reason),
+            *(_row(rows.at(name_of(r), w.workload), w, w.reason) for w in r.workloads),
+        ]
+    title = f"**{rows.summary(results)}** on {markdown_code(device)} {rows.about_backward(results)}".rstrip()
+    return "\n".join([title, "", *_HEADER, *table, ""])
 
 
 def gate_markdown(checks: Sequence[Check], device: str, notes: Sequence[str]) -> str:
     """The worst rows come first, so that a cut loses only the dullest."""
-    lines = [f"### {verdict(checks)}", "", f"On {markdown_code(device)}.", ""]
+    backward = rows.about_backward([check.result for check in checks if check.result])
+    lines = [f"### {verdict(checks)}", "", f"On {markdown_code(device)}. {backward}".rstrip(), ""]
     lines += [line for note in notes for line in (markdown_code(note, 1000), "")]
     lines += ["| gate " + _HEADER[0], "| --- " + _HEADER[1]]
     size = 0
-    for index, check in enumerate(sorted(checks, key=lambda c: list(Outcome).index(c.outcome))):
-        outcome = f"**{check.outcome}**" if check.outcome is Outcome.FAILED else check.outcome
-        row = f"| {outcome} {_row(check.name, check.result, check.message)}"
+    for index, check in enumerate(sorted(checks, key=lambda c: list(Grade).index(c.grade))):
+        row = "\n".join(_check_rows(check))
         size += len(row.encode()) + 1
         if size > _SUMMARY_BYTES:
             lines += ["", f"{units.plural(len(checks) - index, 'more row')} did not fit."]
@@ -38,13 +44,26 @@ def gate_markdown(checks: Sequence[Check], device: str, notes: Sequence[str]) ->
     return "\n".join([*lines, "", ""])
 
 
-def _row(name: str, result: Result | None, note: str) -> str:
+def _check_rows(check: Check) -> Iterator[str]:
+    """The row, and below it each workload that the gate has something against."""
+    result = check.result
+    outcomes: dict[str, Outcome | None] = {**dict(rows.parts(result) if result else ()), "": result}
+    for name in dict.fromkeys(("", *(finding.workload for finding in check.findings))):
+        part = Check(name, tuple(f._replace(workload="") for f in check.findings if f.workload == name))
+        grade = part.grade if name else check.grade
+        note = part.message or (rows.about_workloads(result) if result else "")
+        label = f"**{grade}**" if grade.fails else grade
+        yield f"| {label} {_row(rows.at(check.name, name), outcomes.get(name), note)}"
+
+
+def _row(name: str, result: Outcome | None, note: str) -> str:
     cells = [""] * 6
     if result:
         fragile = rows.is_fragile(result)
-        note = note or "; ".join([*([rows.fragility(result)] if fragile else []), *rows.cautions(result)])
+        remarks = [note, rows.at_reduced_precision(result), rows.fragility(result) if fragile else ""]
+        note = "; ".join(filter(None, [*remarks, *(rows.cautions(result) if result.correct else ())]))
         cells[0] = "ok, fragile" if fragile else str(result.status)
-    if result and result.correct:
+    if result and result.status.measured:
         cells[1:] = [
             units.duration(result.time_ms),
             units.ratio(result.speedup),

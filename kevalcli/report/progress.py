@@ -64,8 +64,8 @@ class Progress:
 
 def _line(result: Result) -> str:
     parts = [one_line(result.submission), "ok (fragile)" if rows.is_fragile(result) else str(result.status)]
-    if result.correct:
+    if result.status.measured:
         parts += [units.duration(result.time_ms), units.ratio(result.speedup)]
-    else:
+    if not result.correct:
         parts.append(one_line(result.reason, 160))
     return "  ".join(filter(None, parts))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from kevalcli.core.notices import NOT_MEASURED, Code
-from kevalcli.core.result import Result
+from kevalcli.core.result import Outcome, Result
 from kevalcli.core.status import Status
 from kevalcli.report import units
 
@@ -42,20 +42,66 @@ def in_order(results: Iterable[Result]) -> list[Result]:
     )
 
 
-def is_fragile(result: Result) -> bool:
+def at(name: str, workload: str) -> str:
+    return f"{name}[{workload}]" if workload else name
+
+
+def parts(result: Result) -> list[tuple[str, Outcome]]:
+    """Its workloads by name, or else the row itself, with no name."""
+    return [(w.workload, w) for w in result.workloads] or [("", result)]
+
+
+def failing_parts(result: Result) -> list[tuple[str, Outcome]]:
+    """The workloads that fail, and first the row itself if none of them accounts for its status."""
+    failing: list[tuple[str, Outcome]] = [(w.workload, w) for w in result.workloads if not w.correct]
+    accounted = result.correct or any(outcome.status is result.status for _, outcome in failing)
+    return failing if accounted else [("", result), *failing]
+
+
+def is_fragile(result: Outcome) -> bool:
+    """Whether it is a pass in spite of a failed probe, as under --allow-fragile. The status `fragile` is no pass."""
     return result.correct and result.robust is False
 
 
-def fragility(result: Result) -> str:
+def fragility(result: Outcome) -> str:
     return "fails on probes: " + ", ".join(result.failed_probes) if result.failed_probes else "fails on a probe"
 
 
-def cautions(result: Result) -> list[str]:
+def status_label(result: Outcome) -> str:
+    return "ok, but fragile" if is_fragile(result) else str(result.status)
+
+
+def at_reduced_precision(result: Outcome) -> str:
+    """The fairer speedup of a kernel that computes more coarsely than the reference does."""
+    if Code.REDUCED_PRECISION not in result.notices or result.reduced_speedup is None:
+        return ""
+    return f"{units.ratio(result.reduced_speedup)} against the reference at the same reduced precision"
+
+
+def about_workloads(result: Result) -> str:
+    """What the row's one line hides: its other failures, or its weakest speedup."""
+    total = units.plural(len(result.workloads), "workload")
+    if failing := [w.workload for w in result.workloads if not w.correct]:
+        return f"fails {len(failing)} of {total}: {units.first_few(failing, '; ')}" if len(result.workloads) > 1 else ""
+    timed = sorted((w for w in result.workloads if w.speedup), key=lambda w: w.speedup or 0)
+    if len(timed) < 2:
+        return total if len(result.workloads) > 1 else ""
+    low, high = timed[0], timed[-1]
+    return f"{total}, from {units.ratio(low.speedup)} at {low.workload} to {units.ratio(high.speedup)}"
+
+
+def about_backward(results: Sequence[Result]) -> str:
+    number = sum(result.backward for result in results)
+    which = "" if number == len(results) else f" in {units.plural(number, 'row')}"
+    return f"Checks and times include the backward pass{which}." if number else ""
+
+
+def cautions(result: Outcome) -> list[str]:
     """The warnings about the submission or its problem."""
     return [text for code, text in result.each_notice() if code is not Code.NOT_MEASURED]
 
 
-def unmeasured(result: Result) -> list[str]:
+def unmeasured(result: Outcome) -> list[str]:
     """Why columns are empty."""
     return [text.removeprefix(NOT_MEASURED) for code, text in result.each_notice() if code is Code.NOT_MEASURED]
 
@@ -69,7 +115,7 @@ def summary(results: Sequence[Result]) -> str:
     """Such as "9 submissions: 7 ok (1 fragile, 4 faster than the reference), 2 incorrect"."""
     marks = {
         "fragile": sum(map(is_fragile, results)),
-        "faster than the reference": sum((r.speedup_low or r.speedup or 0) > 1 for r in results),
+        "faster than the reference": sum((r.speedup_low or r.speedup or 0) > 1 for r in results if r.correct),
     }
     about_passes = ", ".join(f"{number:,} {mark}" for mark, number in marks.items() if number)
     parts = [

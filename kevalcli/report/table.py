@@ -34,10 +34,11 @@ class _Layout:
     width: int
     name: int
     gap: int
+    status: int
     figures: dict[str, int]
 
     @classmethod
-    def fit(cls, width: int, names: Sequence[str], figures: Sequence[dict[str, str]]) -> "_Layout":
+    def fit(cls, width: int, names: Sequence[str], status: int, figures: Sequence[dict[str, str]]) -> "_Layout":
         """Drop the interval, then narrow the gaps, and only then give long names a line of their own."""
         longest = max(map(cell_len, ("submission", *names)))
         widths = {title: max(len(row.get(title, "")) for row in figures) for title in _FIGURES}
@@ -45,17 +46,17 @@ class _Layout:
         short = {title: size for title, size in full.items() if title != "95% interval"}
 
         def room(gap: int, columns: dict[str, int]) -> int:
-            return width - sum(gap + size for size in (len(_STATUS), *columns.values()))
+            return width - sum(gap + size for size in (status, *columns.values()))
 
         for gap, columns in ((2, full), (2, short), (1, short)):
             if longest <= room(gap, columns):
-                return cls(width, longest, gap, columns)
-        return cls(width, max(room(1, short), _MIN_NAME), 1, short)
+                return cls(width, longest, gap, status, columns)
+        return cls(width, max(room(1, short), _MIN_NAME), 1, status, short)
 
     def lines(self, name: Text, status: Text, figures: dict[str, str], style: str = "") -> Iterator[Text]:
         space = " " * self.gap
         cells = "".join(space + figures.get(title, "").rjust(size) for title, size in self.figures.items()).rstrip()
-        rest = Text.assemble(space, status, " " * (len(_STATUS) - len(status)), (cells, style))
+        rest = Text.assemble(space, status, " " * (self.status - len(status)), (cells, style))
         if name.cell_len > self.name:
             yield from (Text(part, name.style) for part in chop_cells(name.plain, self.width))
             name = Text()
@@ -80,7 +81,8 @@ def _body(results: Sequence[Result], width: int) -> Iterator[Text]:
         for problem, group in groupby(rows.in_order(results), key=lambda r: (r.problem, r.level))
     ]
     figures = [*map(_figures, results), *(_reference(group) for _, group in groups)]
-    layout = _Layout.fit(width, [*map(label, results), *(title[:32] for title, _ in groups)], figures)
+    status_width = max([len(_STATUS), *(len(r.status) for r in results if r.status.measured)])
+    layout = _Layout.fit(width, [*map(label, results), *(title[:32] for title, _ in groups)], status_width, figures)
 
     yield from layout.lines(Text("submission", "bold"), Text(_STATUS, "bold"), {t: t for t in _FIGURES}, "bold")
     for title, group in groups:
@@ -97,7 +99,7 @@ def _body(results: Sequence[Result], width: int) -> Iterator[Text]:
 
 
 def _figures(result: Result) -> dict[str, str]:
-    if not result.correct:
+    if not result.status.measured:
         return {}
     return {
         "time": units.duration(result.time_ms),
@@ -124,6 +126,8 @@ def _notes(result: Result, shared: Sequence[str], layout: _Layout) -> Iterator[T
         yield from layout.note(result.reason, "", 4)
     if rows.is_fragile(result):
         yield from layout.note(f"* fragile: {rows.fragility(result)}", "yellow", 2)
+    for remark in (rows.about_workloads(result), rows.at_reduced_precision(result)):
+        yield from layout.note(remark, "dim", 3)
     warnings = [warning for warning in rows.cautions(result) if warning not in shared]
     for warning in warnings[:_MAX_WARNINGS]:
         yield from layout.note(f"warning: {warning}", "dim", 2)
@@ -138,4 +142,5 @@ def _footer(results: Sequence[Result], width: int) -> Iterator[Text]:
         yield from paragraph(text, width, "dim", rest=_INDENT, max_lines=2)
     if len(reasons) > _MAX_WARNINGS:
         yield Text("The warnings column explains the other empty figures.", "dim")
+    yield from paragraph(rows.about_backward(results), width, "dim", rest=_INDENT)
     yield from paragraph(rows.summary(results), width, "bold", rest=_INDENT)

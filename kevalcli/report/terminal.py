@@ -8,7 +8,8 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.text import Text
 
-from kevalcli.core.result import Result
+from kevalcli.core.result import Outcome
+from kevalcli.core.status import Status
 from kevalcli.report.rows import is_fragile
 from kevalcli.report.text import one_line, plain
 
@@ -63,7 +64,9 @@ def grid(console: Console, header: Sequence[str], rows: Iterable[Sequence[str | 
         yield line
 
 
-def status_style(result: Result) -> str:
+def status_style(result: Outcome) -> str:
     if result.correct:
         return "yellow" if is_fragile(result) else "green"
+    if result.status is Status.FRAGILE:
+        return "magenta"
     return "cyan" if result.status.machine_fault else "red"

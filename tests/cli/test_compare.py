@@ -5,7 +5,8 @@ import pytest
 from kevalcli.cli.compare import command
 from kevalcli.core.errors import UsageError
 from kevalcli.core.status import Status
-from tests.report.made_up import HOSTILE, assert_inert, failed, invoke, passed, write_run
+from tests.report.made_up import HOSTILE, assert_inert, failed, invoke, passed
+from tests.report.versions import fragile, twelve, write_version
 
 NAME = "relu/a.py"
 
@@ -17,7 +18,7 @@ def waiting(time, host, kernels=0.05):
 @pytest.fixture
 def changes(tmp_path):
     def compare(old, new, *flags, **options):
-        runs = write_run(tmp_path / "old", old), write_run(tmp_path / "new", new, **options)
+        runs = write_version(tmp_path / "old", old), write_version(tmp_path / "new", new, **options)
         found = json.loads(invoke(command, *runs, "--json", *flags).output)
         return {row["submission"]: row["change"] for row in found["comparisons"]}
 
@@ -33,9 +34,18 @@ def changes(tmp_path):
         (passed(), passed(time=1.05), "inconclusive"),
         (passed(), passed(time=1.20, noise=0.2), "inconclusive"),
         (passed(noise=0.2), passed(), "inconclusive"),
-        (passed(noise=0.2), passed(time=3.0, noise=1.0), "inconclusive"),
+        (passed(noise=0.2), passed(time=3.0, noise=0.9), "inconclusive"),
+        pytest.param(passed(), passed(time=0.95), "same", id="perhaps faster"),
+        pytest.param(passed(time=0.005, noise=0.08), passed(time=0.0052, noise=0.08), "same", id="a short kernel"),
+        (passed(time=0.005, noise=0.08), passed(time=0.007, noise=0.06), "slower"),
+        pytest.param(passed(), passed(ref=1.5), "inconclusive", id="a faster machine may hide it"),
+        pytest.param(passed(), passed(time=1.3, ref=6.0), "inconclusive", id="the reference moved much further"),
+        pytest.param(waiting(0.05, 0.35), waiting(0.12, 0.42), "same", id="the host's usual noise"),
+        (passed(), fragile(), "broken"),
+        (twelve(), twelve(n7=passed(time=1.3), n8=passed(time=0.5)), "slower"),
+        (twelve(), twelve(n8=passed(time=0.5)), "faster"),
         (passed(noise=0.2), passed(time=3.0, noise=0.2), "slower"),
-        pytest.param(passed(), passed(time=1.3, ref=2.6), "inconclusive", id="the whole machine is slower"),
+        pytest.param(passed(), passed(time=1.3, ref=2.6), "same", id="the whole machine is slower"),
         pytest.param(passed(), passed(time=2.0, ref=2.6), "slower", id="slower than the machine explains"),
         pytest.param(passed(), passed(time=1.3, speedup_low=1.0, speedup_high=3.0), "slower", id="a noisy reference"),
         pytest.param(waiting(0.05, 0.15), waiting(0.12, 0.39), "inconclusive", id="a busy host"),
@@ -54,16 +64,33 @@ def test_each_change(changes, old, new, change):
     assert changes([old], [new]) == {NAME: change}
 
 
+@pytest.mark.parametrize(("time", "change"), [(1.3, "same"), (1.55, "inconclusive"), (3.0, "slower")])
+def test_the_cpu_is_allowed_its_noise(tmp_path, time, change):
+    old = write_version(tmp_path / "old", [passed(noise=0.3)], device="cpu: Test")
+    new = write_version(tmp_path / "new", [passed(time=time, noise=0.3)], device="cpu: Test")
+    assert invoke(command, old, new).output.splitlines()[1].split()[1] == change
+
+
+def test_each_workload_has_a_line_and_an_edited_problem_has_no_ratio(tmp_path):
+    old = write_version(tmp_path / "old", [twelve()])
+    new = write_version(tmp_path / "new", [twelve(n7=passed(time=2.0), n9=None)])
+    output = " ".join(invoke(command, old, new).output.split())
+    assert "n7 slower 1.00 ms 2.00 ms 0.50x" in output and "n9 removed" in output
+    edited = write_version(tmp_path / "edited", [twelve(n7=passed(time=2.0))], problem="size = 8")
+    (row,) = json.loads(invoke(command, old, edited, "--json").output)["comparisons"]
+    assert {(part["change"], part["gain"]) for part in (row, *row["workloads"])} == {("inconclusive", None)}
+
+
 def test_the_margin_is_a_percentage(changes):
     assert changes([passed()], [passed(time=1.10)], "--margin", 20) == {NAME: "same"}
 
 
 def test_files_match_by_name_and_by_origin_only_where_needed(changes):
-    old = [passed(origin="v1"), passed("relu/gone.py"), passed("add/a.py", origin="x"), passed("add/a.py", origin="y")]
+    old = [passed(origin="v1"), passed("mul/gone.py"), passed("add/a.py", origin="x"), passed("add/a.py", origin="y")]
     new = [passed(origin="v2"), passed("relu/new.py"), failed("add/a.py", origin="x"), passed("add/a.py", origin="y")]
     assert changes(old, new) == {
         NAME: "same",
-        "relu/gone.py": "removed",
+        "mul/gone.py": "removed",
         "relu/new.py": "added",
         "x/add/a.py": "broken",
         "y/add/a.py": "same",
@@ -74,6 +101,7 @@ def test_files_match_by_name_and_by_origin_only_where_needed(changes):
     ("options", "cause"),
     [
         ({"device": "Other GPU"}, "unlike devices.*Test GPU.*Other GPU"),
+        ({"backward": True}, "backward"),
         ({"precision": "fp16"}, "precision"),
         ({"per_problem": {"relu": {"sizes": {"n": 8}}}}, "sizes"),
     ],
@@ -90,8 +118,8 @@ def test_runs_with_nothing_in_common_are_refused(changes):
 
 
 def test_the_table_puts_the_worst_first_and_says_why(tmp_path):
-    old = write_run(tmp_path / "old", [passed(), passed("relu/b.py"), passed("relu/c.py")])
-    new = write_run(
+    old = write_version(tmp_path / "old", [passed(), passed("relu/b.py"), passed("relu/c.py")])
+    new = write_version(
         tmp_path / "new", [passed(time=0.5), failed(reason=HOSTILE), passed("relu/c.py", noise=0.3)], seed=1
     )
     result = invoke(command, old, new)
@@ -101,5 +129,5 @@ def test_the_table_puts_the_worst_first_and_says_why(tmp_path):
         ["relu/c.py", "inconclusive"],
         ["relu/a.py", "faster"],
     ]
-    assert all(part in result.output for part in ("2.00x (1.96-2.04)", "too noisy", "seed 42 -> 1"))
+    assert all(part in result.output for part in ("2.00x (1.97-2.03)", "too noisy", "seed 42 -> 1"))
     assert_inert(result.output)

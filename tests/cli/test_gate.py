@@ -1,3 +1,4 @@
+import random
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -8,18 +9,21 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.status import Status
 from kevalcli.report.gate import Policy, check, failures
 from kevalcli.report.markdown import gate_markdown
-from tests.report.made_up import HOSTILE, assert_inert, failed, invoke, passed, write_run
+from kevalcli.report.slowdown import Change, Conditions, judge
+from tests.report.made_up import HOSTILE, assert_inert, failed, invoke, passed
+from tests.report.versions import fragile, twelve, write_version
 
 
 @pytest.fixture
 def gate(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("GITHUB_ACTIONS", raising=False)
+    monkeypatch.delenv("GITHUB_WORKSPACE", raising=False)
 
-    def run(results, *flags, baseline=None, **options):
+    def run(results, *flags, baseline=None, old=None, **options):
         if baseline:
-            flags += ("--baseline", write_run(tmp_path / "old", baseline))
-        return invoke(command, write_run(tmp_path / "new", results, **options), *flags)
+            flags += ("--baseline", write_version(tmp_path / "old", baseline, **old or {}))
+        return invoke(command, write_version(tmp_path / "new", results, **options), *flags)
 
     return run
 
@@ -38,11 +42,16 @@ def test_only_ok_and_allowed_skips_pass(status):
         (passed(robust=False, failed_probes=("signed",)), ["--require-robust"], 1, "signed"),
         (passed(), ["--require-robust"], 1, "not probed"),
         (failed(status=Status.SKIPPED), [], 1, "skipped"),
-        (failed(status=Status.SKIPPED), ["--allow-skipped", "--min-speedup", 1], 0, "1 allowed"),
+        (failed(status=Status.SKIPPED), ["--allow-skipped"], 1, "nothing was judged"),
+        (fragile(), ["--min-speedup", 1], 1, "fragile: fails the probe signed"),
+        (twelve(n7=passed(time=4.0)), ["--min-speedup", 1], 1, "n7: speedup 0.50x"),
+        (twelve(n7=passed(time=None)), ["--min-speedup", 1], 0, "1 passed"),
+        (twelve(n3=failed(), n7=fragile()), [], 1, "n7: fragile"),
         (passed(), ["--min-speedup", 1.9], 0, "1 passed"),
-        (passed(), ["--min-speedup", 2.01], 0, "1 inconclusive"),
+        (passed(), ["--min-speedup", 2.01], 1, "1 inconclusive"),
+        (passed(), ["--min-speedup", 2.01, "--allow-inconclusive"], 0, "1 allowed"),
         (passed(), ["--min-speedup", 2.1], 1, "is below 2.1x"),
-        (passed(time=None), ["--min-speedup", 1], 1, "needs a timing"),
+        (passed(time=None), ["--min-speedup", 1, "--allow-inconclusive"], 1, "needs a timing"),
         (passed(), ["--min-speedup", "nan"], 2, "not a number"),
     ],
 )
@@ -55,7 +64,24 @@ def test_one_run(gate, row, flags, code, said):
     ("old", "new", "flags", "code", "said"),
     [
         (passed(), passed(time=1.2), [], 1, "20% slower"),
-        (passed(), passed(time=1.2, noise=0.2), [], 0, "too noisy"),
+        (passed(), passed(time=1.2, noise=0.2), [], 1, "too noisy"),
+        (passed(), passed(time=1.2, noise=0.2), ["--allow-inconclusive"], 0, "too noisy"),
+        (passed(), passed(time=None), ["--allow-inconclusive"], 1, "needs a timing"),
+        (passed(time=None), passed(), ["--allow-inconclusive"], 1, "not timed in both"),
+        (passed(time=None), passed(time=None), [], 1, "needs a timing"),
+        (passed(time=None), passed(time=None), ["--verdicts-only"], 0, "1 passed"),
+        (passed(), passed("relu/renamed.py", time=200.0), [], 1, "19900% slower"),
+        (passed(), passed("relu/renamed.py"), [], 0, "relu/a.py -> relu/renamed.py"),
+        (passed(), fragile(), ["--allow-known-failures"], 1, "fragile"),
+        (twelve(), twelve(n7=passed(time=1.3), n8=passed(time=0.5)), [], 1, "n7: 30% slower"),
+        (twelve(), twelve(n7=None), ["--verdicts-only"], 1, "n7: this workload is in the baseline"),
+        (twelve(), twelve(n7=None), ["--allow-removed"], 0, "1 allowed"),
+        (twelve(), twelve(n7=passed(time=None)), ["--allow-inconclusive"], 1, "n7: not timed"),
+        (twelve(n7=passed(time=None)), twelve(n7=passed(time=None), n12=passed()), [], 0, "relu/a.py[n12]"),
+        (twelve(n3=failed()), twelve(n7=passed(time=2.0)), [], 1, "n7: 100% slower"),
+        (twelve(n3=failed()), twelve(n3=failed()), ["--allow-known-failures"], 0, "n3: incorrect"),
+        (twelve(n3=failed()), twelve(n3=failed(), n7=failed()), ["--allow-known-failures"], 1, "n7: incorrect"),
+        (twelve(n3=failed()), failed("relu/a.py", Status.COMPILE_ERROR), ["--allow-known-failures"], 1, "compile"),
         (passed(), passed(time=0.5), [], 0, "1 passed"),
         (failed(), failed(), [], 1, "incorrect"),
         (failed(), failed(), ["--allow-known-failures"], 0, "the baseline fails too"),
@@ -81,8 +107,71 @@ def test_a_baseline_from_another_device_is_refused(gate):
 def test_an_unfinished_or_empty_run_never_passes(gate):
     result = gate([passed()], missing=[passed("relu/late.py")])
     assert result.exit_code == 1 and "relu/late.py" in result.output
-    with pytest.raises(UsageError, match="nothing to gate"):
-        gate([])
+    result = gate([], fresh=True)
+    assert result.exit_code == 1 and "nothing was judged" in result.output
+
+
+def test_the_gate_of_eval_needs_a_verdict_and_every_row():
+    assert "nothing was judged" in failures([], allow_skipped=True)[0]
+    assert "nothing was judged" in failures([failed(status=Status.SKIPPED)], allow_skipped=True)[0]
+    assert "did not finish" in failures([passed()], allow_skipped=True, missing=["relu/late.py"])[0]
+
+
+@pytest.mark.parametrize(("flags", "code"), [([], 1), (["--verdicts-only"], 1), (["--allow-removed"], 0)])
+def test_a_problem_may_not_lose_its_last_kernel(gate, flags, code):
+    result = gate([passed()], *flags, baseline=[passed(), passed("add/only.py")])
+    assert result.exit_code == code and "no other file passes add" in result.output
+
+
+def test_renamed_files_are_followed_by_their_lines(gate):
+    old = {"relu/a.py": "quick\nshared", "relu/b.py": "plain\nshared"}
+    new = {"relu/x.py": "plain\nshared", "relu/y.py": "quick\nshared\nsleep"}
+    baseline = [passed(), passed("relu/b.py", time=9.0)]
+    result = gate([passed(name, time=9.0) for name in new], code=new, baseline=baseline, old={"code": old})
+    assert "failed  relu/y.py" in result.output and "1 failed, 1 passed" in result.output
+
+
+@pytest.mark.parametrize("time", [0.1, 1.0, 9.0])
+def test_times_are_not_compared_across_an_edited_problem(gate, time):
+    result = gate([passed(time=time)], problem="size = 8", baseline=[passed()], old={"problem": "size = 800"})
+    assert result.exit_code == 1 and "its problem changed" in result.output and "slower" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("new", "flags", "options", "code"),
+    [
+        (passed(time=1.4, noise=0.3), [], {}, 0),
+        (passed(noise=0.3), ["--min-speedup", 1.9], {}, 0),
+        pytest.param(passed(time=1.4, noise=0.3), [], {"torch": "2.12"}, 1, id="under another torch"),
+        pytest.param(passed(time=9.0), [], {}, 1, id="slowed by a library that it calls"),
+    ],
+)
+def test_unchanged_code_has_the_benefit_of_the_doubt(gate, new, flags, options, code):
+    assert gate([new], *flags, code="same", baseline=[passed()], old={"code": "same"}, **options).exit_code == code
+
+
+def test_an_edit_that_changes_no_time_seldom_fails_any_of_twelve_workloads():
+    """Each time scatters as far as its interval claims, by the drift that the judge assumes on a GPU."""
+    chance = random.Random(0)
+
+    def measured(ms):
+        error = 0.003 + 0.0002 / ms
+        return passed(time=ms * chance.lognormvariate(0, error), ref=3 * ms, noise=1.96 * error)
+
+    conditions = Conditions(margin=0.05, workloads=12, on_cpu=False, same_libraries=True, same_code=False)
+    times = [0.003 * 2**power for power in range(12)]
+    gates = [{judge(measured(ms), measured(ms), conditions).change for ms in times} for _ in range(200)]
+    assert sum(bool(changes & {Change.SLOWER, Change.INCONCLUSIVE}) for changes in gates) <= 4
+
+
+def test_junit_and_the_summary_name_each_workload(gate):
+    row = twelve(n3=failed(detail="the last column"), n7=passed(time=2.0), n9=None)
+    gate([row], "--junit", "junit.xml", "--summary", "summary.md", baseline=[twelve()])
+    cases = {case.get("name"): case.find("failure") for case in ElementTree.parse("junit.xml").iter("testcase")}
+    failing = {name for name, failure in cases.items() if failure is not None}
+    assert len(cases) == 12 and failing == {"relu/a.py[n3]", "relu/a.py[n7]", "relu/a.py[n9]"}
+    assert cases["relu/a.py[n3]"].text == "the last column"
+    assert "| **failed** | `relu/a.py[n7]` | ok | 2.00 ms | 1.00x |" in Path("summary.md").read_text()
 
 
 def test_a_flag_that_needs_a_baseline_says_so(gate):
@@ -97,7 +186,7 @@ def test_junit_and_the_summary_are_written_when_the_gate_fails(gate):
     assert result.exit_code == 1
     assert_inert(result.output)
     suite = ElementTree.parse("out/junit.xml").find("testsuite")
-    assert [suite.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["4", "1", "1", "1"]
+    assert [suite.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["4", "2", "1", "0"]
     assert Path("summary.md").read_text().startswith("earlier\n### The gate failed: 2 failed, 1 inconclusive, 1 passed")
 
 
@@ -119,9 +208,11 @@ def test_annotations_mark_the_line_in_github_actions(gate, monkeypatch, detail):
     Path("kernels/relu").mkdir(parents=True)
     Path("kernels/relu/b.py").touch()
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
-    result = gate([failed(detail=detail), passed(ref=1.0)], "--root", "kernels", "--min-speedup", 1)
+    result = gate(
+        [failed(detail=detail), passed(ref=1.0)], "--root", "kernels", "--min-speedup", 1, "--allow-inconclusive"
+    )
     warning, error = (line for line in result.output.splitlines() if line.startswith("::"))
-    assert warning.startswith("::warning title=keval%3A relu/a.py::speedup")
+    assert warning.startswith("::warning title=keval%3A relu/a.py::inconclusive: speedup")
     assert error.startswith("::error file=kernels/relu/b.py,line=12,title=keval%3A relu/b.py::incorrect: 3 of 8")
 
 
@@ -130,6 +221,14 @@ def test_an_annotation_marks_the_line_of_a_syntax_error(gate):
     Path("relu/b.py").touch()
     row = failed(status=Status.COMPILE_ERROR, reason="SyntaxError at line 4: invalid syntax")
     assert "::error file=relu/b.py,line=4," in gate([row], "--annotations").output
+
+
+def test_annotations_are_relative_to_the_repository_wherever_the_step_runs(gate, monkeypatch):
+    for folder in ("checkout/.git", "checkout/gpu/kernels/relu"):
+        Path(folder).mkdir(parents=True)
+    Path("checkout/gpu/kernels/relu/b.py").touch()
+    monkeypatch.chdir("checkout/gpu")
+    assert "::error file=gpu/kernels/relu/b.py," in gate([failed(origin="kernels")], "--annotations").output
 
 
 def joined_by_bob(alice):

@@ -10,6 +10,7 @@ from kevalcli.core.notices import Code
 from kevalcli.core.sections import KernelStat
 from kevalcli.core.status import Status
 from tests.report.made_up import HOSTILE, assert_inert, failed, invoke, passed, write_run
+from tests.report.versions import twelve
 
 
 @pytest.fixture
@@ -80,6 +81,15 @@ def test_files_of_one_name_are_told_apart_by_origin(tmp_path):
     with pytest.raises(UsageError, match=r"friday/relu/a\.py, monday/relu/a\.py"):
         invoke(command, run, "relu/a.py")
     assert "incorrect" in invoke(command, run, "friday/relu/a.py").output
+
+
+def test_workloads_are_listed_and_one_can_be_shown_in_full(tmp_path):
+    run = write_run(tmp_path, [twelve(n3=failed(), n7=failed(reason="a NaN", detail="..X\n..X"))])
+    output = " ".join(invoke(command, run, "a.py").output.split())
+    assert "n2 ok 1.00 ms 2.00 ms 2.00x 1.98-2.02 n3 incorrect" in output and "n7: a NaN" in output
+    assert "  ..X\n  ..X" in invoke(command, run, "a.py", "--workload", "n7").output
+    with pytest.raises(UsageError, match="matches 0 workloads"):
+        invoke(command, run, "a.py", "--workload", "m")
 
 
 def test_without_a_name_it_prints_the_table(run):

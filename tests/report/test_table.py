@@ -10,6 +10,7 @@ from kevalcli.report import units
 from kevalcli.report.progress import Progress
 from kevalcli.report.table import print_table
 from tests.report.made_up import HOSTILE, assert_inert, capture, failed, passed
+from tests.report.versions import fragile, twelve
 
 
 def table(results, width=80):
@@ -41,6 +42,29 @@ def test_a_run_reads_as_a_table():
         "4 submissions: 2 ok (1 fragile, 1 faster than the reference), 1 incorrect, 1",
         "  skipped",
     ]
+
+
+def test_a_fragile_row_keeps_its_figures_and_counts_as_a_failure():
+    assert table([fragile(), passed("relu/b.py", time=4.0)]).splitlines()[2:] == [
+        "  b.py      ok       4.00 ms    0.50x     0.49-0.51",
+        "  a.py      fragile  1.00 ms    2.00x     1.98-2.02",
+        "    fails the probe signed",
+        "",
+        "2 submissions: 1 ok, 1 fragile",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("row", "said"),
+    [
+        (twelve(n7=passed(time=4.0)), "12 workloads, from 0.50x at n7 to 2.00x"),
+        (twelve(n3=failed(), n7=failed()), "fails 2 of 12 workloads: n3; n7"),
+        (passed(backward=True), "include the backward pass"),
+        (passed(reduced_speedup=0.9, warnings=("any words",), notices=(Code.REDUCED_PRECISION,)), "0.90x against"),
+    ],
+)
+def test_a_row_says_what_its_line_hides(row, said):
+    assert said in table([row])
 
 
 @pytest.mark.parametrize("width", [60, 80, 120])

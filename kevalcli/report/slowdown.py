@@ -1,0 +1,165 @@
+"""Whether one workload's time changed between two runs.
+
+A change is `slower` only if noise cannot explain it, and `same` only if noise cannot hide a slowdown. What lies between
+is inconclusive and fails a gate, so each allowance here exists to keep that rare for code that is as fast as before.
+"""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+from statistics import NormalDist
+from typing import NamedTuple
+
+from kevalcli.core.result import Outcome
+from kevalcli.core.sections import TimeSection
+from kevalcli.report import units
+from kevalcli.stats.estimate import Z95
+
+_RESOLUTION_MS = 0.002
+"""A short kernel's calls fall into groups about this far apart, so that a smaller difference cannot be ruled out."""
+_HOST_MARGINS = 10
+"""The host's time differs between processes by about this many times the default margin, whatever the code."""
+_BUSY_HOST = 3
+"""How many times as long the same Python has been seen to take beside a machine full of compilers."""
+_UNCHANGED_DEVIATIONS = 4
+"""Standard deviations that it takes to blame unchanged code. An installed library that it calls may have changed."""
+
+
+class Change(StrEnum):
+    """From worst to best, and then what only one run has."""
+
+    BROKEN = "broken"
+    SLOWER = "slower"
+    INCONCLUSIVE = "inconclusive"
+    FASTER = "faster"
+    FIXED = "fixed"
+    SAME = "same"
+    FAILING = "failing"
+    ADDED = "added"
+    REMOVED = "removed"
+
+
+@dataclass(frozen=True)
+class Gain:
+    """How many times faster the new one is, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def within(self, deviations: float) -> "Gain":
+        power = deviations / Z95
+        low, high = (self.value * (end / self.value) ** power for end in (self.low, self.high))
+        return Gain(self.value, low, high)
+
+
+class Verdict(NamedTuple):
+    change: Change
+    why: str = ""
+    gain: Gain | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    margin: float
+    """The relative change in time that does not matter, such as 0.05."""
+    workloads: int
+    """How many the row has. Each is another chance of a false alarm."""
+    on_cpu: bool
+    same_libraries: bool
+    """Whether the driver and the libraries are the same, so that a change in the reference's time is the machine's."""
+    same_code: bool
+
+
+def judge(old: Outcome, new: Outcome, conditions: Conditions) -> Verdict:
+    """Both have a time."""
+    gain = time_gain(old, new)
+    if gain is None:
+        return Verdict(Change.INCONCLUSIVE, "a time has no interval")
+    relative = _speedup_gain(old, new) if conditions.same_libraries else None
+    judged = _unchanged if conditions.same_code and conditions.same_libraries else _changed
+    change, why = judged(old, new, gain, relative, conditions)
+    times = f"{units.duration(old.time_ms)} in the baseline, {units.duration(new.time_ms)} now"
+    if change is Change.SLOWER:
+        why = f"{1 / gain.value - 1:.0%} slower: {times}{why and ', '}{why}"
+    elif change is Change.INCONCLUSIVE:
+        why = f"{times}: {why}"
+    return Verdict(change, why, gain)
+
+
+def _unchanged(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: Conditions) -> tuple[Change, str]:
+    sides = {_side(g, c.margin, _UNCHANGED_DEVIATIONS, new) for g in (gain, relative or gain)}
+    if sides == {Change.SLOWER} and _host_factor(old, new, c.margin) is None:
+        return Change.SLOWER, "though its code is the same: check the installed libraries that it calls"
+    return Change.FASTER if sides == {Change.FASTER} else Change.SAME, ""
+
+
+def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: Conditions) -> tuple[Change, str]:
+    deviations = NormalDist().inv_cdf(1 - 0.025 / c.workloads)
+    change = _side(gain, c.margin, deviations, new)
+    beside = _side(relative, c.margin, deviations, new) if relative else change
+    reference = f"the reference went from {units.duration(old.ref_time_ms)} to {units.duration(new.ref_time_ms)}"
+    drift = old.ref_time_ms / new.ref_time_ms if old.ref_time_ms and new.ref_time_ms else 1.0
+    if change in (Change.SAME, Change.FASTER):
+        if beside is Change.SLOWER:
+            return Change.INCONCLUSIVE, f"its speedup fell, since {reference}: a faster machine may hide a slowdown"
+        return Change.SAME if drift > 1 + c.margin / 2 and beside is not Change.FASTER else change, ""
+
+    doubt = f"too noisy to tell whether it is over {c.margin * 100:g}% slower"
+    if relative and drift < 1 / (1 + c.margin / 2) and beside is not Change.SLOWER:
+        # A reference that moved much further has noise of its own, which would hide any slowdown.
+        if beside is Change.SAME and relative.value <= 1 + c.margin:
+            return Change.SAME, f"{reference}, so it is the machine that is slower"
+        change, gain, doubt = Change.INCONCLUSIVE, relative, f"{doubt}, and {reference}"
+    host_limit = 1 + _HOST_MARGINS * c.margin
+    if (host := _host_factor(old, new, c.margin)) is not None:
+        if host <= host_limit:
+            return Change.SAME, "its kernels take the same time, and the rest is the host's"
+        return Change.INCONCLUSIVE, f"the host's time is {host:.1f} times as long, as it can be on a busy machine"
+    if c.on_cpu and change is Change.INCONCLUSIVE and 1 / gain.value <= host_limit:
+        return Change.SAME, "within the noise of the CPU"
+    return change, "" if change is Change.SLOWER else doubt
+
+
+def _side(gain: Gain, margin: float, deviations: float, new: TimeSection) -> Change:
+    sure, limit = gain.within(deviations), 1 + margin
+    if sure.high < 1 / limit:
+        return Change.SLOWER
+    if sure.low > limit:
+        return Change.FASTER
+    unresolved = _RESOLUTION_MS / (new.time_ms * gain.value) if new.time_ms else 0
+    return Change.SAME if gain.low >= 1 / (limit + unresolved) else Change.INCONCLUSIVE
+
+
+def _host_factor(old: Outcome, new: Outcome, margin: float) -> float | None:
+    """How many times as long the host takes, if the GPU does no more work and a busy host could explain the rest."""
+    if not (old.kernel_ms and new.kernel_ms and old.host_ms and new.host_ms and old.time_ms and new.time_ms):
+        return None
+    counts = ((old.launches, new.launches), (old.copies, new.copies), (old.memsets, new.memsets))
+    no_more_work = new.kernel_ms <= old.kernel_ms * (1 + margin) + _RESOLUTION_MS and all(
+        (now or 0) <= (before or 0) for before, now in counts
+    )
+    unexplained_ms = new.time_ms - old.time_ms * (1 + margin) - 2 * max(new.host_ms - old.host_ms, 0)
+    factor = new.host_ms / old.host_ms
+    return factor if no_more_work and unexplained_ms <= _RESOLUTION_MS and factor <= _BUSY_HOST else None
+
+
+def time_gain(old: TimeSection, new: TimeSection) -> Gain | None:
+    return _ratio((old.time_ms, old.time_low_ms, old.time_high_ms), (new.time_ms, new.time_low_ms, new.time_high_ms))
+
+
+def _speedup_gain(old: TimeSection, new: TimeSection) -> Gain | None:
+    return _ratio((new.speedup, new.speedup_low, new.speedup_high), (old.speedup, old.speedup_low, old.speedup_high))
+
+
+_Measured = tuple[float | None, float | None, float | None]
+
+
+def _ratio(top: _Measured, bottom: _Measured) -> Gain | None:
+    """The two runs' errors are independent, so they add in quadrature on a log scale."""
+    (a, a_low, a_high), (b, b_low, b_high) = top, bottom
+    if not (a and a_low and a_high and b and b_low and b_high):
+        return None
+    down = math.hypot(math.log(a / a_low), math.log(b_high / b))
+    up = math.hypot(math.log(a_high / a), math.log(b / b_low))
+    return Gain(a / b, a / b / math.exp(down), a / b * math.exp(up))
