@@ -100,7 +100,7 @@ def command(
         for line in annotations.annotations(checks, root):
             click.echo(line)
     if junit_file:
-        output.write_text(junit_file, junit.junit(checks))
+        output.write_text(junit_file, junit.junit(checks), output.JUNIT)
     if summary:
         output.append_text(summary, markdown.gate_markdown(checks, new.machine.device, notes))
     if not gate.passes(checks):
