@@ -39,6 +39,8 @@ class Submission(msgspec.Struct, frozen=True, kw_only=True):
     sample: int | None = None
     files: dict[str, str] = {}
     """Its own modules, packages, C++ and CUDA, by path relative to the submission's folder."""
+    precision: str = ""
+    """The precision that its run folder says it was written for."""
     notices: tuple[Notice, ...] = ()
     rejected: str = ""
     """Why the file is `invalid`, when intake can already tell."""

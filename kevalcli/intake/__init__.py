@@ -4,6 +4,7 @@ from kevalcli.intake.config import load_settings
 from kevalcli.intake.discovery import Found, discover
 from kevalcli.intake.entries import entry_names
 from kevalcli.intake.inspection import Inspection, inspect_source
+from kevalcli.intake.precision import with_stated_precision
 from kevalcli.intake.problems import load_problem, load_problems
 from kevalcli.intake.selection import is_like, names_problem
 from kevalcli.intake.submissions import load_submission
@@ -20,4 +21,5 @@ __all__ = [
     "load_settings",
     "load_submission",
     "names_problem",
+    "with_stated_precision",
 ]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from kevalcli.core.notices import Code, Notice
-from kevalcli.intake.text import Unreadable, read_text
+from kevalcli.formats.text import Unreadable, read_text
 from kevalcli.intake.walk import is_python
 
 SUFFIXES = frozenset({".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".c", ".cc", ".cpp", ".cxx", ".inc", ".inl", ".ptx"})

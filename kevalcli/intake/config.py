@@ -8,11 +8,16 @@ from typing import Any
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import NAMES, Settings
+from kevalcli.formats.text import Unreadable
 from kevalcli.intake.shards import parse_shard
 
 _LISTS = ("levels", "only", "entrants")
 _FLAG_NAMES = {"level": "levels", "entrant": "entrants", "package": "packages"}
 _PATHS = ("problem", "problems", "out")
+_TEXT = (*_PATHS, "packages", "package", "ray", "shard", "only", "entrants", "entrant")
+_SWITCHES = frozenset(name for name, value in vars(Settings()).items() if isinstance(value, bool))
+_WORDS = {"yes": True, "on": True, "no": False, "off": False}
+_SHIPPED = Path(__file__).parents[1] / "configs"
 
 
 def load_settings(config: Path | None, flags: Mapping[str, Any], **defaults: Any) -> Settings:
@@ -23,9 +28,7 @@ def load_settings(config: Path | None, flags: Mapping[str, Any], **defaults: Any
     given = _tidy(flags, "options")
     values: dict[str, Any] = {}
     if config is not None:
-        from kevalcli.intake.yaml_file import read_yaml
-
-        values = _tidy(read_yaml(config), str(config))
+        values = _tidy(_read(_located(config)), str(config))
         per_problem = Settings.parse(values, str(config)).per_problem
         values["per_problem"] = {
             problem: {name: value for name, value in overrides.items() if name not in given}
@@ -45,6 +48,27 @@ def load_settings(config: Path | None, flags: Mapping[str, Any], **defaults: Any
     paths = {name: os.path.expanduser(path) for name in _PATHS if (path := getattr(settings, name))}
     packages = [os.path.expanduser(path) for path in settings.packages]
     return replace(settings, per_problem=typed, packages=packages, **paths)
+
+
+def _located(config: Path) -> Path:
+    """The file, or else the shipped config of that name."""
+    if len(config.parts) > 1 or (config.exists() and not config.is_dir()):
+        return config
+    shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.yaml"))}
+    if found := shipped.get(config.name.removesuffix(".yaml")):
+        return found
+    raise UsageError(f"the config {config} is not a file, nor one that comes with keval: {', '.join(shipped)}.")
+
+
+def _read(config: Path) -> dict[str, Any]:
+    from kevalcli.formats.yaml_file import read_yaml
+
+    try:
+        values, typed = read_yaml(config), read_yaml(config, as_text=True)
+    except Unreadable as error:
+        raise UsageError(f"the config {config} {error}.") from None
+    # A name such as 1.10 or 2024-01-01 is no number or date.
+    return values | {name: typed[name] for name in _TEXT if name in typed and not isinstance(values[name], dict | None)}
 
 
 def _tidy(raw: Mapping[str, Any], where: str) -> dict[str, Any]:
@@ -81,8 +105,19 @@ def _named(raw: Mapping[str, Any], where: str) -> dict[str, Any]:
         name = _FLAG_NAMES.get(name, name)
         if name in values:
             raise UsageError(f"{where}: {name} is set twice. Keep one.")
+        if name in _SWITCHES:
+            value = _WORDS.get(str(value).lower(), value)
+        elif name == "workloads" and isinstance(value, list | tuple):
+            value = [{str(k): _axis(v) for k, v in w.items()} if isinstance(w, Mapping) else w for w in value]
         values[name] = {} if name == "sizes" and value is None else value
     return values
+
+
+def _axis(value: Any) -> Any:
+    """As text, `no` and `None` would both be true to the problem."""
+    if not isinstance(value, str):
+        return value
+    return None if value == "None" else _WORDS.get(value.lower(), value)
 
 
 def _split(item: Any) -> list[Any]:

@@ -1,7 +1,7 @@
 """From the PATHs of a command to its submissions and its problem set."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,21 +11,18 @@ from msgspec.structs import replace
 from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
-from kevalcli.intake.companions import SUFFIXES, Neighbours
+from kevalcli.formats.records import TABLE_SUFFIXES
+from kevalcli.formats.text import printable
 from kevalcli.intake.layouts import Layout
-from kevalcli.intake.packages import Packages
 from kevalcli.intake.paths import entrants_of, origins
+from kevalcli.intake.precision import with_stated_precision
+from kevalcli.intake.problem_tables import named_apart
 from kevalcli.intake.problems import Catalogue, load_problem, load_problems, problem_order
-from kevalcli.intake.records import TABLE_SUFFIXES
+from kevalcli.intake.search import Search
 from kevalcli.intake.selection import select_problems, select_submissions
 from kevalcli.intake.shards import take_shard
-from kevalcli.intake.siblings import Siblings
-from kevalcli.intake.submissions import with_file
-from kevalcli.intake.tables import read_table
-from kevalcli.intake.text import printable
-from kevalcli.intake.walk import absolute, files_around, is_python, walk
-
-_OTHER_FORMATS = SUFFIXES | {".csv", ".tsv", ".xlsx", ".zip", ".tar", ".gz", ".zst", ".ipynb", ".yaml", ".yml"}
+from kevalcli.intake.tables import Table
+from kevalcli.intake.walk import absolute
 
 
 class Found(NamedTuple):
@@ -37,18 +34,17 @@ class Found(NamedTuple):
     """For the user to see once."""
     paths: list[Path]
     """The PATHs, without any `NAME=`."""
+    settings: Settings
+    """The settings to judge them under: those given, with the precision that their run folders state."""
 
 
 def discover(arguments: Sequence[Path], settings: Settings, *, need_problems: bool = True) -> Found:
     """Without `need_problems`, as for compiling only, a file that pairs with none gets an empty one."""
     entrants = entrants_of(arguments)
     paths = list(entrants)
-    optional = not need_problems and settings.problem is None and settings.problems == Settings().problems
-    catalogue = Catalogue([], "") if optional and not os.path.exists(settings.problems) else _catalogue(settings, paths)
+    submissions, catalogue, notes = _read(entrants, settings, need_problems)
     _check_per_problem(catalogue, settings)
     problems = select_problems(catalogue, settings) if catalogue.problems else []
-    notes: list[str] = []
-    submissions = list(_read(entrants, catalogue, settings, notes))
     if not need_problems:
         blank = Problem(name="", source="")
         submissions = [replace(s, problem=blank, rejected="") if s.source and not s.problem else s for s in submissions]
@@ -62,11 +58,56 @@ def discover(arguments: Sequence[Path], settings: Settings, *, need_problems: bo
     if (settings.levels or settings.only) and (unpaired := sum(s.problem is None for s in submissions)):
         notes.append(f"the filters also leave out the files that pair with no problem: {unpaired:,}")
     submissions = sorted(select_submissions(submissions, problems, settings), key=_order)
-    notes += _shared_slots(submissions) if need_problems and settings.problem is None else []
+    if need_problems:
+        settings, stated = with_stated_precision(submissions, settings)
+        notes += stated + (_shared_slots(submissions) if settings.problem is None else [])
     if settings.shard:
         total, submissions = len(submissions), take_shard(submissions, settings.shard)
         notes.append(f"shard {settings.shard} holds {len(submissions):,} of {total:,} submissions")
-    return Found(submissions, problems, notes, paths)
+    return Found(submissions, problems, notes, paths, settings)
+
+
+def _read(
+    entrants: dict[Path, str], settings: Settings, need_problems: bool
+) -> tuple[list[Submission], Catalogue, list[str]]:
+    """Every submission in the PATHs, the problem set, and notes."""
+    # A folder sorts before what is in it, so overlapping PATHs give the same names in any order.
+    roots = dict(sorted((absolute(path), entrant) for path, entrant in entrants.items()))
+    tables = {root: Table(root) for root in roots if root.suffix.lower() in TABLE_SUFFIXES and not root.is_dir()}
+    carrying = any(table.carries_problems for table in tables.values())
+    chosen = settings.problem is not None or settings.problems != Settings().problems
+    optional = not chosen and (carrying or not need_problems) and not os.path.exists(settings.problems)
+    catalogue = Catalogue([], Settings().problems) if optional else _catalogue(settings, list(roots))
+    # A problem is trusted code, so no table overrules the problems that the user named.
+    carried = None if chosen else _carried(tables.values(), catalogue)
+
+    layout = Layout(catalogue, catalogue.problems[0] if settings.problem is not None else None)
+    homes = {root: root if root in tables else layout.home_of(root) for root in roots}
+    names = origins(set(homes.values()))
+    search, rows = Search(layout, settings), list[Submission]()
+    for root, home in homes.items():
+        if root in tables:
+            rows += tables[root].submissions(names[home], roots[root], layout, carried)
+        else:
+            search.add(root, home, names[home], roots[root])
+    submissions = [search.packages.add_to(submission) for submission in (*rows, *search.submissions())]
+
+    if carried:
+        own = set(carried.values())
+        others = catalogue.problems if any(s.problem and s.problem not in own for s in submissions) else []
+        catalogue = Catalogue(sorted({*own, *others}, key=problem_order), "the column reference_code")
+        search.notes.append("the column reference_code gives the problems, which run unconfined, as your own code")
+    elif carrying and chosen:
+        search.notes.append(f"the column reference_code is not used, as the problems come from {catalogue.where}")
+    return submissions, catalogue, search.notes
+
+
+def _carried(tables: Iterable[Table], catalogue: Catalogue) -> dict[Problem, Problem]:
+    """What stands for each problem that the tables carry: its copy in the catalogue, or itself under a free name."""
+    copies = {(problem.name, problem.source): problem for problem in catalogue.problems}
+    carried = dict.fromkeys(problem for table in tables for problem in table.problems())
+    known = {problem: copy for problem in carried if (copy := copies.get((problem.name, problem.source)))}
+    return known | named_apart((p for p in carried if p not in known), taken=(name for name, _ in copies))
 
 
 def _catalogue(settings: Settings, submissions: Sequence[Path]) -> Catalogue:
@@ -93,53 +134,6 @@ def _check_per_problem(catalogue: Catalogue, settings: Settings) -> None:
     if unknown:
         name = min(unknown)
         raise UsageError(f"per_problem: {catalogue.where} has no problem named {name!r}.{catalogue.hint(name)}")
-
-
-def _read(
-    entrants: dict[Path, str], catalogue: Catalogue, settings: Settings, notes: list[str]
-) -> Iterator[Submission]:
-    layout = Layout(catalogue, catalogue.problems[0] if settings.problem is not None else None)
-    # A folder sorts before what is in it, so overlapping PATHs give the same names in any order.
-    roots = dict(sorted((absolute(path), entrant) for path, entrant in entrants.items()))
-    homes = {root: root if _is_table(root) else layout.home_of(root) for root in roots}
-    names = origins(set(homes.values()))
-    problems = {absolute(Path(path)) for path in (settings.problems, settings.problem) if path}
-    hidden = problems | {Path(p.path) for p in catalogue.problems if p.path} | {absolute(Path(settings.out))}
-    packages = Packages(settings.packages, hidden)
-    siblings = Siblings(layout.role_of, hidden, packages.folders)
-    tables: list[Submission] = []
-    read: dict[Path, Submission] = {}
-    around: dict[Path, Neighbours] = {}
-    for root, home in homes.items():
-        if _is_table(root):
-            tables += read_table(root, names[home], roots[root], catalogue, layout.forced)
-            continue
-        if root.is_dir():
-            listing = walk(root, problems | set(packages.folders.values()))
-            notes += listing.notes
-            files, neighbours = [file for file in listing.files if is_python(file)], Neighbours(listing.files)
-            if not files and root.suffix.lower() in TABLE_SUFFIXES:
-                notes.append(f"{root} is a folder, not a table; give the files in it as paths")
-            elif not files and len(roots) > 1:
-                notes.append(f"{root} holds no .py file")
-        elif root.suffix.lower() in _OTHER_FORMATS:
-            raise UsageError(f"{root} is not a submission. Give a folder, a .py file, or a JSONL or Parquet table.")
-        else:
-            if root.parent not in around:
-                around[root.parent] = Neighbours(files_around(root))
-            files, neighbours = [root], around[root.parent]
-        for file in files:
-            if file not in read:
-                blank = layout.place(file, home, names[home], alone=file == root)
-                read[file] = with_file(replace(blank, entrant=roots[root] or blank.entrant), file, neighbours, siblings)
-    if helpers := [read.pop(file).name for file in sorted(siblings.helpers & read.keys())]:
-        listed = ", ".join(helpers[:3]) + ", ..." * (len(helpers) > 3)
-        notes.append(f"files that a submission imports are part of it, and get no row: {listed}")
-    return map(packages.add_to, (*tables, *read.values()))
-
-
-def _is_table(path: Path) -> bool:
-    return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
 
 
 def _order(submission: Submission) -> tuple[bool, tuple[int, int, str], str, int, str]:

@@ -7,6 +7,12 @@ from kevalcli.core.sources import Problem
 from kevalcli.intake.syntax import analyse
 
 REFERENCES = ("Model", "reference")
+NEEDS = "A problem defines get_inputs(), and the function reference() or the class Model."
+
+
+def is_problem(source: str) -> bool:
+    """Whether text that was given as a problem could be one. The judge says what it lacks."""
+    return re.search(r"\b(Model|get_inputs|def reference)\b", source) is not None
 
 
 @functools.lru_cache(maxsize=1024)

@@ -26,6 +26,8 @@ class Imports:
         """The first name of each relative import."""
         self.builds = [node for node in nodes if isinstance(node, ast.Call) and self._is_build(node)]
         """The calls of torch's `load_inline` and `load`."""
+        mentioned = (*self._targets.values(), *self._starred, *(n.attr for n in nodes if isinstance(n, ast.Attribute)))
+        self.names_builder = bool(self.builds) or any("cpp_extension" in name.split(".") for name in mentioned)
 
     def resolve(self, node: ast.AST) -> str:
         """The full name of something imported, or the name as written after a dot."""
@@ -51,6 +53,7 @@ class Summary(NamedTuple):
     packages: frozenset[str] = frozenset()
     relative: frozenset[str] = frozenset()
     build_calls: int = 0
+    may_build: bool = False
 
 
 @functools.lru_cache(maxsize=4096)
@@ -60,7 +63,7 @@ def summarise(source: str) -> Summary:
         imports = Imports(list(ast.walk(analyse(source).tree)))
     except SyntaxError:
         return Summary()
-    return Summary(imports.packages, imports.relative, len(imports.builds))
+    return Summary(imports.packages, imports.relative, len(imports.builds), imports.names_builder)
 
 
 def imported_among(source: str, names: Collection[str], *, relative: bool = False) -> set[str]:

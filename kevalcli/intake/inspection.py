@@ -34,6 +34,8 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     """The top-level packages that its files import anywhere outside a main guard."""
     build_calls: int = 0
     """How many places in its files call torch's `load_inline` or `load`."""
+    may_build: bool = False
+    """Whether any of its files imports or names torch's `cpp_extension`."""
     findings: tuple[str, ...] = ()
     """Warnings for the author. Never grounds for a verdict."""
 
@@ -68,6 +70,7 @@ def inspect_source(submission: Submission) -> Inspection:
         is_reference=problem is not None and is_reference(module, problem),
         imports=whole.packages,
         build_calls=whole.build_calls,
+        may_build=imports.names_builder or any(other.may_build for other in others),
         findings=static_findings(nodes, imports, submission, whole),
     )
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kevalcli.core.sources import Problem, Submission
+from kevalcli.formats.text import Unreadable, printable, read_python
 from kevalcli.intake.entries import definition_of, entry_names
 from kevalcli.intake.naming import level_of, parse_file_name
 from kevalcli.intake.problems import Catalogue, Pairing
 from kevalcli.intake.siblings import Role
-from kevalcli.intake.text import Unreadable, printable, read_python
 
 _DEVICE_FUNCTION = re.compile(r"^@[\w.]*jit\b.*\ndef ", re.MULTILINE)
 

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Notice
 from kevalcli.core.sources import Submission
+from kevalcli.formats.text import Unreadable, printable, read_python, read_text
 from kevalcli.intake.companions import SUFFIXES, left_out
 from kevalcli.intake.imports import imported_among
-from kevalcli.intake.text import Unreadable, printable, read_python, read_text
 from kevalcli.intake.walk import absolute, walk
 
 MAX_FILES = 4096

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kevalcli.core.errors import UsageError
-from kevalcli.intake.text import printable
+from kevalcli.formats.text import printable
 from kevalcli.intake.walk import absolute
 
 
@@ -17,7 +17,7 @@ def entrants_of(arguments: Sequence[Path]) -> dict[Path, str]:
     for argument in arguments:
         name, path = _split(argument)
         if not os.path.exists(path):
-            raise UsageError(f"{path} does not exist. Give a folder, a .py file, or a JSONL or Parquet table.")
+            raise UsageError(f"{path} does not exist. Give a folder, a .py file, or a JSONL, CSV or Parquet table.")
         if seen.setdefault(absolute(path), name) != name:
             raise UsageError(f"{path} is given twice, as different entrants. Give it once.")
         entrants[path] = name

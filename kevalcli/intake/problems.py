@@ -12,18 +12,19 @@ from msgspec.structs import replace
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code, Notice
-from kevalcli.core.sources import Problem
-from kevalcli.intake.entries import REFERENCES
+from kevalcli.core.sources import Problem, digest
+from kevalcli.formats.records import TABLE_SUFFIXES
+from kevalcli.formats.text import Unreadable, from_string, looks_like_path, printable, read_python
+from kevalcli.intake.entries import NEEDS, REFERENCES, is_problem
 from kevalcli.intake.fences import clean
 from kevalcli.intake.naming import level_of, number_of, parse_ids
-from kevalcli.intake.text import Unreadable, from_string, looks_like_path, printable, read_python
+from kevalcli.intake.problem_tables import named_apart, read_problem_table
 from kevalcli.intake.walk import absolute, is_python, walk
 
 _LOOKS_LIKE_ONE = re.compile(
     r"^(?:class[ \t]+Model\b|def[ \t]+(?:get_inputs|reference)\b|get_inputs[ \t]*=|from .* import .*\bget_inputs\b)",
     re.M,
 )
-_NEEDS = "A problem defines get_inputs(), and the function reference() or the class Model."
 
 
 def load_problem(problem: Path | str) -> Problem:
@@ -31,8 +32,8 @@ def load_problem(problem: Path | str) -> Problem:
     if isinstance(problem, str) and looks_like_path(problem):
         raise UsageError(f"the problem is a str, which stands for source text. Pass Path({problem!r}) for a file.")
     loaded = _read(problem)
-    if not re.search(r"\b(Model|get_inputs|def reference)\b", loaded.source):
-        raise UsageError(f"{'the text' if isinstance(problem, str) else problem} is not a problem. {_NEEDS}")
+    if not is_problem(loaded.source):
+        raise UsageError(f"{'the text' if isinstance(problem, str) else problem} is not a problem. {NEEDS}")
     return loaded
 
 
@@ -54,18 +55,17 @@ def _read(problem: Path | str) -> Problem:
 
 
 def load_problems(paths: Sequence[Path], skip: Collection[Path] = ()) -> list[Problem]:
-    """The problems in these files and folders, sorted, each with a name of its own. `skip` is as for `walk`."""
-    found: dict[str | None, Problem] = {}
+    """The problems in these files, tables and folders, sorted, each with a name of its own. `skip` is as for `walk`."""
+    found: list[Problem] = []
     for path in paths:
         if path.is_dir():
-            candidates = [_read(file) for file in walk(absolute(path), skip).files if is_python(file)]
-            inside = [problem for problem in candidates if _LOOKS_LIKE_ONE.search(problem.source)]
-            if not inside:
-                raise UsageError(f"there is no problem in {path}. {_NEEDS}")
+            inside = _in_folder(walk(absolute(path), skip).files)
         else:
-            inside = [load_problem(path)]
-        found |= {problem.path: problem for problem in inside}
-    problems = list(found.values())
+            inside = _in_tables([absolute(path)]) if path.suffix.lower() in TABLE_SUFFIXES else [load_problem(path)]
+        if not inside:
+            raise UsageError(f"there is no problem in {path}. {NEEDS}")
+        found += inside
+    problems = list(dict.fromkeys(found))
     depth = 1
     while shared := {name for name, count in Counter(p.name for p in problems).items() if count > 1}:
         depth += 1
@@ -73,9 +73,22 @@ def load_problems(paths: Sequence[Path], skip: Collection[Path] = ()) -> list[Pr
     return sorted(problems, key=problem_order)
 
 
+def _in_folder(files: Sequence[Path]) -> list[Problem]:
+    problems = [problem for problem in map(_read, filter(is_python, files)) if _LOOKS_LIKE_ONE.search(problem.source)]
+    # A data set from a hub is a folder of Parquet files.
+    return problems or _in_tables([file for file in files if file.suffix.lower() == ".parquet"])
+
+
+def _in_tables(tables: Sequence[Path]) -> list[Problem]:
+    return list(named_apart(problem for table in tables for problem in read_problem_table(table)).values())
+
+
 def _tail(problem: Problem, depth: int) -> str:
     path = Path(problem.path or "")
-    return "/".join(path.with_suffix("").parts[-depth:]) if depth < len(path.parts) else str(path)
+    parts = (
+        path.with_suffix("").parts if is_python(path) else (*path.with_suffix("").parts, problem.name.split("/")[-1])
+    )
+    return "/".join(parts[-depth:]) if depth < len(parts) else f"{path}:{digest(problem)[:8]}"
 
 
 def problem_order(problem: Problem) -> tuple[int, int, str]:

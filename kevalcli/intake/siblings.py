@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection
 from enum import Enum, auto
 from pathlib import Path
 
+from kevalcli.formats.text import Unreadable, read_python
 from kevalcli.intake.companions import left_out
 from kevalcli.intake.findings import BACKENDS
 from kevalcli.intake.imports import imported_among
 from kevalcli.intake.packages import Contents, read_package
-from kevalcli.intake.text import Unreadable, read_python
 from kevalcli.intake.walk import is_python, visible_entries
 
 # A submission is often named after what it is written in, as in `relu/triton.py`.

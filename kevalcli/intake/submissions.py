@@ -8,14 +8,15 @@ from msgspec.structs import replace
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.sources import Problem, Submission
+from kevalcli.formats.text import Unreadable, from_string, looks_like_path, printable, read_python
 from kevalcli.intake.companions import Neighbours
 from kevalcli.intake.entries import entry_names
 from kevalcli.intake.fences import clean
 from kevalcli.intake.layouts import Layout
 from kevalcli.intake.packages import Packages
+from kevalcli.intake.precision import stated_precision
 from kevalcli.intake.problems import Catalogue
 from kevalcli.intake.siblings import Siblings
-from kevalcli.intake.text import Unreadable, from_string, looks_like_path, printable, read_python
 from kevalcli.intake.walk import absolute, files_around
 
 
@@ -32,6 +33,7 @@ def load_submission(
     path, layout = absolute(submission), Layout(Catalogue([problem], problem.name), problem)
     home = layout.home_of(path)
     blank = layout.place(path, home, printable(home.name), alone=True)
+    blank = replace(blank, precision=stated_precision(path.parent, home))
     siblings = Siblings(layout.role_of, hidden, given.folders)
     return given.add_to(with_file(blank, path, Neighbours(files_around(path)), siblings))
 

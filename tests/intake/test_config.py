@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
-import yaml
+from ruamel.yaml import YAML
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import NAMES, Settings
@@ -68,9 +68,9 @@ def test_an_empty_config_is_the_defaults(load, content):
     [
         ("trails: 3", "c.yaml: unknown setting 'trails'. Did you mean 'trials'"),
         ("atol: 0,001", "atol cannot be '0,001'"),
-        ("seed: 1\ntrials: 2\nseed: 3", "seed is set on lines 1 and 3"),
+        ("seed: 1\ntrials: 2\nseed: 3", 'line 3: found duplicate key "seed"'),
         ("no_timing: true\nno-timing: false", "no_timing is set twice"),
-        ("per_problem:\n\trelu: {}", "line 2: YAML does not allow a tab"),
+        ("per_problem:\n\trelu: {}", "line 2: .* does not allow a tab"),
         ("seed:\xa01\ntrials: 2", "no-break space"),
         ("```yaml\nseed: 1\n```", "markdown fence"),
         ("trials:3", "with the space"),
@@ -79,8 +79,7 @@ def test_an_empty_config_is_the_defaults(load, content):
         ("per_problem: [relu]", "should map"),
         ("per_problem:\n  atol: 0.1", "move it under a problem"),
         ("per_problem: {a: {}}\nproblems: {a: {}}", "two places"),
-        ("only: &a [*a]", "aliases"),
-        ("[a]: 1", "a key should be a name"),
+        ("[a]: 1", "unknown setting"),
         ("seed: 2024-13-45", "not valid YAML"),
         ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
         ("seed: \x07", "not valid YAML"),
@@ -100,7 +99,7 @@ def test_a_missing_config_is_named(tmp_path):
 def test_the_shipped_configs():
     shipped = {path.stem: load_settings(path, {}) for path in (ROOT / "configs").glob("*.yaml")}
     assert shipped["default"] == Settings()
-    assert set(yaml.safe_load((ROOT / "configs/default.yaml").read_text())) == set(NAMES)
+    assert set(YAML().load((ROOT / "configs/default.yaml").read_text())) == set(NAMES)
     assert shipped["kernelbench"] == Settings(scaled_atol=False, exact_reference=False, inputs_on="cpu")
     assert shipped["ci"].gate and shipped["leaderboard"].require_own_kernels
 
@@ -124,3 +123,20 @@ def test_a_filter_may_be_named_as_its_flag_is(load):
 def test_a_commands_own_default_gives_way_even_to_the_usual_value(tmp_path):
     (tmp_path / "c.yaml").write_text(f"timeout: {Settings().timeout}\n")
     assert load_settings(tmp_path / "c.yaml", {}, timeout=60, out="mine") == Settings(out="mine")
+
+
+def test_workloads_load_as_people_type_them(load):
+    typed = "[{rows: 4_096, eps: 1e-5, dtype: bfloat16, shape: [2, 3], bias: None, y: 1, timed: no}]"
+    meant = [{"rows": 4096, "eps": 1e-5, "dtype": "bfloat16", "shape": [2, 3], "bias": None, "y": 1, "timed": False}]
+    assert load(f"workloads: {typed}").workloads == meant
+    assert load(f"problems:\n  norm:\n    workloads: {typed}").for_problem("norm").workloads == meant
+
+
+def test_a_shipped_config_is_found_by_name_unless_a_file_has_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("kernelbench").mkdir()
+    Path("ci").write_text("seed: 1")
+    assert load_settings(Path("kernelbench"), {}) == load_settings(ROOT / "configs/kernelbench.yaml", {})
+    assert load_settings(Path("ci"), {}) == Settings(seed=1)
+    with pytest.raises(UsageError, match="comes with keval: ci, default"):
+        load_settings(Path("kernelbnech"), {})

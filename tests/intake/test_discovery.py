@@ -133,7 +133,7 @@ def test_run_folders_under_one_path_earn_a_note(project):
     [
         ("nowhere", {}, "nowhere does not exist"),
         ("docs", {}, "no submission found in docs"),
-        ("docs/table.csv", {}, "JSONL or Parquet"),
+        ("docs/table.xlsx", {}, "CSV or Parquet"),
         ("subs", {"problems": "nowhere"}, "Give --problems"),
         ("subs", {"problems": "docs"}, "no problem in docs"),
         ("subs", {"problem": "kb"}, "Use --problems"),
@@ -150,7 +150,7 @@ def test_run_folders_under_one_path_earn_a_note(project):
     ],
 )
 def test_a_mistake_is_named(project, path, flags, message):
-    project.write("subs/relu/alice.py", "docs/table.csv")
+    project.write("subs/relu/alice.py", "docs/table.xlsx")
     with pytest.raises(UsageError, match=message):
         project.find(path, **flags)
 
@@ -246,3 +246,17 @@ def test_a_path_that_cannot_be_meant_is_refused(project, paths, said):
 def test_only_takes_a_problems_name_after_its_level(project, only, names):
     project.write("run/level_1/problem_19.py", "run/level_2/problem_2.py")
     assert [problem.name for problem in project.find("run", problems="kb", only=[only]).problems] == names
+
+
+def test_a_run_is_judged_at_the_precision_that_it_states(project):
+    project.write("half/level_1/problem_2.py", "full/level_2_problem_2_kernel.py", "plain/level_1/problem_2.py")
+    project.write("half/generation_config.yaml", content="precision: fp16\nsubset: !!python/tuple [null, null]\n")
+    project.write("full/generation_config.yaml", content="precision: fp32\n")
+    for path in ("half", "half/level_1/problem_2.py"):
+        assert project.find(path, problems="kb").settings.precision == "fp16"
+    both = project.find("half", "full", problems="kb").settings
+    assert [both.for_problem(name).precision for name in ("2_Matmul", "2_Conv")] == ["fp16", None]
+    given = project.find("half", problems="kb", precision="bf16")
+    assert given.settings.precision == "bf16" and "generated for fp16" in given.notes[0]
+    with pytest.raises(UsageError, match=r"half/.* is for fp16 and plain/.* for fp32"):
+        project.find("half", "plain", problems="kb")

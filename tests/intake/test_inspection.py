@@ -163,7 +163,7 @@ def test_static_findings(source, finding):
 )
 def test_builds_are_found_under_the_names_that_imports_give_them(source, calls):
     found = inspect(source)
-    assert found.build_calls == calls
+    assert (found.build_calls, found.may_build) == (calls, calls > 0)
     assert any("no custom kernel" in text for text in found.findings) == (calls == 0)
 
 

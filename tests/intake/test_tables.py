@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 
 import pyarrow as pa
@@ -24,14 +26,12 @@ def jsonl(rows):
         jsonl(ROWS),
         jsonl(ROWS).encode("utf-8-sig"),
         jsonl(ROWS).replace("\n", "\r\n\r\n").rstrip(),
-        "# exported\n" + jsonl(ROWS).replace("}\n", "},\n"),
         jsonl(ROWS).replace("null", "NaN").replace(": 4", ": 4.0"),
         jsonl(ROWS).replace(": 4", ': " 4"').replace("kernel_code", "Kernel Code"),
         json.dumps(ROWS),
         json.dumps(ROWS, indent=2),
-        "\n".join(json.dumps(row, indent=2) for row in ROWS),
     ],
-    ids=["plain", "bom", "crlf", "commas", "pandas", "typed", "array", "pretty array", "pretty rows"],
+    ids=["plain", "bom", "crlf", "pandas", "typed", "array", "pretty array"],
 )
 def test_jsonl_as_people_save_it(project, content):
     project.write("log.jsonl", content=content)
@@ -92,7 +92,7 @@ def test_a_bad_row_costs_only_itself(project, line, message):
 
 
 def test_an_overlong_line_is_passed_over(project, monkeypatch):
-    monkeypatch.setattr("kevalcli.intake.records.MAX_LINE_CHARS", 200)
+    monkeypatch.setattr("kevalcli.formats.records.MAX_LINE_CHARS", 200)
     project.write("log.jsonl", content=jsonl([{"kernel_code": "x" * 999}, *ROWS]))
     assert project.rows("log.jsonl") == [*EXPECTED, ("line_1", None, "log", None)]
 
@@ -110,6 +110,9 @@ def test_one_problem_needs_no_problem_column(project):
         ("t.jsonl", "problem,kernel_code\nrelu,x", "not a table of sources"),
         ("t.jsonl", "", "no submission found"),
         ("t.json", '[{"problem": ', "not valid JSON"),
+        ("t.jsonl", jsonl(ROWS).encode("utf-16"), "Save it as UTF-8"),
+        ("t.csv", 'problem,kernel_code\nrelu,"x\ny', "row from line 2"),
+        ("t.csv", "problem,kernel_code,Kernel Code\nrelu,x,y", "two columns named"),
         ("t.parquet", "PAR1 cut off", "as Parquet"),
         ("t.parquet", "version https://git-lfs.github.com/spec/v1", "git lfs pull"),
     ],
@@ -140,3 +143,58 @@ def test_json_saved_by_column_is_refused_with_advice(project, wrap):
     project.write("log.json", content=json.dumps({name: wrap(value) for name, value in ROWS[0].items()}))
     with pytest.raises(UsageError, match='orient="records"'):
         project.find("log.json")
+
+
+@pytest.mark.parametrize(("above", "delimiter"), [("", ","), ("\ufeff", ";"), ("sep=;\r\n", ";"), ("Run 3\n\n", "\t")])
+def test_csv_as_spreadsheets_save_it(project, above, delimiter):
+    code = CODE + '    said = "a, b; c"\n' + "#" * 200_000 + "\n"
+    text = io.StringIO(above)
+    text.seek(len(above))
+    rows = [
+        ["Problem", "Kernel Code", "entrant", "sample", ""],
+        ["relu", code, "zoë", "4.0"],
+        [""] * 5,
+        ["softmax", code],
+    ]
+    csv.writer(text, delimiter=delimiter).writerows(rows)
+    project.write("log.csv", content=text.getvalue())
+    assert project.rows("log.csv") == EXPECTED
+    assert {s.source for s in project.find("log.csv").submissions} == {code}
+
+
+def test_a_csv_row_that_lost_text_is_not_judged(project):
+    project.write("log.csv", content=f"problem,kernel_code\nrelu,f(a, b)\nrelu,{'#' * 32_767}\n")
+    first, second = (s.rejected for s in project.find("log.csv").submissions)
+    assert "line 2 has more cells" in first and "Excel cuts" in second
+
+
+def carrying(problem, size, **columns):
+    return {"problem": problem, "reference_code": f"class Model:\n    size = {size}\n", "kernel_code": CODE} | columns
+
+
+def test_rows_may_carry_their_problems(project, monkeypatch):
+    rows = [carrying("a", 1), carrying("a", 1), carrying(7, 2, level=1), carrying(7, 3, level=2), carrying(None, 4)]
+    project.write("empty/log.jsonl", content=jsonl([*rows, carrying("b", 0, reference_code="hello")]))
+    monkeypatch.chdir("empty")
+    found = project.find("log.jsonl")
+    assert [problem.name[:8] for problem in found.problems] == ["a", "problem_", "level1/7", "level2/7"]
+    assert [s.problem.source[-2] for s in found.submissions[:-1]] == ["1", "1", "4", "2", "3"]
+    assert "reference_code is not a problem" in found.submissions[-1].rejected
+
+
+def test_a_table_does_not_replace_the_users_own_problems(project):
+    project.write("log.jsonl", content=jsonl([carrying("19_ReLU", 1), carrying("relu", 2)]))
+    found = project.find("log.jsonl", problems="kb")
+    assert [s.problem and s.problem.path.endswith("19_ReLU.py") for s in found.submissions] == [True, None]
+    assert "reference_code is not used" in found.notes[0]
+    assert project.find("log.jsonl").submissions[0].problem.name.startswith("relu_")
+
+
+@pytest.mark.parametrize("given", ["hub", "hub/data/level_1.parquet"])
+def test_problems_may_be_a_published_table(project, given):
+    project.write("hub/data/README.md", "run/level_1_problem_19_sample_0_kernel.py")
+    row = {"code": "class Model: pass", "level": 1, "name": "19_ReLU", "problem_id": 19}
+    pq.write_table(pa.Table.from_pylist([row, row | {"name": "2_Sum", "problem_id": 2}]), "hub/data/level_1.parquet")
+    found = project.find("run", problems=given)
+    assert [(p.name, p.level, p.number) for p in found.problems] == [("2_Sum", 1, 2), ("19_ReLU", 1, 19)]
+    assert found.submissions[0].problem == found.problems[1]

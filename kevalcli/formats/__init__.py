@@ -1,0 +1,1 @@
+"""Readers of files: text, YAML and tables."""
