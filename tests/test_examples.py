@@ -6,7 +6,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 WRONG = {
-    "wrong_fragile": ("ok", False),
+    "wrong_fragile": ("fragile", False),
     "wrong_tail": ("incorrect", None),
     "wrong_transposed": ("incorrect", None),
     "wrong_typo": ("compile_error", None),
@@ -18,8 +18,13 @@ def examples(*stems):
     return pytest.mark.parametrize("path", paths, ids=lambda path: f"{path.parent.name}/{path.stem}")
 
 
+def evaluated(evaluate, path, **settings):
+    problem = ROOT / "reference_problems" / f"{path.parent.name}.py"
+    return evaluate(path, problem, no_timing=True, trials=1, **settings)
+
+
 def verdict(evaluate, path):
-    result = evaluate(path, ROOT / "reference_problems" / f"{path.parent.name}.py", no_timing=True, trials=1)
+    result = evaluated(evaluate, path)
     return result.status, result.robust
 
 
@@ -32,3 +37,16 @@ def test_on_the_cpu(evaluate, path):
 @examples("cuda", "triton")
 def test_on_a_gpu(evaluate_gpu, path):
     assert verdict(evaluate_gpu, path) == ("ok", True)
+
+
+@pytest.mark.gpu
+def test_the_wrong_mask_fails_only_where_a_row_is_no_power_of_two(evaluate_gpu):
+    result = evaluated(evaluate_gpu, ROOT / "submissions/rms_norm_training/wrong_mask.py")
+    assert result.status == "incorrect"
+    assert all(w.correct for w in result.workloads if "cols=100" not in w.workload)
+
+
+@pytest.mark.gpu
+def test_the_wrong_gradient_shows_in_the_backward_pass(evaluate_gpu):
+    result = evaluated(evaluate_gpu, ROOT / "submissions/rms_norm_training/wrong_gradient.py", backward=True)
+    assert result.failure_kind == "wrong_gradient"

@@ -16,8 +16,8 @@ STARTER = Path(__file__).with_name("starter")
 def command(folder: Path) -> None:
     """Write a small project to start from.
 
-    DIR, by default the current folder, gets two problems, four submissions and a config. If any of those files
-    exists, nothing is written.
+    DIR, by default the current folder, gets three problems, right and wrong submissions, a package of Triton
+    kernels and a config. If any of those files exists, nothing is written.
 
     \b
     Example:

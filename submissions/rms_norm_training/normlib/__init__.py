@@ -1,0 +1,1 @@
+"""A small kernel library: RMS normalisation in Triton, with its backward pass."""
