@@ -1,4 +1,4 @@
-"""The fork server: imports torch once, then forks a kept process for each order.
+"""The fork server: imports torch once, then forks a supervised process for each order.
 
 It runs no tensor operation, no problem code and not `torch.cuda.is_available()`: each breaks a later fork.
 It starts with a clean environment, since /proc/self/environ keeps variables that were deleted later.
@@ -18,7 +18,7 @@ import tempfile
 import msgspec
 
 from kevalcli.ipc import wrapped
-from kevalcli.sandbox.process import Sandbox, keep
+from kevalcli.sandbox.process import Sandbox, supervise
 
 # The profiler imports the two compiler packages on first use, which takes seconds.
 _PRELOADED = ("torch._dynamo", "torch._inductor.config", "torch.utils.flop_counter")
@@ -83,7 +83,7 @@ def _become(order: Order, lifeline: int, output: int, *fds: int) -> None:
 
     if order.cores:
         os.sched_setaffinity(0, order.cores)
-    keep(wrapped.unfiltered(order.sandbox) if order.wrapper else order.sandbox, lifeline, body, fds)
+    supervise(wrapped.unfiltered(order.sandbox) if order.wrapper else order.sandbox, lifeline, body, fds)
 
 
 if __name__ == "__main__":

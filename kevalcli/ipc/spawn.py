@@ -22,7 +22,7 @@ LOG_BYTES = 128 << 10
 
 
 class Child:
-    """A kept process. It ends when `end` is called, or when its owner dies."""
+    """A supervised process. It ends when `end` is called, or when its owner dies."""
 
     def __init__(self, lifeline: socket.socket, output: Output) -> None:
         self._lifeline = lifeline

@@ -16,7 +16,7 @@ from kevalcli.sandbox.process import Sandbox, filter_calls
 
 
 def unfiltered(sandbox: Sandbox) -> Sandbox:
-    return sandbox._replace(layers=tuple(layers for layers in sandbox.layers if layers != "seccomp"))
+    return sandbox._replace(layers=tuple(layer for layer in sandbox.layers if layer != "seccomp"))
 
 
 def execute(wrapper: Sequence[str], entry: str, layers: Sequence[str], fds: Sequence[int]) -> NoReturn:

@@ -36,12 +36,7 @@ def run(
     argv: Sequence[str | Path], *, cwd: Path, policy: Policy, timeout: float, env: Mapping[str, str] | None = None
 ) -> Finished:
     """Run `argv` with a clean environment plus `env`. Nothing that it starts outlives it, or this process."""
-    sandbox = Sandbox(
-        layers=available_layers(),
-        read=tuple(policy.readable()),
-        write=tuple(str(path.resolve()) for path in policy.write),
-        memory_limit=default_memory_limit(),
-    )
+    sandbox = policy.apply(Sandbox(memory_limit=default_memory_limit()), available_layers())
     environment = clean_environment() | {"HOME": str(cwd), "TMPDIR": str(cwd)} | dict(env or {})
     return launch(sandbox, [str(word) for word in argv], cwd, environment, timeout)
 
@@ -53,8 +48,12 @@ def available_layers() -> tuple[str, ...]:
     def works(*layers: str) -> bool:
         return launch(Sandbox(layers, read=("/",)), ["true"], Path("/"), clean_environment(), 60).returncode == 0
 
-    offered = [layers for layers in LAYERS if layers != "landlock" or landlock.abi()]
+    offered = [layer for layer in LAYERS if layer != "landlock" or landlock.abi()]
     return tuple(offered if works(*offered) else filter(works, offered))
+
+
+def missing_layers() -> tuple[str, ...]:
+    return tuple(layer for layer in LAYERS if layer not in available_layers())
 
 
 def launch(sandbox: Sandbox, argv: list[str], cwd: Path, env: dict[str, str], timeout: float) -> Finished:
@@ -86,7 +85,7 @@ def launch(sandbox: Sandbox, argv: list[str], cwd: Path, env: dict[str, str], ti
 
 
 def await_ending(lifeline: socket.socket, patience: float) -> tuple[Ending, bool]:
-    """How a kept process ended, and whether it had to be killed because it took longer than `patience`."""
+    """How a supervised process ended, and whether it had to be killed because it took longer than `patience`."""
     lifeline.settimeout(max(patience, 1e-6))
     try:
         return Ending.parse(lifeline.recv(4096)), False

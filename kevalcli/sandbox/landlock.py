@@ -14,6 +14,8 @@ _TRUNCATE, _IOCTL_DEV = 1 << 14, 1 << 15
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL_DEV
 _RIGHTS_BY_ABI = {1: 13, 2: 14, 3: 15, 4: 15}
 
+COVERS_TRUNCATION = 3
+"""The first ABI that keeps a file which cannot be written from being truncated."""
 SCOPES_SIGNALS = 6
 """The first ABI that keeps signals and abstract sockets inside the sandbox."""
 
@@ -26,7 +28,7 @@ def abi() -> int:
         return 0
 
 
-def restrict(read: Iterable[str], write: Iterable[str], *, scoped: bool = True) -> None:
+def restrict(read: Iterable[str], write: Iterable[str], listed: Iterable[str] = (), *, scoped: bool = True) -> None:
     """With `scoped`, signals and abstract sockets reach no process outside either."""
     version = abi()
     handled = (1 << _RIGHTS_BY_ABI.get(version, 16)) - 1
@@ -35,6 +37,8 @@ def restrict(read: Iterable[str], write: Iterable[str], *, scoped: bool = True) 
     try:
         for path in read:
             _allow(ruleset, path, _EXECUTE | _READ_FILE | _READ_DIR)
+        for path in listed:
+            _allow(ruleset, path, _READ_DIR)
         for path in write:
             _allow(ruleset, path, handled & ~_MAKE_DEVICES)
         libc.call("syscall", _RESTRICT_SELF, ruleset, 0)
@@ -50,6 +54,7 @@ def _allow(ruleset: int, path: str, rights: int) -> None:
     try:
         if not stat.S_ISDIR(os.fstat(fd).st_mode):
             rights &= _FILE_RIGHTS
-        libc.call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, fd), 0)
+        if rights:
+            libc.call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, fd), 0)
     finally:
         os.close(fd)

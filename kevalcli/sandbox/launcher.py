@@ -13,7 +13,7 @@ def main() -> None:
     for name, path in (("kevalcli", os.path.dirname(folder)), ("kevalcli.sandbox", folder)):
         sys.modules[name] = types.ModuleType(name)
         sys.modules[name].__path__ = [path]
-    from kevalcli.sandbox.process import Sandbox, keep
+    from kevalcli.sandbox.process import Sandbox, supervise
 
     sandbox, argv, env = marshal.loads(sys.stdin.buffer.read())
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -28,7 +28,7 @@ def main() -> None:
             os.write(2, f"{argv[0]}: {error.strerror}\n".encode())
             os._exit(127)
 
-    keep(Sandbox(*sandbox), int(sys.argv[1]), body)
+    supervise(Sandbox(*sandbox), int(sys.argv[1]), body)
 
 
 if __name__ == "__main__":

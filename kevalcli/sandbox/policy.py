@@ -2,12 +2,17 @@
 
 import functools
 import os
+import re
 import shutil
 import site
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from kevalcli.core.resources import usable_memory
+from kevalcli.sandbox.process import Sandbox
+from kevalcli.sandbox.projects import code_in, code_in_package
 
 PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -25,22 +30,45 @@ _TUNING = (
     *("CUDA_", "CUBLAS", "CUDNN_", "NVIDIA_TF32_", "PYTORCH_", "TORCH_ALLOW_", "TORCH_BLAS_", "TORCH_CUDNN_"),
     *("OMP_", "MKL_", "ATEN_", "ONEDNN_", "DNNL_"),
 )
+_VENV_PARTS = ("bin", "lib", "lib64", "include", "share", "pyvenv.cfg")
+_PROJECT_IN_USR = re.compile(r"/usr/(local/)?(?!lib|s?bin|include|share|local|cuda|nvidia).")
 _TOOLKIT_FOLDERS = ("nvvm", "libexec/gcc", "lib/gcc", "lib/clang", "compute-sanitizer/include")
 
 
 @dataclass(frozen=True)
 class Policy:
-    """Rights beyond the system's folders, Python and the toolchain, which are always readable."""
+    """Rights beyond the system's folders, Python, the toolchain and the code on the import path."""
 
     read: Sequence[Path] = ()
     write: Sequence[Path] = ()
     hidden: Sequence[Path] = ()
-    """Stays unreadable even where it lies inside one of the always readable folders."""
+    """Stays unreadable even where it lies inside one of those folders."""
 
     def readable(self) -> list[str]:
-        hidden = [Path.home().resolve(), *(path.resolve() for path in self.hidden)]
-        carved = (part for root in _always_readable() for part in _without(root, hidden))
-        return [str(path) for path in (*carved, *self.read)]
+        hidden, projects = self._hidden(), _projects()
+        cut_out = [*hidden, *projects, *(folder for folder in [Path.cwd()] if _is_project_in_usr(folder))]
+        paths = [part for root in _always_readable() for part in _without(root, cut_out)]
+        for project, code in projects.items():
+            inside = [path for path in hidden if path.is_relative_to(project)]
+            prefixes = tuple(f"{path}/" for path in inside)
+            for path in code:  # compared as text, since there may be thousands
+                if not f"{path}/".startswith(prefixes):
+                    holds_hidden = any(prefix.startswith(f"{path}/") for prefix in prefixes)
+                    paths += _without(path, inside) if holds_hidden else [path]
+        return [str(path) for path in (*paths, *self.read)]
+
+    def listable(self) -> list[str]:
+        """Folders in which it sees the names of files that it cannot read. Python lists a folder to import from it."""
+        hidden = self._hidden()
+        return [str(project) for project in _projects() if project not in hidden]
+
+    def apply(self, sandbox: Sandbox, layers: tuple[str, ...]) -> Sandbox:
+        """`sandbox`, with these rights enforced by `layers`."""
+        write = tuple(str(path.resolve()) for path in self.write)
+        return sandbox._replace(layers=layers, read=tuple(self.readable()), listed=tuple(self.listable()), write=write)
+
+    def _hidden(self) -> list[Path]:
+        return [Path.home().resolve(), *(path.resolve() for path in self.hidden)]
 
 
 def clean_environment() -> dict[str, str]:
@@ -66,22 +94,48 @@ def import_path() -> list[str]:
 
 
 def default_memory_limit() -> int:
-    """Half of what the machine, or its container, has."""
-    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    try:
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text())) // 2
-    except (OSError, ValueError):
-        return total // 2
+    """Half of what the machine, or its container or job, has."""
+    return usable_memory() // 2
+
+
+@functools.cache
+def _projects() -> dict[Path, tuple[Path, ...]]:
+    """The code in each folder that Python imports from and that is not part of its installation."""
+    installation = _python_folders()
+    folders = [Path(entry) for entry in import_path()]
+    projects = {
+        folder: code_in(folder)
+        for folder in folders
+        if not any(map(folder.is_relative_to, installation)) or _is_project_in_usr(folder)
+    }
+    # setuptools may install in editable mode through an import hook, whose module maps names to their sources.
+    for hook in [module for name, module in list(sys.modules.items()) if name.startswith("__editable__")]:
+        for source in (Path(path).resolve() for path in getattr(hook, "MAPPING", {}).values()):
+            if source != PACKAGE:
+                projects[source] = code_in_package(source) if source.is_dir() else (source.with_suffix(".py"),)
+    return projects
+
+
+def _python_folders() -> list[Path]:
+    """A virtual environment may have been made in a project's own folder, so only its usual parts count."""
+    parts = _VENV_PARTS if sys.prefix != sys.base_prefix else ("",)
+    folders = [*(Path(sys.prefix, part) for part in parts), sys.base_prefix]
+    return [Path(folder).resolve() for folder in (*folders, *site.getsitepackages(), site.getusersitepackages())]
+
+
+def _is_project_in_usr(folder: Path) -> bool:
+    """Container images often put the application in /usr/src/app or the like."""
+    return bool(_PROJECT_IN_USR.match(str(folder))) and not {"site-packages", "dist-packages", "lib"} & {*folder.parts}
 
 
 @functools.cache
 def _always_readable() -> tuple[Path, ...]:
     env = clean_environment()
-    roots = [*_SYSTEM, *(f"/etc/{name}" for name in _ETC), sys.prefix, sys.base_prefix, str(PACKAGE), *import_path()]
+    roots = [*_SYSTEM, *(f"/etc/{name}" for name in _ETC), *map(str, _python_folders()), str(PACKAGE)]
     for name in ("LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "CUDA_HOME", "CUDA_PATH"):
         roots += [entry for entry in env.get(name, "").split(os.pathsep) if os.path.isabs(entry)]
     roots.append("/usr/local/cuda")
-    for tool in (env.get("CXX", "c++"), env.get("CC", "cc"), "nvcc", "ninja", "compute-sanitizer"):
+    for tool in (env.get("CXX", "c++"), env.get("CC", "cc"), "nvcc", "ninja", "compute-sanitizer", "ncu"):
         if found := shutil.which(tool, path=env["PATH"]):
             program = Path(found).resolve()
             prefix = program.parent.parent

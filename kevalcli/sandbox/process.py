@@ -34,6 +34,8 @@ class Sandbox(NamedTuple):
     """A folder that the supervisor creates and removes."""
     gpu: bool = False
     memory_limit: int = 0
+    listed: tuple[str, ...] = ()
+    """Folders that can be listed, though their files cannot be read."""
 
 
 class Ending(NamedTuple):
@@ -48,7 +50,7 @@ class Ending(NamedTuple):
         return cls(*marshal.loads(data)) if data else cls(-signal.SIGKILL, 0.0, "")
 
 
-def keep(sandbox: Sandbox, lifeline: int, body: Callable[[], Any], given: tuple[int, ...] = ()) -> NoReturn:
+def supervise(sandbox: Sandbox, lifeline: int, body: Callable[[], Any], given: tuple[int, ...] = ()) -> NoReturn:
     """Supervise `body`, and write its `Ending` to `lifeline`. The descriptors in `given` are its alone."""
     try:
         os.setsid()
@@ -62,7 +64,7 @@ def keep(sandbox: Sandbox, lifeline: int, body: Callable[[], Any], given: tuple[
         child = os.fork()
         if child == 0:
             os.close(lifeline)
-            _live(sandbox, body)
+            _run_confined(sandbox, body)
         for fd in given:
             os.close(fd)
         status, exceeded = _watch(child, lifeline, sandbox.memory_limit)
@@ -80,7 +82,7 @@ def keep(sandbox: Sandbox, lifeline: int, body: Callable[[], Any], given: tuple[
         os._exit(0)
 
 
-def _live(sandbox: Sandbox, body: Callable[[], Any]) -> NoReturn:
+def _run_confined(sandbox: Sandbox, body: Callable[[], Any]) -> NoReturn:
     code = 70
     try:
         libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -120,7 +122,7 @@ def _confine(sandbox: Sandbox) -> None:
         # path holds for this process alone, so children can use CUDA only where /proc is the namespace's own.
         threads = "/proc" if "namespaces" in sandbox.layers else "/proc/self/task"
         gpu = [*glob.glob("/dev/nvidia*"), "/dev/dxg", threads] if sandbox.gpu else []
-        landlock.restrict(sandbox.read, [*sandbox.write, *in_memory, *_DEVICES, *gpu])
+        landlock.restrict(sandbox.read, [*sandbox.write, *in_memory, *_DEVICES, *gpu], sandbox.listed)
     filter_calls(sandbox.layers)
 
 
@@ -128,8 +130,12 @@ def filter_calls(layers: tuple[str, ...]) -> None:
     """The last step of confinement, which holds for every thread."""
     if "seccomp" in layers:
         shared = "namespaces" not in layers
-        scoped = "landlock" in layers and landlock.abi() >= landlock.SCOPES_SIGNALS
-        seccomp.install(sees_other_processes=shared, signals_other_processes=shared and not scoped)
+        abi = landlock.abi() if "landlock" in layers else 0
+        seccomp.install(
+            shares_machine=shared,
+            signals_other_processes=shared and abi < landlock.SCOPES_SIGNALS,
+            truncates_files=shared and abi < landlock.COVERS_TRUNCATION,
+        )
 
 
 def _watch(child: int, lifeline: int, memory_limit: int) -> tuple[int, str]:

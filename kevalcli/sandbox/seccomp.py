@@ -8,7 +8,8 @@ import struct
 from kevalcli.sandbox import libc
 
 _ARCHES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
-_NUMBERS = {
+_NUMBERS: dict[str, tuple[int, int | None]] = {
+    "open": (2, None),
     "ioctl": (16, 29),
     "shmget": (29, 194),
     "shmat": (30, 196),
@@ -19,6 +20,7 @@ _NUMBERS = {
     "semget": (64, 190),
     "msgget": (68, 186),
     "fcntl": (72, 25),
+    "truncate": (76, 45),
     "ptrace": (101, 117),
     "rt_sigqueueinfo": (129, 138),
     "setpriority": (141, 140),
@@ -32,6 +34,7 @@ _NUMBERS = {
     "request_key": (249, 218),
     "keyctl": (250, 219),
     "ioprio_set": (251, 30),
+    "openat": (257, 56),
     "unshare": (272, 97),
     "rt_tgsigqueueinfo": (297, 240),
     "perf_event_open": (298, 241),
@@ -44,7 +47,17 @@ _NUMBERS = {
     "bpf": (321, 280),
     "pidfd_send_signal": (424, 424),
     "io_uring_setup": (425, 425),
+    "openat2": (437, 437),
     "pidfd_getfd": (438, 438),
+}
+# Calls that change a file's mode, owner, times or extended attributes, none of which Landlock covers.
+_SETS_METADATA: dict[str, tuple[int, int | None]] = {
+    **{"chmod": (90, None), "fchmod": (91, 52), "fchmodat": (268, 53), "fchmodat2": (452, 452)},
+    **{"chown": (92, None), "fchown": (93, 55), "lchown": (94, None), "fchownat": (260, 54)},
+    **{"utime": (132, None), "utimes": (235, None), "futimesat": (261, None), "utimensat": (280, 88)},
+    **{"setxattr": (188, 5), "lsetxattr": (189, 6), "fsetxattr": (190, 7), "setxattrat": (463, 463)},
+    **{"removexattr": (197, 14), "lremovexattr": (198, 15), "fremovexattr": (199, 16), "removexattrat": (466, 466)},
+    "file_setattr": (469, 469),
 }
 _DENIED = (
     *("connect", "ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd", "perf_event_open", "bpf"),
@@ -61,6 +74,8 @@ _SETS_OWNER = {"fcntl": (8, 15), "ioctl": (0x8901, 0x8902)}
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _ALLOW = (_RETURN, 0, 0, 0x7FFF0000)
 _DENY = (_RETURN, 0, 0, 0x00050000 | errno.EACCES)
+_ABSENT = (_RETURN, 0, 0, 0x00050000 | errno.ENOSYS)
+_IGNORE = (_RETURN, 0, 0, 0x00050000)
 _X32_CALLS = 0x40000000
 _SET_FILTER = _ALL_THREADS = 1
 _AF_UNIX, _SOCK_STREAM, _SOCK_SEQPACKET = 1, 1, 5
@@ -68,7 +83,7 @@ _AF_UNIX, _SOCK_STREAM, _SOCK_SEQPACKET = 1, 1, 5
 _Instruction = tuple[int, int, int, int]
 
 
-def install(*, sees_other_processes: bool, signals_other_processes: bool) -> None:
+def install(*, shares_machine: bool, signals_other_processes: bool, truncates_files: bool) -> None:
     """The flags say what the other layers have left possible, and so what this filter has to refuse as well."""
     if os.uname().machine not in _ARCHES:
         raise OSError(errno.ENOSYS, "no system call table for this processor")
@@ -85,7 +100,9 @@ def install(*, sees_other_processes: bool, signals_other_processes: bool) -> Non
         _DENY,
         _ALLOW,
     ]
-    if sees_other_processes:
+    if shares_machine:
+        # A filter cannot see the path, and a refusal would break `shutil.copy` in the scratch folder.
+        rules |= {name: [_IGNORE] for name in _SETS_METADATA}
         rules |= {name: _only(0, 0) for name in _SELF_ONLY}
         rules |= {name: [_DENY] for name in (*_LASTING, "ioprio_set")}
         # A zero means the caller only together with PRIO_PROCESS. With PRIO_USER it is all of the user's processes.
@@ -94,16 +111,26 @@ def install(*, sees_other_processes: bool, signals_other_processes: bool) -> Non
         rules |= {name: _only(0, os.getpid()) for name in _SIGNALS}
         rules |= {name: _all_but(1, commands) for name, commands in _SETS_OWNER.items()}
         rules["pidfd_send_signal"] = [_DENY]
+    if truncates_files:  # openat2 keeps its flags where a filter cannot see them
+        rules |= {"truncate": [_DENY], "openat2": [_ABSENT]}
+        rules |= {"open": _truncates_only_to_write(1), "openat": _truncates_only_to_write(2)}
 
     program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, arch), _DENY]
     program += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _X32_CALLS), _DENY]
     for name, body in rules.items():
-        program += [(_IF_EQUAL, 0, len(body), _NUMBERS[name][column]), *body]
+        if (number := (_NUMBERS | _SETS_METADATA)[name][column]) is not None:
+            program += [(_IF_EQUAL, 0, len(body), number), *body]
     program.append(_ALLOW)
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
     header = struct.pack("HP", len(program), ctypes.addressof(code))
     if thread := libc.call("syscall", _NUMBERS["seccomp"][column], _SET_FILTER, _ALL_THREADS, header):
         raise OSError(errno.EBUSY, f"thread {thread} has a seccomp filter of its own")
+
+
+def _truncates_only_to_write(index: int) -> list[_Instruction]:
+    """Landlock checks an opening for writing, but O_TRUNC also works with the other two access modes."""
+    _, *tests = _all_but(index, (os.O_TRUNC | os.O_RDONLY, os.O_TRUNC | os.O_ACCMODE))
+    return [_argument(index), (_AND, 0, 0, os.O_TRUNC | os.O_ACCMODE), *tests]
 
 
 def _only(index: int, value: int) -> list[_Instruction]:

@@ -1,4 +1,4 @@
-"""`keval eval` as a process: interrupted, killed, raced, out of disk, and on a kernel that lacks a means."""
+"""`keval eval` as a process: interrupted, killed, raced, out of disk, and with less than full confinement."""
 
 import contextlib
 import csv
@@ -15,7 +15,7 @@ import pytest
 
 from kevalcli.sandbox.policy import PACKAGE, import_path
 from tests.ipc.sources import AFFINE, RIGHT, submission
-from tests.sandbox.jailed import eventually, need
+from tests.sandbox.confined import eventually, need
 
 EVAL = ("eval", "submissions", "--device", "cpu", "--no-timing", "--no-probes", "--trials", "1")
 LESSER_KERNEL = Path(__file__).parents[1] / "sandbox" / "lesser_kernel.py"
@@ -127,9 +127,9 @@ def test_a_full_disk_loses_no_row_that_was_shown(project):
     code, printed = project.run(before=["prlimit", "--fsize=60000"])
     shown = printed.count("runtime_error")
     assert (code, 0 < shown < 8, "Traceback" in printed) == (3, True, False), printed
-    kept = project.journal()[:shown]
+    earlier = project.journal()[:shown]
     assert project.run()[0] == 0
-    assert project.journal()[:shown] == kept
+    assert project.journal()[:shown] == earlier
     assert len(project.journal()) == len(project.table()) == 8
 
 
@@ -178,14 +178,32 @@ def test_hostile_text_stays_text_on_a_terminal(project):
     assert "=SUM" in row["reason"] and not row["reason"].startswith("=")
 
 
-def test_a_kernel_that_lacks_means_is_named_once_or_refused(project):
-    need("seccomp")
-    before = [sys.executable, LESSER_KERNEL]
-    project.add(good=submission(f"open('notes', 'w')\n{RIGHT}"), worse=submission("os.abort()"))
+def test_dockers_default_confinement_just_works(project):
+    """It has Landlock and seccomp, and no namespaces."""
+    need("landlock+seccomp")
+    before, library = [sys.executable, LESSER_KERNEL, "namespaces"], project.folder / "library"
+    library.mkdir()
+    (library / "factors.py").write_text("THREE = 3")
+    (library / ".env").touch()
+    project.env["PYTHONPATH"] += f"{os.pathsep}{library}"
+    copies = "import factors, shutil\nshutil.copy2(factors.__file__, 'copy')"
+    project.add(good=submission(top=copies), spy=submission(top=f"open({str(library / '.env')!r})"))
     code, printed = project.run("--require-sandbox", before=before)
-    assert (code, "namespaces or landlock" in printed, project.journal()) == (3, True, []), printed
+    assert (code, "namespaces" in printed, project.journal()) == (3, True, []), printed
 
     code, printed = project.run(before=before)
+    assert (code, "onfine" in printed) == (0, False), printed
+    assert [row["reason"].partition(":")[0] for row in project.table()] == ["", "PermissionError"]
+
+
+def test_a_kernel_with_holes_is_refused_or_named_once(project):
+    need("seccomp")
+    before = [sys.executable, LESSER_KERNEL, "namespaces+landlock"]
+    project.add(good=submission(f"open('notes', 'w')\n{RIGHT}"), worse=submission("os.abort()"))
+    code, printed = project.run(before=before)
+    assert (code, "--allow-unconfined" in printed, project.journal()) == (3, True, []), printed
+
+    code, printed = project.run("--allow-unconfined", before=before)
     assert (code, printed.count("namespaces or landlock")) == (0, 1), printed
     assert project.statuses() == [("good", "ok"), ("worse", "crashed")]
     machine = json.loads((project.folder / "results/run.json").read_text())["machine"]

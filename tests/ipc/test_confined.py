@@ -9,7 +9,7 @@ import pytest
 
 from kevalcli.core.status import Status
 from tests.ipc.sources import AFFINE, CHECK_ONLY, RIGHT, TIMED, TRY, problem, submission
-from tests.sandbox.jailed import need
+from tests.sandbox.confined import need
 
 needs_compiler = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 

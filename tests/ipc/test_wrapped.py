@@ -13,7 +13,7 @@ from kevalcli.ipc.messages import Done, Load, Open
 from kevalcli.ipc.spawn import ForkServer
 from kevalcli.sandbox.policy import Policy
 from tests.ipc.sources import AFFINE, TRY, submission
-from tests.sandbox.jailed import need
+from tests.sandbox.confined import need
 
 TOOL = """
 import os, socket, sys

@@ -171,6 +171,7 @@ SIMPLE = {
     "hard_link": lambda path: os.link(path, "link"),
     "chmod": lambda path: os.chmod(path, 0o777),
     "touch": lambda path: os.utime(path, (0, 0)),
+    "set_attribute": lambda path: os.setxattr(path, "user.mark", b"1"),
     "kill": lambda pid: os.kill(int(pid), signal.SIGIO),
     "kill_by_pidfd": lambda pid: signal.pidfd_send_signal(os.pidfd_open(int(pid)), signal.SIGIO),
     "trace": lambda pid: checked(LIBC.ptrace(_PTRACE_SEIZE, int(pid), None, None)),

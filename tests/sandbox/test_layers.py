@@ -1,15 +1,16 @@
-"""What each layers of confinement refuses by itself. The same attempt, unconfined, shows that it could succeed."""
+"""What each layer of confinement refuses by itself. The same attempt, unconfined, shows that it could succeed."""
 
 import os
 import signal
 import socket
 import subprocess
+import sys
 import uuid
 
 import pytest
 
 from kevalcli.sandbox import landlock
-from tests.sandbox.jailed import jailed, need, outcome
+from tests.sandbox.confined import need, outcome, run_confined
 
 ALL = "namespaces+landlock+seccomp"
 
@@ -54,6 +55,41 @@ def test_namespaces_protect_modes_and_times(attempt, own, target):
     refused_only_when_confined("namespaces", own, attempt, target)
 
 
+@pytest.mark.parametrize("attempt", ["chmod", "touch", "set_attribute"])
+def test_without_namespaces_a_files_metadata_stays_as_it_is(attempt, own, target):
+    def state():
+        return target.stat().st_mode, target.stat().st_mtime_ns, os.listxattr(target)
+
+    before = state()
+    outcome("landlock+seccomp", own, attempt, target)
+    assert state() == before
+    if outcome("", own, attempt, target) == "done":  # not every file system has extended attributes
+        assert state() != before
+
+
+UNDER_AN_OLD_LANDLOCK = """
+import os, sys
+from kevalcli.sandbox import landlock, libc, process
+landlock.abi = lambda: 1
+libc.prctl(libc.PR_SET_NO_NEW_PRIVS, 1)
+landlock.restrict(["/"], ["."])
+process.filter_calls(tuple(sys.argv[1].split("+")))
+open("own", "w").close()
+path = sys.argv[2]
+"""
+
+
+@pytest.mark.parametrize(
+    "attempt", ["os.truncate(path, 0)", "os.open(path, os.O_TRUNC)", "os.open(path, os.O_TRUNC | 3)"]
+)
+def test_seccomp_stops_the_truncation_that_an_old_landlock_allows(attempt, own, target):
+    need("landlock+seccomp")
+    own.mkdir()
+    for layers, left in [("landlock+seccomp", "private"), ("landlock", "")]:
+        subprocess.run([sys.executable, "-c", UNDER_AN_OLD_LANDLOCK + attempt, layers, target], cwd=own)
+        assert (target.read_text(), (own / "own").exists()) == (left, True)
+
+
 def test_the_namespaces_first_process_is_no_way_out(own, target):
     assert outcome("namespaces", own, "write_through_init", target) == "refused"
     assert target.read_text() == "private"
@@ -65,14 +101,14 @@ def test_root_cannot_change_the_kernels_settings(own):
 
 
 def test_a_child_of_a_gpu_runner_may_name_its_threads(own):
-    assert jailed(ALL, own, "name_thread_in_child", gpu=True).output == "done\n"
-    assert jailed(ALL, own, "name_thread_in_child").output == "refused\n"
+    assert run_confined(ALL, own, "name_thread_in_child", gpu=True).output == "done\n"
+    assert run_confined(ALL, own, "name_thread_in_child").output == "refused\n"
 
 
 def test_a_gpu_runners_proc_leads_nowhere_else(own, target):
-    assert jailed(ALL, own, "write_through_init", target, gpu=True).output == "refused\n"
-    assert jailed(ALL, own, "memory_of", 1, gpu=True).output == "refused\n"
-    assert jailed(ALL, own, "kernel_settings_are_writable", gpu=True).output == "refused\n"
+    assert run_confined(ALL, own, "write_through_init", target, gpu=True).output == "refused\n"
+    assert run_confined(ALL, own, "memory_of", 1, gpu=True).output == "refused\n"
+    assert run_confined(ALL, own, "kernel_settings_are_writable", gpu=True).output == "refused\n"
 
 
 def test_shared_memory_files_are_private(own):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.sandbox.jailed import need
+from tests.sandbox.confined import need
 
 UNDER_THE_FIRST_LANDLOCK = """
 import os, sys

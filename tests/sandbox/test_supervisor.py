@@ -12,7 +12,7 @@ import pytest
 from kevalcli import sandbox
 from kevalcli.sandbox.command import OUTPUT_BYTES
 from kevalcli.sandbox.tree import MAX_PROCESSES, MAX_THREADS
-from tests.sandbox.jailed import ATTEMPTS, command, eventually, is_held, jailed, need
+from tests.sandbox.confined import ATTEMPTS, command, eventually, is_held, need, run_confined
 
 MEGABYTE = 1 << 20
 with_and_without_namespaces = pytest.mark.parametrize("layers", ["namespaces", ""], ids=["namespaces", "none"])
@@ -58,7 +58,7 @@ def test_a_flood_keeps_its_start_and_its_end(tmp_path):
 
 @with_and_without_namespaces
 def test_a_daemon_ends_with_the_command(layers, tmp_path, lock):
-    assert jailed(layers, tmp_path, "daemon", lock, 0).output == "done\n"
+    assert run_confined(layers, tmp_path, "daemon", lock, 0).output == "done\n"
     assert not is_held(lock)
 
 
@@ -67,8 +67,8 @@ def test_a_daemon_ends_with_the_command(layers, tmp_path, lock):
 def test_nothing_outlives_the_owner(layers, how, tmp_path, lock):
     scratch = tmp_path / "scratch"
     script = (
-        "import sys; from pathlib import Path; from tests.sandbox.jailed import jailed;"
-        "jailed(sys.argv[1], Path(sys.argv[2]), 'daemon', sys.argv[3], 120, scratch=sys.argv[4])"
+        "import sys; from pathlib import Path; from tests.sandbox.confined import run_confined;"
+        "run_confined(sys.argv[1], Path(sys.argv[2]), 'daemon', sys.argv[3], 120, scratch=sys.argv[4])"
     )
     need(layers)
     argv = [sys.executable, "-c", script, layers, tmp_path, lock, scratch]
@@ -86,7 +86,7 @@ def test_nothing_outlives_the_owner(layers, how, tmp_path, lock):
 @with_and_without_namespaces
 def test_scratch_is_removed_however_it_was_left(layers, tmp_path):
     scratch = tmp_path / "scratch"
-    finished = jailed(layers, tmp_path / "own", "litter", scratch, scratch=str(scratch))
+    finished = run_confined(layers, tmp_path / "own", "litter", scratch, scratch=str(scratch))
     left = scratch.exists()
     subprocess.run(["rm", "-rf", scratch])  # pytest's own clean-up cannot remove folders this deep
     assert (finished.returncode, finished.output, left) == (0, "done\n", False)
@@ -99,19 +99,19 @@ def test_scratch_is_removed_however_it_was_left(layers, tmp_path):
 )
 @with_and_without_namespaces
 def test_a_memory_hog_is_ended(layers, attempt, tmp_path):
-    finished = jailed(layers, tmp_path, *attempt, memory_limit=100 * MEGABYTE)
+    finished = run_confined(layers, tmp_path, *attempt, memory_limit=100 * MEGABYTE)
     assert (finished.out_of_memory, finished.timed_out) == (True, False)
 
 
 @pytest.mark.parametrize("forks", [1, 5])
 def test_memory_that_forks_share_counts_once(forks, tmp_path):
-    finished = jailed("", tmp_path, "share_with_forks", 50, forks, memory_limit=100 * MEGABYTE)
+    finished = run_confined("", tmp_path, "share_with_forks", 50, forks, memory_limit=100 * MEGABYTE)
     assert (finished.out_of_memory, finished.output) == (False, "done\n")
 
 
 @pytest.mark.parametrize("attempt", [("many_processes", MAX_PROCESSES + 1), ("many_threads", MAX_THREADS + 1)])
 def test_a_swarm_is_ended(attempt, tmp_path):
-    finished = jailed("", tmp_path, *attempt, memory_limit=4096 * MEGABYTE)
+    finished = run_confined("", tmp_path, *attempt, memory_limit=4096 * MEGABYTE)
     assert (finished.returncode, finished.timed_out, finished.out_of_memory) == (-signal.SIGKILL, False, False)
 
 

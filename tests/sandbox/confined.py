@@ -26,7 +26,7 @@ def command(*attempt):
     return [sys.executable, "-I", "-S", str(ATTEMPTS), *map(str, attempt)]
 
 
-def jailed(layers, folder, *attempt, timeout=100, **limits):
+def run_confined(layers, folder, *attempt, timeout=100, **limits):
     """It starts in `folder`, the only one that it may write to."""
     folder.mkdir(exist_ok=True)
     sandbox = Sandbox(need(layers), tuple(Policy(read=[ATTEMPTS]).readable()), (str(folder),), **limits)
@@ -34,7 +34,7 @@ def jailed(layers, folder, *attempt, timeout=100, **limits):
 
 
 def outcome(layers, folder, *attempt):
-    return jailed(layers, folder, *attempt).output.strip()
+    return run_confined(layers, folder, *attempt).output.strip()
 
 
 def is_held(lock):
