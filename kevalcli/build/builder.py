@@ -17,10 +17,11 @@ from kevalcli.build.commands import Commands, arch_flags
 from kevalcli.build.folders import locked, work_folder
 from kevalcli.build.outcome import BuildOutcome, BuildStatus
 from kevalcli.build.request import BuildRequest, InvalidRequest
+from kevalcli.build.self_check import check_compilers, check_driver
 from kevalcli.build.thin.prepare import Gap, Pass, passes_for, shared
 from kevalcli.build.thin.route import Unproven, thin
 from kevalcli.build.toolchain import Toolchain, Unavailable
-from kevalcli.build.workshop import OutOfTime, Unrepeatable, Workshop
+from kevalcli.build.workspace import OutOfTime, Unrepeatable, Workspace
 
 MAX_LOG_CHARACTERS = 200_000
 
@@ -60,6 +61,8 @@ class Builder:
             request.validate()
             commands = Commands(self._tools(), request, arch_flags(request, self.arch), self.lineinfo and request.cuda)
             commands.toolchain.recipe(request.cuda)
+            if request.cuda:
+                check_driver(commands.toolchain)
             key = self._key(commands)
             if found := self._cache.get(key):
                 return found
@@ -71,6 +74,14 @@ class Builder:
             return BuildOutcome(key, "unavailable", reason=str(error), cuda=request.cuda)
         except OSError as error:
             return BuildOutcome(key, "machine_error", reason=f"the build cache failed: {error}", cuda=request.cuda)
+
+    def check(self, *, cuda: bool) -> None:
+        """Raises `Unavailable`, with the cause, if this machine can build no C++ extension, or no CUDA one."""
+        tools = self._tools()
+        tools.recipe(cuda)
+        if cuda:
+            check_driver(tools)
+        check_compilers(self.cache_dir, tools, self.arch, cuda=cuda)
 
     def warm(self) -> None:
         """Do the one-time preparation now. Raises `Unavailable` where there is no compiler."""
@@ -116,7 +127,7 @@ class Builder:
     def _compile(self, key: str, commands: Commands) -> BuildOutcome:
         with work_folder(self.cache_dir) as folder:
             read = [Path(commands.toolchain.folder)]
-            workshop = Workshop(folder, timeout=self.timeout, read=read, hidden=self.hidden)
+            workspace = Workspace(folder, timeout=self.timeout, read=read, hidden=self.hidden)
 
             def outcome(status: BuildStatus, route: str, log: str, reason: str) -> BuildOutcome:
                 log = log.replace(f"{folder}/", "")[:MAX_LOG_CHARACTERS]
@@ -124,35 +135,37 @@ class Builder:
                     key,
                     status,
                     route,
-                    workshop.seconds,
+                    workspace.seconds,
                     log=log,
                     reason=reason,
                     cuda=commands.request.cuda,
-                    cpu_seconds=workshop.cpu_seconds,
+                    cpu_seconds=workspace.cpu_seconds,
                 )
 
             try:
-                workshop.write(commands.request.files)
-                attempt = self._attempt(commands, workshop)
+                workspace.write(commands.request.files)
+                attempt = self._attempt(commands, workspace)
             except OutOfTime as error:
                 return outcome("timeout", "", "", str(error))
             except Unrepeatable as error:
                 return outcome("failed", "", f"error: {error}", str(error))
         result = outcome("failed" if attempt.library is None else "built", attempt.route, attempt.log, attempt.reason)
-        if attempt.library is None and _DEPENDS_ON_THE_MACHINE.search(attempt.log):
-            return result
+        if attempt.library is None:
+            check_compilers(self.cache_dir, commands.toolchain, self.arch, cuda=commands.request.cuda)
+            if _DEPENDS_ON_THE_MACHINE.search(attempt.log):
+                return result
         return self._cache.put(result, attempt.library or b"")
 
-    def _attempt(self, commands: Commands, workshop: Workshop) -> routes.Attempt:
+    def _attempt(self, commands: Commands, workspace: Workspace) -> routes.Attempt:
         if self.route == "stock":
-            return routes.stock(commands, workshop)
+            return routes.stock(commands, workspace)
         try:
-            return thin(commands, shared(self.cache_dir, commands.toolchain), workshop, self.progress)
+            return thin(commands, shared(self.cache_dir, commands.toolchain), workspace, self.progress)
         except Gap as gap:
             reason, suspects = str(gap), gap.units if isinstance(gap, Unproven) else ()
         except (LookupError, RecursionError) as error:  # Headers or sources of a shape that the slicer never met.
             reason, suspects = f"the thin route failed with {error!r}", ()
-        attempt = routes.stock(commands, workshop, suspects)
+        attempt = routes.stock(commands, workspace, suspects)
         if suspects and attempt.library is None:
             reason = "only torch's whole headers could confirm the error"
         return dataclasses.replace(attempt, reason=reason)

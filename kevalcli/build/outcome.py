@@ -11,7 +11,7 @@ class BuildOutcome(msgspec.Struct, frozen=True):
     key: str
     """Names the cache entry. Empty where the build ended before one could be worked out."""
     status: BuildStatus
-    """`unavailable`: no compiler, nvcc or CUDA build of torch. `machine_error`: a full disk or the like."""
+    """`unavailable`: no compilers that fit torch and the GPU. `machine_error`: a full disk or the like."""
     route: str = ""
     """`thin` or `stock`: the route whose verdict this is. Empty where no compiler ran."""
     seconds: float = 0.0

@@ -61,4 +61,5 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    sys.path[:] = [entry for entry in sys.path if entry != str(Path(__file__).resolve().parent)]
     main(Path(sys.argv[1]))

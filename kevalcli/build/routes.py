@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kevalcli.build.commands import Commands
 from kevalcli.build.request import BuildRequest
-from kevalcli.build.workshop import Workshop
+from kevalcli.build.workspace import Workspace
 
 LIBRARY = "keval-library.so"
 
@@ -22,7 +22,7 @@ def object_names(request: BuildRequest) -> dict[str, str]:
     return {unit: f"keval-{index}.o" for index, unit in enumerate(request.units)}
 
 
-def stock(commands: Commands, workshop: Workshop, suspects: Sequence[str] = ()) -> Attempt:
+def stock(commands: Commands, workspace: Workspace, suspects: Sequence[str] = ()) -> Attempt:
     """The commands that torch would run. Sources that are likely to fail go first, to spare compiling the others."""
     objects = object_names(commands.request)
     first = sorted(suspects, key=commands.request.is_cuda_unit)  # g++ gets through torch's headers faster than nvcc.
@@ -30,8 +30,8 @@ def stock(commands: Commands, workshop: Workshop, suspects: Sequence[str] = ()) 
     steps = [[[*commands.compiler(unit), "-c", unit, "-o", objects[unit]] for unit in batch] for batch in batches]
     log = ""
     for step in (*steps, [commands.linker(list(objects.values()), LIBRARY)]):
-        results = workshop.run(*step)
+        results = workspace.run(*step)
         log += "".join(result.output for result in results)
         if any(result.returncode for result in results):
             return Attempt("stock", log)
-    return Attempt("stock", log, workshop.read(LIBRARY))
+    return Attempt("stock", log, workspace.read(LIBRARY))

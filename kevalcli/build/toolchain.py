@@ -15,6 +15,7 @@ from pathlib import Path
 import msgspec
 
 from kevalcli.build.folders import locked, work_folder
+from kevalcli.core.compilers import find_cxx, find_nvcc, output_of, version_of
 
 _VARIABLES = ("CXX", "CC", "CUDA_HOME", "CUDA_PATH", "CUDNN_HOME", "CUDNN_PATH", "CUDA_INC_PATH", "CPATH")
 
@@ -69,8 +70,8 @@ class Toolchain(msgspec.Struct, frozen=True):
 
 
 def load(cache_dir: Path) -> Toolchain:
-    """Probing imports torch in a subprocess, so its answer is kept until a compiler, torch or keval changes."""
-    torch_dir, cxx, nvcc = _torch_dir(), _cxx(), _nvcc()
+    """Probing imports torch in a subprocess, so its answer is cached until a compiler, torch or keval changes."""
+    torch_dir, cxx, nvcc = _torch_dir(), _cxx(), find_nvcc()
     watched = [torch_dir / "version.py", Path(cxx), *([Path(nvcc)] if nvcc else [])]
     python = (sys.prefix, os.path.realpath(sys.executable))  # python and python3 are one
     state = [*python, code_digest(), str(cache_dir), *map(os.environ.get, _VARIABLES)]
@@ -88,22 +89,15 @@ def load(cache_dir: Path) -> Toolchain:
         return toolchain
 
 
-def describe() -> dict[str, str | None]:
-    """For `keval doctor`: each tool's version or path, and None for one that is missing. Does not import torch."""
-    cxx, nvcc = shutil.which(os.environ.get("CXX", "c++")), _nvcc()
-    python_headers = Path(sysconfig.get_path("include", "posix_prefix"))
-    return {
-        "c++": cxx and _version(cxx),
-        "nvcc": nvcc and _version(nvcc),
-        "cuobjdump": find_tool("cuobjdump"),
-        "Python.h": str(python_headers) if (python_headers / "Python.h").exists() else None,
-    }
+def python_headers() -> Path | None:
+    folder = Path(sysconfig.get_path("include", "posix_prefix"))
+    return folder if (folder / "Python.h").exists() else None
 
 
 def find_tool(name: str) -> str | None:
     """A CUDA tool from PATH, the toolkit or Triton's wheel."""
     folders = [os.environ.get("PATH", os.defpath)]
-    if nvcc := _nvcc():
+    if nvcc := find_nvcc():
         folders.append(str(_cuda_home(nvcc) / "bin"))
     if (triton := importlib.util.find_spec("triton")) and triton.origin:
         folders.append(str(Path(triton.origin).parent / "backends/nvidia/bin"))
@@ -134,44 +128,28 @@ def _torch_dir() -> Path:
 
 
 def _cxx() -> str:
-    wanted = os.environ.get("CXX", "c++")
-    if found := shutil.which(wanted):
+    if found := find_cxx():
         return found
-    raise Unavailable(f"no C++ compiler: {wanted} is not on PATH. Install g++, or set CXX")
-
-
-def _nvcc() -> str | None:
-    if home := os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH"):
-        return shutil.which(os.path.join(home, "bin", "nvcc"))
-    return shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+    raise Unavailable(f"no C++ compiler: {os.environ.get('CXX', 'c++')} is not on PATH. Install g++, or set CXX")
 
 
 @functools.cache
 def _cuda_home(nvcc: str) -> Path:
     """The nvcc on PATH may be a wrapper far from its toolkit, so ask it where it lives."""
-    plan = _output(nvcc, "--dryrun", "-c", "-x", "cu", os.devnull)
+    plan = output_of(nvcc, "--dryrun", "-c", "-x", "cu", os.devnull)
     found = re.search(r"^#\$ _HERE_=(.+)$", plan, re.MULTILINE)
     home = Path(found[1]).parent if found else None
     return home if home and (home / "include/cuda.h").exists() else Path(nvcc).parent.parent
 
 
-def _output(*argv: str) -> str:
-    return subprocess.run(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False).stdout
-
-
-def _version(program: str) -> str:
-    lines = _output(program, "--version").splitlines() or ["unknown"]
-    return next((line for line in lines if ", release " in line), lines[0])
-
-
 def _probe(work: Path, folder: Path, torch_dir: Path, cxx: str, nvcc: str | None) -> Toolchain:
-    if not Path(sysconfig.get_path("include", "posix_prefix"), "Python.h").exists():
+    if python_headers() is None:
         raise Unavailable("Python.h is missing. Install Python's development package, such as python3-dev")
     env = os.environ | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": str(torch_dir.parent)}
     if nvcc:
         env["CUDA_HOME"] = str(_cuda_home(nvcc))
     script = Path(__file__).with_name("probe.py")
-    done = subprocess.run([sys.executable, "-P", script, work], env=env, capture_output=True, text=True, check=False)
+    done = subprocess.run([sys.executable, script, work], env=env, capture_output=True, text=True, check=False)
     if done.returncode:
         last_line = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]
         raise Unavailable(f"torch cannot build extensions here: {last_line}")
@@ -182,7 +160,7 @@ def _probe(work: Path, folder: Path, torch_dir: Path, cxx: str, nvcc: str | None
     elif nvcc is None or answer.cuda is None:
         why_no_cuda = "nvcc is not on PATH. Install the CUDA toolkit, or set CUDA_HOME"
     wheels = sorted(path for root in {torch_dir.parent, *map(Path, sys.path)} for path in root.glob("nvidia/*"))
-    versions = [answer.version, _version(cxx), nvcc and _version(nvcc), sysconfig.get_config_var("SOABI")]
+    versions = [answer.version, version_of(cxx), nvcc and version_of(nvcc), sysconfig.get_config_var("SOABI")]
     toolchain = Toolchain(
         folder=str(folder),
         identity=repr([*versions, code_digest()]),

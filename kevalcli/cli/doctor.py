@@ -1,28 +1,29 @@
 """`keval doctor`."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import click
 
-_CONFINEMENT = {
+_Finding = tuple[str, Literal["ok", "missing", "broken"], str]
+
+_COLOURS = {"ok": "green", "missing": "yellow", "broken": "red"}
+_LAYERS = {
     "namespaces": (
         "hides other processes and the network, and mounts files read-only",
-        "allow unprivileged user namespaces; in Docker, --security-opt seccomp=unconfined and systempaths=unconfined",
+        "optional. Allow unprivileged user namespaces; for Docker, see docs/guarantees.md",
     ),
-    "landlock": ("limits which files can be read and written", "needs Linux 5.13 with landlock in lsm="),
+    "landlock": ("limits which files can be read and written", "needs Linux 5.13 with landlock in lsm=, and Docker 23"),
     "seccomp": ("refuses sockets and tracing", "needs seccomp filters, on x86-64 or 64-bit Arm"),
 }
 _TOOLS = {
-    "c++": "C++ and CUDA submissions are skipped. Install g++",
-    "Python.h": "C++ and CUDA submissions are skipped. Install Python's headers, such as python3-dev",
-    "nvcc": "CUDA submissions are skipped. Install the CUDA toolkit of torch's CUDA version, or set CUDA_HOME",
     "cuobjdump": "there is no disassembly. It comes with the CUDA toolkit",
     "compute-sanitizer": "--sanitize does nothing. It comes with the CUDA toolkit",
 }
 _PACKAGES = {
-    "triton": "Triton submissions are skipped. pip install triton",
-    "tilelang": "TileLang submissions are skipped. pip install tilelang",
-    "nvidia-cutlass-dsl": "CuTe DSL submissions are skipped. pip install nvidia-cutlass-dsl",
+    "triton": "Triton submissions cannot run. pip install triton",
+    "tilelang": "TileLang submissions cannot run. pip install tilelang",
+    "nvidia-cutlass-dsl": "CuTe DSL submissions cannot run. pip install nvidia-cutlass-dsl",
     "mcp": "there is no `keval mcp`. Install keval with its extra [mcp]",
     "ray": "there is no --ray. Install keval with its extra [ray]",
 }
@@ -36,42 +37,95 @@ def command() -> None:
     Example:
       keval doctor
     """
-    for name, present, text in _checks():
-        mark = click.style("ok     ", fg="green") if present else click.style("missing", fg="yellow")
-        click.echo(f"{mark}  {name:<19}{text}")
+    for check in (_installation, _gpus, _compilers, _extras, _confinement):
+        for name, state, text in check():
+            click.echo(f"{click.style(f'{state:<7}', fg=_COLOURS[state])}  {name:<19}{text}")
 
 
-def _checks() -> Iterator[tuple[str, bool, str]]:
-    from kevalcli.build import toolchain
+def _installation() -> Iterator[_Finding]:
+    import platform
+
     from kevalcli.core.paths import cache_dir
-    from kevalcli.device import inventory
-    from kevalcli.device.nvml import Meter
+    from kevalcli.core.resources import usable_cores, usable_memory
+    from kevalcli.core.version import __version__
+    from kevalcli.device.inventory import package_version
 
-    gpus, why_none = inventory.visible_gpus()
-    machine = inventory.describe(gpus or inventory.find_slots("cpu"))
-    yield "keval", True, f"{machine.versions['keval']} on Python {machine.versions['python']}, cache in {cache_dir()}"
-    yield "torch", "torch" in machine.versions, machine.versions.get("torch", "nothing can run. pip install torch")
-    if not gpus:
-        yield "GPU", False, f"{why_none}: torch and C++ run on the CPU; CUDA is compiled, then skipped"
-    for gpu in gpus:
-        yield (
-            gpu.label,
-            True,
-            f"{gpu.name}, {gpu.memory_gb} GiB, compute capability {gpu.arch}, driver {machine.driver}",
-        )
-        meter = Meter(gpu.uuid)
+    yield "keval", "ok", f"{__version__} on Python {platform.python_version()}, cache in {cache_dir()}"
+    yield _present("torch", package_version("torch"), "nothing can run. pip install torch")
+    yield "host", "ok", f"usable cores: {usable_cores()}, usable memory: {usable_memory() / 2**30:.1f} GiB"
+
+
+def _gpus() -> Iterator[_Finding]:
+    from kevalcli.device.cards import NoGpu, UnusableGpu, visible_cards
+    from kevalcli.device.nvml import Meter, driver_version
+
+    try:
+        cards = visible_cards()
+    except NoGpu as error:
+        yield "GPU", "missing", f"{error}: torch and C++ run on the CPU; CUDA is compiled, then skipped"
+        return
+    except UnusableGpu as error:
+        yield "GPU", "broken", str(error)
+        return
+    for index, card in enumerate(cards):
+        if card.fault:
+            yield f"cuda:{index}", "broken", f"{card.name}: {card.fault}"
+            continue
+        facts = f"{card.name}, {card.memory_gb} GiB, compute capability {card.arch}, driver {driver_version()}"
+        yield f"cuda:{index}", "ok", facts
+        meter = Meter(card.uuid)
         if meter.is_exclusive():
-            yield "compute mode", False, "keval's processes share the card, so it needs the default compute mode"
+            yield "compute mode", "broken", "keval's processes share the card, so it needs the default compute mode"
         try:
             meter.energy_mj()
-            yield "energy", True, "NVML's counter"
+            yield "energy", "ok", "NVML's counter"
         except OSError as error:
-            yield "energy", False, str(error)
-    tools = toolchain.describe() | {"compute-sanitizer": toolchain.find_tool("compute-sanitizer")}
-    for name, without in _TOOLS.items():
-        yield name, bool(tools.get(name)), tools.get(name) or without
-    for name, without in _PACKAGES.items():
-        version = inventory.package_version(name)
-        yield name, bool(version), version or without
-    for name, (does, remedy) in _CONFINEMENT.items():
-        yield name, name in machine.sandbox, does if name in machine.sandbox else remedy
+            yield "energy", "missing", str(error)
+
+
+def _compilers() -> Iterator[_Finding]:
+    """Each is tried on a small source, since one that is installed may not fit the others."""
+    from kevalcli.build.builder import Builder
+    from kevalcli.build.toolchain import Unavailable, python_headers
+    from kevalcli.core.compilers import compiler_versions
+    from kevalcli.core.paths import cache_dir
+    from kevalcli.device.inventory import visible_gpus
+
+    without = {
+        "c++": "C++ and CUDA submissions are skipped. Install g++",
+        "nvcc": "CUDA submissions are skipped. Install the CUDA toolkit of torch's CUDA version, or set CUDA_HOME",
+    }
+    versions = compiler_versions()
+    for name, remedy in without.items():
+        try:
+            for arch in {gpu.arch for gpu in visible_gpus()[0]} or {None} if name in versions else ():
+                Builder(cache_dir(), arch=arch).check(cuda=name == "nvcc")
+            yield _present(name, versions.get(name), remedy)
+        except (Unavailable, OSError) as error:
+            yield name, "broken", str(error)
+    remedy = "C++ and CUDA submissions are skipped. Install Python's headers, such as python3-dev"
+    yield _present("Python.h", python_headers(), remedy)
+
+
+def _extras() -> Iterator[_Finding]:
+    from kevalcli.build.toolchain import find_tool
+    from kevalcli.device.inventory import package_version
+
+    yield from (_present(name, find_tool(name), remedy) for name, remedy in _TOOLS.items())
+    yield from (_present(name, package_version(name), remedy) for name, remedy in _PACKAGES.items())
+
+
+def _confinement() -> Iterator[_Finding]:
+    from kevalcli.sandbox.command import missing_layers
+    from kevalcli.sandbox.confinement import holes
+
+    missing = missing_layers()
+    yield from (_present(name, name not in missing and does, remedy) for name, (does, remedy) in _LAYERS.items())
+    if open_to := ", and ".join(holes(missing)):
+        yield "confinement", "broken", f"a submission could {open_to}, so keval runs none without --allow-unconfined"
+    else:
+        yield "confinement", "ok", "submissions cannot reach your files or the network"
+
+
+def _present(name: str, found: object, remedy: str) -> _Finding:
+    return (name, "ok", str(found)) if found else (name, "missing", remedy)

@@ -12,5 +12,7 @@ class Machine(msgspec.Struct, frozen=True, kw_only=True):
     driver: str | None = None
     versions: dict[str, str] = {}
     """Of keval, Python, torch and the other libraries that can change a result."""
+    compilers: dict[str, str] = {}
+    """The version lines of "c++" and "nvcc", where they are installed."""
     sandbox: tuple[str, ...] = ()
     sandbox_missing: tuple[str, ...] = ()

@@ -6,6 +6,11 @@ _SLOWDOWNS = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x
 _BUSY_PERCENT = 98
 
 
+def driver_version() -> str:
+    pynvml.nvmlInit()
+    return str(pynvml.nvmlSystemGetDriverVersion())
+
+
 class Meter:
     def __init__(self, uuid: str) -> None:
         """By UUID, since NVML's numbering ignores CUDA_VISIBLE_DEVICES."""

@@ -10,7 +10,7 @@ from kevalcli.build.messages import headline
 from kevalcli.build.request import BuildRequest
 from kevalcli.build.thin.prepare import Gap, shared
 from kevalcli.build.thin.route import thin
-from kevalcli.build.workshop import Workshop
+from kevalcli.build.workspace import Workspace
 
 HOST = "#include <torch/extension.h>\n"
 DEVICE = "#include <torch/types.h>\n"
@@ -60,9 +60,9 @@ def request_for(name, text, flags=()):
 def thin_only(cache_dir, arch, tmp_path):
     def attempt(request):
         tools = toolchain.load(cache_dir)
-        workshop = Workshop(tmp_path, timeout=600, read=[cache_dir / "toolchains"], hidden=())
-        workshop.write(request.files)
-        return thin(Commands(tools, request, arch_flags(request, arch)), shared(cache_dir, tools), workshop, print)
+        workspace = Workspace(tmp_path, timeout=600, read=[cache_dir / "toolchains"], hidden=())
+        workspace.write(request.files)
+        return thin(Commands(tools, request, arch_flags(request, arch)), shared(cache_dir, tools), workspace, print)
 
     return attempt
 

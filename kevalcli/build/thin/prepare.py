@@ -19,7 +19,7 @@ from kevalcli.build.thin import support
 from kevalcli.build.thin.library import Library
 from kevalcli.build.thin.view import Preprocessed, View, index
 from kevalcli.build.toolchain import Toolchain
-from kevalcli.build.workshop import OutOfTime, Unrepeatable, Workshop
+from kevalcli.build.workspace import OutOfTime, Unrepeatable, Workspace
 
 _TIMEOUT_S = 900
 _MAX_ARCHITECTURES = 8
@@ -96,11 +96,11 @@ class Prepared:
 
     def _prepare(self, one: Pass) -> None:
         try:
-            with work_folder(self.cache_dir) as work, self._workshop() as workshop:
+            with work_folder(self.cache_dir) as work, self._workspace() as workspace:
                 made = work / "new"
                 made.mkdir()
                 library = (
-                    self._prepare_host(workshop, made) if one == HOST else Library(index(self._read(one, workshop)))
+                    self._prepare_host(workspace, made) if one == HOST else Library(index(self._read(one, workspace)))
                 )
                 (made / _VIEW).write_bytes(msgspec.msgpack.encode(library.view))
                 target = Path(self.toolchain.folder, one.name)
@@ -111,23 +111,23 @@ class Prepared:
         except (Gap, OutOfTime, Unrepeatable, LookupError) as error:
             self._failures[one] = str(error)
 
-    def _prepare_host(self, workshop: Workshop, made: Path) -> Library:
+    def _prepare_host(self, workspace: Workspace, made: Path) -> Library:
         compiler = self._commands().compiler("binder.cpp")
-        with self._workshop() as beside, ThreadPoolExecutor(max_workers=1) as pool:
+        with self._workspace() as beside, ThreadPoolExecutor(max_workers=1) as pool:
             flags = [*support.FLAGS, "-fvisibility=hidden"]
             binder = pool.submit(_run, beside, [*compiler, *flags, "-c", str(support.HERE / "binder.cpp")])
-            source = self._read(HOST, workshop)
+            source = self._read(HOST, workspace)
             library = Library(index(source))
-            (workshop.shelf / "inlines.ii").write_text(support.inlines_source(source, library))
-            _run(workshop, [*compiler, *support.FLAGS, "-c", str(workshop.shelf / "inlines.ii")])
+            (workspace.read_only / "inlines.ii").write_text(support.inlines_source(source, library))
+            _run(workspace, [*compiler, *support.FLAGS, "-c", str(workspace.read_only / "inlines.ii")])
             binder.result()
-            (beside.folder / "binder.o").rename(workshop.folder / "binder.o")
-        _run(workshop, ["ar", "rcs", support.ARCHIVE, "inlines.o", "binder.o"])
-        (workshop.folder / support.ARCHIVE).rename(made / support.ARCHIVE)
-        self._prepare_stubs(workshop, made)
+            (beside.folder / "binder.o").rename(workspace.folder / "binder.o")
+        _run(workspace, ["ar", "rcs", support.ARCHIVE, "inlines.o", "binder.o"])
+        (workspace.folder / support.ARCHIVE).rename(made / support.ARCHIVE)
+        self._prepare_stubs(workspace, made)
         return library
 
-    def _prepare_stubs(self, workshop: Workshop, made: Path) -> None:
+    def _prepare_stubs(self, workspace: Workspace, made: Path) -> None:
         """Reading torch's libraries takes the linker longer than all else, and only their names are needed."""
         flags = self.toolchain.recipe(self.toolchain.cuda is not None).ldflags
         named = (Path(self.toolchain.torch_dir, "lib", f"lib{flag[2:]}.so") for flag in flags if flag.startswith("-l"))
@@ -135,33 +135,33 @@ class Prepared:
         (made / support.STUBS).mkdir()
         for name in (library.name for library in libraries):
             _run(
-                workshop,
+                workspace,
                 [self.toolchain.cxx, "-shared", "-nostdlib", "-xc", "/dev/null", f"-Wl,-soname,{name}", "-o", name],
             )
-            (workshop.folder / name).rename(made / support.STUBS / name)
-        _run(workshop, ["sh", "-c", 'nm -D --defined-only "$@" > symbols', "sh", *map(str, libraries)])
-        symbols = support.TORCH_SYMBOL.findall((workshop.folder / "symbols").read_text())
+            (workspace.folder / name).rename(made / support.STUBS / name)
+        _run(workspace, ["sh", "-c", 'nm -D --defined-only "$@" > symbols', "sh", *map(str, libraries)])
+        symbols = support.TORCH_SYMBOL.findall((workspace.folder / "symbols").read_text())
         (made / support.EXPORTS).write_text("\n".join(symbols))
 
-    def _read(self, one: Pass, workshop: Workshop) -> Preprocessed:
+    def _read(self, one: Pass, workspace: Workspace) -> Preprocessed:
         argv = self._commands().compiler("umbrella.cu" if one.nvcc else "umbrella.cpp")
         if one.nvcc:
             argv += ["-x", "cu", "-Xcompiler=-dD,-dI", f"-arch=sm_{one.arch}" if one.arch else "-U__CUDA_ARCH__"]
         else:
             argv += ["-x", "c++", "-dD", "-dI"]
         argv += ["-DKEVAL_WITH_CUDA"] if self.toolchain.cuda else []
-        _run(workshop, [*argv, "-E", str(support.HERE / "umbrella.h"), "-o", "umbrella.ii"])
+        _run(workspace, [*argv, "-E", str(support.HERE / "umbrella.h"), "-o", "umbrella.ii"])
         return Preprocessed(
-            (workshop.folder / "umbrella.ii").read_text(errors="replace"), self.toolchain.torch_includes
+            (workspace.folder / "umbrella.ii").read_text(errors="replace"), self.toolchain.torch_includes
         )
 
     def _commands(self) -> Commands:
         return Commands(self.toolchain, BuildRequest(files={}, units=(), with_cuda=self.toolchain.cuda is not None))
 
     @contextlib.contextmanager
-    def _workshop(self) -> Iterator[Workshop]:
+    def _workspace(self) -> Iterator[Workspace]:
         with work_folder(self.cache_dir) as folder:
-            yield Workshop(folder, timeout=_TIMEOUT_S, read=(), hidden=())
+            yield Workspace(folder, timeout=_TIMEOUT_S, read=(), hidden=())
 
 
 _SHARED: dict[str, Prepared] = {}
@@ -174,7 +174,7 @@ def shared(cache_dir: Path, toolchain: Toolchain) -> Prepared:
         return _SHARED.setdefault(toolchain.folder, Prepared(cache_dir, toolchain))
 
 
-def _run(workshop: Workshop, argv: Sequence[str]) -> None:
-    (result,) = workshop.run(argv)
+def _run(workspace: Workspace, argv: Sequence[str]) -> None:
+    (result,) = workspace.run(argv)
     if result.returncode:
         raise Gap(headline(result.output))

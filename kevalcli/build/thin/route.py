@@ -11,7 +11,7 @@ from kevalcli.build.thin.library import IN_USE
 from kevalcli.build.thin.prepare import Gap, Prepared
 from kevalcli.build.thin.proof import is_the_submissions, may_yield_to_a_wide_slice
 from kevalcli.build.thin.unit import Unit
-from kevalcli.build.workshop import Workshop, write_files
+from kevalcli.build.workspace import Workspace, write_files
 
 _UNRESOLVED = re.compile(r"undefined reference to [`'](\w+)")
 _SUBMISSIONS_LINK_ERROR = re.compile(r"cannot find -l|multiple definition of [`'](PyInit_|_Z\d)")
@@ -25,7 +25,7 @@ class Unproven(Gap):
         self.units = units
 
 
-def thin(commands: Commands, prepared: Prepared, workshop: Workshop, progress: Callable[[str], None]) -> Attempt:
+def thin(commands: Commands, prepared: Prepared, workspace: Workspace, progress: Callable[[str], None]) -> Attempt:
     """Raises `Gap` where it has no verdict that the stock route is sure to share."""
     objects = object_names(commands.request)
     units, gaps = [], []
@@ -39,10 +39,10 @@ def thin(commands: Commands, prepared: Prepared, workshop: Workshop, progress: C
     for wide in (False, True):
         argvs = []
         for unit in units:
-            headers = workshop.shelf / f"{'wide' if wide else 'thin'}-{objects[unit.name]}"
+            headers = workspace.read_only / f"{'wide' if wide else 'thin'}-{objects[unit.name]}"
             write_files(headers, unit.thin_headers(wide=wide))
             argvs.append([*unit.compiler(headers), "-c", unit.name, "-o", objects[unit.name]])
-        results = workshop.run(*argvs)
+        results = workspace.run(*argvs)
         logs |= {unit.name: result.output for unit, result in zip(units, results, strict=True)}
         units = [unit for unit, result in zip(units, results, strict=True) if result.returncode]
         with IN_USE:
@@ -53,18 +53,18 @@ def thin(commands: Commands, prepared: Prepared, workshop: Workshop, progress: C
         if gaps:
             raise gaps[0]
         if not units:
-            return _link(commands, prepared, workshop, "".join(logs.values()))
+            return _link(commands, prepared, workspace, "".join(logs.values()))
         if not may_widen:
             break
     raise Unproven(logs[units[0].name], [unit.name for unit in units])
 
 
-def _link(commands: Commands, prepared: Prepared, workshop: Workshop, log: str) -> Attempt:
+def _link(commands: Commands, prepared: Prepared, workspace: Workspace, log: str) -> Attempt:
     inputs = [*object_names(commands.request).values(), str(prepared.support / support.ARCHIVE)]
     options = [f"-L{prepared.support / support.STUBS}", "-Wl,--no-as-needed,--gc-sections,--exclude-libs,ALL"]
     # The stubs define nothing, so the linker lists all that the library will look for when it is loaded.
     listing = ["-Wl,-z,defs,--warn-unresolved-symbols,--no-demangle"]
-    (result,) = workshop.run(commands.linker([*options, *listing, *inputs], LIBRARY))
+    (result,) = workspace.run(commands.linker([*options, *listing, *inputs], LIBRARY))
     if result.returncode:
         lines = "".join(line for line in result.output.splitlines(keepends=True) if "undefined reference" not in line)
         if _SUBMISSIONS_LINK_ERROR.search(lines):
@@ -75,4 +75,4 @@ def _link(commands: Commands, prepared: Prepared, workshop: Workshop, log: str) 
     for symbol in _UNRESOLVED.findall(result.output):
         if support.TORCH_SYMBOL.match(symbol) and symbol not in prepared.exports:
             raise Gap(f"neither torch nor the support library defines {symbol}")
-    return Attempt("thin", log, workshop.read(LIBRARY))
+    return Attempt("thin", log, workspace.read(LIBRARY))

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kevalcli.core.errors import UsageError
+import ray
+
+from kevalcli.core.errors import KevalError
 from kevalcli.core.machine import Machine
 from kevalcli.core.paths import cache_dir
 from kevalcli.core.result import Result
@@ -20,6 +22,7 @@ from kevalcli.engine.prebuild import Prebuilder
 from kevalcli.ipc import handle
 from kevalcli.judge import protocol
 from kevalcli.judge.protocol import Prebuilt, Task
+from kevalcli.sandbox.confinement import check_confinement
 
 
 class Privacy(NamedTuple):
@@ -42,6 +45,8 @@ class JudgeActor:
         self._judge: JudgeProcess | None = None
         # Ray sets it, and of the two sides only the reference would inherit it.
         os.environ.pop("OMP_NUM_THREADS", None)
+        if gpu:  # Ray does this too, unless RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES is set
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, ray.get_gpu_ids()))
 
     def machine(self) -> Machine:
         return describe([self._slot()])
@@ -54,9 +59,9 @@ class JudgeActor:
         return self._started(privacy).evaluate(task, entries)
 
     def _slot(self) -> Slot:
-        try:  # Ray has narrowed CUDA_VISIBLE_DEVICES to this actor's GPU
+        try:
             return find_slots("cuda" if self._gpu else "cpu", self._cpu_slots)[self._index]
-        except UsageError as error:
+        except KevalError as error:
             raise DeviceLost(f"Ray offers a GPU on {os.uname().nodename} that keval cannot use: {error}") from None
 
     def _started(self, privacy: Privacy) -> JudgeProcess:
@@ -70,6 +75,7 @@ class JudgeActor:
 def build(
     privacy: Privacy, submission: Submission, settings: Settings, arch: str | None
 ) -> tuple[Prebuilt, tuple[bytes, ...]]:
+    check_confinement(settings)  # a node that only builds has no judge to report its layers
     hidden = privacy.apply()
     prebuilder = Prebuilder(_forks(), cache_dir(), arch, hidden)
     ahead = prebuilder.build(submission, settings)

@@ -29,15 +29,15 @@ def write_files(folder: Path, files: Mapping[str, str]) -> None:
         path.write_text(text, encoding="utf-8", errors="replace")
 
 
-class Workshop:
+class Workspace:
     def __init__(self, folder: Path, *, timeout: float, read: Sequence[Path], hidden: Sequence[Path]) -> None:
         self.folder = folder / "build"
-        self.shelf = folder / "shelf"
+        self.read_only = folder / "read-only"
         """The compiler can only read here, so it is safe to write to between runs."""
         self.folder.mkdir()
-        self.shelf.mkdir()
+        self.read_only.mkdir()
         self.timeout = timeout
-        self.policy = sandbox.Policy(read=(self.shelf, *read), write=(self.folder,), hidden=tuple(hidden))
+        self.policy = sandbox.Policy(read=(self.read_only, *read), write=(self.folder,), hidden=tuple(hidden))
         self.seconds = 0.0
         self.cpu_seconds = 0.0
 
