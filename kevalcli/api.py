@@ -1,10 +1,7 @@
 """The Python API. The calling process never imports torch or runs a submission, so its own state cannot matter."""
 
-import contextlib
-import itertools
 import logging
 import os
-import queue
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,14 +12,23 @@ from typing import Any, Self
 from kevalcli.core.errors import KevalError, UsageError
 from kevalcli.core.result import Result
 from kevalcli.core.settings import NAMES, PROBLEM_NAMES, Settings
-from kevalcli.engine.flow import IN_FLIGHT
-from kevalcli.engine.sites import open_site, sandbox_note
+from kevalcli.engine.engine import Engine
+from kevalcli.engine.window import as_finished
 from kevalcli.intake import load_problem, load_settings, load_submission
 
 Source = str | os.PathLike[str]
 """A path names a file, and a str is source text."""
 
-_OF_THE_EVALUATOR = ("device", "cpu_slots", "jobs", "require_sandbox", "ray", "per_problem")
+_OF_THE_EVALUATOR = (
+    "device",
+    "cpu_slots",
+    "jobs",
+    "require_sandbox",
+    "allow_unconfined",
+    "ray",
+    "per_problem",
+    "packages",
+)
 _log = logging.getLogger("kevalcli")
 
 
@@ -41,15 +47,15 @@ class Evaluator:
 
     def __init__(self, *, config: str | os.PathLike[str] | None = None, **settings: Any) -> None:
         _refuse_others(settings, (*PROBLEM_NAMES, *_OF_THE_EVALUATOR))
+        if isinstance(packages := settings.get("packages"), str | os.PathLike):
+            packages = [packages]
+        if isinstance(packages, list | tuple):
+            settings["packages"] = [os.path.abspath(package) for package in packages]
         self._settings = load_settings(None if config is None else Path(config), settings)
         self._owner = os.getpid()
-        with contextlib.ExitStack() as stack:
-            site = stack.enter_context(open_site(self._settings))
-            if note := sandbox_note(site.machine, self._settings):
-                _log.warning(note)
-            self._pipeline = stack.enter_context(site.pipeline((), _log.warning))
-            self._stack = stack.pop_all()
-        self._finalizer = weakref.finalize(self, _abandon, self._stack, self._owner)
+        self._engine = Engine(self._settings, note=_log.warning)
+        self._engine.start()
+        self._finalizer = weakref.finalize(self, _abandon, self._engine, self._owner)
         self._finalizer.atexit = False  # the processes end by themselves with this one
 
     def evaluate(self, submission: Source, problem: Source, **settings: Any) -> Result:
@@ -61,42 +67,30 @@ class Evaluator:
             future.cancel()
 
     def submit(self, submission: Source, problem: Source, **settings: Any) -> "Future[Result]":
-        """Start an evaluation. It can be cancelled until work on it begins."""
+        """Start an evaluation. It can be cancelled at any time."""
         if os.getpid() != self._owner:
             raise KevalError("this evaluator belongs to the process that made it. Make another after the fork")
         loaded_problem = load_problem(_source(problem, "problem"))
-        loaded = load_submission(_source(submission, "submission"), loaded_problem)
+        loaded = load_submission(_source(submission, "submission"), loaded_problem, self._settings.packages)
         _refuse_others(settings, PROBLEM_NAMES)
         own = self._settings.for_problem(loaded_problem.name)
-        future = self._pipeline.submit(loaded, Settings.parse(own.verdict_values() | settings) if settings else own)
+        future = self._engine.submit(loaded, Settings.parse(own.verdict_values() | settings) if settings else own)
         future.add_done_callback(lambda _: self)  # an evaluator with work to do must not be collected
         return future
 
     def evaluate_many(self, pairs: Iterable[tuple[Source, Source]], **settings: Any) -> Iterator[tuple[int, Result]]:
         """For each (submission, problem), yield its position in `pairs` and its result, as each finishes.
 
-        `pairs` is read only a few hundred ahead. Leaving the loop cancels what has not begun.
+        `pairs` is read only a few hundred ahead. Leaving the loop cancels the rest.
         """
-        finished: queue.SimpleQueue[Future[Result]] = queue.SimpleQueue()
-        positions: dict[Future[Result], int] = {}
-        waiting = enumerate(pairs)
-        try:
-            while True:
-                for position, pair in itertools.islice(waiting, IN_FLIGHT - len(positions)):
-                    if not isinstance(pair, tuple | list) or len(pair) != 2:
-                        raise UsageError(f"item {position} is not a pair of a submission and its problem")
-                    future = self.submit(*pair, **settings)
-                    positions[future] = position
-                    future.add_done_callback(finished.put)
-                    if not finished.empty():
-                        break
-                if not positions:
-                    return
-                future = finished.get()
-                yield positions.pop(future), future.result()
-        finally:
-            for future in positions:
-                future.cancel()
+
+        def started() -> Iterator[tuple[int, Future[Result]]]:
+            for position, pair in enumerate(pairs):
+                if not isinstance(pair, tuple | list) or len(pair) != 2:
+                    raise UsageError(f"item {position} is not a pair of a submission and its problem")
+                yield position, self.submit(*pair, **settings)
+
+        return as_finished(started())
 
     def close(self) -> None:
         """End all its processes. Unfinished futures fail with `KevalError`."""
@@ -107,15 +101,15 @@ class Evaluator:
 
     def __exit__(self, *exception: Any) -> None:
         if os.getpid() == self._owner and self._finalizer.detach():
-            self._stack.__exit__(*exception)
+            self._engine.__exit__(*exception)
 
     def __reduce__(self) -> Any:
         raise TypeError("an Evaluator holds processes, so it cannot be pickled. Make one in each process")
 
 
-def _abandon(stack: contextlib.ExitStack[Any], owner: int) -> None:
+def _abandon(engine: Engine, owner: int) -> None:
     if os.getpid() == owner:  # a collection can start in any thread, also in one that closing waits for
-        threading.Thread(target=stack.close, daemon=True).start()
+        threading.Thread(target=engine.close, daemon=True).start()
 
 
 def _source(value: object, what: str) -> Path | str:

@@ -47,17 +47,16 @@ def cache_dir():
 
 def _evaluator(device):
     from kevalcli.core.settings import Settings
-    from kevalcli.device.inventory import find_slots
-    from kevalcli.engine.local import Pipeline
+    from kevalcli.engine.engine import Engine
     from kevalcli.intake import load_problem, load_submission
 
-    with Pipeline(Settings(), find_slots(device)) as pipeline:
+    with Engine(Settings(device=device)) as engine:
 
-        def evaluate(submission, problem, **settings):
+        def evaluate(submission, problem, packages=(), **settings):
             """Each is a Path or source text, which may be indented."""
             submission, problem = (dedent(s) if isinstance(s, str) else s for s in (submission, problem))
-            loaded = load_submission(submission, load_problem(problem))
-            return pipeline.submit(loaded, Settings.parse({"time_budget": 0.1} | settings)).result()
+            loaded = load_submission(submission, load_problem(problem), packages)
+            return engine.submit(loaded, Settings.parse({"time_budget": 0.1} | settings)).result()
 
         yield evaluate
 

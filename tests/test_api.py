@@ -28,7 +28,7 @@ def test_importing_the_package_loads_nothing_heavy():
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False False\n"
     assert all(getattr(kevalcli, name) for name in kevalcli.__all__)
-    assert not hasattr(kevalcli, "Pipeline")
+    assert not hasattr(kevalcli, "Engine")
 
 
 def test_threads_share_an_evaluator_and_a_crash_costs_one_call(evaluator):
@@ -51,6 +51,21 @@ def test_a_batch_yields_each_result_with_its_position_as_it_finishes(evaluator):
     finished = [(position, result.status) for position, result in evaluator.evaluate_many(pairs)]
     assert finished == [(2, Status.INVALID), (0, Status.OK), (1, Status.INCORRECT)]
     assert list(evaluator.evaluate_many([])) == []
+
+
+def test_a_reference_that_hangs_is_not_waited_for_by_each_file_and_is_tried_again_later(evaluator, tmp_path):
+    (stalled := tmp_path / "stalled").touch()
+    waits = tmp_path / "waits"
+    problem = f"""{PROBLEM}
+import os, time
+if os.path.exists({str(stalled)!r}):
+    print(file=open({str(waits)!r}, "a"), flush=True)
+    time.sleep(3600)
+"""
+    rows = [row for _, row in evaluator.evaluate_many([(RIGHT, problem)] * 100, timeout=3)]
+    assert {row.status for row in rows} == {Status.PROBLEM_ERROR} and len(waits.read_text()) == 2
+    stalled.unlink()
+    assert evaluator.evaluate(RIGHT, problem, timeout=3).status is Status.OK
 
 
 def test_a_batch_may_be_endless(evaluator):
@@ -111,7 +126,10 @@ def test_the_manuals_examples_run_as_a_script_with_no_main_guard(tmp_path):
     (script := tmp_path / "examples.py").write_text("\n".join([*examples, rewarded]))
     lines = subprocess.check_output([sys.executable, script], cwd=ROOT, text=True).splitlines()
     assert lines[0].startswith("ok ")
-    assert sorted(line.split()[:2] for line in lines[1:3]) == [["torch.py", "ok"], ["wrong_transposed.py", "incorrect"]]
+    assert sorted(line.split()[:2] for line in lines[1:3]) == [
+        ["logsumexp/torch.py", "ok"],
+        ["matmul/wrong_transposed.py", "incorrect"],
+    ]
     right, wrong, prose = map(float, lines[3].split()[1:])
     assert right > 1 > wrong > prose == 0
 

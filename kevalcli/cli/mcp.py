@@ -18,6 +18,8 @@ _TIMEOUT_S = 60.0
 
 @click.command("mcp")
 @click.option("--problem", metavar="FILE", type=click.Path(), help="The problem that the agent works on.")
+@click.option("--problems", metavar="DIR", type=click.Path(), help="A folder of problems, from which it chooses.")
+@options.packages
 @options.config
 @click.option("--out", metavar="DIR", type=click.Path(), help="Where submit_kernel saves.  [results-mcp]")
 @click.option("--entrant", default="agent", metavar="NAME", help="Whose rows they are.  [agent]")
@@ -30,33 +32,36 @@ _TIMEOUT_S = 60.0
 @click.option("--timeout", type=float, metavar="S", help="Seconds to run one kernel.  [60]")
 @options.build_timeout
 @click.option("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights.  [on]")
-@switch("--strict", "A failed probe fails the kernel.")
+@switch("--strict", "A failed probe makes the kernel incorrect, before it is timed.")
+@switch("--allow-fragile", "A kernel that fails a probe still passes.")
 @switch("--require-own-kernels", "Fail a file whose own kernels do not run.")
 @switch("--require-sandbox", "Refuse to run where confinement is incomplete.")
+@options.allow_unconfined
 def command(config: Path | None, entrant: str, **flags: Any) -> None:
     """Serve the tools for an agent that writes kernels.
 
     It speaks MCP on standard input and output, so the agent's client starts it.
 
     \b
-    Example:
+    Examples:
       keval mcp --problem reference_problems/softmax.py
+      keval mcp --problems reference_problems/
     """
-    from kevalcli.intake import load_problem
+    from kevalcli.serve.problems import Problems
 
     if importlib.util.find_spec("mcp") is None:
         raise UsageError("`keval mcp` needs the MCP SDK. Install it with: pip install 'mcp>=2.4,<3'")
-    settings = options.settings_from(config, flags, timeout=_TIMEOUT_S, out="results-mcp")
-    if settings.problem is None:
-        raise UsageError("name the problem that the agent works on: keval mcp --problem FILE")
-    problem = load_problem(Path(settings.problem))
+    settings = options.settings_from(config, flags, timeout=_TIMEOUT_S, out="results-mcp", problems="")
+    if settings.problem is None and not settings.problems:
+        raise UsageError("name what the agent works on: keval mcp --problem FILE, or --problems DIR")
+    problems = Problems(settings)
 
     from kevalcli.serve.mcp.tools import Tools
 
-    with contextlib.closing(Tools(problem, settings, entrant, lambda text: click.echo(text, err=True))) as tools:
+    with contextlib.closing(Tools(problems, settings, entrant, lambda text: click.echo(text, err=True))) as tools:
         from kevalcli.serve.mcp.server import serve  # the SDK takes a second to import, in which the judges start
 
         # The SDK reads its input in a thread that no exception interrupts. keval's processes end with this one.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_DFL)
-        serve(tools)
+        serve(tools, problems.all[0].name if settings.problem else None)

@@ -15,7 +15,7 @@ from kevalcli.report.text import one_line
 
 __all__ = ["KernelExecResult", "close", "eval_kernel_against_ref"]
 
-KERNELBENCH_RULES = {"scaled_atol": False, "exact_reference": False, "inputs_on": "cpu"}
+KERNELBENCH_RULES = {"scaled_atol": False, "exact_reference": False, "inputs_on": "cpu", "allow_fragile": True}
 """The settings of configs/kernelbench.yaml."""
 
 _PRECISIONS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}

@@ -1,1 +1,1 @@
-"""Who does what, and when: builds ahead on the CPU, and one judge for each device."""
+"""Who does what, and when: builds on the CPU's cores, and one judge for each device."""

@@ -1,5 +1,6 @@
-"""A fork server that is replaced when it dies, and that takes its children with it when it is closed."""
+"""A fork server that starts when it is first needed, is replaced when it dies, and takes its children with it."""
 
+import contextlib
 import threading
 import weakref
 from collections.abc import Sequence
@@ -18,8 +19,7 @@ class Forks(Spawner):
         self._lock = threading.RLock()
         self._children: weakref.WeakSet[Child] = weakref.WeakSet()
         self._closed = False
-        self._server = ForkServer(entries)
-        super().__init__(self._server.control)
+        self._server: ForkServer | None = None
 
     def spawn(self, order: Order, fds: Sequence[int]) -> Child:
         return self.spawn_from(order, fds)[1]
@@ -27,28 +27,27 @@ class Forks(Spawner):
     def spawn_from(self, order: Order, fds: Sequence[int], lend: int | None = None) -> tuple[ForkServer, Child]:
         """Also returns the server. Its socket joins `fds` at the position `lend`, for a child that forks others."""
 
-        def attempt() -> Child:
-            given = fds if lend is None else [*fds[:lend], self._server.control.fileno(), *fds[lend:]]
-            return self._server.spawn(order, given)
+        def spawn_on(server: ForkServer) -> tuple[ForkServer, Child]:
+            given = fds if lend is None else [*fds[:lend], server.control.fileno(), *fds[lend:]]
+            self._children.add(child := server.spawn(order, given))
+            return server, child
 
         with self._lock:
             if self._closed:
                 raise KevalError("keval is shutting down")
-            try:
-                child = attempt()
-            except KevalError:
+            if self._server is not None:
+                with contextlib.suppress(KevalError):
+                    return spawn_on(self._server)
                 self._server.close()
-                self._server = ForkServer(self._entries)
-                self.control = self._server.control
-                child = attempt()
-            self._children.add(child)
-            return self._server, child
+            self._server = ForkServer(self._entries)
+            return spawn_on(self._server)
 
     def close(self) -> None:
         """Each child's owner sees it die, and waits for the last of its processes."""
         self._closed = True
         with self._lock:
-            self._server.close()
+            if self._server is not None:
+                self._server.close()
             for child in list(self._children):
                 child.kill()
 

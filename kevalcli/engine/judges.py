@@ -1,4 +1,4 @@
-"""A judge's process, as a scheduler sees it: started when needed, and again after it has died."""
+"""A judge's process, as the engine sees it: started when needed, and again after it has died."""
 
 import contextlib
 import os
@@ -8,38 +8,42 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kevalcli.build.builder import Builder
 from kevalcli.core.errors import KevalError
-from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
-from kevalcli.core.sources import Problem, digest
+from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import Slot
 from kevalcli.engine.forks import Forks
 from kevalcli.ipc.fork_server import Order
 from kevalcli.ipc.spawn import Child, ForkServer, describe_ending
 from kevalcli.ipc.wire import Channel
-from kevalcli.judge.protocol import ENTRY, Answer, Audited, AuditTask, Judged, Prepare, Setup, Task
+from kevalcli.judge.protocol import ENTRY, Answer, Audited, AuditTask, Judged, Prepare, Prepared, Setup, Task
 from kevalcli.sandbox.policy import trusted_environment
 from kevalcli.sandbox.process import Sandbox
 
 _START_S = 600
-_ATTEMPTS = 2
+_START_ATTEMPTS = 2
 
 
 class DeviceLost(KevalError):
     """No judge can start on this slot."""
 
 
-class _Died(Exception):
-    def __init__(self, status: Status, reason: str, detail: str) -> None:
-        self.status, self.reason, self.detail = status, reason, detail
+class Died(Struct, frozen=True):
+    """What comes in place of an answer where a judge ended first."""
+
+    reason: str
+    detail: str = ""
+    in_problem: bool = False
+    """Whether the problem's own code crashed or hung."""
 
 
 class JudgeProcess:
-    """For one thread at a time, except for `close`."""
+    """For one thread at a time, except for `interrupt` and `close`. Each request is tried once."""
 
     def __init__(self, forks: Forks, slot: Slot, cache_dir: Path, hidden: Sequence[Path]) -> None:
         self.slot, self.label = slot, slot.label
@@ -48,68 +52,30 @@ class JudgeProcess:
         self._setup = Setup(slot, str(cache_dir), tuple(str(path.resolve()) for path in hidden))
         self._running: tuple[Child, Channel, int] | None = None
         self._closed = False
-        self._fatal_probes: dict[str, tuple[str, ...]] = {}
-        self._fatal_problems: dict[str, _Died] = {}
-        self._unpreparable: set[str] = set()
 
-    def evaluate(self, task: Task, entries: Sequence[bytes] = ()) -> Result:
-        """Always a row, unless the device is lost. `entries` are its builds, if another machine made them."""
+    def evaluate(self, task: Task, entries: Sequence[bytes] = ()) -> Judged | Died:
+        """`entries` are its builds, if another machine made them."""
         for entry in entries:
             with contextlib.suppress(OSError, ValueError):  # the judge then builds it again
                 Builder(Path(self._setup.cache_dir), arch=self.slot.arch).import_entry(entry)
-        result = self._evaluate(task)
-        if result.status is Status.INTERNAL_ERROR and self._orphaned():
-            return self._evaluate(task)
-        return result
+        answer: Judged | Died = self._ask(task)
+        if isinstance(answer, Judged) and answer.result.status is Status.INTERNAL_ERROR and self._orphaned():
+            return Died("the judge's fork server died", answer.result.detail)
+        return answer
 
-    def _evaluate(self, task: Task) -> Result:
-        key = _key(task.submission.problem, task.settings)
-        died, deaths = self._fatal_problems.get(key), 0
-        while key not in self._fatal_problems and deaths < _ATTEMPTS:
-            try:
-                judged: Judged = self._ask(replace(task, fatal_probes=self._fatal_probes.get(key, ())), task.settings)
-            except _Died as error:
-                died, deaths = error, deaths + 1
-                if error.status is Status.PROBLEM_ERROR:  # each further submission would wait for the same hang
-                    self._fatal_problems[key] = error
-                continue
-            if judged.fatal_probe:
-                self._fatal_probes[key] = (*self._fatal_probes.get(key, ()), judged.fatal_probe)
-            elif judged.again_alone:
-                task = replace(task, alone=True)
-            elif judged.healthy or judged.result.status is Status.PROBLEM_ERROR or deaths:
-                return judged.result
-            else:  # the device failed under the judge, so the verdict is in doubt
-                deaths += 1
-        assert died is not None
-        if died.status is Status.INTERNAL_ERROR:
-            self.start()  # if the device is what failed, this raises, and another one takes the task
-        return Result.of(task.submission, died.status, died.reason, detail=died.detail, device=self.slot.name)
-
-    def prepare(self, problem: Problem, settings: Settings) -> None:
-        """What goes wrong shows in the rows of the problem's submissions."""
-        if (key := _key(problem, settings)) in self._fatal_problems or key in self._unpreparable:
-            return
-        try:
-            if self._ask(Prepare(problem, settings), settings).is_last:
-                self._unpreparable.add(key)
-        except _Died as died:
-            self._unpreparable.add(key)
-            if died.status is Status.PROBLEM_ERROR:
-                self._fatal_problems[key] = died
+    def prepare(self, request: Prepare) -> Prepared | Died:
+        answer: Prepared | Died = self._ask(request)
+        return answer
 
     def audit(self, problem: Problem, settings: Settings) -> Audited:
-        try:
-            audited: Audited = self._ask(AuditTask(problem, settings), settings)
-        except _Died as died:
-            return Audited(error=died.reason)
-        return audited
+        answer: Audited | Died = self._ask(AuditTask(problem, settings))
+        return Audited(error=answer.reason) if isinstance(answer, Died) else answer
 
     def start(self) -> None:
         """Returns once the judge has its device. Raises `DeviceLost` if it cannot get it."""
         if self._orphaned():
             self._stop()
-        for attempt in range(_ATTEMPTS):
+        for attempt in range(_START_ATTEMPTS):
             if self._running is not None:
                 return
             if self._closed:
@@ -126,13 +92,16 @@ class JudgeProcess:
                 channel.receive(_START_S)
             except (EOFError, TimeoutError):
                 self._stop()
-                if attempt == _ATTEMPTS - 1:
+                if attempt == _START_ATTEMPTS - 1:
                     printed = child.output.text() if self._server.alive() else self._server.output.text()
                     cause = (printed.strip().splitlines() or ["it printed nothing"])[-1][:400]
                     raise DeviceLost(f"no judge could start on {self.slot.label}: {cause}") from None
 
     def close(self) -> None:
         self._closed = True
+        self.interrupt()
+
+    def interrupt(self) -> None:
         if running := self._running:
             running[0].kill()
 
@@ -140,7 +109,7 @@ class JudgeProcess:
         """After `close`, once no other thread uses it: wait until its processes are gone."""
         self._stop()
 
-    def _ask(self, request: Task | AuditTask | Prepare, settings: Settings) -> Any:
+    def _ask(self, request: Task | AuditTask | Prepare) -> Any:
         self.start()
         assert self._running is not None
         child, channel, flag = self._running
@@ -152,10 +121,10 @@ class JudgeProcess:
             self._stop()
             detail = child.output.text()[-4000:]
             if not in_problem or self._closed or ending.returncode == -signal.SIGKILL:
-                raise _Died(Status.INTERNAL_ERROR, f"the judge {describe_ending(ending)}", detail) from None
+                return Died(f"the judge {describe_ending(ending)}", detail)
             hung = ending.returncode == -signal.SIGALRM
-            what = f"still ran after {settings.timeout:g} s (--timeout)" if hung else describe_ending(ending)
-            raise _Died(Status.PROBLEM_ERROR, f"the problem's own code {what}", detail) from None
+            what = f"still ran after {request.settings.timeout:g} s (--timeout)" if hung else describe_ending(ending)
+            return Died(f"the problem's own code {what}", detail, in_problem=True)
         if answer.is_last:
             self._stop()
         return answer
@@ -170,7 +139,3 @@ class JudgeProcess:
             running[0].end()
             running[1].close()
             os.close(running[2])
-
-
-def _key(problem: Problem | None, settings: Settings) -> str:
-    return digest(problem, settings.fingerprint())

@@ -1,4 +1,4 @@
-"""The pipeline of one machine: builds on all its cores, and one judge for each device."""
+"""The workers of one machine: builds on all its cores, and one judge for each device."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -7,8 +7,7 @@ from pathlib import Path
 from kevalcli.core.paths import cache_dir
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
-from kevalcli.device.inventory import Slot
-from kevalcli.engine.flow import Flow
+from kevalcli.device.inventory import Slot, describe
 from kevalcli.engine.forks import Forks
 from kevalcli.engine.judges import JudgeProcess
 from kevalcli.engine.prebuild import Prebuilder
@@ -20,25 +19,30 @@ CORES_FOR_A_GPU = 3
 """What a GPU's judge and runners need to keep it fed."""
 
 
-class Pipeline(Flow):
+class LocalWorkers:
+    """No process starts before there is work. `arch` is what to build for, if not for the first slot."""
+
     def __init__(
         self,
-        settings: Settings,
         slots: Sequence[Slot],
+        jobs: int | None = None,
         hidden: Sequence[Path] = (),
-        note: Callable[[str], None] = lambda text: None,
+        note: Callable[[str], None] | None = None,
+        arch: str | None = None,
     ) -> None:
-        hidden = [*hidden, cache_dir()]
+        self.slots, self.machine, self.on_gpu = slots, describe(list(slots)), slots[0].is_gpu
+        self.builders = jobs or default_jobs(slots)
+        self._hidden = [*hidden, cache_dir()]
         self._forks = Forks([handle.ENTRY, protocol.ENTRY])
-        self.prebuilder = Prebuilder(self._forks, cache_dir(), slots[0].arch, hidden, note)
-        judges = [JudgeProcess(self._forks, slot, cache_dir(), hidden) for slot in slots]
-        jobs, on_cpu = settings.jobs or default_jobs(slots), not slots[0].is_gpu
-        super().__init__(settings, judges, jobs, on_cpu, note, None if on_cpu else {j: j.prepare for j in judges})
+        self.prebuilder = Prebuilder(self._forks, cache_dir(), arch or slots[0].arch, self._hidden, note)
 
-    def _build(self, submission: Submission, settings: Settings) -> tuple[Prebuilt, tuple[bytes, ...]]:
+    def judges(self) -> list[JudgeProcess]:
+        return [JudgeProcess(self._forks, slot, cache_dir(), self._hidden) for slot in self.slots]
+
+    def build(self, submission: Submission, settings: Settings) -> tuple[Prebuilt, tuple[bytes, ...]]:
         return self.prebuilder.build(submission, settings), ()
 
-    def _stop_building(self) -> None:
+    def close(self) -> None:
         self._forks.close()
 
 

@@ -1,9 +1,10 @@
 """All that can be done for a submission before it has a device: look at its text, and build its extensions."""
 
 import contextlib
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from kevalcli.build.builder import Builder
 from kevalcli.core.result import Result
@@ -11,16 +12,15 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.core.status import Status
 from kevalcli.intake import inspect_source
-from kevalcli.ipc.handle import Fault, Runner, build_seconds, runner_order
+from kevalcli.ipc.handle import Build, Fault, Runner, runner_order
 from kevalcli.ipc.messages import Done, DryRun, Load, Stop
 from kevalcli.ipc.spawn import Spawner
-from kevalcli.judge.protocol import Prebuilt
+from kevalcli.judge.protocol import BuildState, Prebuilt
 from kevalcli.judge.runners import faults
 from kevalcli.sandbox.policy import Policy
 
-_BUILDS = re.compile(r"cpp_extension|load_inline")
 _PATIENCE_S = 30
-"""A scout only saves time later, so it gives up sooner than the real run."""
+"""A dry run only saves time later, so it gives up sooner than the real run."""
 _DEFAULT_ARCH = "9.0"
 
 
@@ -31,18 +31,18 @@ def triage(submission: Submission) -> Result | None:
     source = inspect_source(submission)
     if source.syntax_error:
         return Result.of(submission, Status.COMPILE_ERROR, source.syntax_error, compiled=False)
-    if not source.defines_model:
-        return Result.of(submission, Status.INVALID, "the file defines no ModelNew")
+    if source.no_entry:
+        return Result.of(submission, Status.INVALID, source.no_entry)
     return None
 
 
 def may_build(submission: Submission) -> bool:
     """A wrong no costs only time: a build that nobody foresaw takes the same route later."""
-    return bool(_BUILDS.search(submission.source))
+    return inspect_source(submission).build_calls > 0
 
 
 class Prebuilder:
-    """Runs submissions in confined runners that cannot open a GPU, and builds what they ask for."""
+    """Gives each submission a dry run, in a confined runner that cannot open a GPU, and builds what it asks for."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class Prebuilder:
 
     def build(self, submission: Submission, settings: Settings) -> Prebuilt:
         source = inspect_source(submission)
-        scout = DryRun(Load.of(submission, source.referenced, settings.sizes), self._arch or _DEFAULT_ARCH)
+        dry_run = DryRun(Load.of(submission, source.referenced, settings.sizes), self._arch or _DEFAULT_ARCH)
         failure, imported = None, False
         with Runner(self._spawner, runner_order(None, settings, Policy(hidden=self._hidden))) as runner:
             runner.accepts_cuda = True
@@ -77,19 +77,20 @@ class Prebuilder:
                 runner.ask(Stop(), Done)
                 runner.allow(min(settings.timeout, _PATIENCE_S), builder, settings.build_timeout)
                 runner.stage = "importing"
-                runner.ask(scout, Done)
+                runner.ask(dry_run, Done)
                 imported = True
                 runner.wait(Done)
             except Fault as fault:
                 failure = faults.classify(fault, submission, source.imports, runner.builds, gpu=False)
         return _summary(submission, runner, failure, imported, source.build_calls)
 
-    def export(self, ahead: Prebuilt, settings: Settings) -> tuple[bytes, ...]:
+    def export(self, prebuilt: Prebuilt, settings: Settings) -> tuple[bytes, ...]:
         """Its builds as cache entries, for a judge on another machine."""
         entries = []
-        for key in ahead.keys:
-            with contextlib.suppress(KeyError):  # a failure that may depend on the machine is not cached
-                entries.append(self.builder(settings).export_entry(key))
+        for build in prebuilt.builds:
+            if build.key and build.status in ("built", "failed"):
+                with contextlib.suppress(KeyError):  # a failure that may depend on the machine is not cached
+                    entries.append(self.builder(settings).export_entry(build.key))
         return tuple(entries)
 
 
@@ -97,35 +98,40 @@ def _summary(
     submission: Submission, runner: Runner, failure: Fault | None, imported: bool, build_calls: int
 ) -> Prebuilt:
     builds = runner.builds
-    last = builds[-1].outcome.status if builds else "built"
-    unreached = ""
-    unbuilt = failure is not None and failure.status is Status.COMPILE_ERROR and bool(builds)
-    if failure and imported and not unbuilt and (last == "built" or failure.claim):
-        # The rehearsal may have failed only for want of a device.
-        unreached = failure.reason if build_calls and not builds else ""
-        failure = None
-    doubtful = failure is not None and failure.claim is not None and failure.claim.kind == "pretence"
-    if failure and doubtful and len(builds) < build_calls:
-        unreached = failure.reason
-    failed_at_import = (
-        last == "failed" and not imported and failure is not None and failure.status is Status.COMPILE_ERROR
-    )
-    caught = None if failure else faults.build_failure(submission, builds)
+    state = _state(builds, failure, imported, build_calls)
+    if state is BuildState.BUILT and (failure := faults.build_failure(submission, builds)):
+        state, failure.reason = BuildState.CAUGHT, f"it caught its own failed build: {failure.reason}"
+    elif failure and state is BuildState.STOPPED and (imported or _lacked_extension(failure)):
+        failure.reason = f"without a device it does not get as far as its build: {failure.reason}"
+    elif failure and _lacked_extension(failure):
+        failure.reason = f"its import needs an answer from its extension, so the rest was not checked: {failure.reason}"
+    carried_on = state in (BuildState.BUILT, BuildState.CAUGHT)
     return Prebuilt(
-        status=failure.status if failure else None,
-        reason=failure.reason if failure else "",
-        detail=failure.detail if failure else "",
-        settled=failed_at_import or last == "timeout",
-        doubtful=doubtful,
-        cuda=any(b.request.cuda and (b.outcome.status != "failed" or failure is not None) for b in builds),
-        seconds=round(build_seconds(builds), 3) if builds else None,
-        route=faults.routes(builds),
-        route_reason=next((build.outcome.reason for build in builds if build.outcome.reason), ""),
-        caught=caught.reason if caught else "",
-        unreached=unreached,
-        keys=tuple(
-            dict.fromkeys(b.outcome.key for b in builds if b.outcome.status in ("built", "failed") and b.outcome.key)
-        ),
-        libraries=tuple(dict.fromkeys(build.outcome.library for build in builds if build.outcome.library)),
+        state,
+        *((failure.status, failure.reason, failure.detail) if failure else (Status.OK, "", "")),
+        cuda=any(build.request.cuda and not (carried_on and build.outcome.status == "failed") for build in builds),
+        builds=tuple({build.outcome.key: replace(build.outcome, log="") for build in builds}.values()),
         log=faults.build_log(builds) + runner.log(),
     )
+
+
+def _state(builds: Sequence[Build], failure: Fault | None, imported: bool, build_calls: int) -> BuildState:
+    if failure is None:
+        return BuildState.BUILT
+    last = builds[-1].outcome.status if builds else "built"
+    build_failed = failure.status is Status.COMPILE_ERROR and bool(builds)
+    if last == "timeout" or (last == "failed" and build_failed and not imported):
+        return BuildState.FAILED_EVERYWHERE
+    if imported and not build_failed and (last == "built" or failure.claim):
+        # The constructor or `forward` may have failed only for want of real tensors.
+        return BuildState.STOPPED if build_calls and not builds else BuildState.BUILT
+    if failure.status in (Status.COMPILE_ERROR, Status.TIMEOUT):
+        return BuildState.FAILED
+    all_asked = len(builds) >= build_calls if _lacked_extension(failure) else failure.status is Status.SKIPPED
+    built = any(build.outcome.library for build in builds)
+    return BuildState.STOPPED_AFTER_BUILDS if built and all_asked else BuildState.STOPPED
+
+
+def _lacked_extension(failure: Fault) -> bool:
+    """Whether it may have failed only because its extension, which a dry run does not load, answered None."""
+    return failure.claim is not None and failure.claim.kind == "pretence"

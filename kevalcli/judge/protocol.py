@@ -1,7 +1,10 @@
-"""What a scheduler and a judge say to each other. Nothing here imports torch."""
+"""What the engine and a judge say to each other. Nothing here imports torch."""
+
+from enum import Enum
 
 from msgspec import Struct
 
+from kevalcli.build.outcome import BuildOutcome
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
@@ -21,36 +24,64 @@ class Setup(Struct, frozen=True, tag=True):
     """Wait until no other run is on the GPU, since one may hold the memory that a context needs."""
 
 
-class Prebuilt(Struct, frozen=True):
-    """What building ahead found out about a submission."""
+class BuildState(Enum):
+    """How a submission's dry run ended."""
 
-    status: Status | None = None
-    """Set where it could not be imported, or a build failed."""
+    BUILT = "built"
+    STOPPED_AFTER_BUILDS = "stopped_after_builds"
+    """Its builds succeeded, and then its import needed a device."""
+    STOPPED = "stopped"
+    """It raised an error that a run on a device may not meet, with builds perhaps still to come."""
+    CAUGHT = "caught"
+    """A build failed, and the submission carried on without it."""
+    FAILED = "failed"
+    """A build failed or time ran out, on a path that a run on a device may not take."""
+    FAILED_EVERYWHERE = "failed_everywhere"
+    """A build failed during the import, or took too long."""
+
+
+class Prebuilt(Struct, frozen=True):
+    """What a dry run, which imports a submission with no device, built and found."""
+
+    state: BuildState = BuildState.BUILT
+    status: Status = Status.OK
     reason: str = ""
     detail: str = ""
-    settled: bool = False
-    """Whether `status` is certain to hold on a device as well."""
-    doubtful: bool = False
-    """Whether the import may have failed only because its extension, which was not loaded, answered None."""
+    """With `status` and `reason`: what went wrong, in any state but `BUILT`."""
     cuda: bool = False
-    seconds: float | None = None
-    route: str = ""
-    route_reason: str = ""
-    caught: str = ""
-    """The error of a failed build that the submission caught."""
-    unreached: str = ""
-    """The error that ended its rehearsal before a build."""
-    keys: tuple[str, ...] = ()
-    libraries: tuple[str, ...] = ()
+    """Whether it needs a GPU for what it built."""
+    builds: tuple[BuildOutcome, ...] = ()
     log: str = ""
+
+    @property
+    def compiled(self) -> bool | None:
+        """None where only a run on a device can tell."""
+        if self.state is BuildState.STOPPED:
+            return None
+        return self.state in (BuildState.BUILT, BuildState.STOPPED_AFTER_BUILDS)
+
+    @property
+    def seconds(self) -> float | None:
+        return round(sum(build.seconds for build in self.builds), 3) if self.builds else None
+
+    @property
+    def route(self) -> str:
+        return "+".join(dict.fromkeys(build.route for build in self.builds if build.route))
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        return tuple(build.library for build in self.builds if build.library)
 
     def verdict(self, gpu: bool) -> Result | None:
         """The row's verdict and build, where building has settled them for a judge with or without a GPU."""
-        unbuilt = self.status is Status.COMPILE_ERROR or (self.status is Status.SKIPPED and not self.libraries)
-        if self.status is not None and (self.settled or (unbuilt and self.cuda and not gpu)):
+        cannot_run = self.cuda and not gpu
+        unbuilt = (self.state is BuildState.FAILED and self.status is Status.COMPILE_ERROR) or (
+            self.status is Status.SKIPPED and not self.libraries
+        )
+        if self.state is BuildState.FAILED_EVERYWHERE or (cannot_run and unbuilt):
             status, reason, detail = self.status, self.reason, self.detail
             compiled = False if status is Status.COMPILE_ERROR else None
-        elif self.cuda and not gpu:
+        elif cannot_run:
             status, reason, detail, compiled = Status.SKIPPED, COMPILED_WITHOUT_GPU, "", True
         else:
             return None
@@ -65,15 +96,29 @@ class Prebuilt(Struct, frozen=True):
             log=self.log,
         )
 
+    @property
+    def settled(self) -> bool:
+        return self.state is BuildState.FAILED_EVERYWHERE
+
+    @property
+    def unreached(self) -> bool:
+        return self.compiled is None
+
 
 class Task(Struct, frozen=True, tag=True):
+    """One submission for a judge to evaluate."""
+
     submission: Submission
     settings: Settings
-    ahead: Prebuilt = Prebuilt()
+    prebuilt: Prebuilt = Prebuilt()
     fatal_probes: tuple[str, ...] = ()
     """Probes on which this problem's reference is known to break the device, as a failed device assert does."""
     alone: bool = False
     """Keep other runs off the GPU, though nothing is measured."""
+
+    @property
+    def ahead(self) -> Prebuilt:
+        return self.prebuilt
 
 
 class AuditTask(Struct, frozen=True, tag=True):
@@ -82,7 +127,7 @@ class AuditTask(Struct, frozen=True, tag=True):
 
 
 class Prepare(Struct, frozen=True, tag=True):
-    """ProblemFacts a problem and measure its reference, while its submissions are still being built."""
+    """Study a problem and measure its reference, while its submissions are still being built."""
 
     problem: Problem
     settings: Settings
@@ -102,20 +147,21 @@ class Ready(Struct, frozen=True, tag=True):
 class _Reply(Struct, frozen=True, tag=True, kw_only=True):
     healthy: bool = True
     """False if the judge's context is lost."""
-    starved: bool = False
+    allocation_failed: bool = False
     """Whether an allocation failed in the judge, whose later references may then differ from a new process's."""
 
     @property
     def is_last(self) -> bool:
         """Whether the judge exits after it."""
-        return self.starved or not self.healthy
+        return self.allocation_failed or not self.healthy
 
 
 class Judged(_Reply, frozen=True):
     result: Result
     fatal_probe: str = ""
-    again_alone: bool = False
-    """The row may be the doing of another run that held the memory."""
+    """The probe on which the reference broke the device, if one did."""
+    low_memory: bool = False
+    """Whether the row may be the doing of another run that held the GPU's memory."""
 
 
 class Audited(_Reply, frozen=True):

@@ -45,7 +45,7 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
             return
         answer = _answer(task, station, problems)
         if station.device.was_starved():
-            answer = replace(answer, starved=True)
+            answer = replace(answer, allocation_failed=True)
         channel.send(answer)
         if answer.is_last:
             return
@@ -62,13 +62,13 @@ def _answer(task: Task | AuditTask | Prepare, station: Station, problems: Proble
 
 
 def _judge(task: Task, station: Station, problems: Problems) -> Judged:
-    """Runs that only check share a GPU, so what may have lacked memory gets one more try with the GPU to itself."""
+    """Runs that only check share a GPU. What was learnt of a problem while memory was short is not kept."""
     shared = task.settings.no_timing and station.slot.is_gpu and not task.alone
     with station.lease(exclusive=not shared):
         judged = _evaluate(task, station, problems)
     if shared and judged.healthy and _may_have_lacked_memory(judged.result):
         problems.forget()
-        return replace(judged, again_alone=True)
+        return replace(judged, low_memory=True)
     return judged
 
 

@@ -1,22 +1,23 @@
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
-from kevalcli.engine.backlog import Backlog, Job
+from kevalcli.engine.backlog import Backlog, TaskFuture
+from kevalcli.judge.protocol import Task
 
 
-def job(problem):
+def task(problem):
     """Problems given as text all have one name."""
-    return Job(Submission(name="s.py", source="", problem=Problem(name="problem", source=problem)), Settings())
+    return TaskFuture(Task(Submission(name="s.py", source="", problem=Problem(name="p", source=problem)), Settings()))
 
 
 def backlog_of(problems):
     backlog = Backlog()
     for problem in problems:
-        backlog.add(job(problem))
+        backlog.add(task(problem))
     return backlog
 
 
 def take(backlog, judge):
-    return backlog.take(judge).submission.problem.source
+    return backlog.take(judge).task.submission.problem.source
 
 
 def test_each_judge_stays_with_a_problem_of_its_own():
@@ -41,5 +42,5 @@ def test_a_steady_stream_does_not_starve_another_problem():
     backlog, taken = backlog_of("aab"), []
     for _ in range(100):
         taken.append(take(backlog, 1))
-        backlog.add(job("a"))
+        backlog.add(task("a"))
     assert "b" in taken

@@ -1,4 +1,4 @@
-"""One pipeline of two CPU slots and a GPU that does not answer."""
+"""One engine of two CPU slots and a GPU that does not answer."""
 
 import os
 import signal
@@ -12,7 +12,8 @@ from kevalcli.core.errors import KevalError
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import Slot, find_slots
-from kevalcli.engine.local import Pipeline
+from kevalcli.engine.engine import Engine
+from kevalcli.engine.local import LocalWorkers
 from tests.engine import kernels
 from tests.engine.kernels import QUICK, RIGHT, WRONG, children, family, running, submission, wait_until
 
@@ -23,53 +24,60 @@ BROKEN_GPU = Slot("cuda:7", "a lost GPU", uuid="GPU-00000000-0000-0000-0000-0000
 def rig():
     slots = [replace(slot, name=slot.label) for slot in find_slots("cpu", 2)]
     notes, before = [], children(os.getpid())
-    with Pipeline(Settings(**QUICK), [*slots, BROKEN_GPU], note=notes.append) as pipeline:
-        yield SimpleNamespace(pipeline=pipeline, notes=notes, started=lambda: children(os.getpid()) - before)
+    with Engine(Settings(**QUICK), note=notes.append, workers=LocalWorkers([*slots, BROKEN_GPU])) as engine:
+        yield SimpleNamespace(engine=engine, notes=notes, started=lambda: children(os.getpid()) - before)
 
 
-def verdicts(pipeline, *sources):
-    return [future.result().status for future in [pipeline.submit(submission(source)) for source in sources]]
+def verdicts(engine, *sources):
+    return [future.result().status for future in [engine.submit(submission(source)) for source in sources]]
 
 
 def test_a_device_that_does_not_work_is_retired(rig):
-    assert verdicts(rig.pipeline, RIGHT, WRONG, RIGHT) == [Status.OK, Status.INCORRECT, Status.OK]
+    assert verdicts(rig.engine, RIGHT, WRONG, RIGHT) == [Status.OK, Status.INCORRECT, Status.OK]
     wait_until(lambda: any(note.startswith("cuda:7 is retired") for note in rig.notes))
 
 
 def test_both_judges_work_and_each_times_its_own_reference(rig):
     timed = Settings(trials=1, probes=False, time_budget=0.05)
-    rows = [future.result() for future in [rig.pipeline.submit(submission(RIGHT), timed) for _ in range(2)]]
+    rows = [future.result() for future in [rig.engine.submit(submission(RIGHT), timed) for _ in range(2)]]
     assert {row.device for row in rows} == {"cpu:0", "cpu:1"}
     assert all(row.ref_samples_ms for row in rows) and rows[0].ref_samples_ms != rows[1].ref_samples_ms
 
 
 def test_judges_share_one_build(rig):
     built = submission(kernels.cpp())
-    ahead = rig.pipeline.build(built).result()
-    rows = [future.result() for future in [rig.pipeline.submit(built, ahead=ahead), rig.pipeline.submit(built)]]
-    assert [(row.status, row.build_s) for row in rows] == [(Status.OK, ahead.seconds)] * 2
+    prebuilt = rig.engine.build(built).result()
+    rows = [future.result() for future in [rig.engine.submit(built, prebuilt=prebuilt), rig.engine.submit(built)]]
+    assert [(row.status, row.build_s) for row in rows] == [(Status.OK, prebuilt.seconds)] * 2
 
 
 def test_it_outlives_its_fork_server(rig):
     (server,) = rig.started()
-    under_way = [rig.pipeline.submit(submission(RIGHT)) for _ in range(4)]
+    under_way = [rig.engine.submit(submission(RIGHT)) for _ in range(4)]
     os.kill(server, signal.SIGKILL)
     assert [future.result().status for future in under_way] == [Status.OK] * 4
-    assert verdicts(rig.pipeline, RIGHT, WRONG) == [Status.OK, Status.INCORRECT]
+    assert verdicts(rig.engine, RIGHT, WRONG) == [Status.OK, Status.INCORRECT]
     assert server not in rig.started()
 
 
+def test_cancelling_stops_work_that_runs(rig):
+    hanging = [rig.engine.submit(submission(kernels.HANGS), Settings(**QUICK, timeout=3600)) for _ in range(2)]
+    wait_until(lambda: all(future.running() for future in hanging))
+    assert all(future.cancel() for future in hanging) and rig.engine.pending == 0
+    assert rig.engine.submit(submission(RIGHT)).result(timeout=120).status is Status.OK
+
+
 def test_closing_fails_what_is_unfinished_and_leaves_no_process(rig):
-    """Last, since it closes the pipeline."""
-    importing = kernels.model("return x", "# load_inline\ntime.sleep(3600)")
-    busy = [rig.pipeline.submit(submission(source)) for source in (kernels.HANGS, kernels.HANGS, importing)]
+    """Last, since it closes the engine."""
+    importing = kernels.model("return x", "time.sleep(3600)\nload_inline()")
+    busy = [rig.engine.submit(submission(source)) for source in (kernels.HANGS, kernels.HANGS, importing)]
     wait_until(lambda: all(future.running() for future in busy))
-    queued, cancelled = (rig.pipeline.submit(submission(RIGHT)) for _ in range(2))
+    queued, cancelled = (rig.engine.submit(submission(RIGHT)) for _ in range(2))
     assert cancelled.cancel()
     processes = family(*rig.started())
-    rig.pipeline.close()
+    rig.engine.close()
     assert not wait([*busy, queued, cancelled], timeout=0).not_done
     assert all(isinstance(future.exception(), KevalError) for future in (*busy, queued))
     wait_until(lambda: not running(processes))
     with pytest.raises(KevalError, match="closed"):
-        rig.pipeline.submit(submission(RIGHT))
+        rig.engine.submit(submission(RIGHT))

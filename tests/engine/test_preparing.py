@@ -7,79 +7,65 @@ import pytest
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import find_slots
-from kevalcli.engine.flow import Flow
-from kevalcli.engine.forks import Forks
-from kevalcli.engine.judges import JudgeProcess
-from kevalcli.ipc import handle
-from kevalcli.judge import protocol
-from kevalcli.judge.protocol import Prebuilt, Task
-from tests.engine.kernels import PROBLEM, RIGHT, WRONG, cpp, submission, wait_until
+from kevalcli.engine.engine import Engine
+from kevalcli.engine.local import LocalWorkers
+from kevalcli.judge.protocol import Prebuilt
+from tests.engine.kernels import PROBLEM, RIGHT, WRONG, cpp, submission
 
 TIMED = Settings(trials=1, probes=False, energy=False, time_budget=0.05)
 
 
-@pytest.fixture(scope="module")
-def forks():
-    with Forks([handle.ENTRY, protocol.ENTRY]) as forks:
-        yield forks
+class SlowBuilds(LocalWorkers):
+    """The CPU, scheduled as a GPU is. Its builds end once a problem has been prepared."""
 
+    def __init__(self):
+        super().__init__(find_slots("cpu"))
+        self.on_gpu, self.prepared, self.let_go = True, [], threading.Event()
 
-@pytest.fixture(scope="module")
-def judge(forks, cache_dir):
-    judge = JudgeProcess(forks, find_slots("cpu")[0], cache_dir, ())
-    yield judge
-    judge.close()
-    judge.join()
+    def judges(self):
+        (judge,) = super().judges()
+        prepare = judge.prepare
 
+        def noted(request):
+            self.prepared.append(request.problem)
+            self.let_go.set()
+            return prepare(request)
 
-def prepared_rows(judge, problem, *sources):
-    files = [submission(source, problem) for source in sources]
-    judge.prepare(files[0].problem, TIMED)
-    return [judge.evaluate(Task(file, TIMED)) for file in files]
+        judge.prepare = noted
+        return [judge]
 
-
-def test_the_first_row_counts_the_preparation(judge):
-    first, second = prepared_rows(judge, PROBLEM, WRONG, RIGHT)
-    assert (first.status, second.status) == (Status.INCORRECT, Status.OK)
-    assert first.eval_s > first.stages_s["ahead"] > 0
-    assert "ahead" not in second.stages_s and second.speedup > 0
-
-
-@pytest.mark.parametrize(("fault", "cause"), [("1 / 0", "ZeroDivisionError"), ("__import__('os').abort()", "SIGABRT")])
-def test_a_broken_problem_is_named_in_the_row(judge, fault, cause):
-    (row,) = prepared_rows(judge, PROBLEM.replace("(x - 0.5).relu()", fault), RIGHT)
-    assert row.status is Status.PROBLEM_ERROR and cause in row.reason
-    assert judge.evaluate(Task(submission(RIGHT), TIMED)).status is Status.OK
-
-
-class SlowBuilds(Flow):
-    """Its builds end when they are let go."""
-
-    def __init__(self, judge):
-        self.let_go, self.prepared = threading.Event(), []
-        super().__init__(TIMED, [judge], 1, False, print, {judge: self._fail_to_prepare})
-
-    def _fail_to_prepare(self, problem, settings):
-        self.prepared.append(problem)
-        raise OverflowError("this must cost neither the judge nor a row")
-
-    def _build(self, submission, settings):
+    def build(self, submission, settings):
         self.let_go.wait()
         return Prebuilt(), ()
 
-    def _stop_building(self):
-        self.let_go.set()
+
+@pytest.fixture(scope="module")
+def rig():
+    with Engine(TIMED, workers=(workers := SlowBuilds())) as engine:
+        yield engine, workers
 
 
-def test_only_unbuilt_files_that_will_be_timed_are_prepared_for(forks, cache_dir):
-    builds = f"{RIGHT}# load_inline"
-    unbuilt, untimed, plain = (submission(text, f"{PROBLEM}# {n}") for n, text in enumerate((builds, builds, RIGHT)))
-    with SlowBuilds(JudgeProcess(forks, find_slots("cpu")[0], cache_dir, ())) as flow:
-        futures = [flow.submit(plain), flow.submit(untimed, Settings(no_timing=True)), flow.submit(unbuilt)]
-        wait_until(lambda: flow.prepared)
-        flow.let_go.set()
-        assert [future.result().status for future in futures] == [Status.OK] * 3
-    assert flow.prepared == [unbuilt.problem]
+def unbuilt(source, problem):
+    return submission(f"{source}\ndef never(): load_inline()", problem)
+
+
+def test_only_unbuilt_files_that_will_be_timed_are_prepared_for(rig):
+    engine, workers = rig
+    plain, untimed, timed = submission(RIGHT), unbuilt(RIGHT, f"{PROBLEM}# 1"), unbuilt(WRONG, f"{PROBLEM}# 2")
+    futures = [engine.submit(plain), engine.submit(untimed, Settings(no_timing=True)), engine.submit(timed)]
+    rows = [future.result() for future in futures]
+    assert [row.status for row in rows] == [Status.OK, Status.OK, Status.INCORRECT]
+    assert workers.prepared == [timed.problem]
+    assert rows[2].eval_s > rows[2].stages_s["ahead"] > 0 and "ahead" not in rows[0].stages_s
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("1 / 0", "ZeroDivisionError"), ("__import__('os').abort()", "SIGABRT")])
+def test_a_broken_problem_is_named_in_the_row(rig, fault, cause):
+    engine, workers = rig
+    workers.let_go.clear()
+    row = engine.submit(unbuilt(RIGHT, PROBLEM.replace("(x - 0.5).relu()", fault))).result()
+    assert row.status is Status.PROBLEM_ERROR and cause in row.reason
+    assert engine.submit(submission(RIGHT)).result().status is Status.OK
 
 
 @pytest.mark.gpu

@@ -14,11 +14,11 @@ def test_a_judge_with_another_cache_uses_the_build_that_it_is_sent(cache_dir, tm
     settings, built = Settings(**QUICK), submission(cpp())
     with Forks([handle.ENTRY, protocol.ENTRY]) as forks:
         prebuilder = Prebuilder(forks, cache_dir, None, ())
-        ahead = prebuilder.build(built, settings)
-        (key,), (entry,) = ahead.keys, prebuilder.export(ahead, settings)
+        prebuilt = prebuilder.build(built, settings)
+        (key,), (entry,) = [build.key for build in prebuilt.builds], prebuilder.export(prebuilt, settings)
         judge = JudgeProcess(forks, find_slots("cpu")[0], tmp_path, ())
         try:
-            result = judge.evaluate(protocol.Task(built, settings, ahead), [b"damaged", entry])
+            result = judge.evaluate(protocol.Task(built, settings, prebuilt), [b"damaged", entry]).result
         finally:
             judge.join()
     assert result.status is Status.OK

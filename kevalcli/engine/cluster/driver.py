@@ -16,16 +16,15 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from kevalcli.core.errors import KevalError
 from kevalcli.core.machine import Machine
-from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.core.version import __version__
 from kevalcli.engine.cluster import worker
 from kevalcli.engine.cluster.connection import connected
 from kevalcli.engine.cluster.plan import Plan, Seat, plan
-from kevalcli.engine.flow import Flow, Interrupted
-from kevalcli.engine.judges import DeviceLost
-from kevalcli.judge.protocol import Prebuilt, Task
+from kevalcli.engine.judges import DeviceLost, Died
+from kevalcli.engine.workers import Judge
+from kevalcli.judge.protocol import Judged, Prebuilt, Prepare, Prepared, Task
 from kevalcli.store.environment import environment, joined, unlike
 
 _PLACEMENT_S = 900
@@ -40,28 +39,49 @@ _build: Any = ray.remote(worker.build)
 
 
 @contextlib.contextmanager
-def open_cluster(address: str, settings: Settings) -> Iterator["Cluster"]:
+def open_cluster(
+    address: str, settings: Settings, hidden: Sequence[Path], note: Callable[[str], None]
+) -> Iterator["RayWorkers"]:
     with connected(address), contextlib.ExitStack() as stack:
         wanted = plan(ray.nodes(), settings)
         actors = []
         for seat in wanted.seats:
             actors.append(_actor(wanted, seat, settings))
             stack.callback(_kill, actors[-1])
-        yield Cluster(settings, wanted, actors)
+        yield RayWorkers(wanted, actors, hidden, note)
 
 
-class Cluster:
-    def __init__(self, settings: Settings, wanted: Plan, actors: Sequence[Any]) -> None:
-        self.settings, self.plan, self.actors = settings, wanted, actors
+class RayWorkers:
+    def __init__(
+        self, wanted: Plan, actors: Sequence[Any], hidden: Sequence[Path], note: Callable[[str], None]
+    ) -> None:
         self._found = _survey(actors)
-        self.machine = joined(self._found)
-
-    def pipeline(self, hidden: Sequence[Path], note: Callable[[str], None]) -> Flow:
+        self.machine, self.builders, self.on_gpu = joined(self._found), wanted.builders, wanted.gpu
         if differing := unlike(self._found):
             described = "; ".join(f"{name}: {environment(self.machine)[name]}" for name in differing)
             note(f"The cluster's nodes differ ({described}): compare times only within one kind.")
         folders = os.getcwd(), os.path.dirname(os.path.realpath(sys.argv[0] if sys.argv else ""))
-        return _Pipeline(self, worker.Privacy(tuple(path.resolve() for path in hidden), folders), note)
+        self._privacy = worker.Privacy(tuple(path.resolve() for path in hidden), folders)
+        self._actors, self._closed = actors, threading.Event()
+        self._task = _build.options(num_cpus=wanted.build_cpus, runtime_env=_OWN_WORKERS)
+
+    def judges(self) -> Sequence[Judge]:
+        return [_Judge(f"judge {n}", actor, self, self._privacy) for n, actor in enumerate(self._actors, 1)]
+
+    def build(self, submission: Submission, settings: Settings) -> tuple[Prebuilt, tuple[bytes, ...]]:
+        _require_connection()
+        call = self._task.remote(self._privacy, submission, settings, self.machine.arch)
+        try:
+            built: tuple[Prebuilt, tuple[bytes, ...]] = _get(call, self._closed)
+        except RayError:  # Ray's retries are spent, and the judge can still build it
+            return Prebuilt(), ()
+        except DeviceLost:
+            ray.cancel(call, force=True)
+            raise
+        return built
+
+    def close(self) -> None:
+        self._closed.set()
 
     def objection(self, machine: Machine) -> str:
         """Why the run's record would not be true of a judge on this machine."""
@@ -72,34 +92,8 @@ class Cluster:
         return ""
 
 
-class _Pipeline(Flow):
-    def __init__(self, cluster: Cluster, privacy: worker.Privacy, note: Callable[[str], None]) -> None:
-        self._privacy, self._arch, self._closed = privacy, cluster.machine.arch, threading.Event()
-        self._task = _build.options(num_cpus=cluster.plan.build_cpus, runtime_env=_OWN_WORKERS)
-        judges = [_Judge(f"judge {n}", actor, cluster, privacy) for n, actor in enumerate(cluster.actors, 1)]
-        super().__init__(cluster.settings, judges, cluster.plan.builders, not cluster.plan.gpu, note)
-
-    def close(self, wait_for_compilers: bool = True) -> None:
-        super().close()  # the threads wait only for Ray here, and none may still use it when it shuts down
-
-    def _build(self, submission: Submission, settings: Settings) -> tuple[Prebuilt, tuple[bytes, ...]]:
-        _require_connection()
-        call = self._task.remote(self._privacy, submission, settings, self._arch)
-        try:
-            built: tuple[Prebuilt, tuple[bytes, ...]] = _get(call, self._closed)
-        except RayError:  # Ray's retries are spent, and the judge can still build it
-            return Prebuilt(), ()
-        except DeviceLost:
-            ray.cancel(call, force=True)
-            raise
-        return built
-
-    def _stop_building(self) -> None:
-        self._closed.set()
-
-
 class _Judge:
-    def __init__(self, label: str, actor: Any, cluster: Cluster, privacy: worker.Privacy) -> None:
+    def __init__(self, label: str, actor: Any, cluster: RayWorkers, privacy: worker.Privacy) -> None:
         self.label, self._actor, self._cluster, self._privacy = label, actor, cluster, privacy
         self._closed = threading.Event()
 
@@ -113,16 +107,24 @@ class _Judge:
         if objection := self._cluster.objection(machine):
             raise DeviceLost(objection)
 
-    def evaluate(self, task: Task, entries: Sequence[bytes] = ()) -> Result:
+    def evaluate(self, task: Task, entries: Sequence[bytes] = ()) -> Judged | Died:
         _require_connection()
         # Ray would retry only on this actor, and so wait for its node to return while other judges are idle.
         try:
-            result: Result = _get(self._actor.evaluate.remote(self._privacy, task, entries), self._closed)
+            answer: Judged | Died = _get(self._actor.evaluate.remote(self._privacy, task, entries), self._closed)
         except RayTaskError as error:
             raise error.cause from None
         except RayError as error:
-            raise Interrupted(_cause(error)) from None
-        return result
+            return Died(_cause(error))
+        return answer
+
+    def prepare(self, request: Prepare) -> Prepared | Died:
+        """Does nothing: on a cluster, the judge that is idle now is seldom the one that gets the task."""
+        return Prepared()
+
+    def interrupt(self) -> None:
+        if ray.is_initialized():
+            ray.kill(self._actor, no_restart=False)
 
     def close(self) -> None:
         self._closed.set()

@@ -35,12 +35,14 @@ def failed(tool: str, reason: str, lines: Iterable[str] = (), *, machine_fault: 
     return Reply(_text([f"{tool} FAILED: {reason}", *lines]), False, data, machine_fault)
 
 
-def rejected(tool: str, result: Result) -> Reply:
+def rejected(tool: str, result: Result, more: Iterable[str] = ()) -> Reply:
     """The reply to any row that is not ok."""
     fault = result.status.machine_fault
     lines = [
         clip(result.detail.removeprefix(result.reason).strip("\n"), _DETAIL_CHARACTERS),
-        precision(result) if result.status is Status.INCORRECT else "",
+        f"Failed probes: {', '.join(result.failed_probes)}" if result.failed_probes else "",
+        precision(result) if result.status in (Status.INCORRECT, Status.FRAGILE) else "",
+        *more,
         f"This is no verdict on the kernel ({result.status}): the machine or the problem is at fault." if fault else "",
         *remarks(result),
     ]
@@ -49,24 +51,26 @@ def rejected(tool: str, result: Result) -> Reply:
 
 def checked(tool: str, result: Result, more: Iterable[str] = (), **data: Any) -> Reply:
     if not result.correct:
-        reply = rejected(tool, result)
+        reply = rejected(tool, result, more)
         return reply._replace(data=reply.data | data)
     summary = f"({result.trials_passed} / {result.trials}) trials all matched the reference."
     return passed(tool, summary, [precision(result), *more, *remarks(result)], result=structured(result), **data)
 
 
 def profiled(tool: str, result: Result) -> Reply:
-    if not result.correct:
+    """A fragile kernel fails, with its figures."""
+    if not result.status.measured:
         return rejected(tool, result)
     lines = [
         *figures(result, "speedup", "torch.compile", "floor", "each call", "launches", "energy", "peak memory"),
         *_kernels("Kernels in one call:", result.kernels),
         *_kernels("The reference's kernels:", result.ref_kernels),
         *(f"Not measured: {text}" for text in rows.unmeasured(result)),
-        *remarks(result),
     ]
+    if not result.correct:
+        return rejected(tool, result, lines)
     summary = f"{units.duration(result.time_ms)} a call, against the reference's {units.duration(result.ref_time_ms)}."
-    return passed(tool, summary, lines, result=structured(result))
+    return passed(tool, summary, [*lines, *remarks(result)], result=structured(result))
 
 
 def disassembled(tool: str, kernels: Sequence[Kernel]) -> Reply:

@@ -1,57 +1,66 @@
 """The tools on the MCP SDK, over standard input and output."""
 
+import functools
 import inspect
 from collections.abc import Awaitable, Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import anyio.to_thread
 from mcp.server.mcpserver import MCPServer
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import Field
 
-from kevalcli.core.errors import KevalError
+from kevalcli.core.errors import KevalError, UsageError
 from kevalcli.core.version import __version__
 from kevalcli.serve.mcp import replies
 from kevalcli.serve.mcp.replies import Reply
 from kevalcli.serve.mcp.tools import Tools
 
 _INSTRUCTIONS = (
-    "Write a faster version of one PyTorch module. Read get_problem and get_gpu_specs, iterate with compile_kernel, "
+    "Write a faster version of a PyTorch reference. Read get_problem and get_gpu_specs, iterate with compile_kernel, "
     "run_correctness and profile_kernel, and finish with submit_kernel."
 )
-_KernelCode = Annotated[str, Field(description="The whole text of a Python file that defines the class ModelNew.")]
+_KernelCode = Annotated[str, Field(description="The whole text of a Python file that defines ModelNew or kernel.")]
+_Problem = Annotated[str, Field(description="The name of a problem, as list_problems gives it.")]
 
 
-def serve(tools: Tools) -> None:
-    """Returns when the client hangs up."""
-    server = MCPServer("keval", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING")
+def serve(tools: Tools, only: str | None) -> None:
+    """Returns when the client hangs up. With `only`, the name of the one problem, no tool asks for a problem."""
+    instructions = _INSTRUCTIONS if only else f"Choose a problem with list_problems. {_INSTRUCTIONS}"
+    server = MCPServer("keval", instructions=instructions, version=__version__, log_level="WARNING")
     for tool in (
+        *(() if only else (tools.list_problems,)),
         *(tools.get_problem, tools.get_gpu_specs, tools.static_check, tools.compile_kernel, tools.run_correctness),
         *(tools.profile_kernel, tools.disassemble_kernel, tools.submit_kernel),
     ):
         hints = ToolAnnotations(read_only_hint=tool != tools.submit_kernel, destructive_hint=False)
-        server.add_tool(_handler(tool), tool.__name__, description=inspect.getdoc(tool), annotations=hints)
+        server.add_tool(_handler(tool, only), tool.__name__, description=inspect.getdoc(tool), annotations=hints)
     try:
         server.run("stdio")
     except* BrokenPipeError:
         pass  # it hung up with a reply still due
 
 
-def _handler(tool: Callable[..., Reply]) -> Callable[..., Awaitable[CallToolResult]]:
-    async def with_code(kernel_code: _KernelCode) -> CallToolResult:
-        return await _call(tool, kernel_code)
+def _handler(tool: Callable[..., Reply], only: str | None) -> Callable[..., Awaitable[CallToolResult]]:
+    """The SDK reads a tool's arguments from its handler's signature, and names them after the handler."""
+    names = list(inspect.signature(tool).parameters)
+    fixed = {"problem": only} if only and "problem" in names else {}
+    types = {name: {"problem": _Problem, "kernel_code": _KernelCode}[name] for name in names if name not in fixed}
 
-    async def without_code() -> CallToolResult:
-        return await _call(tool)
+    async def handler(**arguments: str) -> CallToolResult:
+        return await _call(tool, arguments | fixed)
 
-    handler = with_code if inspect.signature(tool).parameters else without_code
-    handler.__name__ = tool.__name__  # the SDK names the arguments after it, also in its error messages
+    parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=types[name]) for name in types]
+    handler.__signature__ = inspect.Signature(parameters, return_annotation=CallToolResult)  # type: ignore[attr-defined]
+    handler.__name__, handler.__annotations__ = tool.__name__, {**types, "return": CallToolResult}
     return handler
 
 
-async def _call(tool: Callable[..., Reply], *arguments: str) -> CallToolResult:
+async def _call(tool: Callable[..., Reply], arguments: dict[str, Any]) -> CallToolResult:
     try:
-        reply = await anyio.to_thread.run_sync(tool, *arguments, abandon_on_cancel=True)
+        reply = await anyio.to_thread.run_sync(functools.partial(tool, **arguments), abandon_on_cancel=True)
+    except UsageError as error:
+        reply = replies.failed(tool.__name__, str(error))
     except (KevalError, OSError) as error:
         reply = replies.failed(tool.__name__, str(error), machine_fault=True)
     return CallToolResult(

@@ -1,80 +1,86 @@
-"""The tools, for one problem, apart from the protocol that carries them. Each docstring is what the model reads."""
+"""The tools, apart from the protocol that carries them. Each docstring is what the model reads."""
 
 import collections
 import contextlib
 import dataclasses
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
-
-from msgspec.structs import replace
 
 from kevalcli.build.device_code import disassemble
 from kevalcli.build.toolchain import Unavailable
 from kevalcli.core.errors import KevalError, UsageError
+from kevalcli.core.notices import Code
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission, digest
 from kevalcli.core.status import Status
+from kevalcli.device.inventory import find_slots
+from kevalcli.engine.engine import Engine
+from kevalcli.engine.local import LocalWorkers
 from kevalcli.engine.prebuild import may_build, triage
-from kevalcli.engine.sites import ThisMachine, sandbox_note
-from kevalcli.intake import inspect_source, load_submission
-from kevalcli.judge.protocol import Prebuilt
+from kevalcli.intake import entry_names, inspect_source
+from kevalcli.judge.protocol import BuildState, Prebuilt
 from kevalcli.judge.runners.faults import GPU_BACKENDS
-from kevalcli.report import rows, units
+from kevalcli.report import units
 from kevalcli.serve.mcp import replies
-from kevalcli.serve.mcp.rehearsal import REFERENCE_ITSELF, unbuilt_cuda
 from kevalcli.serve.mcp.replies import Reply
 from kevalcli.serve.mcp.saving import Saver
 from kevalcli.serve.mcp.specs import device_specs
+from kevalcli.serve.mcp.warm_up import reference_itself, unbuilt_cuda
+from kevalcli.serve.problems import Problems
 
 _REMEMBERED = 64
-_REHEARSAL_BUILD_S = 20
-_NO_EXTRAS = {"probes": False, "shape_probes": False, "strict": False, "sanitize": False}
-_ONE_TRIAL: dict[str, Any] = _NO_EXTRAS | {"trials": 1, "no_timing": True}
-_PROFILE = _NO_EXTRAS | {"trials": 1, "no_timing": False}
-_WEAK = "weak problem: "
+_WARM_UP_BUILD_S = 20
+_PROFILE: dict[str, Any] = {"trials": 1, "shape_probes": False, "sanitize": False, "no_timing": False}
+_ONE_TRIAL = _PROFILE | {"probes": False, "strict": False, "no_timing": True}
+_AUDIT = _ONE_TRIAL | {"require_own_kernels": False, "min_own_share": 0.0}
 
 
 class Tools:
     """Safe to call from several threads. It starts to get warm at once, and calls need not wait for that."""
 
-    def __init__(self, problem: Problem, settings: Settings, entrant: str, note: Callable[[str], None]) -> None:
+    def __init__(self, problems: Problems, settings: Settings, entrant: str, note: Callable[[str], None]) -> None:
         if settings.ray:
             raise UsageError("`keval mcp` works on this machine's devices. Remove `ray` from the config")
-        self._problem, self._entrant = problem, entrant
-        self._settings = settings.for_problem(problem.name)
-        self._site = ThisMachine(settings)
-        if missing := sandbox_note(self._site.machine, settings):
-            note(missing)
-        self._builds: collections.OrderedDict[str, Prebuilt] = collections.OrderedDict()
+        self._problems, self._settings, self._entrant = problems, settings, entrant
+        slots = find_slots(settings.device, settings.cpu_slots)
+        self._workers = LocalWorkers(slots, settings.jobs, [Path(settings.out)], note)
+        self._saver = Saver(settings, self._workers.machine)
+        self._engine = Engine(settings, note=note, workers=self._workers)
         self._lock = threading.Lock()
-        self._saver = Saver(settings, self._site.machine)
-        self._pipeline = self._site.pipeline([self._saver.folder], note)
-        # Judging the reference against itself pays for all that a problem's first submission would.
-        self._rehearsal = self._pipeline.submit(
-            self._load(REFERENCE_ITSELF), dataclasses.replace(self._settings, **_ONE_TRIAL)
-        )
-        self._preparing = threading.Thread(target=self._prepare_builds, daemon=True)
-        self._preparing.start()
+        self._builds: collections.OrderedDict[str, Prebuilt] = collections.OrderedDict()
+        self._self_checks: dict[str, Future[Result]] = {}
+        self._engine.start()
+        if len(problems.all) == 1:
+            self._self_check(problems.all[0])
+        self._warming = threading.Thread(target=self._warm_builds, daemon=True)
+        self._warming.start()
 
-    def compile_kernel(self, kernel_code: str) -> Reply:
+    def list_problems(self) -> Reply:
+        """The names of the problems. Every other tool but get_gpu_specs takes one."""
+        names = [problem.name for problem in self._problems.all]
+        return Reply("\n".join(names), True, {"problems": names})
+
+    def compile_kernel(self, problem: str, kernel_code: str) -> Reply:
         """Compile the kernel and report the compiler's errors. Later calls with the same source reuse the build."""
-        submission = self._load(kernel_code)
-        ahead = self._compile(submission)
-        if isinstance(ahead, Result):
-            return replies.rejected("compile_kernel", ahead)
-        built = {"compiled": True, "build_s": ahead.seconds, "build_route": ahead.route}
+        submission = self._load(problem, kernel_code)
+        prebuilt = self._compile(submission)
+        if isinstance(prebuilt, Result):
+            return replies.rejected("compile_kernel", prebuilt)
+        built = {"compiled": True, "build_s": prebuilt.seconds, "build_route": prebuilt.route}
         return replies.passed("compile_kernel", "kernel compiled without errors.", result=built)
 
-    def run_correctness(self, kernel_code: str) -> Reply:
+    def run_correctness(self, problem: str, kernel_code: str) -> Reply:
         """Compare the kernel with the reference on seeded inputs, then probe it with others. Nothing is timed."""
-        return replies.checked("run_correctness", self._evaluate(self._load(kernel_code), no_timing=True))
+        result = self._evaluate(self._load(problem, kernel_code), no_timing=True)
+        return replies.checked("run_correctness", result)
 
-    def submit_kernel(self, kernel_code: str) -> Reply:
+    def submit_kernel(self, problem: str, kernel_code: str) -> Reply:
         """Check, probe and time the kernel, and save the result. Call it with your final version."""
-        submission, out = self._load(kernel_code), self._saver.folder
+        submission, out = self._load(problem, kernel_code), self._saver.folder
         result = self._evaluate(submission)
         lines = replies.figures(result, "time", "speedup", "floor")
         try:
@@ -84,17 +90,17 @@ class Tools:
             return replies.failed("submit_kernel", reason, lines, machine_fault=True, result=replies.structured(result))
         return replies.checked("submit_kernel", result, [*lines, f"Saved as {submission.name} in {out}."], run=str(out))
 
-    def profile_kernel(self, kernel_code: str) -> Reply:
+    def profile_kernel(self, problem: str, kernel_code: str) -> Reply:
         """Time a correct kernel: each GPU kernel's share, and how far the whole is from the device's limit."""
-        return replies.profiled("profile_kernel", self._evaluate(self._load(kernel_code), **_PROFILE))
+        return replies.profiled("profile_kernel", self._evaluate(self._load(problem, kernel_code), **_PROFILE))
 
-    def disassemble_kernel(self, kernel_code: str) -> Reply:
+    def disassemble_kernel(self, problem: str, kernel_code: str) -> Reply:
         """Show the SASS, registers, shared memory and spills of each CUDA kernel that load_inline builds."""
-        ahead = self._compile(self._load(kernel_code))
-        if isinstance(ahead, Result):
-            return replies.rejected("disassemble_kernel", ahead)
+        prebuilt = self._compile(self._load(problem, kernel_code))
+        if isinstance(prebuilt, Result):
+            return replies.rejected("disassemble_kernel", prebuilt)
         try:
-            kernels = [kernel for library in ahead.libraries for kernel in disassemble(library)]
+            kernels = [kernel for library in prebuilt.libraries for kernel in disassemble(library)]
         except Unavailable as error:
             return replies.failed("disassemble_kernel", str(error), machine_fault=True)
         if not kernels:
@@ -102,90 +108,108 @@ class Tools:
             return replies.failed("disassemble_kernel", reason)
         return replies.disassembled("disassemble_kernel", kernels)
 
-    def static_check(self, kernel_code: str) -> Reply:
+    def static_check(self, problem: str, kernel_code: str) -> Reply:
         """Look for likely mistakes without compiling or running anything. Warnings never decide a verdict."""
-        submission = self._load(kernel_code)
+        submission = self._load(problem, kernel_code)
         if decided := triage(submission):
             return replies.rejected("static_check", decided)
         source = inspect_source(submission)
-        warnings = [*submission.warnings, *source.findings]
+        warnings = [*(notice.text for notice in submission.notices), *source.findings]
         warnings += [f"it borrows from the problem's file: {', '.join(source.borrowed)}"] if source.borrowed else []
-        warnings += ["its ModelNew is just the reference"] if source.is_reference else []
+        warnings += ["it is just the reference"] if source.is_reference else []
         summary = f"{units.plural(len(warnings), 'warning')}." if warnings else "no warnings."
         return replies.passed("static_check", summary, (f"Warning: {text}" for text in warnings), warnings=warnings)
 
-    def get_problem(self) -> Reply:
-        """The reference's source. Write a file with a class ModelNew that computes what its Model does, faster."""
-        problem, settings, rehearsal = self._problem, self._settings, self._rehearsal.result()
-        if rehearsal.status is Status.PROBLEM_ERROR:
-            return replies.rejected("get_problem", dataclasses.replace(rehearsal, warnings=(), notices=()))
-        weaknesses = [text for text in rows.cautions(rehearsal) if text.startswith(_WEAK)]
-        limits = "" if rehearsal.atol is None else f" to atol={rehearsal.atol:.2e} rtol={rehearsal.rtol:.2e}"
+    def get_problem(self, problem: str) -> Reply:
+        """The reference's source, and what a faster version of it must define and match."""
+        found = self._problems.named(problem)
+        settings, checked = self._settings.for_problem(found.name), self._self_check(found).result()
+        if checked.status is Status.PROBLEM_ERROR:
+            return replies.rejected("get_problem", dataclasses.replace(checked, warnings=(), notices=()))
+        weaknesses = [text for code, text in checked.each_notice() if code is Code.WEAK_PROBLEM]
+        limits = "" if checked.atol is None else f" to atol={checked.atol:.2e} rtol={checked.rtol:.2e}"
+        wanted = (
+            "a class ModelNew, whose constructor and forward take Model's arguments. It must match Model"
+            if entry_names(found)[0] == "ModelNew"
+            else "a function kernel, which takes reference's arguments. It must match reference"
+        )
         lines = [
-            f"Problem {problem.name}. Write a Python file with a class ModelNew, whose constructor and forward take "
-            f"Model's arguments. It must match Model{limits} in {units.plural(settings.trials, 'trial')}.",
+            f"Problem {found.name}. Write a Python file with {wanted}{limits} "
+            f"in {units.plural(settings.trials, 'trial')}.",
             *([f"These sizes replace those in the source: {settings.sizes}"] if settings.sizes else []),
+            *(["It is judged at other sizes than those in the source."] if settings.workloads else []),
+            *(["Its gradients are checked and timed too."] if settings.backward else []),
             *([f"Floating inputs and weights are cast to {settings.precision}."] if settings.precision else []),
             *(f"Warning: {text}" for text in weaknesses),
-            f"```python\n{problem.source.rstrip()}\n```",
+            f"```python\n{found.source.rstrip()}\n```",
         ]
-        data: dict[str, Any] = {"name": problem.name, "source": problem.source, "warnings": weaknesses}
-        data |= {"atol": rehearsal.atol, "rtol": rehearsal.rtol, "trials": settings.trials}
-        data["warm"] = not self._preparing.is_alive()
+        data: dict[str, Any] = {"name": found.name, "source": found.source, "warnings": weaknesses}
+        data |= {"atol": checked.atol, "rtol": checked.rtol, "trials": settings.trials}
+        data["warm"] = not self._warming.is_alive()
         return Reply("\n".join(lines), True, data)
 
     def get_gpu_specs(self) -> Reply:
         """The device that kernels run on: its architecture, memory and limits, and the library versions."""
-        specs = device_specs(self._site.slots[0]) | self._site.machine.versions
+        specs = device_specs(self._workers.slots[0]) | self._engine.machine.versions
         return Reply("\n".join(f"{name}: {value}" for name, value in specs.items()), True, {"specs": specs})
 
     def close(self) -> None:
-        self._pipeline.close(wait_for_compilers=False)
+        self._engine.close(wait_for_compilers=False)
 
-    def _prepare_builds(self) -> None:
+    def _self_check(self, problem: Problem) -> "Future[Result]":
+        """The reference, judged against itself. That pays for all that a problem's first submission would."""
+        with self._lock:
+            known = self._self_checks.get(problem.name)
+            if known is None or (known.done() and known.result().status.machine_fault):
+                submission = self._load(problem.name, reference_itself(problem))
+                self._self_checks[problem.name] = self._engine.submit(submission, self._changed(submission, _AUDIT))
+            return self._self_checks[problem.name]
+
+    def _warm_builds(self) -> None:
         with contextlib.suppress(Unavailable, KevalError, OSError):  # a call that needs it says what is wrong
-            self._pipeline.prebuilder.builder(self._settings).warm()
-            if self._site.slots[0].is_gpu and self._settings.route == "auto":
-                brief = dataclasses.replace(self._settings, build_timeout=_REHEARSAL_BUILD_S)
-                self._pipeline.build(self._load(unbuilt_cuda()), brief).result()
+            self._workers.prebuilder.builder(self._settings).warm()
+            if self._workers.on_gpu and self._settings.route == "auto":
+                problem = self._problems.all[0]
+                submission = self._load(problem.name, unbuilt_cuda() + reference_itself(problem))
+                self._engine.build(submission, self._changed(submission, {"build_timeout": _WARM_UP_BUILD_S})).result()
 
-    def _load(self, kernel_code: str) -> Submission:
-        loaded = load_submission(kernel_code, self._problem)
-        name = f"{self._problem.name}/{digest(loaded.source)[:12]}.py"
-        return replace(loaded, name=name, entrant=self._entrant, origin=self._entrant)
+    def _load(self, problem: str, kernel_code: str) -> Submission:
+        return self._problems.submission(problem, kernel_code, self._entrant)
+
+    def _changed(self, submission: Submission, changes: dict[str, Any]) -> Settings:
+        assert submission.problem is not None
+        return dataclasses.replace(self._settings.for_problem(submission.problem.name), **changes)
 
     def _evaluate(self, submission: Submission, **changes: Any) -> Result:
-        ahead = self._built(submission) if may_build(submission) and not triage(submission) else None
-        return self._pipeline.submit(submission, dataclasses.replace(self._settings, **changes), ahead).result()
+        prebuilt = self._built(submission) if may_build(submission) and not triage(submission) else None
+        return self._engine.submit(submission, self._changed(submission, changes), prebuilt).result()
 
     def _compile(self, submission: Submission) -> Prebuilt | Result:
         """Its builds, or the row that says why it does not compile."""
         if decided := triage(submission):
             return decided
-        ahead = self._built(submission)
-        if ahead.caught:
-            reason = f"it caught its own failed build: {ahead.caught}"
-            return Result.of(submission, Status.COMPILE_ERROR, reason, compiled=False)
-        if ahead.status is not None and (ahead.settled or ahead.status in (Status.TIMEOUT, Status.COMPILE_ERROR)):
-            return Result.of(submission, ahead.status, ahead.reason, detail=ahead.detail, compiled=False)
-        # Building ahead has no device: an import may have failed only for that, and Triton compiles at the first call.
-        if ahead.status is not None or ahead.unreached or (self._site.slots[0].is_gpu and _compiles_late(submission)):
+        prebuilt = self._built(submission)
+        if prebuilt.compiled is False:
+            return Result.of(submission, prebuilt.status, prebuilt.reason, detail=prebuilt.detail, compiled=False)
+        # A dry run has no device: an import may have failed only for that, and Triton compiles at the first call.
+        if prebuilt.state is not BuildState.BUILT or (self._workers.on_gpu and _compiles_late(submission)):
             result = self._evaluate(submission, **_ONE_TRIAL)
             if not result.compiled:
                 return result
-        return ahead
+        return prebuilt
 
     def _built(self, submission: Submission) -> Prebuilt:
+        key = digest(submission)
         with self._lock:
-            ahead = self._builds.get(submission.source)
-        if ahead is None or not all(Path(library).exists() for library in ahead.libraries):
-            ahead = self._pipeline.build(submission).result()
-        if ahead.status is None or ahead.status is Status.COMPILE_ERROR:
+            prebuilt = self._builds.get(key)
+        if prebuilt is None or not all(Path(library).exists() for library in prebuilt.libraries):
+            prebuilt = self._engine.build(submission).result()
+        if prebuilt.status in (Status.OK, Status.COMPILE_ERROR):
             with self._lock:
-                self._builds[submission.source] = ahead
+                self._builds[key] = prebuilt
                 if len(self._builds) > _REMEMBERED:
                     self._builds.popitem(last=False)
-        return ahead
+        return prebuilt
 
 
 def _compiles_late(submission: Submission) -> bool:

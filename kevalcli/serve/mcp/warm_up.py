@@ -2,7 +2,8 @@
 
 import secrets
 
-REFERENCE_ITSELF = "class ModelNew(Model):\n    pass\n"
+from kevalcli.core.sources import Problem
+from kevalcli.intake import entry_names
 
 _CUDA = """
 #include <torch/extension.h>
@@ -17,8 +18,12 @@ torch::Tensor run(torch::Tensor x) {
 """
 
 
+def reference_itself(problem: Problem) -> str:
+    return "class ModelNew(Model):\n    pass\n" if entry_names(problem)[0] == "ModelNew" else "kernel = reference\n"
+
+
 def unbuilt_cuda() -> str:
-    """A process's first build loads the index of torch's headers, which a hit in the cache would not."""
+    """A build that no cache holds. A process's first build loads the index of torch's headers."""
     source = f"// {secrets.token_hex(8)}{_CUDA}"
-    build = f"load_inline('rehearsal', 'torch::Tensor run(torch::Tensor x);', {source!r}, functions=['run'])"
-    return f"from torch.utils.cpp_extension import load_inline\n{build}\n{REFERENCE_ITSELF}"
+    build = f"load_inline('warm_up', 'torch::Tensor run(torch::Tensor x);', {source!r}, functions=['run'])"
+    return f"from torch.utils.cpp_extension import load_inline\n{build}\n"

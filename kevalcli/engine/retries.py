@@ -1,0 +1,122 @@
+"""The one policy for what is tried again. An attempt at a task ends as `Done(result)` or `Retry(why, task)`."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kevalcli.core.result import Result
+from kevalcli.core.sources import digest
+from kevalcli.core.status import Status
+from kevalcli.engine.judges import Died
+from kevalcli.judge.protocol import Judged, Prepared, Task
+
+
+class Why(Enum):
+    JUDGE_DIED = "judge_died"
+    DEVICE_FAILED = "device_failed"
+    """The judge's own context was lost, so its verdict is in doubt."""
+    LOW_MEMORY = "low_memory"
+    FATAL_PROBE = "fatal_probe"
+    """A probe broke the reference. The task goes on without that probe."""
+
+
+_MOST_RETRIES = {Why.JUDGE_DIED: 2, Why.DEVICE_FAILED: 1, Why.LOW_MEMORY: 1, Why.FATAL_PROBE: 64}
+_BREAKS_TO_BELIEVE = 2
+"""A reference that hangs or crashes once may have met a bad moment, such as a stalled disk."""
+
+
+class Done(NamedTuple):
+    result: Result
+
+
+class Retry(NamedTuple):
+    why: Why
+    task: Task
+
+
+@dataclass
+class History:
+    """What has happened to one task."""
+
+    submitted: float
+    retries: list[Why] = field(default_factory=list)
+
+
+@dataclass
+class _Trouble:
+    """What has gone wrong with one problem under one set of settings."""
+
+    fatal_probes: tuple[str, ...] = ()
+    breaks: int = 0
+    """How many attempts in a row ended in the problem's own code."""
+    last_break: tuple[float, Died] | None = None
+
+
+class RetryPolicy:
+    """Safe to share between threads."""
+
+    def __init__(self, device: str) -> None:
+        self._device = device
+        self._lock = threading.Lock()
+        self._troubles: dict[str, _Trouble] = {}
+
+    def before(self, task: Task, history: History) -> Done | Task:
+        """The task as a judge should get it, or its row if it would only wait for a known hang.
+
+        A hang answers for the tasks that were waiting while it lasted. A later task tries the reference again.
+        """
+        with self._lock:
+            trouble = self._troubles.get(_key(task), _Trouble())
+            if trouble.breaks >= _BREAKS_TO_BELIEVE and trouble.last_break:
+                when, died = trouble.last_break
+                if history.submitted < when:
+                    return self._row_of(task, died)
+            return replace(task, fatal_probes=trouble.fatal_probes)
+
+    def after(self, task: Task, history: History, answer: Judged | Died) -> Done | Retry:
+        self.record(task, answer)
+        why = _doubt(answer)
+        if why is None or history.retries.count(why) >= _MOST_RETRIES[why]:
+            return self._row_of(task, answer) if isinstance(answer, Died) else Done(answer.result)
+        history.retries.append(why)
+        return Retry(why, replace(task, alone=task.alone or why is Why.LOW_MEMORY))
+
+    def worth_preparing(self, task: Task) -> bool:
+        with self._lock:
+            return _key(task) not in self._troubles
+
+    def record(self, task: Task, answer: Judged | Prepared | Died) -> None:
+        """Note what an answer says about the task's problem."""
+        key = _key(task)
+        with self._lock:
+            if isinstance(answer, Died) and answer.in_problem:
+                trouble = self._troubles.setdefault(key, _Trouble())
+                trouble.breaks, trouble.last_break = trouble.breaks + 1, (time.monotonic(), answer)
+            elif isinstance(answer, Judged) and answer.fatal_probe:
+                self._troubles.setdefault(key, _Trouble()).fatal_probes += (answer.fatal_probe,)
+            elif isinstance(answer, Judged) and key in self._troubles:
+                self._troubles[key].breaks = 0
+            elif isinstance(answer, Prepared) and answer.is_last:
+                self._troubles.setdefault(key, _Trouble())
+
+    def _row_of(self, task: Task, died: Died) -> Done:
+        status = Status.PROBLEM_ERROR if died.in_problem else Status.INTERNAL_ERROR
+        return Done(Result.of(task.submission, status, died.reason, detail=died.detail, device=self._device))
+
+
+def _doubt(answer: Judged | Died) -> Why | None:
+    if isinstance(answer, Died):
+        return None if answer.in_problem else Why.JUDGE_DIED
+    if answer.fatal_probe:
+        return Why.FATAL_PROBE
+    if answer.low_memory:
+        return Why.LOW_MEMORY
+    return None if answer.healthy or answer.result.status is Status.PROBLEM_ERROR else Why.DEVICE_FAILED
+
+
+def _key(task: Task) -> str:
+    return digest(task.submission.problem, task.settings.fingerprint())
