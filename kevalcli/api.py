@@ -14,7 +14,7 @@ from kevalcli.core.result import Result
 from kevalcli.core.settings import NAMES, PROBLEM_NAMES, Settings
 from kevalcli.engine.engine import Engine
 from kevalcli.engine.window import as_finished
-from kevalcli.intake import load_problem, load_settings, load_submission
+from kevalcli.intake import load_problem, load_settings, load_submission, with_stated_precision
 
 Source = str | os.PathLike[str]
 """A path names a file, and a str is source text."""
@@ -74,7 +74,11 @@ class Evaluator:
         loaded = load_submission(_source(submission, "submission"), loaded_problem, self._settings.packages)
         _refuse_others(settings, PROBLEM_NAMES)
         own = self._settings.for_problem(loaded_problem.name)
-        future = self._engine.submit(loaded, Settings.parse(own.verdict_values() | settings) if settings else own)
+        chosen = Settings.parse(own.verdict_values() | settings) if settings else own
+        chosen, notes = with_stated_precision([loaded], chosen)
+        for note in notes:
+            _log.info(note)
+        future = self._engine.submit(loaded, chosen)
         future.add_done_callback(lambda _: self)  # an evaluator with work to do must not be collected
         return future
 

@@ -20,7 +20,7 @@ from kevalcli.store import RunWriter, read_run
 
 def run_batch(paths: Sequence[Path], settings: Settings, console: Console) -> list[Result]:
     found = discover(paths, settings)
-    out = Path(settings.out)
+    settings, out = found.settings, Path(settings.out)
     with (
         Engine(settings, [*found.paths, out], lambda text: emit(console, [Text(one_line(text), "dim")])) as engine,
         RunWriter(out, settings, engine.machine, found.problems, found.submissions) as run,

@@ -38,7 +38,7 @@ def triage(submission: Submission) -> Result | None:
 
 def may_build(submission: Submission) -> bool:
     """A wrong no costs only time: a build that nobody foresaw takes the same route later."""
-    return inspect_source(submission).build_calls > 0
+    return inspect_source(submission).may_build
 
 
 class Prebuilder:
