@@ -14,8 +14,19 @@ if TYPE_CHECKING:
     from kevalcli.core.result import Result
     from kevalcli.core.sections import KernelStat
     from kevalcli.core.status import Status
+    from kevalcli.store.frames import read_run
 
-__all__ = ["Evaluator", "KernelStat", "KevalError", "Result", "Status", "UsageError", "__version__", "evaluate"]
+__all__ = [
+    "Evaluator",
+    "KernelStat",
+    "KevalError",
+    "Result",
+    "Status",
+    "UsageError",
+    "__version__",
+    "evaluate",
+    "read_run",
+]
 
 _HOMES = {
     "Evaluator": "api",
@@ -25,6 +36,7 @@ _HOMES = {
     "KernelStat": "core.sections",
     "Result": "core.result",
     "Status": "core.status",
+    "read_run": "store.frames",
 }
 
 if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name

@@ -10,7 +10,8 @@ from typing import BinaryIO
 
 from kevalcli.core.errors import KevalError, UsageError
 
-DRAFT_SUFFIX = ".keval-draft"
+DRAFTS = f".{'[0-9a-f]' * 12}.keval-draft"
+"""A glob for the files that `replacing` leaves if it is killed."""
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _WRONG_PLACE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG)
 
@@ -39,7 +40,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield stream
             return
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{os.urandom(6).hex()}{DRAFT_SUFFIX}")
+        draft = path.with_name(f".{os.urandom(6).hex()}.keval-draft")
         try:
             with draft.open("xb") as file:
                 with suppress(FileNotFoundError):

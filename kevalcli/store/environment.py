@@ -27,11 +27,13 @@ def joined(machines: Sequence[Machine]) -> Machine:
     first = min(machines, key=lambda machine: machine.device)
     missing = tuple(sorted({layers for machine in machines for layers in machine.sandbox_missing}))
     libraries = sorted({name for machine in machines for name in machine.versions})
+    compilers = sorted({name for machine in machines for name in machine.compilers})
     return replace(
         first,
         device=listed(machine.device for machine in machines),
         driver=first.driver and listed(machine.driver for machine in machines),
         versions={name: listed(machine.versions.get(name) for machine in machines) for name in libraries},
+        compilers={name: listed(machine.compilers.get(name) for machine in machines) for name in compilers},
         sandbox=tuple(layers for layers in first.sandbox if layers not in missing),
         sandbox_missing=missing,
     )

@@ -1,75 +1,136 @@
-"""A run folder held for writing. `keval eval` and `keval merge` both go through it."""
+"""A run folder held for writing. `keval eval`, `keval merge` and the servers all go through it."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 
-from kevalcli.core.columns import COLUMNS
+from msgspec.structs import replace
+
 from kevalcli.core.errors import UsageError
 from kevalcli.core.result import Result
 from kevalcli.store import texts
-from kevalcli.store.disk import DRAFT_SUFFIX, writing
-from kevalcli.store.journal import Journal, Stamp, encode
-from kevalcli.store.manifest import Entry, Manifest, read_manifest, write_manifest
-from kevalcli.store.run import rows_of
-from kevalcli.store.tables import CSV, PARQUET, write_csv, write_typed
+from kevalcli.store.disk import DRAFTS, inherit, replacing, writing
+from kevalcli.store.hashes import hash_file
+from kevalcli.store.journal import Journal, read_journal
+from kevalcli.store.lines import Stamp, encode
+from kevalcli.store.manifest import MANIFEST, Manifest, read_manifest, write_manifest
+from kevalcli.store.ownership import LOCK, own_tables, require_own_journal
+from kevalcli.store.run import Run, load
+from kevalcli.store.tables import RESULTS, WORKLOADS, write_csv, write_parquet
 
 
 class Folder:
+    journal: Journal
+    """Open while the folder is held."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        read_manifest(path)  # Refuses a newer format before anything in the folder is touched.
-        self._journal = Journal(path)
-        try:
-            self.earlier = read_manifest(path)
-            if self.earlier is None and self._journal.is_foreign():
-                raise UsageError(f"{self._journal.path} was not written by keval. Choose another --out.")
-            self._journal.mend()
-        except BaseException:
-            self._journal.close()
-            raise
+        self.manifest: Manifest | None = None
+        """What run.json says, as of the time when the folder was last held."""
+        self._seen: tuple[int, ...] | None = None
+        self._removed: dict[str, os.stat_result] = {}
+
+    def hold(self, wait_s: float = 0) -> ExitStack:
+        """Lock the folder until the stack closes, or the process ends in any way.
+
+        Holding it again costs the same at any size, unless someone else has written run.json meanwhile.
+        """
+        import filelock
+
+        with ExitStack() as stack, writing(self.path):
+            if not (self.path / LOCK).exists():
+                self._inspect()  # A folder that is refused does not even gain a lock file.
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock = filelock.FileLock(self.path / LOCK, thread_local=False)
+                stack.enter_context(lock.acquire(timeout=wait_s, poll_interval=0.005))
+            except filelock.Timeout:
+                raise UsageError(
+                    f"another keval is writing to {self.path}. Wait for it, or choose another --out; "
+                    "each shard needs a folder of its own."
+                ) from None
+            if self._seen is None or self._seen != self._version():
+                self._inspect()
+            self.journal = Journal(self.path)
+            stack.callback(self.journal.close)
+            self.journal.mend()
+            return stack.pop_all()
+
+    def read(self) -> Run | None:
+        """The run that is there, without its details."""
+        return self.manifest and load(self.path, self.manifest)
+
+    def next_command(self) -> int:
+        used = (line.stamp.command for line in read_journal(self.path) if line.stamp)
+        return 1 + max(self.manifest.command if self.manifest else 0, max(used, default=0))
 
     def begin(self, manifest: Manifest) -> None:
         """Make this the latest command. The tables go first, since a kill would leave them describing another."""
+        self.remove_tables()
         with writing(self.path):
             (self.path / texts.LOGS).mkdir(exist_ok=True)
-            drafts = [self.path.glob(f"{part}.*{DRAFT_SUFFIX}") for part in ("", f"{texts.LOGS}/", f"{texts.SOURCES}/")]
-            for stale in (self.path / CSV, self.path / PARQUET, *(path for paths in drafts for path in paths)):
-                stale.unlink(missing_ok=True)
-        write_manifest(self.path, manifest)
+            for part in ("", texts.LOGS, texts.SOURCES):
+                for draft in (self.path / part).glob(DRAFTS):
+                    draft.unlink(missing_ok=True)
+        self._record(replace(manifest, tables={}))
 
-    def line(self, entry: Entry, result: Result, source: str, log: str) -> bytes:
-        """A row's line for `append`. The files that it names are on disk by then."""
-        stamp = Stamp(
-            key=entry.key,
-            command=entry.command,
-            source_file=texts.save_source(self.path, source),
-            log_file=texts.save_log(self.path, entry.name, log),
+    def append(self, stamp: Stamp, result: Result, source: str) -> None:
+        """Store a row durably, after the source and the log that its line names."""
+        source_file, log_file = (
+            texts.save_source(self.path, source),
+            texts.save_log(self.path, result.submission, result.log),
         )
-        return encode(stamp, replace(result, log=""))
+        self.journal.append(encode(replace(stamp, source_file=source_file, log_file=log_file), result))
 
-    def append(self, lines: bytes) -> None:
-        self._journal.append(lines)
+    def remove_tables(self) -> None:
+        with writing(self.path):
+            for path in own_tables(self.path, self.manifest):
+                self._removed[path.name] = path.stat()
+                path.unlink()
 
-    def rows(self, entries: Iterable[Entry]) -> dict[Entry, Result]:
-        """The finished entries, sorted by problem. Samples and details, most of a row's size, are left on disk."""
-        rows = {entry: _columns_only(result) for entry, _, result in rows_of(self.path, entries)}
-        return {entry: rows[entry] for entry in sorted(rows, key=Entry.order)}
-
-    def write_tables(self, manifest: Manifest) -> None:
+    def refresh_tables(self) -> None:
         """From the journal, so that they hold each durable row wherever an interrupt fell."""
-        results = list(self.rows(manifest.submissions).values())
-        write_csv(results, self.path / CSV)
-        write_typed(results, manifest.provenance(), self.path / PARQUET)
+        if run := self.read():
+            self.write_tables(run.manifest, run.results)
 
-    def close(self) -> None:
-        self._journal.close()
+    def write_tables(self, manifest: Manifest, results: Sequence[Result]) -> None:
+        """run.json gets their hashes before they get their names, so a kill leaves none that looks like a user's."""
+        self.remove_tables()
+        hashes, provenance = {}, manifest.provenance()
+        with ExitStack() as drafts:
+            for table in (RESULTS, WORKLOADS):
+                for name in (f"{table.name}.csv", f"{table.name}.parquet"):
+                    file = drafts.enter_context(replacing(self.path / name))
+                    if name in self._removed:
+                        inherit(Path(file.name), self._removed[name])
+                    if name.endswith(".csv"):
+                        write_csv(results, file, table)
+                    else:
+                        write_parquet(results, file, provenance, table)
+                    file.flush()
+                    hashes[name] = hash_file(file.name)
+            self._record(replace(manifest, tables=hashes))
+
+    def _inspect(self) -> None:
+        """Refuse a later format, and a folder in which keval would have to write over what it did not make."""
+        seen, manifest = self._version(), read_manifest(self.path)
+        require_own_journal(self.path, manifest)
+        own_tables(self.path, manifest)
+        self._seen, self.manifest = seen, manifest
+
+    def _record(self, manifest: Manifest) -> None:
+        write_manifest(self.path, manifest)
+        self._seen, self.manifest = self._version(), manifest
+
+    def _version(self) -> tuple[int, ...] | None:
+        try:
+            status = (self.path / MANIFEST).stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
-
-
-def _columns_only(result: Result) -> Result:
-    return Result(**{name: getattr(result, name) for name in COLUMNS})

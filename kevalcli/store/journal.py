@@ -1,99 +1,69 @@
 """results.jsonl: the append-only record, one line a row."""
 
-import errno
-import fcntl
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-
-import msgspec
+from typing import NamedTuple
 
 from kevalcli.core.errors import KevalError, UsageError
-from kevalcli.core.notices import Code
-from kevalcli.core.result import Result
 from kevalcli.store.disk import sync_folder, writing
-from kevalcli.store.plain import to_plain
+from kevalcli.store.lines import DAMAGE, Stamp, decode_stamp
 
 JOURNAL = "results.jsonl"
-_LINE_START = b'{"key":'
+_BOM = b"\xef\xbb\xbf"
+_LINE_START = re.compile(rb'\{"key": ?"[0-9a-f]{32}", ?"command": ?\d')
+_ANY_START = b'{"key":"' + b"0" * 32 + b'","command":0'
 
 
-class Stamp(msgspec.Struct, frozen=True, kw_only=True):
-    """What a line holds besides the fields of its Result."""
-
-    key: str
-    command: int
-    source_file: str = ""
-    log_file: str = ""
-
-
-_STAMP = msgspec.json.Decoder(Stamp)
-_RESULT = msgspec.json.Decoder(Result, strict=False)  # Not strict, so that "inf" and "nan" are floats again.
+class Line(NamedTuple):
+    number: int
+    offset: int
+    data: bytes
+    stamp: Stamp | None
+    """None if the line is torn or damaged."""
 
 
-def _decoded(line: bytes) -> Result:
-    values = msgspec.json.decode(line, type=dict)
-    if "notices" not in values:  # format 1 had no codes
-        values["notices"] = [Code.OTHER] * len(values.get("warnings", ()))
-    return msgspec.convert(values, Result, strict=False)
-
-
-def encode(stamp: Stamp, result: Result) -> bytes:
-    try:
-        line = msgspec.json.encode(to_plain(stamp) | to_plain(result)) + b"\n"
-        _RESULT.decode(line)  # A line that no reader accepts would be a row silently lost.
-    except (TypeError, msgspec.MsgspecError) as error:
-        raise KevalError(f"the row of {result.submission} cannot be stored: {error}. This is a bug in keval.") from None
-    return line
-
-
-def read_journal(folder: Path) -> Iterator[tuple[Stamp, Result]]:
-    """Every whole row, oldest first. A torn or damaged line is passed over, so its submission is evaluated again."""
+def read_journal(folder: Path) -> Iterator[Line]:
+    """Every line that is not blank, oldest first."""
     path = folder / JOURNAL
     try:
-        with path.open("rb") as file:
-            for line in file:
-                with suppress(msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
-                    yield _STAMP.decode(line), _decoded(line)
-    except FileNotFoundError:
+        with path.open("rb", buffering=1 << 20) as file:
+            offset = file.seek(len(_BOM) if file.read(len(_BOM)) == _BOM else 0)
+            for number, data in enumerate(file, 1):
+                if not data.isspace():
+                    yield Line(number, offset, data, _stamp(data))
+                offset += len(data)
+    except (FileNotFoundError, NotADirectoryError):
         return
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
 
 
+def is_journal(folder: Path) -> bool:
+    """Whether any line of the file is keval's."""
+    return any(_LINE_START.match(line.data) for line in read_journal(folder))
+
+
+def is_blank(folder: Path) -> bool:
+    """Whether the file holds nothing but what a kill may leave of keval's first line."""
+    return all(_is_torn(line.data) for line in read_journal(folder))
+
+
 class Journal:
-    """The open file. Its lock is the run folder's lock, which the OS drops when the process ends in any way."""
+    """The file, open for appending. Whoever opens it holds the run folder's lock."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / JOURNAL
-        with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
+        with writing(self.path):
             self._file = self.path.open("a+b", buffering=0)
-        try:
-            with writing(self.path):
-                self._lock()
+            if not self.size:
                 sync_folder(folder)
-        except BaseException:
-            self._file.close()
-            raise
 
-    def _lock(self) -> None:
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UsageError(
-                f"another keval is writing to {self.path.parent}. Wait for it, or choose another --out; "
-                "each shard needs a folder of its own."
-            ) from None
-        except OSError as error:
-            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP):
-                raise
-            raise UsageError(f"the file system of {self.path.parent} has no locks. Choose another --out.") from None
-
-    def is_foreign(self) -> bool:
-        """Whether the file starts in a way that no journal does, torn or not."""
-        return not _LINE_START.startswith(os.pread(self._file.fileno(), len(_LINE_START), 0).rstrip(b"\0"))
+    @property
+    def size(self) -> int:
+        return os.fstat(self._file.fileno()).st_size
 
     def append(self, lines: bytes) -> None:
         """Durable on return. After a failure the file is as it was."""
@@ -102,7 +72,7 @@ class Journal:
             if os.fstat(descriptor).st_nlink == 0:
                 raise KevalError(f"{self.path} was deleted or replaced during the run. Repeat the command.")
             self.mend()
-            size = os.fstat(descriptor).st_size
+            size = self.size
             try:
                 rest = memoryview(lines)
                 while rest:
@@ -114,24 +84,29 @@ class Journal:
                 raise
 
     def mend(self) -> None:
-        """End the file on a line break, so that the next row does not join a torn one."""
-        descriptor = self._file.fileno()
+        """End the file on a line break, so that the next row does not join another. Only a torn row is cut off."""
+        descriptor, size = self._file.fileno(), self.size
         with writing(self.path):
-            size = os.fstat(descriptor).st_size
             if size == 0 or os.pread(descriptor, 1, size - 1) == b"\n":
                 return
-            with self.path.open("rb") as file:
-                tail = next(line for line in file if not line.endswith(b"\n"))
-            try:
-                _decoded(tail)
-            except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
-                os.ftruncate(descriptor, size - len(tail))
+            tail = next((line for line in read_journal(self.path.parent) if not line.data.endswith(b"\n")), None)
+            if tail and _is_torn(tail.data):
+                os.ftruncate(descriptor, tail.offset)
             else:
                 os.write(descriptor, b"\n")
 
     def close(self) -> None:
-        if not self._file.closed:
-            # A forked child shares the lock, and closing alone would leave it with that child.
-            with suppress(OSError):
-                fcntl.flock(self._file, fcntl.LOCK_UN)
-            self._file.close()
+        self._file.close()
+
+
+def _stamp(data: bytes) -> Stamp | None:
+    try:
+        return decode_stamp(data)
+    except DAMAGE:
+        return None
+
+
+def _is_torn(data: bytes) -> bool:
+    """Whether it is the start of one of keval's lines. After a power cut, the rest can read as zeros."""
+    start = data.rstrip(b"\0")
+    return bool(_LINE_START.match(start + _ANY_START[len(start) :])) and _stamp(data) is None

@@ -1,4 +1,4 @@
-"""run.json: what the latest command was asked to do, and where it ran."""
+"""run.json: the submissions of a run, and the settings and machine of its latest command."""
 
 from pathlib import Path
 from typing import Any, Self
@@ -10,10 +10,28 @@ from kevalcli.core.machine import Machine
 from kevalcli.core.settings import NAMES, Settings
 from kevalcli.core.sources import Problem, digest
 from kevalcli.store.disk import replacing
+from kevalcli.store.format_1 import migrate_settings
 from kevalcli.store.plain import to_plain
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "run.json"
+CHANGED = "changed"
+"""The key of an entry whose file has changed since it was last given. No line has it."""
+
+
+Identity = tuple[str, str]
+"""The origin and the name of a submission. A run has one row for each."""
+
+
+class OnDisk(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where something was read from, so that a command that is not given it can tell whether it has changed."""
+
+    path: str
+    """Relative to the run folder."""
+    others: tuple[str, ...] = ()
+    """The files and packages that belong to it, relative to its own folder."""
+    digest: str
+    """Of the bytes of them all."""
 
 
 class ProblemInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -23,6 +41,8 @@ class ProblemInfo(msgspec.Struct, frozen=True, kw_only=True):
     level: int | None = None
     number: int | None = None
     digest: str = ""
+    """Of its source."""
+    file: OnDisk | None = None
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
@@ -30,7 +50,7 @@ class ProblemInfo(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One submission of the command. Its row is the journal's last line with this `key` and `command`."""
+    """One submission of the run. Its row is the journal's last line with this `key` and `command`."""
 
     name: str
     origin: str = ""
@@ -40,11 +60,18 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     number: int | None = None
     sample: int | None = None
     key: str
-    """A hash of everything that the row depends on."""
+    """A hash of the submission and its conditions."""
     command: int
+    code: str = ""
+    """A hash of its source and its other files alone. Empty in format 1."""
+    conditions: str = ""
+    """A hash of its problem, the settings, the machine and keval's code. Empty in format 1."""
+    file: OnDisk | None = None
+    outdated: bool = False
+    """Whether its row was judged under other conditions than those of the latest command, which was not given it."""
 
     @property
-    def identity(self) -> tuple[str, str]:
+    def identity(self) -> Identity:
         return self.origin, self.name
 
     def order(self) -> tuple[bool, int, int, str, str, int, str]:
@@ -56,28 +83,35 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     keval_version: str
+    keval_digest: str = ""
+    """Of keval's own source files. Empty in format 1."""
     command: int
     """Counts the commands that have written to this folder, from 1."""
     started: str
     settings: Settings
     machine: Machine
     problems: list[ProblemInfo]
+    tables: dict[str, str] | None = None
+    """The hash of each table that keval wrote, by file name. None in format 1."""
     submissions: list[Entry]
 
     def provenance(self) -> dict[str, Any]:
+        """What an export says about its run."""
         values: dict[str, Any] = to_plain(msgspec.structs.replace(self, submissions=[]))
-        del values["submissions"]
+        del values["submissions"], values["tables"]
+        for problem in values["problems"]:
+            del problem["file"]
         return values
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    values = manifest.provenance() | {"submissions": manifest.submissions}
+    values = to_plain(msgspec.structs.replace(manifest, submissions=[])) | {"submissions": manifest.submissions}
     with replacing(folder / MANIFEST) as file:
         file.write(msgspec.json.format(msgspec.json.encode(values), indent=1) + b"\n")
 
 
 def read_manifest(folder: Path) -> Manifest | None:
-    """None when the folder has no run.json."""
+    """In the present format, whichever it was written in. None when the folder has no run.json."""
     path = folder / MANIFEST
     try:
         values = msgspec.json.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=dict[str, Any])
@@ -90,8 +124,8 @@ def read_manifest(folder: Path) -> Manifest | None:
                 f"{version}, and this keval reads formats up to {FORMAT_VERSION}. Upgrade keval."
             )
         if isinstance(settings := values.get("settings"), dict):
-            values["settings"] = _known(settings)
-        return msgspec.convert(values, Manifest, strict=False)
+            values["settings"] = _known(migrate_settings(settings) if version == 1 else settings)
+        return msgspec.convert(values | {"format_version": FORMAT_VERSION}, Manifest, strict=False)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:

@@ -27,5 +27,7 @@ def _portable(value: Any) -> Any:
     if isinstance(value, dict):
         return {_portable(name): _portable(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
+        if set(map(type, value)) == {float} and math.isfinite(sum(value)):  # Samples are most of a row.
+            return value
         return [_portable(item) for item in value]
     return value

@@ -1,31 +1,36 @@
-"""Which earlier rows still hold."""
+"""The key of a row: a hash of what is known to decide it before it is evaluated."""
 
+import functools
+import os
 from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
 
 from kevalcli.core.machine import Machine
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission, digest
-from kevalcli.core.version import __version__
 from kevalcli.store.environment import environment
-from kevalcli.store.manifest import Entry, Manifest, ProblemInfo
+from kevalcli.store.hashes import hash_code, hash_file, keval_digest
+from kevalcli.store.manifest import Entry, Manifest, OnDisk, ProblemInfo
 
 
 class Keys:
-    """Hashes what a row depends on. Paths are left out, so that a moved project still resumes."""
+    """Makes the entries of one command. No key holds a path, so that a moved project still resumes."""
 
-    def __init__(self, settings: Settings, machine: Machine) -> None:
+    def __init__(self, out: Path, settings: Settings, machine: Machine) -> None:
+        self._out = os.path.abspath(out)
         self._settings = settings
-        self._site = _site(__version__, machine)
-        self._conditions: dict[Problem | None, str] = {}
+        self._installation = _installation(keval_digest(), machine)
+        self._hash = functools.cache(hash_file)
+        self._hash_package = functools.cache(hash_code)
+        self._fingerprint = functools.cache(lambda problem: settings.for_problem(problem).fingerprint())
+        self._infos: dict[tuple[str, str | None, str], ProblemInfo] = {}
 
     def entry(self, submission: Submission, command: int) -> Entry:
         s, problem = submission, submission.problem
-        if problem not in self._conditions:
-            judged = (
-                (ProblemInfo.of(problem), self._settings.for_problem(problem.name).fingerprint()) if problem else ()
-            )
-            self._conditions[problem] = digest(self._site, judged)
-        content = (s.origin, s.name, s.entrant, s.sample, s.source, s.files, s.warnings, s.rejected)
+        conditions = self.conditions(problem and self.info(problem))
         return Entry(
             name=s.name,
             origin=s.origin,
@@ -34,25 +39,46 @@ class Keys:
             level=problem.level if problem else None,
             number=problem.number if problem else None,
             sample=s.sample,
-            key=digest(self._conditions[problem], content)[:32],
+            key=digest(conditions, msgspec.structs.asdict(replace(s, problem=None, path=None)))[:32],
             command=command,
+            code=digest(s.source, s.files)[:20],
+            conditions=conditions,
+            file=self.on_disk(s.path, self._others(s.path, s.files)) if s.path else None,
         )
 
+    def conditions(self, problem: ProblemInfo | None) -> str:
+        judged = problem and (replace(problem, file=None), self._fingerprint(problem.name))
+        return digest(self._installation, judged)[:12]
 
-def comparable_entries(
-    earlier: Manifest, settings: Settings, machine: Machine, problems: Iterable[ProblemInfo]
-) -> list[Entry]:
-    """The earlier command's entries that were judged under today's conditions."""
-    if _site(earlier.keval_version, earlier.machine) != _site(__version__, machine):
-        return []
-    before = {problem.name: problem for problem in earlier.problems}
-    changed = {problem.name for problem in problems if before.get(problem.name) != problem}
-    for name in {entry.problem for entry in earlier.submissions}:
-        if earlier.settings.for_problem(name).fingerprint() != settings.for_problem(name).fingerprint():
-            changed.add(name)
-    return [entry for entry in earlier.submissions if entry.problem not in changed]
+    def describe(self, manifest: Manifest) -> bool:
+        """Whether what that run.json says of settings and machine is true of this command too."""
+        ours, theirs = self._settings, manifest.settings
+        same_settings = (ours.fingerprint(), ours.per_problem) == (theirs.fingerprint(), theirs.per_problem)
+        return same_settings and self._installation == _installation(manifest.keval_digest, manifest.machine)
+
+    def on_disk(self, path: str, others: tuple[str, ...] = ()) -> OnDisk:
+        """The file as it is now."""
+        parts = [os.path.normpath(os.path.join(os.path.dirname(path), other)) for other in others]
+        hashes = [self._hash_package(Path(part)) if os.path.isdir(part) else self._hash(part) for part in parts]
+        return OnDisk(path=relative(path, self._out), others=others, digest=digest(self._hash(path), hashes)[:20])
+
+    def info(self, problem: Problem) -> ProblemInfo:
+        if (known := (problem.name, problem.path, problem.source)) not in self._infos:
+            file = self.on_disk(problem.path) if problem.path else None
+            self._infos[known] = replace(ProblemInfo.of(problem), file=file)
+        return self._infos[known]
+
+    def _others(self, path: str, files: Iterable[str]) -> tuple[str, ...]:
+        folder = os.path.dirname(path)
+        beside = {name: os.path.isfile(os.path.join(folder, name)) for name in files}
+        packages = () if all(beside.values()) else self._settings.packages
+        return (*filter(beside.__getitem__, sorted(beside)), *(relative(package, folder) for package in packages))
 
 
-def _site(keval_version: str, machine: Machine) -> str:
-    """run.json names one machine, and what it says must be true of every row."""
-    return digest(keval_version, environment(machine), sorted(machine.sandbox_missing))
+def relative(path: str, folder: str) -> str:
+    """As text that JSON can hold."""
+    return os.fsencode(os.path.relpath(path, folder)).decode(errors="replace")
+
+
+def _installation(keval: str, machine: Machine) -> str:
+    return digest(keval, environment(machine), sorted(machine.sandbox_missing))

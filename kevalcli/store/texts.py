@@ -1,7 +1,10 @@
 """sources/ and logs/: texts named by their content, so that a row's files never change."""
 
 import hashlib
+import os
 import re
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from kevalcli.store.disk import replacing
@@ -9,6 +12,7 @@ from kevalcli.store.disk import replacing
 SOURCES = "sources"
 LOGS = "logs"
 MAX_LOG_CHARS = 1 << 20
+_NAME = re.compile(rf"({SOURCES}|{LOGS})/[\w-]+\.(py|log)")
 
 
 def save_source(folder: Path, source: str) -> str:
@@ -36,11 +40,31 @@ def _save(folder: Path, pattern: str, text: str) -> str:
 
 
 def load(folder: Path, name: str) -> str:
-    """Empty if the file is gone. A run folder may come from a stranger, so nothing outside it is read."""
-    try:
-        path = (folder / name).resolve()
-        if not path.is_relative_to(folder.resolve()) or not path.is_file():
-            return ""
-        return path.read_bytes().decode(errors="replace")
-    except (OSError, ValueError, RuntimeError):
-        return ""
+    """Empty if the file is gone."""
+    with suppress(OSError):
+        if path := _inside(folder, name):
+            with open(path, "rb") as file:
+                return file.read().decode(errors="replace")
+    return ""
+
+
+def share(folder: Path, name: str, other: Path) -> None:
+    """Give another run folder the same file: by a hard link, which is far quicker, or else as a copy."""
+    target = f"{other}/{name}"
+    if (path := _inside(folder, name)) and not os.path.lexists(target):
+        try:
+            os.link(path, target)
+        except OSError:
+            try:
+                shutil.copyfile(path, target)
+            except BaseException:
+                Path(target).unlink(missing_ok=True)  # Its name promises the whole text.
+                raise
+
+
+def _inside(folder: Path, name: str) -> str | None:
+    """The path of a text. A run folder may come from a stranger, so nothing outside it is read."""
+    path, match = f"{folder}/{name}", _NAME.fullmatch(name)
+    if match and not os.path.islink(f"{folder}/{match[1]}") and not os.path.islink(path) and os.path.isfile(path):
+        return path
+    return None

@@ -3,6 +3,8 @@
 import csv
 from dataclasses import replace
 
+import msgspec
+
 from kevalcli.core.machine import Machine
 from kevalcli.core.notices import Code
 from kevalcli.core.result import Result
@@ -21,15 +23,24 @@ def submission(name, problem=RELU, **fields):
     return Submission(name=f"{problem.name}/{name}.py", problem=problem, **fields)
 
 
+def saved(project, name, text=None, problem=RELU, **fields):
+    """A submission whose file is in the project's folder."""
+    item = submission(name, problem, **fields)
+    path = project / item.origin / item.name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text or item.source)
+    return msgspec.structs.replace(item, path=str(path), source=path.read_text())
+
+
 def row(item, status=Status.OK, **fields):
     fields = {"notices": (Code.OTHER,) * len(fields.get("warnings", ()))} | fields
     who = Result.of(item, status, "" if status is Status.OK else "it failed")
     return replace(who, **fields)
 
 
-def writer(out, submissions, /, machine=MACHINE, keep_earlier=False, **settings):
+def writer(out, submissions, /, machine=MACHINE, **settings):
     problems = dict.fromkeys(item.problem for item in submissions if item.problem)
-    return RunWriter(out, Settings.parse(settings), machine, problems, submissions, keep_earlier=keep_earlier)
+    return RunWriter(out, Settings.parse(settings), machine, problems, submissions)
 
 
 def evaluate(out, submissions, status=Status.OK, **options):
@@ -40,6 +51,6 @@ def evaluate(out, submissions, status=Status.OK, **options):
     return [item.name for item in run.pending]
 
 
-def table(out):
-    with (out / "results.csv").open(newline="", encoding="utf-8") as file:
+def table(out, name="results"):
+    with (out / f"{name}.csv").open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))

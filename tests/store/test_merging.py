@@ -3,10 +3,15 @@ from msgspec.structs import replace
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.status import Status
-from kevalcli.store import merge, read_run
-from tests.store.rows import MACHINE, MATMUL, RELU, evaluate, submission, table
+from kevalcli.store import merging, read_run
+from tests.store.rows import MACHINE, MATMUL, RELU, evaluate, row, saved, submission, table, writer
 
 A, B, C = submission("a"), submission("b"), submission("c", MATMUL)
+
+
+def merge(paths, out):
+    merging.merge([read_run(path, details=False) for path in paths], out)
+    return read_run(out)
 
 
 def test_merged_shards_equal_one_run_and_resume(tmp_path):
@@ -14,7 +19,7 @@ def test_merged_shards_equal_one_run_and_resume(tmp_path):
     evaluate(tmp_path / "2", [C], shard="2/2", jobs=8)
     evaluate(tmp_path / "whole", [A, B, C])
     for _ in range(2):
-        merged = merge([tmp_path / "1", read_run(tmp_path / "2")], tmp_path / "merged")
+        merged = merge([tmp_path / "1", tmp_path / "2"], tmp_path / "merged")
         assert table(tmp_path / "merged") == table(tmp_path / "whole")
     assert merged.settings.shard is None
     assert [problem.name for problem in merged.problems] == ["matmul", "relu"]
@@ -65,3 +70,26 @@ def test_a_part_is_never_overwritten(tmp_path):
     evaluate(tmp_path, [A])
     with pytest.raises(UsageError, match="one of the runs"):
         merge([tmp_path], tmp_path)
+
+
+def test_a_run_that_is_there_is_never_shrunk(tmp_path):
+    evaluate(tmp_path / "all", [A, B, C], Status.INCORRECT)
+    mended = replace(A, source="# mended\n")
+    with writer(tmp_path / "part", [mended, B]) as run:
+        run.append(mended, row(mended, samples_ms=(1.0, 2.0)))
+    merged = merge([tmp_path / "part"], tmp_path / "all")
+    assert [line["status"] for line in table(tmp_path / "all")] == ["incorrect", "ok", "incorrect"]
+    assert (merged.results[1].samples_ms, merged.source(merged.results[1])) == ((1.0, 2.0), "# mended\n")
+
+    evaluate(tmp_path / "unlike", [A], trials=3)
+    with pytest.raises(UsageError, match="trials is 5"):
+        merge([tmp_path / "unlike"], tmp_path / "all")
+    assert len(table(tmp_path / "all")) == 3
+
+
+def test_a_merged_run_still_knows_its_files(tmp_path):
+    a, b = saved(tmp_path, "a"), saved(tmp_path, "b", origin="elsewhere/far")
+    evaluate(tmp_path / "shards/1", [a, b])
+    merge([tmp_path / "shards/1"], tmp_path / "merged")
+    evaluate(tmp_path / "merged", [a])
+    assert len(table(tmp_path / "merged")) == 2

@@ -43,7 +43,7 @@ def test_a_run_killed_again_and_again_ends_with_one_row_a_file(tmp_path):
     assert len(shown) == len(set(shown))
     assert [line["submission"] for line in table(tmp_path)] == [f"relu/s{i:03}.py" for i in range(150)]
     assert len((tmp_path / "results.jsonl").read_bytes().splitlines()) == 150
-    assert not list(tmp_path.rglob(".*"))
+    assert not list(tmp_path.rglob("*draft"))
 
 
 def test_a_second_writer_is_refused_and_changes_nothing(tmp_path):
@@ -67,7 +67,7 @@ def test_a_full_disk_loses_no_finished_row(tmp_path):
     assert 0 < len(output.split()) < 30
     assert stored(tmp_path) == output.split()
     assert (tmp_path / "results.jsonl").read_bytes().endswith(b"}\n")
-    assert not list(tmp_path.rglob(".*"))
+    assert not list(tmp_path.rglob("*draft"))
 
     redone = evaluate(tmp_path, [submission(f"s{i:03}") for i in range(30)])
     assert output.split() + redone == [line["submission"] for line in table(tmp_path)]

@@ -1,3 +1,4 @@
+import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from kevalcli.core.status import Status
 from kevalcli.store import read_run
-from tests.store.rows import evaluate, row, submission, table, writer
+from tests.store.rows import evaluate, row, saved, submission, table, writer
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
@@ -70,9 +71,11 @@ commands = st.tuples(
 @given(st.lists(commands, min_size=2, max_size=5))
 def test_any_history_of_interrupted_commands_matches_a_dictionary(history):
     verdicts = {}
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as project:
+        folder = Path(project, "results")
         for sources, seed, statuses in history:
-            submissions = [submission(name, source=source) for name, source in sorted(sources.items())]
+            shutil.rmtree(Path(project, "submissions"), ignore_errors=True)
+            submissions = [saved(Path(project), name, source) for name, source in sorted(sources.items())]
             keys = {item.name: (item.name, item.source, seed) for item in submissions}
             expected = {name: verdicts[key] for name, key in keys.items() if key in verdicts}
             with writer(Path(folder), submissions, seed=seed) as run:

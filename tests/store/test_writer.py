@@ -59,18 +59,10 @@ def test_changed_conditions_redo_what_they_touch(tmp_path, options, redone):
         {"sandbox_missing": ("landlock",)},
     ],
 )
-def test_no_row_is_kept_from_a_machine_that_run_json_does_not_name(tmp_path, change):
+def test_no_row_is_reused_from_another_machine(tmp_path, change):
     evaluate(tmp_path, [A, C], machine=replace(MACHINE, **change))
     assert evaluate(tmp_path, [A]) == [A.name]
     assert evaluate(tmp_path, [A, C]) == [C.name]
-    evaluate(tmp_path, [B], machine=replace(MACHINE, **change), keep_earlier=True)
-    assert names(tmp_path) == [B.name]
-
-
-def test_another_version_redoes_everything(tmp_path, monkeypatch):
-    evaluate(tmp_path, [A])
-    monkeypatch.setattr("kevalcli.store.resume.__version__", "99")
-    assert evaluate(tmp_path, [A]) == [A.name]
 
 
 def test_a_moved_project_resumes(tmp_path):
@@ -96,33 +88,12 @@ def test_an_interrupted_fresh_run_does_not_fall_back_on_old_rows(tmp_path):
     assert evaluate(tmp_path, [A, B]) == [B.name]
 
 
-def test_the_tables_hold_the_latest_command_and_the_journal_remembers_the_rest(tmp_path):
-    evaluate(tmp_path, [A, B])
-    evaluate(tmp_path, [B])
-    assert names(tmp_path) == [B.name]
-    assert evaluate(tmp_path, [A, B]) == []
-
-
 def test_files_of_one_name_under_two_paths_keep_a_row_each(tmp_path):
     evaluate(tmp_path, [A, replace(A, origin="other", source="# other\n")])
     run = read_run(tmp_path)
     assert [run.source(result) for result in run.results] == ["# other\n", A.source]
     with pytest.raises(KevalError, match="share an origin and a name"):
         writer(tmp_path, [A, A])
-
-
-def test_a_server_adds_rows_one_at_a_time_and_keeps_them_over_a_restart(tmp_path):
-    with writer(tmp_path, [], keep_earlier=True) as run:
-        run.append(A, row(A, Status.INCORRECT))
-        run.append(replace(A, source="# mended\n"), row(A))
-        assert [result.status for result in read_run(tmp_path).results] == [Status.OK]
-    assert names(tmp_path) == [A.name]
-    with writer(tmp_path, [], keep_earlier=True) as run:
-        run.append(C, row(C))
-    assert names(tmp_path) == [C.name, A.name]
-    assert {problem.name for problem in read_run(tmp_path).problems} == {"relu", "matmul"}
-    evaluate(tmp_path, [], keep_earlier=True, per_problem={"relu": {"seed": 1}})
-    assert names(tmp_path) == [C.name]
 
 
 def test_threads_append_at_once(tmp_path):
@@ -191,14 +162,6 @@ def test_a_failure_to_write_the_tables_does_not_hide_the_first_error(tmp_path):
         (tmp_path / "results.csv").mkdir()
         raise KeyboardInterrupt
     assert "results.csv" in caught.value.__notes__[0]
-
-
-@pytest.mark.parametrize("name", ["results.jsonl", "run.json"])
-def test_another_programs_files_are_left_alone(tmp_path, name):
-    (tmp_path / name).write_text('{"theirs": 1}')
-    with pytest.raises(UsageError, match=name):
-        writer(tmp_path, [A])
-    assert (tmp_path / name).read_text() == '{"theirs": 1}'
 
 
 def test_out_that_is_a_file_is_named(tmp_path):

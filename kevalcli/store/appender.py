@@ -1,0 +1,49 @@
+"""The run folder of a server, which adds a row now and then for as long as it runs."""
+
+import threading
+from pathlib import Path
+
+from kevalcli.core.machine import Machine
+from kevalcli.core.result import Result
+from kevalcli.core.settings import Settings
+from kevalcli.core.sources import Submission
+from kevalcli.store.command import Command
+from kevalcli.store.folder import Folder
+
+_WAIT_S = 60
+_SMALL_BYTES = 1 << 19
+"""Up to this size of the journal, about 100 timed rows, the tables are rewritten after each row."""
+
+
+class Appender:
+    """Holds `out` only while it adds a row, so several servers can share a folder.
+
+    A row costs no more in a large run than in a small one. A large run therefore has no tables until `close`.
+    """
+
+    def __init__(self, out: Path, settings: Settings, machine: Machine) -> None:
+        self._folder, self._settings, self._machine = Folder(out), settings, machine
+        self._mutex = threading.Lock()
+        self._owes_tables = False
+
+    def append(self, submission: Submission, result: Result) -> None:
+        """Store a row, durably. It replaces any other row of the same origin and name."""
+        with self._mutex, self._folder.hold(_WAIT_S):
+            command = Command(self._folder, self._settings, self._machine)  # A new one sees files as they are now.
+            if not command.is_latest():
+                command.begin((), ())
+            self._folder.remove_tables()
+            self._owes_tables = True
+            command.append(submission, result)
+            if self._folder.journal.size <= _SMALL_BYTES:
+                self._write_tables()
+
+    def close(self) -> None:
+        with self._mutex:
+            if self._owes_tables:
+                with self._folder.hold(_WAIT_S):
+                    self._write_tables()
+
+    def _write_tables(self) -> None:
+        self._folder.refresh_tables()
+        self._owes_tables = False
