@@ -13,6 +13,9 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
 from kevalcli.core.status import Status
 from kevalcli.store import RunWriter
+from kevalcli.store.journal import JOURNAL
+from kevalcli.store.manifest import MANIFEST
+from kevalcli.store.tables import TABLE_FILES
 
 DEVICE = "Test GPU"
 HOSTILE = (
@@ -74,6 +77,8 @@ def write_run(folder, results, *, problems=(), device=DEVICE, missing=(), source
             name=r.submission, source=source, problem=paired, entrant=r.entrant, origin=r.origin, sample=r.sample
         )
 
+    for name in (MANIFEST, JOURNAL, *TABLE_FILES):  # Or the rows of an earlier call would stay.
+        (folder / name).unlink(missing_ok=True)
     submissions = [submission(result) for result in (*results, *missing)]
     known = [*(s.problem for s in submissions if s.problem), *(problem(*key) for key in problems)]
     with RunWriter(folder, Settings(**settings), Machine(device=device), known, submissions) as writer:
