@@ -32,7 +32,7 @@ class Project:
         # Every process of the run inherits TZ, so it tells them from all others, wherever they are reparented.
         self.mark = f"<M{uuid.uuid4().hex}>0"
         self.env = os.environ | {"TMPDIR": str(folder / "tmp"), "HOME": str(folder / "home"), "TZ": self.mark}
-        self.env |= {"PYTHONPATH": os.pathsep.join([*import_path(), str(PACKAGE.parent)])}
+        self.env |= {"PYTHONPATH": os.pathsep.join([str(PACKAGE.parent), *import_path()])}
 
     def add(self, **sources):
         for name, source in sources.items():
