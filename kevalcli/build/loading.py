@@ -26,7 +26,8 @@ def check_symbols(path: Path, entry: str | None) -> None:
     A child process tries, since a library's static initialisers can abort.
     """
     read, write = os.pipe()
-    with warnings.catch_warnings(action="ignore"):  # about threads, whose locks the child does not need
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about threads, whose locks the child does not need
         child = os.fork()
     if child == 0:
         try:

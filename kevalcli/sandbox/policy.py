@@ -134,13 +134,14 @@ def _always_readable() -> tuple[Path, ...]:
     roots = [*_SYSTEM, *(f"/etc/{name}" for name in _ETC), *map(str, _python_folders()), str(PACKAGE)]
     for name in ("LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "CUDA_HOME", "CUDA_PATH"):
         roots += [entry for entry in env.get(name, "").split(os.pathsep) if os.path.isabs(entry)]
-    roots.append("/usr/local/cuda")
+    roots += ["/usr/local/cuda", "/opt/nvidia/nsight-compute"]
     for tool in (env.get("CXX", "c++"), env.get("CC", "cc"), "nvcc", "ninja", "compute-sanitizer", "ncu"):
         if found := shutil.which(tool, path=env["PATH"]):
             program = Path(found).resolve()
             prefix = program.parent.parent
             is_toolkit = any((prefix / part).is_dir() for part in _TOOLKIT_FOLDERS)
-            roots.append(str(prefix if is_toolkit else program))
+            is_nsight = (program.parent / "sections").is_dir()
+            roots.append(str(prefix if is_toolkit else program.parent if is_nsight else program))
     return tuple(dict.fromkeys(Path(root).resolve() for root in roots))
 
 
