@@ -1,6 +1,7 @@
 """Problems and submissions, held as text so that they can travel to any process or machine."""
 
 import hashlib
+from typing import Literal
 
 import msgspec
 
@@ -10,6 +11,34 @@ from kevalcli.core.notices import Notice
 def digest(*parts: object) -> str:
     """A stable hash of JSON-like values."""
     return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()
+
+
+class WorkloadRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A workload as its benchmark lists it."""
+
+    name: str
+    """What its result is called."""
+    json: str = ""
+    """The benchmark's own object for it, which a trace repeats."""
+    timed: bool = True
+    baseline_ms: float | None = None
+    bound_ms: float | None = None
+    """SOL-ExecBench's baseline and speed-of-light times, which are a B200's."""
+
+
+class Benchmark(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a problem of another benchmark's format keeps for that benchmark's own score and traces."""
+
+    format: Literal["flashinfer-bench", "sol-execbench", "gpu-mode", "robust-kbench"]
+    name: str
+    """The problem's name there, which several problems may share."""
+    aliases: tuple[str, ...] = ()
+    """Other names that a submission may call it by."""
+    workloads: tuple[WorkloadRecord, ...] = ()
+    ranking: str = ""
+    """GPU MODE's `ranking_by`: last, mean or geom."""
+    refusal: str = ""
+    """Why keval cannot judge it on any machine."""
 
 
 class Problem(msgspec.Struct, frozen=True, kw_only=True):
@@ -22,6 +51,7 @@ class Problem(msgspec.Struct, frozen=True, kw_only=True):
     level: int | None = None
     number: int | None = None
     """KernelBench's problem id within the level."""
+    benchmark: Benchmark | None = None
 
 
 class Submission(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,6 +67,8 @@ class Submission(msgspec.Struct, frozen=True, kw_only=True):
     origin: str = ""
     """Tells apart files of one name under different PATHs. It does not depend on the machine."""
     sample: int | None = None
+    solution: str = ""
+    """The name that a solution file gives itself, which its traces repeat."""
     files: dict[str, str] = {}
     """Its own modules, packages, C++ and CUDA, by path relative to the submission's folder."""
     precision: str = ""

@@ -12,6 +12,7 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
 from kevalcli.formats.records import TABLE_SUFFIXES
+from kevalcli.formats.solutions import is_solution
 from kevalcli.formats.text import printable
 from kevalcli.intake.layouts import Layout
 from kevalcli.intake.paths import entrants_of, origins
@@ -73,7 +74,7 @@ def _read(
     """Every submission in the PATHs, the problem set, and notes."""
     # A folder sorts before what is in it, so overlapping PATHs give the same names in any order.
     roots = dict(sorted((absolute(path), entrant) for path, entrant in entrants.items()))
-    tables = {root: Table(root) for root in roots if root.suffix.lower() in TABLE_SUFFIXES and not root.is_dir()}
+    tables = {root: Table(root) for root in roots if _is_table(root)}
     carrying = any(table.carries_problems for table in tables.values())
     chosen = settings.problem is not None or settings.problems != Settings().problems
     optional = not chosen and (carrying or not need_problems) and not os.path.exists(settings.problems)
@@ -100,6 +101,10 @@ def _read(
     elif carrying and chosen:
         search.notes.append(f"the column reference_code is not used, as the problems come from {catalogue.where}")
     return submissions, catalogue, search.notes
+
+
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir() and not is_solution(path)
 
 
 def _carried(tables: Iterable[Table], catalogue: Catalogue) -> dict[Problem, Problem]:
@@ -145,7 +150,11 @@ def _shared_slots(submissions: list[Submission]) -> list[str]:
     """Several run folders under one PATH become one entrant, which is rarely what was meant."""
     first: dict[tuple[str, str, int], Submission] = {}
     for s in submissions:
-        if s.problem and (other := first.setdefault((s.problem.name, s.entrant, s.sample or 0), s)) is not s:
+        if (
+            s.problem
+            and not s.problem.benchmark
+            and (other := first.setdefault((s.problem.name, s.entrant, s.sample or 0), s)) is not s
+        ):
             return [
                 f"{other.name} and {s.name} are both sample {s.sample or 0} of entrant {s.entrant!r} for "
                 f"{s.problem.name}; number them apart, or give each entrant a path of its own"

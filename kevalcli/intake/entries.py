@@ -4,6 +4,7 @@ import functools
 import re
 
 from kevalcli.core.sources import Problem
+from kevalcli.formats.registry import format_of
 from kevalcli.intake.syntax import analyse
 
 REFERENCES = ("Model", "reference")
@@ -29,6 +30,11 @@ def _is_function(source: str) -> bool:
 def entry_names(problem: Problem | None) -> tuple[str, ...]:
     """What a submission may define. For a `class Model` it is never `kernel`: such files call their extension that."""
     return ("kernel", "ModelNew") if problem and _is_function(problem.source) else ("ModelNew",)
+
+
+def written_entries(problem: Problem | None) -> tuple[str, ...]:
+    """What a submission's author defines. For another benchmark's problem, an adapter adds one of `entry_names`."""
+    return found.entries if (found := format_of(problem)) else entry_names(problem)
 
 
 @functools.cache

@@ -2,23 +2,26 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from kevalcli.core.sources import Problem, Submission
 from kevalcli.formats.text import Unreadable, printable, read_python
-from kevalcli.intake.entries import definition_of, entry_names
+from kevalcli.intake.benchmarks import Benchmarks
+from kevalcli.intake.entries import definition_of, written_entries
 from kevalcli.intake.naming import level_of, parse_file_name
 from kevalcli.intake.problems import Catalogue, Pairing
 from kevalcli.intake.siblings import Role
+from kevalcli.intake.walk import is_python
 
 _DEVICE_FUNCTION = re.compile(r"^@[\w.]*jit\b.*\ndef ", re.MULTILINE)
+_USUAL_NAMES = ("submission", "kernel", "forward", "backward")
+"""What benchmarks call every entrant's file."""
 
 
-class Layout(NamedTuple):
+class Layout:
     """The rules for one problem set. `forced` is the problem of `--problem`, which takes every file."""
 
-    catalogue: Catalogue
-    forced: Problem | None = None
+    def __init__(self, catalogue: Catalogue, forced: Problem | None = None) -> None:
+        self.catalogue, self.forced, self.benchmarks = catalogue, forced, Benchmarks(catalogue)
 
     def home_of(self, path: Path) -> Path:
         """The folder that a PATH's files are named from.
@@ -27,6 +30,7 @@ class Layout(NamedTuple):
         whether the PATH is the file, `relu`, or the folder above.
         """
         folder = path if path.is_dir() else path.parent
+        folder = self.benchmarks.folder_of(folder) or folder
         if found := self._by_folder(folder):
             is_nested = found.problem and found.problem.name == f"{folder.parent.name}/{folder.name}"
             folder = folder.parent.parent if is_nested else folder.parent
@@ -37,13 +41,14 @@ class Layout(NamedTuple):
         known = parse_file_name(path)
         pairing = self._pairing(path)
         by_stem = self.catalogue.named(printable(path.stem), path.parent.name)
-        own_name = not known and (self._by_folder(path.parent) or (alone and self.forced and not by_stem))
+        own_name = not known and (self._is_shared(path) or (alone and self.forced and not by_stem))
+        claim = self.benchmarks.claim(path)
         return Submission(
             name=printable(path.relative_to(home).as_posix()),
             source="",
             problem=pairing.problem,
             path=printable(str(path)),
-            entrant=printable(path.stem) if own_name else origin,
+            entrant=(claim and claim.author) or (printable(path.stem) if own_name else origin),
             origin=origin,
             sample=known.sample if known else None,
             notices=pairing.notices,
@@ -54,8 +59,20 @@ class Layout(NamedTuple):
         problem = self._pairing(path).problem
         if problem is None or path.name.startswith("_") or not _defines_entry(path, problem):
             return Role.HELPER
-        is_shared = self.forced or self._by_folder(path.parent) or parse_file_name(path)
+        is_shared = self.forced or self._by_folder(path.parent) or problem.benchmark or parse_file_name(path)
         return Role.RIVAL if is_shared else Role.SAME_ENTRANT
+
+    def is_submission(self, path: Path) -> bool:
+        """Whether a file that was found in a folder gets a row."""
+        if not is_python(path):
+            return self.benchmarks.takes(path)
+        return not (self.benchmarks and self.benchmarks.is_bystander(path, paired=bool(self._pairing(path).problem)))
+
+    def _is_shared(self, path: Path) -> bool:
+        """Whether the file's folder is a problem's, in which each file is an entrant."""
+        if self.benchmarks.folder_of(path.parent):
+            return path.stem not in _USUAL_NAMES
+        return self._by_folder(path.parent) is not None
 
     def _by_folder(self, folder: Path) -> Pairing | None:
         return self.catalogue.named(printable(folder.name), folder.parent.name)
@@ -63,6 +80,8 @@ class Layout(NamedTuple):
     def _pairing(self, path: Path) -> Pairing:
         if self.forced:
             return Pairing(self.forced)
+        if self.benchmarks and (found := self.benchmarks.pairing(path)):
+            return found
         if known := parse_file_name(path):
             return self.catalogue.numbered(known.level, known.number)
         folder, stem = printable(path.parent.name), printable(path.stem)
@@ -81,4 +100,4 @@ def _defines_entry(path: Path, problem: Problem) -> bool:
     except Unreadable:
         return True  # Its row says why.
     # A Triton function named `kernel` is no entry, since only a launcher can call it.
-    return definition_of(entry_names(problem)).search(_DEVICE_FUNCTION.sub("", source)) is not None
+    return definition_of(written_entries(problem)).search(_DEVICE_FUNCTION.sub("", source)) is not None

@@ -14,6 +14,7 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code, Notice
 from kevalcli.core.sources import Problem, digest
 from kevalcli.formats.records import TABLE_SUFFIXES
+from kevalcli.formats.registry import problems_among
 from kevalcli.formats.text import Unreadable, from_string, looks_like_path, printable, read_python
 from kevalcli.intake.entries import NEEDS, REFERENCES, is_problem
 from kevalcli.intake.fences import clean
@@ -25,12 +26,15 @@ _LOOKS_LIKE_ONE = re.compile(
     r"^(?:class[ \t]+Model\b|def[ \t]+(?:get_inputs|reference)\b|get_inputs[ \t]*=|from .* import .*\bget_inputs\b)",
     re.M,
 )
+_WHOLE = (re.compile(r"^def get_inputs\b", re.M), re.compile(r"^def (reference|get_init_inputs)\b", re.M))
 
 
 def load_problem(problem: Path | str) -> Problem:
     """A str is source text."""
     if isinstance(problem, str) and looks_like_path(problem):
         raise UsageError(f"the problem is a str, which stands for source text. Pass Path({problem!r}) for a file.")
+    if isinstance(problem, Path) and (marked := problems_among([absolute(problem)])):
+        return marked[0]
     loaded = _read(problem)
     if not is_problem(loaded.source):
         raise UsageError(f"{'the text' if isinstance(problem, str) else problem} is not a problem. {NEEDS}")
@@ -59,9 +63,11 @@ def load_problems(paths: Sequence[Path], skip: Collection[Path] = ()) -> list[Pr
     found: list[Problem] = []
     for path in paths:
         if path.is_dir():
-            inside = _in_folder(walk(absolute(path), skip).files)
+            inside = _in_folder(absolute(path), skip)
+        elif path.suffix.lower() in TABLE_SUFFIXES:
+            inside = problems_among([absolute(path)]) or _in_tables([absolute(path)])
         else:
-            inside = _in_tables([absolute(path)]) if path.suffix.lower() in TABLE_SUFFIXES else [load_problem(path)]
+            inside = [load_problem(path)]
         if not inside:
             raise UsageError(f"there is no problem in {path}. {NEEDS}")
         found += inside
@@ -73,10 +79,28 @@ def load_problems(paths: Sequence[Path], skip: Collection[Path] = ()) -> list[Pr
     return sorted(problems, key=problem_order)
 
 
-def _in_folder(files: Sequence[Path]) -> list[Problem]:
-    problems = [problem for problem in map(_read, filter(is_python, files)) if _LOOKS_LIKE_ONE.search(problem.source)]
+def _in_folder(folder: Path, skip: Collection[Path]) -> list[Problem]:
+    files = walk(folder, skip).files
+    marked = problems_among(files)
+    plain = _plain(files, beside=marked)
+    if (marked or not plain) and any(path != folder and path.is_relative_to(folder) for path in skip):
+        marked = problems_among(walk(folder).files)  # A benchmark keeps solutions in its problems' folders.
     # A data set from a hub is a folder of Parquet files.
-    return problems or _in_tables([file for file in files if file.suffix.lower() == ".parquet"])
+    return marked + plain or _in_tables([file for file in files if file.suffix.lower() == ".parquet"])
+
+
+def _plain(files: Sequence[Path], beside: Sequence[Problem]) -> list[Problem]:
+    """A benchmark's checkout is full of other Python, so `beside` its problems only a whole one counts."""
+    theirs = {Path(problem.path or "").parent for problem in beside}
+    problems = []
+    for file in files:
+        if is_python(file) and theirs.isdisjoint(file.parents):
+            try:
+                problems.append(_read(file))
+            except UsageError:
+                if not beside:
+                    raise
+    return [p for p in problems if all(mark.search(p.source) for mark in (_WHOLE if beside else [_LOOKS_LIKE_ONE]))]
 
 
 def _in_tables(tables: Sequence[Path]) -> list[Problem]:
@@ -119,7 +143,9 @@ class Catalogue:
         self._numbered: dict[int | None, list[Problem]] = defaultdict(list)
         self._hints: dict[str, str] = {}
         for problem in problems:
-            self._loose[_fold(problem.name.rpartition("/")[2])].append(problem)
+            aliases = problem.benchmark.aliases if problem.benchmark else ()
+            for name in {_fold(name) for name in (problem.name.rpartition("/")[2], *aliases)}:
+                self._loose[name].append(problem)
             self._numbered[problem.number].append(problem)
 
     def named(self, name: str, within: str = "") -> Pairing | None:
@@ -128,13 +154,13 @@ class Catalogue:
         matches = [exact] if exact else self._loose.get(_fold(name), [])
         if level is not None and len(matches) > 1:
             matches = [problem for problem in matches if problem.level == level]
-        return self._one_of(matches, repr(name)).claiming(level) if matches else None
+        return self.one_of(matches, repr(name)).claiming(level) if matches else None
 
     def numbered(self, level: int | None, number: int) -> Pairing:
         label = f"problem {number}" if level is None else f"level {level}, problem {number}"
         candidates = self._numbered.get(number, [])
         if matches := [problem for problem in candidates if level in (None, problem.level)]:
-            return self._one_of(matches, label)
+            return self.one_of(matches, label)
         if len(candidates) == 1 and all(problem.level is None for problem in self.problems):
             warning = f"paired with {candidates[0].name} by its number alone, as {self.where} has no level folders"
             return Pairing(candidates[0], notices=(Notice(Code.PAIRING, warning),))
@@ -142,11 +168,11 @@ class Catalogue:
             None, f"no problem to pair it with: {self.where} has no {label}. Point --problems at KernelBench/."
         )
 
-    def _one_of(self, matches: list[Problem], label: str) -> Pairing:
+    def one_of(self, matches: list[Problem], label: str) -> Pairing:
         if len(matches) == 1:
             return Pairing(matches[0])
         names = ", ".join(problem.name for problem in matches[:4])
-        return Pairing(None, f"{label} fits several problems ({names}). Give its level, or narrow --problems.")
+        return Pairing(None, f"{label} fits several problems ({names}). Give its level or set, or narrow --problems.")
 
     def hint(self, *names: str) -> str:
         """A sentence that suggests the nearest problem, or nothing."""

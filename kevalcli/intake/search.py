@@ -16,7 +16,7 @@ from kevalcli.intake.packages import Packages
 from kevalcli.intake.precision import stated_precision
 from kevalcli.intake.siblings import Siblings
 from kevalcli.intake.submissions import with_file
-from kevalcli.intake.walk import absolute, files_around, is_python, walk
+from kevalcli.intake.walk import absolute, files_around, walk
 
 _OTHER_FORMATS = SUFFIXES | {".xlsx", ".xls", ".ods", ".zip", ".tar", ".gz", ".zst", ".ipynb", ".yaml", ".yml"}
 
@@ -54,15 +54,15 @@ class Search:
     def _in_folder(self, root: Path) -> tuple[list[Path], Neighbours]:
         listing = walk(root, self._problems | set(self.packages.folders.values()))
         self.notes += listing.notes
-        files = [file for file in listing.files if is_python(file)]
+        files = [file for file in listing.files if self._layout.is_submission(file)]
         if not files and root.suffix.lower() in TABLE_SUFFIXES:
             self.notes.append(f"{root} is a folder, not a table; give the files in it as paths")
         elif not files:
-            self.notes.append(f"{root} holds no .py file")
+            self.notes.append(f"{root} holds no submission")
         return files, Neighbours(listing.files)
 
     def _alone(self, file: Path) -> tuple[list[Path], Neighbours]:
-        if file.suffix.lower() in _OTHER_FORMATS:
+        if file.suffix.lower() in _OTHER_FORMATS and not self._layout.benchmarks.takes(file):
             raise UsageError(
                 f"{file} is not a submission. Give a folder, a .py file, or a JSONL, CSV or Parquet table."
             )

@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.sources import Problem, Submission
-from kevalcli.formats.text import Unreadable, from_string, looks_like_path, printable, read_python
+from kevalcli.formats.base import MAX_JSON_BYTES
+from kevalcli.formats.registry import format_of
+from kevalcli.formats.text import Unreadable, from_string, looks_like_path, printable, read_python, read_text
 from kevalcli.intake.companions import Neighbours
-from kevalcli.intake.entries import entry_names
+from kevalcli.intake.entries import written_entries
 from kevalcli.intake.fences import clean
 from kevalcli.intake.layouts import Layout
 from kevalcli.intake.packages import Packages
@@ -44,26 +46,37 @@ def with_file(blank: Submission, path: Path, neighbours: Neighbours, siblings: S
         # The source ends up in reports, so a link must not bring in a key or a password file.
         if path.is_symlink() and Path(os.path.realpath(path)).suffix.lower() != path.suffix.lower():
             raise Unreadable(f"is a link to something other than a {path.suffix or 'source'} file")
+        found = format_of(blank.problem)
+        if found and path.suffix.lower() in found.suffixes:
+            return found.adapt(replace(blank, source=read_text(path, MAX_JSON_BYTES)))
+        if blank.rejected and path.suffix.lower() != ".py":
+            return blank
         cleaned = _cleaned(blank, read_python(path))
         python = siblings.imported_by(path, cleaned.source)
         modules = {name.removesuffix(".py"): text for name, text in python.files.items() if "/" not in name}
         native, notices = neighbours.files_of(path.parent, {path.stem: cleaned.source, **modules})
+        notices = cleaned.notices + python.notices + notices
+        return _adapted(replace(cleaned, files=python.files | native, notices=notices))
     except Unreadable as error:
         return replace(blank, rejected=f"the file {error}")
-    return replace(cleaned, files=python.files | native, notices=cleaned.notices + python.notices + notices)
 
 
 def with_text(blank: Submission, text: str) -> Submission:
     try:
         if looks_like_path(text):  # A model can write this too, so it costs a row and raises nothing.
             raise Unreadable("looks like a file's name. Pass the source text itself, or in Python a Path")
-        return _cleaned(blank, from_string(text))
+        return _adapted(_cleaned(blank, from_string(text)))
     except Unreadable as error:
         return replace(blank, rejected=f"the source {error}")
+
+
+def _adapted(submission: Submission) -> Submission:
+    found = format_of(submission.problem)
+    return found.adapt(submission) if found else submission
 
 
 def _cleaned(blank: Submission, text: str) -> Submission:
     if not text.strip():
         raise Unreadable("is empty")
-    code = clean(text, entry_names(blank.problem))
+    code = clean(text, written_entries(blank.problem))
     return replace(blank, source=code.text, notices=blank.notices + code.notices)

@@ -1,0 +1,5 @@
+"""What the problems and adapters that the readers write need when they run, in a judge or in a runner."""
+
+
+class Unsupported(Exception):
+    """A problem or a workload cannot be run. The message gives the cause."""
