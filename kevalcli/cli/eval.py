@@ -22,6 +22,7 @@ from kevalcli.cli.options import switch
 @options.atol
 @options.rtol
 @options.precision
+@options.sizes
 @click.option("--timeout", type=float, metavar="S", help="Seconds to run one file.  [180]")
 @options.build_timeout
 @options.route
@@ -32,7 +33,7 @@ from kevalcli.cli.options import switch
 @click.option("--energy/--no-energy", default=None, help="Measure energy.  [on]")
 @click.option("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights.  [on]")
 @switch("--shape-probes", "Also try other shapes and strides.")
-@switch("--strict", "A failed probe makes the row incorrect.")
+@switch("--strict", "A failed probe ends a file as incorrect, before it is measured.")
 @switch("--allow-fragile", "A row that fails a probe stays ok.")
 @switch("--backward", "Also check and time the gradients.")
 @click.option(
@@ -79,5 +80,5 @@ def command(paths: tuple[Path, ...], config: Path | None, **flags: Any) -> None:
     print_table(results, Console())
     click.echo(f"Results: {one_line(str(Path(settings.out, 'results.csv')))}")
     if settings.gate and (failures := gate.failures(results, settings.allow_skipped)):
-        click.echo(f"The gate failed on {len(failures)} of {len(results)} rows.", err=True)
+        click.echo("\n".join(["The gate failed:", *(f"  {line}" for line in failures[:10])]), err=True)
         raise SystemExit(1)

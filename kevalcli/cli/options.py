@@ -11,8 +11,22 @@ if TYPE_CHECKING:
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
+
+def _sizes(_context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, Any] | None:
+    sizes: dict[str, Any] = {}
+    for name, _, text in (item.partition("=") for item in given):
+        try:
+            numbers = [int(part) for part in text.strip("()[], ").split(",")]
+        except ValueError:
+            raise click.BadParameter(f"{name!r} needs whole numbers, as in rows=8 or shape=3,224,224") from None
+        sizes[name.strip()] = numbers if "," in text else numbers[0]
+    return sizes or None
+
+
 paths = click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(path_type=Path))
-problems = click.option("--problems", metavar="DIR", type=click.Path(), help="The problems.  [reference_problems]")
+problems = click.option(
+    "--problems", metavar="DIR|TABLE", type=click.Path(), help="The problems.  [reference_problems]"
+)
 problem = click.option("--problem", metavar="FILE", type=click.Path(), help="One problem for all submissions.")
 packages = click.option(
     "--package",
@@ -43,6 +57,14 @@ atol = click.option("--atol", type=float, help="Absolute tolerance, obeyed exact
 rtol = click.option("--rtol", type=float, help="Relative tolerance.  [by dtype]")
 precision = click.option(
     "--precision", type=click.Choice(["fp32", "fp16", "bf16"]), help="Cast floating inputs and weights."
+)
+sizes = click.option(
+    "--size",
+    "sizes",
+    multiple=True,
+    metavar="NAME=N",
+    callback=_sizes,
+    help="Set one of the problem's sizes: rows=8, or shape=3,224,224.",
 )
 route = click.option("--route", type=click.Choice(["auto", "stock"]), help="stock builds exactly as PyTorch does.")
 jobs = click.option("--jobs", type=int, metavar="N", help="Builds at a time.  [by the number of cores]")

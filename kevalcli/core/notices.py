@@ -35,6 +35,8 @@ class Code(StrEnum):
     HOST_BOUND = "host_bound"
     LOW_MEMORY = "low_memory"
 
+    OUTDATED = "outdated"
+    """A row that a run kept, though its latest command had other settings, problems or software."""
     OTHER = "other"
     """A warning in a run folder of format 1, which had no codes."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from kevalcli.core.notices import Code, Notice
-from kevalcli.core.sections import BuildSection, CostSection, ProbeSection, TimeSection, TrialSection
+from kevalcli.core.sections import BuildSection, CostSection, FailingCall, ProbeSection, TimeSection, TrialSection
 from kevalcli.core.sources import Submission
 from kevalcli.core.status import FailureKind, Status
 
@@ -23,6 +23,7 @@ class Outcome(TrialSection, ProbeSection, TimeSection, CostSection):
     detail: str = ""
     """The long form of `reason`: compiler errors, a traceback, the worst elements."""
     failure_kind: FailureKind = FailureKind.NONE
+    failing_call: FailingCall | None = None
     warnings: tuple[str, ...] = ()
     notices: tuple[Code, ...] = ()
     """The code of each of the `warnings`."""
@@ -70,6 +71,8 @@ class Result(Outcome, BuildSection):
     eval_s: float | None = None
     stages_s: dict[str, float] = field(default_factory=dict)
     """Where the evaluation's seconds went."""
+    problem_files: tuple[str, ...] = ()
+    """What the problem's code opened or imported, apart from libraries. The row holds only while they are unchanged."""
     workloads: tuple[WorkloadResult, ...] = ()
     """Empty where the problem lists none, or none was reached."""
 
@@ -91,7 +94,7 @@ class Result(Outcome, BuildSection):
             correct=status is Status.OK,
             **values,
         )
-        return result.with_notices((*(Notice(Code.CLEANED, text) for text in submission.warnings), *notices))
+        return result.with_notices((*submission.notices, *notices))
 
     def each_workload(self) -> tuple[WorkloadResult, ...]:
         """Its workloads' results, or else the row itself as the only one."""

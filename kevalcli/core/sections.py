@@ -14,6 +14,26 @@ class KernelStat(msgspec.Struct, frozen=True):
     own: bool = False
 
 
+class FailingCall(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Enough to construct the model and to draw the inputs of the call that failed."""
+
+    workload: str = ""
+    axes: dict[str, str] = {}
+    """Those that the problem's functions take, each as Python source."""
+    sizes: dict[str, str] = {}
+    """Module-level sizes that were replaced, each as Python source."""
+    precision: str | None = None
+    seed: int
+    inputs_on_device: bool = True
+    change: str = ""
+    """The probe's change to the inputs."""
+    only: int | None = None
+    """The position of the one input that was changed."""
+    weights_seed: int
+    weights_on_device: bool = False
+    random_norms: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class BuildSection:
     compiled: bool | None = None

@@ -29,7 +29,7 @@ class InputOptions:
     exact_reference: bool = True
     inputs_on: Literal["device", "cpu"] = "device"
     sizes: dict[str, int | list[int]] = field(default_factory=dict)
-    workloads: list[dict[str, Any]] | None = None
+    workloads: Annotated[list[dict[str, Any]], Meta(min_length=1)] | None = None
     backward: bool = False
 
 
@@ -140,7 +140,11 @@ def _names(*groups: type) -> tuple[str, ...]:
 NAMES = _names(Settings)
 PROBLEM_NAMES = _names(InputOptions, CheckOptions, MeasureOptions, Limits)
 
-_FORMS = {"device": "auto, cpu, cuda or a list such as cuda:0,1", "shard": "I/N, with I from 1, such as 2/8"}
+_FORMS = {
+    "workloads": "a list of one or more workloads, each a mapping such as {rows: 7, dtype: bfloat16}",
+    "device": "auto, cpu, cuda or a list such as cuda:0,1",
+    "shard": "I/N, with I from 1, such as 2/8",
+}
 
 
 def _unknown(name: str, allowed: tuple[str, ...]) -> str:

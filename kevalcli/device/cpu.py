@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from kevalcli.core.resources import usable_cores, usable_memory
 from kevalcli.device.base import Device, Reading, Shared, Stopwatch
 
 _libc = ctypes.CDLL(None)
@@ -25,7 +26,7 @@ def _start_pinned_threads() -> None:
     The calling thread stays free, since any thread or process that a model starts would inherit its pinning.
     """
     cores = sorted(os.sched_getaffinity(0))
-    torch.set_num_threads(min(torch.get_num_threads(), len(cores)))
+    torch.set_num_threads(min(torch.get_num_threads(), len(cores), usable_cores()))
     before = set(os.listdir("/proc/self/task"))
     torch.ones(len(cores) << 16).sum()
     workers = sorted(map(int, set(os.listdir("/proc/self/task")) - before))[1 - torch.get_num_threads() :]
@@ -62,7 +63,7 @@ class Cpu(Device):
 
     def __init__(self) -> None:
         super().__init__()
-        self.total_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        self.total_memory = usable_memory()
         _start_pinned_threads()
         # Keep freed memory, as the CUDA allocator does. Otherwise page faults decide a call's time.
         _libc.mallopt(_M_MMAP_MAX, 0)

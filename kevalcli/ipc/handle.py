@@ -15,8 +15,9 @@ from typing import NoReturn, Self, TypeVar
 from kevalcli.build.builder import Builder
 from kevalcli.build.outcome import BuildOutcome
 from kevalcli.build.request import BuildRequest
+from kevalcli.core.sections import FailingCall
 from kevalcli.core.settings import Settings
-from kevalcli.core.status import Status
+from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.inventory import Slot
 from kevalcli.ipc.fork_server import Order
 from kevalcli.ipc.messages import Built, Command, Failed, Reply
@@ -38,9 +39,22 @@ _R = TypeVar("_R")
 class Fault(Exception):
     """An evaluation cannot go on."""
 
-    def __init__(self, status: Status, reason: str, detail: str = "", claim: Failed | None = None) -> None:
+    def __init__(
+        self,
+        status: Status,
+        reason: str,
+        detail: str = "",
+        claim: Failed | None = None,
+        kind: FailureKind = FailureKind.NONE,
+        call: FailingCall | None = None,
+    ) -> None:
         super().__init__(reason)
         self.status, self.reason, self.detail, self.claim = status, reason, detail, claim
+        self.kind, self.call = kind or FailureKind.usual(status), call
+
+    def bare(self) -> "Fault":
+        """Without its frames, which would keep their tensors on the device."""
+        return Fault(self.status, self.reason, self.detail, self.claim, self.kind, self.call)
 
 
 @dataclass(frozen=True)
@@ -65,7 +79,7 @@ def runner_order(slot: Slot | None, settings: Settings, policy: Policy | None) -
     if policy is None:
         env = trusted_environment() | env
     else:
-        sandbox = sandbox._replace(layers=available_layers(), read=tuple(policy.readable()))
+        sandbox = policy.apply(sandbox, available_layers())
         env |= {"HOME": scratch, "USER": "keval"}
     return Order(ENTRY, sandbox, env, slot.cores if slot else ())
 
@@ -90,6 +104,10 @@ class Runner:
         """Set how long it may keep its owner waiting from now on, and apart from that, its compilers."""
         self._limit = self.remaining = seconds
         self._builder, self._build_limit = builder, build_seconds
+
+    def renew(self) -> None:
+        """Let it have its whole time limit again."""
+        self.remaining = self._limit
 
     @contextlib.contextmanager
     def watched(self, watch: Callable[[], str]) -> Iterator[None]:
@@ -199,7 +217,10 @@ class Runner:
             raise Fault(Status.CRASHED, f"started over {most:,} {ending.exceeded} while {self.stage}") from None
         last_words = "\n".join(self.log().splitlines()[-25:])[-4000:]
         what = "closed its connection to keval" if self._child.was_killed else describe_ending(ending)
-        raise Fault(Status.CRASHED, f"its process {what} while {self.stage}", last_words) from None
+        # An exit with a code follows the error that the file printed, as with the usual CUDA_CHECK macro.
+        cause = last_words.strip().rpartition("\n")[2][:300] if ending.returncode > 0 else ""
+        reason = f"its process {what} while {self.stage}" + (cause and f", after it printed: {cause}")
+        raise Fault(Status.CRASHED, reason, last_words) from None
 
 
 def build_seconds(builds: Sequence[Build]) -> float:

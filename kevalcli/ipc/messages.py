@@ -1,5 +1,6 @@
 """Everything that a runner and its owner say to each other."""
 
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
@@ -15,7 +16,21 @@ _Size = Annotated[int, Meta(ge=0, lt=2**48)]
 _Sizes = Annotated[tuple[_Size, ...], Meta(max_length=64)]
 _Duration = Annotated[float, Meta(ge=0, le=1e12)]
 _Name = Annotated[str, Meta(max_length=1000)]
-FailureKind = Literal["exception", "build", "jit", "memory", "no_model", "no_gpu", "pretence"]
+Claim = Literal[
+    "exception",
+    "build",
+    "jit",
+    "memory",
+    "device_fault",
+    "missing_module",
+    "missing_api",
+    "no_model",
+    "no_gradient",
+    "no_gpu",
+    "pretence",
+]
+Size = int | float | bool | str | list[int] | None
+"""A new value for one of a problem's module-level names."""
 
 
 def file_name(submission: Submission) -> str:
@@ -54,7 +69,7 @@ class Weights(Struct, frozen=True):
 
     seed: int
     precision: str | None = None
-    sizes: dict[str, int | list[int]] = {}
+    sizes: dict[str, Size] = {}
     random_norms: bool = False
     on_device: bool = False
 
@@ -64,6 +79,23 @@ class Fingerprint(Struct, frozen=True, array_like=True):
     count: _Size
     digest: int
     in_norm: bool = False
+
+
+class Backward(Struct, frozen=True):
+    """Which gradients a call gives. Tensors are named by their paths among the inputs or the outputs."""
+
+    outputs: tuple[str, ...]
+    """Those that get an upstream gradient. The call's last argument is the list of these."""
+    inputs: dict[str, str]
+    """With what each one's gradient is called."""
+    parameters: tuple[Fingerprint, ...]
+
+
+class Convention(Struct, frozen=True):
+    """How a model is called, beyond handing it its inputs."""
+
+    requires_grad: tuple[str, ...] = ()
+    backward: Backward | None = None
 
 
 class _Message(Struct, frozen=True, tag=True):
@@ -85,7 +117,7 @@ class Load(_Message, frozen=True):
     """Import a submission or, with no source, take the problem's own Model."""
 
     problem: Problem
-    sizes: dict[str, int | list[int]]
+    sizes: dict[str, Size]
     source: str | None = None
     filename: str = ""
     files: dict[str, str] = {}
@@ -93,9 +125,11 @@ class Load(_Message, frozen=True):
     torch_compile: bool = False
 
     @classmethod
-    def of(cls, submission: Submission, borrowed: tuple[str, ...], sizes: dict[str, int | list[int]]) -> "Load":
+    def of(cls, submission: Submission, borrowed: tuple[str, ...], sizes: Mapping[str, Size]) -> "Load":
         assert submission.problem is not None
-        return cls(submission.problem, sizes, submission.source, file_name(submission), submission.files, borrowed)
+        return cls(
+            submission.problem, dict(sizes), submission.source, file_name(submission), submission.files, borrowed
+        )
 
 
 class DryRun(_Message, frozen=True):
@@ -112,6 +146,8 @@ class Construct(_Message, frozen=True):
     weights: Weights
     arguments: bytes | None
     """The pickled result of `get_init_inputs()`; None where the runner has to call it itself."""
+    axes: bytes = b""
+    """For that call, pickled."""
 
 
 class Attach(_Message, frozen=True):
@@ -122,10 +158,11 @@ class Attach(_Message, frozen=True):
 
 class Run(_Message, frozen=True):
     turns: list[Turn]
+    convention: Convention = Convention()
     inspect: bool = False
     """Poison free memory before the call, and look for changed inputs and failed launches after it."""
     poison: list[int] = []
-    low_memory: bool = False
+    tight: bool = False
     """Memory is short: use the inputs where they lie, and cache nothing after an inspected call."""
 
 
@@ -162,7 +199,7 @@ class Ran(_Message, frozen=True):
     changed_inputs: bool = False
     launch_error: _Name = ""
     tf32: _Name = ""
-    starved: bool = False
+    ran_short: bool = False
 
 
 class Traced(Struct, frozen=True, array_like=True):
@@ -185,7 +222,7 @@ class Looped(_Message, frozen=True):
 class Failed(_Message, frozen=True):
     """A claim, which the judge checks wherever it could excuse the submission."""
 
-    kind: FailureKind
+    kind: Claim
     summary: _Name
     traceback: Annotated[str, Meta(max_length=20_000)] = ""
     missing_module: _Name = ""

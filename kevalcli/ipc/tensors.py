@@ -3,7 +3,7 @@
 import dataclasses
 import io
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,20 @@ class Value(NamedTuple):
 
     def cloned(self) -> "Value":
         return self if self.tensor is None else self._replace(tensor=self.tensor.clone())
+
+
+class Labelled(list[tuple[str, Any]]):
+    """A call's output, under the label "", and what else belongs to its result, such as gradients."""
+
+
+def title(path: str) -> str:
+    """What a message calls the value at this path."""
+    return f"output{path}" if is_returned(path) else path
+
+
+def is_returned(path: str) -> bool:
+    """Whether the path leads into what the model itself returned."""
+    return path[:1] in ("", "[", ".")
 
 
 def flatten(tree: Any) -> list[Value]:
@@ -62,6 +76,8 @@ def _walk(item: Any, path: str, depth: int) -> Iterator[Value]:
 
 
 def _children(item: Any, kind: type) -> list[tuple[str, Any]] | None:
+    if kind is Labelled:
+        return list(item)
     for sequence in (tuple, list):
         if issubclass(kind, sequence):
             return [(f"[{index}]", child) for index, child in enumerate(sequence.__iter__(item))]
@@ -71,6 +87,19 @@ def _children(item: Any, kind: type) -> list[tuple[str, Any]] | None:
     if dataclasses.is_dataclass(kind):
         return [(f".{field.name}", object.__getattribute__(item, field.name)) for field in dataclasses.fields(kind)]
     return None
+
+
+def rebuilt(tree: Any, leaf: Callable[[str, Any], Any], path: str = "") -> Any:
+    """A tree of the same form, with `leaf(path, old)` for each of its leaves."""
+    kind, children = type(tree), _children(tree, type(tree))
+    if children is None:
+        return leaf(path, tree)
+    new = {step: rebuilt(child, leaf, path + step) for step, child in children}
+    if isinstance(tree, dict):
+        return {key: new[f"[{key!a}]"] for key in tree if f"[{key!a}]" in new}
+    if dataclasses.is_dataclass(kind):
+        return kind(**{step[1:]: child for step, child in new.items()})
+    return kind(*new.values()) if hasattr(kind, "_fields") else kind(list(new.values()))
 
 
 def span(shape: Sequence[int], strides: Sequence[int]) -> int:

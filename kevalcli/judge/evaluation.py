@@ -1,253 +1,316 @@
 """One submission's way from a fresh runner to its row."""
 
 import contextlib
+import functools
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from kevalcli.core.notices import Code
+from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.result import Result
+from kevalcli.core.sections import BuildSection, TimeSection
 from kevalcli.core.status import Status
 from kevalcli.device.base import is_out_of_memory
 from kevalcli.intake import inspect_source
-from kevalcli.ipc.handle import COMPILED_WITHOUT_GPU, Fault, Runner, build_seconds
-from kevalcli.ipc.messages import Done, Load
-from kevalcli.judge.checks.ownership import OwnKernels, record_ownership
+from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.messages import Load
+from kevalcli.judge import remarks
+from kevalcli.judge.checks.ownership import OwnKernels, check_ownership
 from kevalcli.judge.checks.probes import Probes, ReferenceBroke
 from kevalcli.judge.checks.sanitize import sanitize
 from kevalcli.judge.checks.timed_outputs import SpotCheck
-from kevalcli.judge.checks.trials import arch_hint, run_trials
-from kevalcli.judge.checks.verdict import Verdict
+from kevalcli.judge.checks.trials import Trials, arch_hint
+from kevalcli.judge.draft import Draft, Stages
 from kevalcli.judge.measure import figures
 from kevalcli.judge.measure.cost import Cost, measure_cost, profile
+from kevalcli.judge.measure.reference_timer import ReferenceTimer
 from kevalcli.judge.measure.timing import Timing, time_model
-from kevalcli.judge.problem.cache import Problems
 from kevalcli.judge.problem.facts import ProblemFacts
 from kevalcli.judge.problem.inputs import Call
+from kevalcli.judge.problem.reference import Reference
+from kevalcli.judge.problem.workloads import Workload
 from kevalcli.judge.protocol import Task
-from kevalcli.judge.row import Row
 from kevalcli.judge.runners import faults
 from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.judge.station import Station
-from kevalcli.program.models import DTYPES
+from kevalcli.judge.summary import outcome_values, summarise
 
-RAN_SHORT = "device memory ran short, which can change how it or the reference rounds"
-_SHORT_MESSAGE_BYTES = 16 << 10
-_SMALL_BYTES = 64 << 20
-"""On the CPU, a larger problem takes too long to study only for the warnings of a row that is settled."""
-_FAILED_PROBES = ("failed_probes", "failed_shape_probes")
-_PRECISIONS = {dtype: name for name, dtype in DTYPES.items()}
+_MOST_RUNNERS = 8
+"""A submission that loses this many is not given another for each of its remaining workloads."""
 
 
 class Evaluation:
-    def __init__(self, task: Task, station: Station, problems: Problems) -> None:
-        self._task, self._station, self._problems = task, station, problems
+    def __init__(self, task: Task, station: Station) -> None:
+        assert task.submission.problem is not None
+        self._task, self._station, self._problem = task, station, task.submission.problem
         self._submission, self._settings = task.submission, task.settings
         self._source = inspect_source(task.submission)
         self._load = Load.of(task.submission, self._source.referenced, task.settings.sizes)
-        self._row = Row(task.submission, station.slot.name)
-        self._runner: Runner | None = None
-        self._free_beside_runner: int | None = None
-        self._failed_before, self._ran_short = station.device.failed_allocations(), False
+        new_runner = functools.partial(station.runners.confined, task.settings)
+        self._model = RemoteModel(new_runner, self._load, station.memory)
+        self._stage = Stages()
+        self._whole = Draft(Workload(), task.settings.timeout)
+        """Holds a fault that comes before any workload."""
+        self._drafts: list[Draft] = []
+        self._backward, self._tool_logs = task.settings.backward, ""
+        self._failed_allocations = station.device.failed_allocations()
+        self._ran_short = False
 
     def result(self) -> Result:
         """Raises only `ReferenceBroke`."""
+        if settled := self._task.prebuilt.verdict(self._station.slot.is_gpu):
+            with self._stage("problem"):
+                self._whole.notices += remarks.on_problem_if_cheap(self._problem, self._settings, self._station)
+            self._whole.fault = Fault(settled.status, settled.reason, settled.detail, kind=settled.failure_kind)
+            return self._row(settled)
         try:
-            fault = self._outcome()
+            self._evaluate()
         finally:
-            self._record_builds()
-        mismatched = fault.status is Status.INCORRECT if fault else any(map(self._row.fields.get, _FAILED_PROBES))
-        if mismatched and self._ran_short:
-            self._row.warn(RAN_SHORT, Code.LOW_MEMORY)
-        if self._task.alone and fault is None:
-            self._row.warn("this is a second try, with the GPU to itself: the first may have lacked memory")
-        if fault is None:
-            return self._row.result(Status.OK)
-        if fault.status is Status.COMPILE_ERROR:
-            self._row.set(compiled=False)
-        elif fault.reason == COMPILED_WITHOUT_GPU:
-            self._row.set(compiled=True)
-        elif fault.status is Status.SKIPPED and self._task.ahead.unreached:
-            self._row.set(compiled=None)
-        return self._row.result(fault.status, fault.reason, fault.detail)
+            self._model.close()
+        return self._row(remarks.build_section(self._model, self._whole.fault, self._task, self._tool_logs))
 
     def _evaluate(self) -> None:
-        row, settings = self._row, self._settings
-        if settled := self._settled_ahead():
-            self._study_for_warnings()
-            raise settled
-        with self._closing(self._start()) as model, self._noting_free_memory():
-            with row.stage("trials"):
-                trials = run_trials(model, row, self._station)
-            timing = None if settings.no_timing else self._time(model, trials)
-            cost = self._cost(model, timing)  # after timing: the profiler slows later launches
-            own = OwnKernels(self._submission, model.runner.builds, self._source.imports)
-            record_ownership(own, cost, settings, row, self._station.slot.is_gpu)
-            reference, study = model.reference, model.study
-            with row.stage("probes"):  # last: they may crash the runner
-                Probes(model, self._load, row, self._task.fatal_probes).run()
-        if timing is not None:
-            with row.stage("reference"):  # with the submission gone, so that it cannot slow the reference
-                baseline = self._problems.baseline(retake=timing.clock.suspicious(timing.samples))
-            figures.record_time(timing, baseline, row)
-            figures.record_floor(baseline, self._station, row)
-            figures.record_cost(cost, timing, baseline, self._station, row)
+        """The order of work. Each stage takes every workload that is still standing, before the next stage begins."""
+        settings = self._settings
+        with self._blaming(self._whole):
+            self._start()
+        if self._whole.fault:
+            self._drafts.clear()
+            return
+        if settings.strict:
+            self._each(self._check, self._probe)
+            if any(draft.fault and not draft.fault.status.machine_fault for draft in self._drafts):
+                return
+            self._model.close()  # the probes leave it in another state than a user's calls would
+        if not (settings.strict and settings.no_timing):
+            self._each(self._check, self._time)
+        self._each(self._cost)  # after all timing: the profiler slows later launches
+        if not settings.strict:
+            self._each(self._probe)  # last: probes may crash the runner
+        timed = [draft for draft in self._drafts if draft.timing]
+        known = all(self._station.baselines.has(self._problem, draft.workload, settings) for draft in timed)
+        with self._stage("close"), self._station.runners.opening_spare(trusted=not known):
+            self._model.close()
+            self._model.release()
+        # With the submission gone, so that it cannot slow the reference.
+        with self._stage("reference"), ReferenceTimer(self._station, self._problem, settings) as timer:
+            self._each(functools.partial(self._compare_time, timer))
+            self._each(functools.partial(self._compare_cost, timer))
         if settings.sanitize:
-            with row.stage("sanitize"):
-                sanitize(self._station, reference, study, self._load, own, row)
+            self._each(self._sanitize)
 
-    @contextlib.contextmanager
-    def _closing(self, model: RemoteModel) -> Iterator[RemoteModel]:
-        reference_is_next = False
+    def _start(self) -> None:
+        """The runner imports, and constructs for the first workload, while the judge studies that one."""
+        station, settings = self._station, self._settings
+        with self._stage("problem"):
+            workloads = station.problems.workloads(self._problem, settings)
+            self._stage.count_earlier("ahead", station.baselines.claim_preparation_s(self._problem))
+        for workload in workloads:
+            self._drafts.append(Draft(workload, settings.timeout))
+            if workload.error:
+                self._drafts[-1].fault = Fault(Status.PROBLEM_ERROR, workload.error)
+        first = next((draft for draft in self._drafts if draft.fault is None), None)
+        if first is None:
+            return
+        with self._blaming(first):
+            with self._stage("problem"):
+                reference = station.problems.reference(self._problem, first.workload, settings)
+            with self._stage("start"):
+                # Until its import has ended, a submission is told nothing of secret workloads.
+                self._model.start(reference if settings.workloads is None else None)
+                if not settings.no_timing and not station.baselines.has(self._problem, first.workload, settings):
+                    station.runners.start_spare(settings, trusted=True)
+            del reference
+            self._open(first)
+        if any(draft.fault is None for draft in self._drafts):
+            self._whole.notices += first.notices if len(workloads) == 1 else ()
+            with self._stage("load"):
+                self._model.await_import()
+            first.remaining_s = self._model.runner.remaining
+
+    def _check(self, draft: Draft) -> None:
+        model = self._instance(draft, fresh=True)
+        trials = Trials(model, self._settings, self._station, draft.notices)
         try:
-            yield model
-            reference_is_next = not self._settings.no_timing and not self._problems.has_baseline()
+            with self._stage("trials"):
+                trials.run()
         finally:
-            failed = self._station.device.failed_allocations() > self._failed_before
-            self._ran_short = failed or model.starved or model.study.crowded
-            with self._row.stage("close"), self._station.runners.opening_spare(trusted=reference_is_next):
-                model.close()
+            draft.trials, self._verdicts = trials.section(), trials.verdicts
 
-    @contextlib.contextmanager
-    def _noting_free_memory(self) -> Iterator[None]:
-        """Note what was free if the judge runs out of memory while the submission still holds its own."""
-        try:
-            yield
-        except (RuntimeError, MemoryError) as error:
-            if is_out_of_memory(error):
-                self._free_beside_runner = self._station.device.free_memory()
-            raise
+    def _time(self, draft: Draft) -> None:
+        if self._settings.no_timing or not draft.workload.timed:
+            why = "--no-timing" if self._settings.no_timing else "the workload is not timed"
+            draft.notices.append(not_measured("time, launches and energy", why))
+            return
 
-    def _start(self) -> RemoteModel:
-        """The runner imports and constructs while the judge studies the problem."""
-        assert self._submission.problem is not None
-        row = self._row
-        with row.stage("problem"):
-            reference = self._problems.open(self._submission.problem, self._settings)
-            construction = reference.construction()
-        with row.stage("start"):
-            runner = self._runner = self._station.runners.confined(self._settings)
-            if not self._settings.no_timing:
-                self._problems.expect_timing()
-            runner.stage = "importing"
-            runner.post(self._load)
-            # A long message would block until the import ends, which may be waiting for a build from this side.
-            early = len(construction.arguments or b"") < _SHORT_MESSAGE_BYTES
-            if early:
-                runner.post(construction)
-        with row.stage("problem"), self._noting_free_memory():
-            study = self._study()
-            _ = reference.model  # where the study is an earlier one, it is not constructed yet
-        with row.stage("load"):
-            row.set(compiled=False)
-            runner.wait(Done)
-            row.set(compiled=True)
-            model = RemoteModel(runner, reference, study)
-            if not early:
-                runner.post(construction)
-            model.constructed(reference)
-        return model
-
-    def _time(self, model: RemoteModel, trials: list[Verdict]) -> Timing:
         def measure() -> Timing:
-            spot_check = SpotCheck(model, trials)
-            timing = time_model(model, spot_check)
-            self._row.set(timing_seed=f"{timing.seed:016x}")
+            spot_check = SpotCheck(self._model, self._verdicts)
+            timing = time_model(self._model, self._settings, spot_check)
+            draft.time = TimeSection(timing_seed=f"{timing.seed:016x}")
             spot_check.verify()
             return timing
 
-        with self._row.stage("settle"):
+        with self._stage("settle"):
             self._station.runners.settle()
-        with self._row.stage("timing"):
-            timing, trouble = self._station.undisturbed(measure, lambda: model.last_ms < 1000)
+        with self._stage("timing"):
+            draft.timing, trouble = self._station.undisturbed(measure, lambda: self._model.last_ms < 1000)
         if trouble:
-            self._row.warn(f"{trouble} while it was timed")
-        return timing
+            draft.notices.append(Notice(Code.DISTURBED, f"{trouble} while it was timed"))
 
-    def _cost(self, model: RemoteModel, timing: Timing | None) -> Cost:
-        with self._row.stage("cost"):
-            if timing is not None:
-                return measure_cost(model, self._station.meter, timing.estimate.value, timing.host_ms)
-            self._row.absent("time, launches and energy", "--no-timing")
-            demanded = self._settings.require_own_kernels or self._settings.min_own_share
-            return profile(model, self._station.meter) if demanded else Cost()
+    def _cost(self, draft: Draft) -> None:
+        settings, meter = self._settings, self._station.meter
+        draft.profile = Cost()
+        if draft.timing or (draft.workload.timed and (settings.require_own_kernels or settings.min_own_share)):
+            model = self._instance(draft)
+            with self._stage("cost"):
+                if not model.calls:
+                    model.time([Call(settings.seed, timed=True)])
+                draft.profile = (
+                    measure_cost(model, meter, settings, draft.timing) if draft.timing else profile(model, meter)
+                )
+        if draft.workload.timed or not any(other.workload.timed for other in self._drafts):
+            own, gpu = self._own_kernels(), self._station.slot.is_gpu
+            draft.cost = check_ownership(own, draft.profile, settings, gpu, draft.notices)
 
-    def _study(self) -> ProblemFacts:
-        self._row.count_earlier("ahead", self._problems.claim_preparation_s())
-        study = self._problems.study()
-        self._row.set(precision=_PRECISIONS.get(study.dtype, str(study.dtype or "").removeprefix("torch.")))  # type: ignore[arg-type]
-        for finding in study.findings:
-            self._row.warn(f"weak problem: {finding.text}")
-        if self._source.borrowed:
-            self._row.warn(f"it borrows from the problem's file: {', '.join(self._source.borrowed[:8])}")
-        if self._source.is_reference:
-            self._row.warn("it is just the reference", Code.IS_REFERENCE)
-        return study
-
-    def _study_for_warnings(self) -> None:
-        assert self._submission.problem is not None
-        with self._row.stage("problem"):
-            try:
-                reference = self._problems.open(self._submission.problem, self._settings)
-                if self._station.slot.is_gpu or self._problems.is_studied() or reference.input_bytes() < _SMALL_BYTES:
-                    self._study()
-            except (Fault, RuntimeError, MemoryError):
-                return  # its own verdict stands whatever is wrong with the problem
-
-    def _settled_ahead(self) -> Fault | None:
-        ahead, gpu = self._task.ahead, self._station.slot.is_gpu
-        unbuilt = ahead.status is Status.COMPILE_ERROR or (ahead.status is Status.SKIPPED and not ahead.libraries)
-        if ahead.status is not None and (ahead.settled or (unbuilt and ahead.cuda and not gpu)):
-            return Fault(ahead.status, ahead.reason, ahead.detail)
-        return Fault(Status.SKIPPED, COMPILED_WITHOUT_GPU) if ahead.cuda and not gpu else None
-
-    def _outcome(self) -> Fault | None:
+    def _probe(self, draft: Draft) -> None:
+        settings = self._settings
+        if not (settings.probes or settings.strict or settings.shape_probes):
+            return
+        probes = Probes(self._instance(draft), settings, self._task.fatal_probes, draft.notices)
         try:
-            self._evaluate()
+            with self._stage("probes"):
+                probes.run()
+        finally:
+            draft.probes = probes.section()
+        if settings.strict and (fault := probes.failure(Status.INCORRECT)):
+            raise fault
+        if not settings.allow_fragile:
+            draft.fragility = probes.failure(Status.FRAGILE)
+
+    def _compare_time(self, timer: ReferenceTimer, draft: Draft) -> None:
+        if timing := draft.timing:
+            baseline = timer.timed(draft.workload, retake=timing.clock.suspicious(timing.samples))
+            draft.time = figures.time_section(timing, baseline, self._station, draft.notices)
+
+    def _compare_cost(self, timer: ReferenceTimer, draft: Draft) -> None:
+        if draft.timing and draft.profile:
+            theirs, idle_watts = timer.cost(draft.workload), self._station.idle_watts
+            draft.cost = figures.cost_section(
+                draft.cost, draft.profile, theirs, draft.timing, idle_watts, draft.notices
+            )
+
+    def _sanitize(self, draft: Draft) -> None:
+        with self._stage("sanitize"):
+            reference, facts = self._open(draft)
+            report = sanitize(self._station, self._task, self._load, reference, facts, self._own_kernels())
+        draft.probes = report.added_to(draft.probes)
+        draft.notices += report.notices
+        self._tool_logs += report.log
+
+    def _each(self, *steps: Callable[[Draft], None]) -> None:
+        for draft in self._drafts:
+            for step in steps:
+                if draft.fault is None:
+                    with self._blaming(draft):
+                        step(draft)
+                    if self._model.alive:
+                        draft.remaining_s = self._model.runner.remaining
+
+    def _open(self, draft: Draft) -> tuple[Reference, ProblemFacts]:
+        with self._stage("problem"):
+            problems = self._station.problems
+            self._model.release_unless(problems.key(self._problem, draft.workload, self._settings))
+            reference = problems.reference(self._problem, draft.workload, self._settings)
+            facts = problems.facts(reference)
+            _ = reference.model  # where the facts are earlier ones, it is not constructed yet
+        self._backward, self._ran_short = reference.backward, self._ran_short or facts.ran_short
+        draft.notices += remarks.on_problem(facts)
+        return reference, facts
+
+    def _instance(self, draft: Draft, fresh: bool = False) -> RemoteModel:
+        """The submission, constructed for this workload."""
+        model = self._model
+        if not model.alive and (lost := self._given_up()):
+            raise Fault(lost.status, f"not run, since an earlier workload ended so: {lost.reason}", kind=lost.kind)
+        reference, facts = self._open(draft)
+        with self._stage("load"):
+            model.await_import()
+            model.runner.remaining = draft.remaining_s
+            if fresh or not model.holds(reference):
+                model.construct(reference, facts)
+        return model
+
+    def _given_up(self) -> Fault | None:
+        """A hang would cost the whole limit again for each workload."""
+        own = [draft.fault for draft in self._drafts if draft.fault and not draft.fault.status.machine_fault]
+        hangs = [fault for fault in own if fault.status is Status.TIMEOUT]
+        return next(iter(hangs or (own if len(self._model.runners) >= _MOST_RUNNERS else ())), None)
+
+    def _own_kernels(self) -> OwnKernels:
+        return OwnKernels(self._submission, self._model.builds, self._source.imports)
+
+    @contextlib.contextmanager
+    def _blaming(self, draft: Draft) -> Iterator[None]:
+        """Whatever goes wrong ends this workload alone."""
+        model, station, free = self._model, self._station, None
+        try:
+            yield
         except ReferenceBroke:
             raise
         except Fault as fault:
-            if self._runner is None:
-                return fault
-            fault.reason += arch_hint(self._runner, self._station.slot.arch) if fault.claim else ""
-            builds, gpu = self._runner.builds, self._station.slot.is_gpu
-            return faults.classify(fault.with_traceback(None), self._submission, self._source.imports, builds, gpu)
+            model.recover(fault)
+            if fault.claim:
+                fault.reason += arch_hint(model.builds, station.slot.arch)
+            # A file that has matched once has shown that it runs here.
+            runs_here = station.slot.is_gpu or any(other.trials.trials_passed for other in (draft, *self._drafts))
+            optional = () if model.imported else self._settings.optional_backends
+            draft.fault = faults.classify(
+                fault.bare(), self._submission, self._source.imports, model.builds, runs_here, optional
+            )
         except Exception as error:
-            if not is_out_of_memory(error):
-                return Fault(Status.INTERNAL_ERROR, f"{type(error).__name__}: {error}"[:500], traceback.format_exc())
-        else:
-            return None
-        return self._blame_for_memory()
+            if is_out_of_memory(error):
+                free = station.device.free_memory()
+            else:
+                reason = f"{type(error).__name__}: {error}"[:500]
+                draft.fault = Fault(Status.INTERNAL_ERROR, reason, traceback.format_exc())
+            model.close()
+        if free is not None:  # out here, where the error no longer holds the tensors
+            draft.fault = self._blame_for_memory(draft.workload, free)
 
-    def _blame_for_memory(self) -> Fault:
+    def _blame_for_memory(self, workload: Workload, free_beside_runner: int) -> Fault:
         """The judge ran out of memory. That is the problem's doing only if it recurs with the runner dead."""
-        assert self._submission.problem is not None
-        studied = self._problems.is_studied()
-        if self._runner is not None:
-            self._runner.close()
+        problems = self._station.problems
+        had_run = problems.is_studied(self._problem, workload, self._settings)
+        self._model.release()
+        problems.release()
         try:
-            self._problems.release()
-            reference = self._problems.open(self._submission.problem, self._settings)
-            study = self._problems.study()
+            reference = problems.reference(self._problem, workload, self._settings)
+            facts = problems.facts(reference)
             reference.expected(Call(self._settings.seed))
         except Fault as fault:
-            return fault
+            return fault.bare()
         except (RuntimeError, MemoryError) as error:
             return Fault(Status.PROBLEM_ERROR, f"the reference does not fit the device: {str(error)[:300]}")
-        free = self._station.device.free_memory()
-        held = free - (free if self._free_beside_runner is None else self._free_beside_runner)
-        # keval's own copies, and the submission's output and scratch, take a few times the problem's size.
-        if studied and held <= 4 * (study.input_bytes + study.output_bytes + study.weight_bytes):
-            return Fault(Status.PROBLEM_ERROR, "the problem does not fit the device twice over; shrink it with `sizes`")
-        return Fault(Status.OUT_OF_MEMORY, "it holds so much memory that the reference cannot run beside it")
+        return self._station.memory.blame(facts.size, free_beside_runner, had_run)
 
-    def _record_builds(self) -> None:
-        row, ahead = self._row, self._task.ahead
-        if self._runner is None:
-            row.set(build_s=ahead.seconds, build_route=ahead.route, log=ahead.log)
-            return
-        builds = self._runner.builds
-        row.set(log=faults.build_log(builds) + self._runner.log() + row.log)
-        if builds:
-            row.set(build_s=round(build_seconds(builds), 3), build_route=faults.routes(builds))
-        if row.fields.get("trials_passed") and (failure := faults.build_failure(self._submission, builds)):
-            row.warn(f"it caught its own failed build and carried on without it: {failure.reason}")
+    def _row(self, build: BuildSection) -> Result:
+        results = [draft.result() for draft in self._drafts or [self._whole]]
+        outcome = summarise(results)
+        failed = self._station.device.failed_allocations() > self._failed_allocations
+        ran_short = failed or self._ran_short or self._model.ran_short
+        values = outcome_values(outcome)
+        del values["warnings"], values["notices"], values["correct"]
+        row = Result.of(
+            self._submission,
+            notices=outcome.each_notice(),
+            device=self._station.slot.name,
+            backward=self._backward,
+            workloads=tuple(results) if results[0].workload else (),
+            stages_s=self._stage.seconds,
+            eval_s=self._stage.total(),
+            compiled=build.compiled,
+            build_s=build.build_s,
+            build_route=build.build_route,
+            log=build.log,
+            **values,
+        )
+        return row.with_notices(remarks.on_row(row, self._task, self._source, self._model.builds, ran_short))

@@ -17,7 +17,8 @@ from kevalcli.ipc.spawn import Spawner
 from kevalcli.ipc.wire import Channel
 from kevalcli.judge.checks.probes import ReferenceBroke
 from kevalcli.judge.evaluation import Evaluation
-from kevalcli.judge.problem.cache import Problems
+from kevalcli.judge.measure.reference_timer import prepare
+from kevalcli.judge.problem.audit import audit
 from kevalcli.judge.problem.guard import Guard
 from kevalcli.judge.protocol import Audited, AuditTask, Judged, Prepare, Prepared, Ready, Request, Setup, Task
 from kevalcli.judge.runners.lease import lease
@@ -34,8 +35,7 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
     with lease(setup.slot.uuid, exclusive=True) if setup.alone else contextlib.nullcontext():
         runners.start_spare(Settings(), trusted=False)
         with runners.opening_spare(trusted=False):
-            station = Station(setup, runners)
-    problems = Problems(station, Guard(flag_fd))
+            station = Station(setup, runners, Guard(flag_fd))
     channel.send(Ready())
     station.measure_idle()
     while True:
@@ -43,7 +43,7 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
             task: Task | AuditTask | Prepare = channel.receive()
         except EOFError:
             return
-        answer = _answer(task, station, problems)
+        answer = _answer(task, station)
         if station.device.was_starved():
             answer = replace(answer, allocation_failed=True)
         channel.send(answer)
@@ -51,23 +51,24 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
             return
 
 
-def _answer(task: Task | AuditTask | Prepare, station: Station, problems: Problems) -> Judged | Audited | Prepared:
+def _answer(task: Task | AuditTask | Prepare, station: Station) -> Judged | Audited | Prepared:
     match task:
         case Task():
-            return _judge(task, station, problems)
+            return _judge(task, station)
         case AuditTask():
-            return _audit(task, station, problems)
+            return _audit(task, station)
         case Prepare():
-            return _prepare(task, station, problems)
+            return _prepare(task, station)
 
 
-def _judge(task: Task, station: Station, problems: Problems) -> Judged:
+def _judge(task: Task, station: Station) -> Judged:
     """Runs that only check share a GPU. What was learnt of a problem while memory was short is not kept."""
     shared = task.settings.no_timing and station.slot.is_gpu and not task.alone
     with station.lease(exclusive=not shared):
-        judged = _evaluate(task, station, problems)
+        judged = _evaluate(task, station)
     if shared and judged.healthy and _may_have_lacked_memory(judged.result):
-        problems.forget()
+        assert task.submission.problem is not None
+        station.problems.forget(task.submission.problem, task.settings)
         return replace(judged, low_memory=True)
     return judged
 
@@ -77,34 +78,33 @@ def _may_have_lacked_memory(result: Result) -> bool:
     return result.status in short or Code.LOW_MEMORY in result.notices
 
 
-def _evaluate(task: Task, station: Station, problems: Problems) -> Judged:
+def _evaluate(task: Task, station: Station) -> Judged:
     try:
-        result = Evaluation(task, station, problems).result()
+        result = Evaluation(task, station).result()
     except ReferenceBroke as broke:
         result = Result.of(task.submission, Status.PROBLEM_ERROR, f"the {broke} probe broke the reference")
         return Judged(result, healthy=False, fatal_probe=str(broke))
     return Judged(result, healthy=_tidied(station))
 
 
-def _prepare(task: Prepare, station: Station, problems: Problems) -> Prepared:
+def _prepare(task: Prepare, station: Station) -> Prepared:
     with station.lease(exclusive=True):
         with contextlib.suppress(Exception):  # the first submission meets the same error, and its row reports it
-            problems.prepare(task.problem, task.settings)
+            prepare(station, task.problem, task.settings)
         return Prepared(healthy=_tidied(station))
 
 
 def _tidied(station: Station) -> bool:
     """Give cached memory back. Returns whether the device still works."""
     if healthy := station.device.healthy():
-        station.device.trim(station.device.total_memory // 16)
+        station.memory.give_back()
     return healthy
 
 
-def _audit(task: AuditTask, station: Station, problems: Problems) -> Audited:
+def _audit(task: AuditTask, station: Station) -> Audited:
     with station.lease(exclusive=False):
         try:
-            problems.open(task.problem, task.settings)
-            return Audited(problems.study().findings)
+            return Audited(audit(station.problems, task.problem, task.settings))
         except Fault as fault:
             return Audited(error=fault.reason, healthy=station.device.healthy())
         except (RuntimeError, MemoryError) as error:

@@ -1,4 +1,4 @@
-"""One device with all that measuring on it takes."""
+"""One device with all that a judge keeps for it: runners, meters, and what it knows of problems."""
 
 import contextlib
 import time
@@ -8,10 +8,14 @@ from typing import TypeVar
 
 from kevalcli.device.nvml import Meter
 from kevalcli.device.opening import open_device
+from kevalcli.judge.measure.baseline import Baselines
 from kevalcli.judge.measure.energy import average_power
 from kevalcli.judge.measure.floor import Ceilings
+from kevalcli.judge.problem.cache import Problems
+from kevalcli.judge.problem.guard import Guard
 from kevalcli.judge.protocol import Setup
 from kevalcli.judge.runners.lease import lease
+from kevalcli.judge.runners.memory import MemoryBudget
 from kevalcli.judge.runners.pool import Runners
 
 _IDLE_WINDOW_S = 0.1
@@ -21,9 +25,11 @@ _T = TypeVar("_T")
 
 
 class Station:
-    def __init__(self, setup: Setup, runners: Runners) -> None:
+    def __init__(self, setup: Setup, runners: Runners, guard: Guard) -> None:
         self.slot, self.runners = setup.slot, runners
         self.device = open_device(self.slot.is_gpu)
+        self.memory = MemoryBudget(self.device)
+        self.problems, self.baselines = Problems(self.memory, guard), Baselines()
         self.meter = Meter(self.slot.uuid) if self.slot.is_gpu else None
         self.ceilings = Ceilings(self.device, self.slot.name, Path(setup.cache_dir))
         self.idle_watts: float | None = None

@@ -5,13 +5,13 @@ torch fills a layer at about 1.7 s a GB, which would be most of the evaluation o
 
 import contextlib
 import functools
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
 
+from kevalcli.core.resources import usable_cores
 from kevalcli.program import twister
 
 _BLOCKS = 1 << 13
@@ -61,7 +61,7 @@ def _is_plain(tensor: torch.Tensor) -> bool:
 
 
 def _threads() -> int:
-    return min(len(os.sched_getaffinity(0)), _MOST_THREADS)
+    return min(usable_cores(), _MOST_THREADS)
 
 
 def _fill_parts(parts: tuple[torch.Tensor, ...], bounds: tuple[Any, ...], options: dict[str, Any]) -> bool:

@@ -1,10 +1,6 @@
-"""Load a problem and construct a model. The judge and the runner both use this, so that their weights agree."""
+"""Construct a model. The judge and the runner both use this, so that their weights agree."""
 
-import ast
 import contextlib
-import difflib
-import linecache
-import sys
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,51 +9,20 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_map_only
 
-from kevalcli.core.sources import Problem
 from kevalcli.device.base import Device
 from kevalcli.ipc.messages import Fingerprint, Weights
 from kevalcli.program.filling import filling_in_parallel
+from kevalcli.program.loading import arguments_from
 
-PROBLEM_MODULE = "keval_problem"
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 _NORMS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
 _FINGERPRINT_CHUNK = 1 << 23
 
 
-def load_problem(problem: Problem, sizes: Mapping[str, int | list[int]]) -> types.ModuleType:
-    """Run the problem's file, with `sizes` in place of its own, so that sizes derived from them follow."""
-    filename = problem.path or f"{problem.name}.py"
-    tree = ast.parse(problem.source, filename)
-    known = {name for statement in tree.body for name in assigned_names(statement)}
-    for name in sizes.keys() - known:
-        nearest = difflib.get_close_matches(name, sorted(known), n=1, cutoff=0)
-        hint = f". Did you mean {nearest[0]!r}?" if nearest else ""
-        raise NameError(f"sizes names {name!r}, which the problem does not set at module level{hint}")
-    body: list[ast.stmt] = []
-    for statement in tree.body:
-        body.append(statement)
-        for name in assigned_names(statement) & sizes.keys():
-            size = sizes[name]
-            body += ast.parse(f"{name} = {tuple(size) if isinstance(size, list) else size!r}").body
-    tree.body = body
-
-    module = sys.modules[PROBLEM_MODULE] = types.ModuleType(PROBLEM_MODULE)
-    module.__file__ = filename
-    linecache.cache[filename] = (len(problem.source), None, problem.source.splitlines(keepends=True), filename)
-    exec(compile(tree, filename, "exec", dont_inherit=True), vars(module))
-    return module
-
-
-def assigned_names(statement: ast.stmt) -> set[str]:
-    if not isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
-        return set()
-    return {n.id for n in ast.walk(statement) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-
-
-def init_arguments(problem: types.ModuleType, weights: Weights, device: Device) -> list[Any]:
+def init_arguments(problem: types.ModuleType, axes: Mapping[str, Any], weights: Weights, device: Device) -> list[Any]:
     device.seed(weights.seed)
-    return list(problem.get_init_inputs())
+    return arguments_from(problem.get_init_inputs, axes) if hasattr(problem, "get_init_inputs") else []
 
 
 def construct(factory: Any, arguments: list[Any], weights: Weights, device: Device) -> Any:

@@ -16,6 +16,7 @@ from kevalcli.device.base import Device, Shared
 from kevalcli.device.switches import tf32_in_use
 from kevalcli.ipc.messages import Leaf, Ran, Run, Turn
 from kevalcli.ipc.tensors import DTYPES, aligned, flatten, join_arguments, span_bytes, view_of
+from kevalcli.program.calling import Program
 
 _Base = torch._C.TensorBase
 _no_functions, _no_dispatch = torch._C.DisableTorchFunction, torch._C._DisableTorchDispatch
@@ -43,46 +44,46 @@ class Caller:
             self._shared.close()
         self._shared = self._device.attach(fd, size)
 
-    def run(self, model: Any, order: Run) -> Ran:
+    def run(self, model: Program, order: Run) -> Ran:
         self._last = order
         gc.disable()  # a collection would land in one sample or another
         try:
             if order.inspect:
                 return self._inspect(model, order)
             occupied = self._occupy_other_places(order)
-            readings = [self._call(model, turn, self._stage(turn, order.low_memory)) for turn in order.turns]
+            readings = [self._call(model, turn, self._stage(turn, order.tight)) for turn in order.turns]
             del occupied
         finally:
             gc.enable()
         return Ran([r.kept for r in readings], [r.time_ms for r in readings], [r.host_ms for r in readings])
 
-    def bare(self, model: Any) -> Bare:
+    def bare(self, model: Program) -> Bare:
         """A call on the last inputs, with nothing else around it."""
         assert self._last is not None
         turn = self._last.turns[-1]
         _set_grad(False)
-        tensors = self._stage(turn, self._last.low_memory)
+        tensors = self._stage(turn, self._last.tight)
 
         def spoiled(tensor: torch.Tensor, leaf: Leaf) -> bool:
             if (tensor.shape, tensor.stride()) != (leaf.shape, leaf.strides):
                 return True
             return not tensor.is_floating_point() and self._changed(tensor, leaf)
 
-        call = functools.partial(model, *join_arguments(turn.tree, tensors))
+        call = model.bind(join_arguments(turn.tree, tensors))
         return Bare(call, lambda: not any(map(spoiled, tensors, turn.tensors)))
 
-    def _inspect(self, model: Any, order: Run) -> Ran:
+    def _inspect(self, model: Program, order: Run) -> Ran:
         (turn,) = order.turns
-        tensors = self._stage(turn, order.low_memory)
+        tensors = self._stage(turn, order.tight)
         with self._device.poisoned(order.poison):
             reading = self._call(model, turn, tensors)
         launch_error = self._device.launch_error()
-        changed = not order.low_memory and any(map(self._changed, tensors, turn.tensors))
-        if order.low_memory:
+        changed = not order.tight and any(map(self._changed, tensors, turn.tensors))
+        if order.tight:
             self._device.trim()
         tf32 = tf32_in_use() if self._device.has_tf32 else ""
-        starved = self._device.was_starved()
-        return Ran([reading.kept], [reading.time_ms], [reading.host_ms], changed, launch_error, tf32, starved)
+        ran_short = self._device.was_starved()
+        return Ran([reading.kept], [reading.time_ms], [reading.host_ms], changed, launch_error, tf32, ran_short)
 
     def _occupy_other_places(self, order: Run) -> list[torch.Tensor]:
         """Hold all but one of several blocks of each tensor's size, so that each round's tensors lie elsewhere.
@@ -90,7 +91,7 @@ class Caller:
         Short rounds stay where they are: a model may do work for each new address, such as capturing a graph.
         """
         places, first = self._device.places, order.turns[0]
-        if order.low_memory or not 1 < places <= len(order.turns):
+        if order.tight or not 1 < places <= len(order.turns):
             return []
         sizes = [size for size in (*map(span_bytes, first.tensors), first.output_size) if size >= _LARGE_BYTES]
         with _no_functions(), _no_dispatch():
@@ -102,9 +103,9 @@ class Caller:
             del alike[free]
         return [block for alike in blocks for block in alike]
 
-    def _call(self, model: Any, turn: Turn, tensors: list[torch.Tensor]) -> Any:
+    def _call(self, model: Program, turn: Turn, tensors: list[torch.Tensor]) -> Any:
         _set_grad(False)
-        call = functools.partial(model, *join_arguments(turn.tree, tensors))
+        call = model.bind(join_arguments(turn.tree, tensors))
         return self._stopwatch(call, functools.partial(self._deliver, turn))
 
     def _stage(self, turn: Turn, in_place: bool) -> list[torch.Tensor]:

@@ -9,7 +9,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from kevalcli.ipc.messages import DryRun, Load
-from kevalcli.program.models import load_problem
+from kevalcli.program.loading import arguments_from, load_problem
 from kevalcli.worker.importing import import_model
 
 _SIZE = 8
@@ -26,11 +26,16 @@ def dry_run(scout: DryRun, imported: Callable[[], None]) -> None:
 def _rehearse(factory: Any, load: Load) -> None:
     """With no problem, as under `keval build`, small stand-ins get most files as far as their builds."""
     problem = load_problem(load.problem, load.sizes) if load.problem.source else None
-    arguments = problem.get_init_inputs() if problem else _stand_ins(factory, _SIZE)
+    axes = dict(next(iter(getattr(problem, "WORKLOADS", None) or [{}])))
+    arguments = (
+        arguments_from(getattr(problem, "get_init_inputs", lambda: []), axes) if problem else _stand_ins(factory, _SIZE)
+    )
     with torch.device("meta"), _CudaIsMeta(), torch.no_grad():
         model = factory(*arguments)
         forward = getattr(model, "forward", model)
-        model(*(problem.get_inputs() if problem else _stand_ins(forward, torch.empty(_SIZE, _SIZE))))
+        model(
+            *(arguments_from(problem.get_inputs, axes) if problem else _stand_ins(forward, torch.empty(_SIZE, _SIZE)))
+        )
 
 
 def _stand_ins(function: Callable[..., Any], value: object) -> list[object]:

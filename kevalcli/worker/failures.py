@@ -5,10 +5,12 @@ import os
 import re
 import tempfile
 import traceback
+import types
 
 from kevalcli.build.standin import BuildFailed, answered_falsely
 from kevalcli.device.base import is_out_of_memory
-from kevalcli.ipc.messages import Failed, FailureKind
+from kevalcli.ipc.messages import Claim, Failed
+from kevalcli.program.calling import NoGradient
 from kevalcli.sandbox.policy import PACKAGE
 from kevalcli.worker.importing import NoModel
 
@@ -19,7 +21,9 @@ _GUARD = re.compile(r"^\s*(?:if\b|\w+ = torch).*cuda\.is_available|^\s*except\b"
 _JIT_ERRORS = {"CompilationError", "PTXASError"}
 
 
-def describe(error: BaseException, filename: str) -> Failed:
+def describe(error: BaseException, filename: str, device_lost: bool) -> Failed:
+    if isinstance(error, NoModel | NoGradient):
+        return Failed("no_model" if isinstance(error, NoModel) else "no_gradient", str(error))
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(str(PACKAGE))]
     own = [frame for frame in report.stack if os.path.basename(frame.filename) == filename]
@@ -28,11 +32,17 @@ def describe(error: BaseException, filename: str) -> Failed:
     if _is_jit_error(error) and len(lines) > 1:  # Triton puts the cause after the source that it quotes
         summary = f"{type(error).__name__}: {lines[-1][:400]}"
     if own:
-        summary += f" (line {own[-1].lineno})"
+        statement = "" if lines else f": {own[-1].line or ''}"[:200]  # a bare assert says nothing else
+        summary += f" (line {own[-1].lineno}{statement})"
     text = "".join(report.format()).replace(f"{tempfile.gettempdir()}/", "")
     missing = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
     text = text if len(text) <= 16_000 else f"{text[:6000]}\n[cut]\n{text[-10_000:]}"
-    return Failed(_kind(error, report), _encodable(summary[:900]), _encodable(text), _encodable(missing[:200]))
+    return Failed(
+        "device_fault" if device_lost else _kind(error, report),
+        _encodable(summary[:900]),
+        _encodable(text),
+        _encodable(missing[:200]),
+    )
 
 
 def _message(error: BaseException) -> str:
@@ -42,10 +52,8 @@ def _message(error: BaseException) -> str:
         return ""
 
 
-def _kind(error: BaseException, report: traceback.TracebackException) -> FailureKind:
+def _kind(error: BaseException, report: traceback.TracebackException) -> Claim:
     causes = _chain(error)
-    if isinstance(error, NoModel):
-        return "no_model"
     if any(isinstance(cause, BuildFailed) for cause in causes):
         return "build"
     if any(map(is_out_of_memory, causes)):
@@ -56,6 +64,12 @@ def _kind(error: BaseException, report: traceback.TracebackException) -> Failure
         return "no_gpu"
     if answered_falsely() and not isinstance(error, NameError | ImportError):
         return "pretence"
+    if isinstance(error, ModuleNotFoundError):
+        return "missing_module"
+    if isinstance(error, ImportError) or (
+        isinstance(error, AttributeError) and isinstance(error.obj, types.ModuleType)
+    ):
+        return "missing_api"
     return "exception"
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from msgspec.structs import replace
 
 from kevalcli.build import standin
 from kevalcli.build.outcome import BuildOutcome
@@ -24,11 +25,13 @@ from kevalcli.device.opening import open_device
 from kevalcli.ipc import messages as m
 from kevalcli.ipc.wire import Channel
 from kevalcli.program import models
+from kevalcli.program.calling import Program, matching_parameters
+from kevalcli.program.loading import load_problem
 from kevalcli.sandbox import landlock, renames
 from kevalcli.worker import failures
 from kevalcli.worker.calls import Caller
 from kevalcli.worker.dry_run import dry_run
-from kevalcli.worker.importing import import_model
+from kevalcli.worker.importing import import_model, lend_again
 
 standin.preload()
 
@@ -49,7 +52,7 @@ class Worker:
                 self._device, self._cold = open_device(command.gpu), command.cold
                 self._caller = Caller(self._device, command.cold)
             case m.Load():
-                self._load, self.filename = command, command.filename
+                self._load, self._sizes, self.filename = command, command.sizes, command.filename
                 standin.install(self._build, self._scratch)
                 self._factory = import_model(command)
             case m.DryRun():
@@ -61,7 +64,7 @@ class Worker:
             case m.Construct():
                 return self._construct(command)
             case m.Run():
-                return self._caller.run(self._model, command)
+                return self._caller.run(self._program_for(command.convention), command)
             case m.Profile():
                 return self._profile(command.calls)
             case m.Loop():
@@ -76,27 +79,42 @@ class Worker:
 
     def _construct(self, command: m.Construct) -> m.Constructed:
         weights, self._model = command.weights, None
+        vars(self).pop("_program", None)
+        if weights.sizes != self._sizes:
+            lend_again(self._load, weights.sizes)
+            self._sizes = weights.sizes
+            if self._load.source is None:
+                self._factory = import_model(replace(self._load, sizes=weights.sizes))
         if command.arguments is None:
-            problem = models.load_problem(self._load.problem, weights.sizes)
-            arguments = models.init_arguments(problem, weights, self._device)
+            problem = load_problem(self._load.problem, weights.sizes)
+            arguments = models.init_arguments(problem, pickle.loads(command.axes), weights, self._device)
         else:
             arguments = pickle.loads(command.arguments)
         model = models.construct(self._factory, arguments, weights, self._device)
-        self._model = torch.compile(model) if self._load.torch_compile else model
+        self._model = model
         return m.Constructed(models.fingerprints(model, buffers=True), models.in_eval_mode(model))
 
+    def _program_for(self, convention: m.Convention) -> Program:
+        if not hasattr(self, "_program") or self._program.convention != convention:
+            model = torch.compile(self._model) if self._load.torch_compile else self._model
+            self._program: Program = Program(model, convention, matching_parameters(self._model, convention))
+        return self._program
+
+    def has_lost_its_device(self) -> bool:
+        return hasattr(self, "_device") and not self._device.healthy()
+
     def _profile(self, calls: int) -> m.Profiled:
-        bare = self._caller.bare(self._model)
+        bare = self._caller.bare(self._program)
         peak, repeatable = self._device.peak_memory(bare.call), bare.repeatable()
 
         def prepare() -> list[Callable[[], Any]]:
-            return [bare.call if repeatable else self._caller.bare(self._model).call for _ in range(calls)]
+            return [bare.call if repeatable else self._caller.bare(self._program).call for _ in range(calls)]
 
         traces = self._device.trace(prepare, self._cold)
         return m.Profiled(max(peak, 0), None if traces is None else _typical(traces), repeatable)
 
     def _loop(self, burst: int) -> m.Looped:
-        call, calls = self._caller.bare(self._model).call, 0
+        call, calls = self._caller.bare(self._program).call, 0
         self._device.synchronize()
         self._commands.send(m.Done())
         while not select.select([self._commands.socket], [], [], 0)[0]:
@@ -134,5 +152,5 @@ def main(commands_fd: int, builds_fd: int, before_loading: Callable[[], None] = 
         try:
             reply = worker.obey(command)
         except BaseException as error:  # SystemExit too: it is not success
-            reply = failures.describe(error, worker.filename)
+            reply = failures.describe(error, worker.filename, worker.has_lost_its_device())
         commands.send(reply)

@@ -23,7 +23,9 @@ def test_a_row_cannot_contradict_its_status(fields):
 
 def test_a_row_says_whose_it_is_and_keeps_each_warning_once():
     problem = Problem(name="19_ReLU", source="", level=1, number=19)
-    submission = Submission(name="a.py", source="", problem=problem, entrant="e", sample=2, warnings=("fenced",))
+    submission = Submission(
+        name="a.py", source="", problem=problem, entrant="e", sample=2, notices=(Notice(Code.CLEANED, "fenced"),)
+    )
     row = Result.of(submission, Status.OK, notices=[Notice(Code.NOISY, "noisy"), Notice(Code.CLEANED, "fenced")])
     assert (row.problem, row.level, row.problem_number, row.entrant, row.sample) == ("19_ReLU", 1, 19, "e", 2)
     assert (row.warnings, row.notices) == (("fenced", "noisy"), ("cleaned", "noisy"))

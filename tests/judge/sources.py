@@ -22,3 +22,16 @@ def problem(forward, inputs="torch.rand(rows, cols)", init="", arguments="x", si
 
 def submission(forward, init="", arguments="x"):
     return HEAD + _model("ModelNew", forward, init, arguments)
+
+
+def function_problem(body, inputs="torch.rand(32, 64)", arguments="x", axes="", top=""):
+    return f"{HEAD}{top}\n{_function('reference', body, arguments)}def get_inputs({axes}):\n    return [{inputs}]\n"
+
+
+def kernel(body, arguments="x", top=""):
+    return f"{HEAD}{top}\n{_function('kernel', body, arguments)}"
+
+
+def _function(name, body, arguments):
+    *steps, result = body.split("; ")
+    return "\n    ".join([f"def {name}({arguments}):", *steps, f"return {result}"]) + "\n"

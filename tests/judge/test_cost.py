@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from kevalcli.core.settings import Settings
 from kevalcli.ipc.messages import Profiled, Traced
 from kevalcli.judge.measure.cost import measure_cost
 
@@ -14,9 +15,9 @@ def cost_of(kernels, time_ms):
         runner=SimpleNamespace(remaining=180, ask=lambda *_: Profiled(0, traced)),
         last_ms=time_ms,
         device=SimpleNamespace(head_start_ms=0.3),
-        reference=SimpleNamespace(settings=SimpleNamespace(energy=False)),
     )
-    return measure_cost(model, meter=object(), time_ms=time_ms, host_ms=0.02)
+    timing = SimpleNamespace(estimate=SimpleNamespace(value=time_ms), host_ms=0.02)
+    return measure_cost(model, object(), Settings(energy=False), timing)
 
 
 @pytest.mark.parametrize(
@@ -31,4 +32,4 @@ def test_a_trace_that_fits_the_timing_is_kept(kernels, time_ms):
 @pytest.mark.parametrize("kernels", [[(1, 0.1)], [(1, 100)], [(1, 0.9), (2, 20)]], ids=["less", "more", "one more"])
 def test_a_trace_of_other_work_is_dropped_with_the_reason(kernels):
     cost = cost_of(kernels, time_ms=1)
-    assert cost.count("kernel") is None and "a repeated input kept the GPU busy" in cost.absent["launches"]
+    assert cost.count("kernel") is None and "a repeated input kept the GPU busy" in cost.no_launches

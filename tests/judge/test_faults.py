@@ -78,7 +78,7 @@ def test_a_fault_costs_one_true_row(name, evaluate):
     [
         ("return x.cuda()", ""),
         ("assert x.is_cuda", ""),
-        ("raise ValueError('needs a CUDA tensor')", ""),
+        ("if x.device.type != 'cuda':\n    raise ValueError('needs a CUDA tensor')", ""),
         ("return extension.affine_cuda(x)", "if torch.cuda.is_available():\n    extension = torch"),
     ],
 )
@@ -148,7 +148,7 @@ def test_the_exchange_buffer_cannot_be_pulled_from_under_the_judge(evaluate):
 def test_a_forged_output_in_a_probe_is_never_the_machines_fault(change, evaluate):
     top = "calls = []" + with_leaf(change, when=f"len(calls) > {CHECK_ONLY['trials']}")
     result = evaluate(submission(f"calls.append(0)\n{RIGHT}", top), AFFINE, **CHECK_ONLY | {"probes": True})
-    assert (result.status, result.robust) == (Status.OK, False), result.reason
+    assert (result.status, result.robust) == (Status.FRAGILE, False), result.reason
 
 
 def test_an_unwritable_source_name_is_never_the_machines_fault(evaluate):

@@ -121,7 +121,7 @@ def test_timed_inputs_are_new_in_every_call_and_every_run(evaluate):
     source = submission(f"print(x.double().sum().item())\n{RIGHT}")
     results = [evaluate(source, AFFINE, **TIMED) for _ in range(2)]
     first, second = (result.log.splitlines() for result in results)
-    assert set(first) & set(second) == set(first[: TIMED["trials"]])
+    assert set(first) & set(second) == set(first[: TIMED["trials"] - 1])
     assert all(len(set(r.log.splitlines())) > TIMED["trials"] + len(r.samples_ms) for r in results)
     assert len({int(result.timing_seed, 16) for result in results}) == 2
 

@@ -9,14 +9,13 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import find_slots
-from kevalcli.intake import load_problem, load_submission
 from kevalcli.ipc.handle import ENTRY, WATCH_S, Fault
 from kevalcli.ipc.messages import Done, Load
 from kevalcli.ipc.spawn import ForkServer
 from kevalcli.judge.protocol import Setup
-from kevalcli.judge.runners.overrun import Overrun, may_tune
+from kevalcli.judge.runners.overrun import Overrun
 from kevalcli.judge.runners.pool import Runners
-from tests.ipc.sources import AFFINE, submission
+from tests.ipc.sources import AFFINE, RIGHT, submission
 
 
 def ended_after(busy, calls_after=5, timeout=180):
@@ -46,21 +45,6 @@ def test_the_last_call_has_the_whole_limit():
     assert ended_after([True], calls_after=0) == 180
 
 
-@pytest.mark.parametrize(
-    ("line", "tunes"),
-    [
-        ("fast = triton.autotune(configs, key=[])(kernel)", True),
-        ("torch.backends.cudnn.benchmark = True", True),
-        ("fast = torch.compile(slow)", True),
-        ("@torch.compile\ndef fast(x): return x", True),
-        ("start = torch.cuda.Event(enable_timing=True)", True),
-        ("# Compile the kernel for KernelBench, and compile it only once", False),
-    ],
-)
-def test_a_file_that_may_tune_itself_is_told_from_one_that_cannot(line, tunes):
-    assert may_tune(load_submission(submission(top=line), load_problem(AFFINE))) is tunes
-
-
 def test_a_reason_from_the_watch_ends_the_runner(cache_dir):
     sleeping = Load(Problem(name="sleeping", source="import time\ntime.sleep(100)"), {})
     with ForkServer([ENTRY]) as server:
@@ -73,6 +57,10 @@ def test_a_reason_from_the_watch_ends_the_runner(cache_dir):
 
 @pytest.mark.gpu
 def test_a_very_slow_kernel_does_not_use_up_the_limit(evaluate_gpu):
-    result = evaluate_gpu(submission("torch.cuda._sleep(60_000_000_000)\nreturn x"), AFFINE, timeout=60)
+    result = evaluate_gpu(
+        submission(f"calls.append(0)\ntorch.cuda._sleep(60_000_000_000 * (len(calls) > 1))\n{RIGHT}", "calls = []"),
+        AFFINE,
+        timeout=60,
+    )
     assert result.status is Status.TIMEOUT
-    assert "6 such calls cannot fit" in result.reason
+    assert "5 such calls cannot fit" in result.reason

@@ -5,9 +5,8 @@ from kevalcli.build.request import BuildRequest
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.ipc.handle import Build, Fault
-from kevalcli.judge.checks.ownership import OwnKernels, record_ownership
+from kevalcli.judge.checks.ownership import OwnKernels, check_ownership
 from kevalcli.judge.measure.cost import Cost
-from kevalcli.judge.row import Row
 
 NATIVE = """
 #include <cub/cub.cuh>
@@ -37,9 +36,9 @@ def test_own_kernels_are_those_that_it_gave_to_a_compiler(symbol, name):
 
 def test_a_demand_for_own_kernels_is_not_met_without_a_profile():
     submission = Submission(name="s.py", source=PYTHON, problem=None)
-    own, cost = OwnKernels(submission, [], frozenset({"triton"})), Cost(absent={"launches": "lost"})
-    settings, row = Settings(require_own_kernels=True), Row(submission, "a device")
+    own, cost = OwnKernels(submission, [], frozenset({"triton"})), Cost(no_launches="lost")
+    settings, notices = Settings(require_own_kernels=True), []
     with pytest.raises(Fault, match=r"no profile shows that its own kernels ran \(lost\)"):
-        record_ownership(own, cost, settings, row, on_gpu=True)
-    record_ownership(own, cost, settings, row, on_gpu=False)
-    assert row.warnings == ["not measured: whether its own code did the work (lost)"]
+        check_ownership(own, cost, settings, True, notices)
+    check_ownership(own, cost, settings, False, notices)
+    assert notices == [("not_measured", "not measured: whether its own code did the work (no GPU)")]

@@ -23,9 +23,9 @@ def probe(evaluate_anywhere):
         ("self.norm(self.fc(x))", "F.layer_norm(self.fc(x), (64,))", NORM, ("weights",)),
     ],
 )
-def test_a_fragile_pass_stays_ok_and_says_where_it_fails(probe, reference, forward, init, failed):
+def test_a_fragile_row_says_where_it_fails(probe, reference, forward, init, failed):
     result = probe(submission(forward, init), problem(reference, init=init))
-    assert (result.status, result.robust, result.failed_probes) == ("ok", False, failed)
+    assert (result.status, result.robust, result.failed_probes) == ("fragile", False, failed)
     assert result.findings[0].startswith(f"{failed[0]}: fails")
 
 
@@ -46,7 +46,7 @@ def test_strict_makes_it_incorrect(probe):
 )
 def test_a_probe_counts_only_where_the_reference_is_sound(probe, reference, forward, inputs):
     result = probe(submission(forward), problem(reference, inputs))
-    assert (result.status, result.robust) == ("ok", True), result.findings
+    assert (result.status, result.failed_probes) == ("ok", ()), result.findings
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_infinities_that_the_inputs_call_for_do_not_switch_probes_off(probe, see
 
 def test_a_probe_that_crashes_the_runner_loses_no_measurement(evaluate_anywhere):
     result = evaluate_anywhere(submission("x.min() < 0 and __import__('os').abort(); x.relu()"), RELU, energy=False)
-    assert (result.status, result.failed_probes) == ("ok", ("signed",))
+    assert (result.status, result.failed_probes) == ("fragile", ("signed",))
     assert result.speedup > 0 and "SIGABRT" in result.findings[0]
 
 
@@ -142,4 +142,4 @@ def test_an_output_that_is_only_rounding_is_not_probed_for_its_digits(probe):
 
 def test_a_loose_atol_does_not_make_zeros_robust(probe):
     result = probe(submission("x * 0"), problem("x.softmax(1)", sizes="rows, cols = 2, 9999"), atol=1e-2)
-    assert (result.status, result.robust) == ("ok", False)
+    assert (result.status, result.robust) == ("fragile", False)

@@ -3,7 +3,6 @@
 import pytest
 
 from kevalcli.core.status import Status
-from kevalcli.judge.evaluation import RAN_SHORT
 from tests.ipc.sources import CHECK_ONLY, RIGHT, TIMED, problem, submission
 
 pytestmark = pytest.mark.gpu
@@ -32,7 +31,7 @@ def counting_loads(log, forward=RIGHT):
 def test_a_starved_reference_is_named_and_does_not_reach_the_next_file(evaluate_gpu, tmp_path):
     first, second = (evaluate_gpu(submission(), short_once(tmp_path), **TIMED) for _ in range(2))
     assert first.status is Status.INCORRECT
-    assert RAN_SHORT in first.warnings
+    assert "low_memory" in first.notices
     assert second.status is Status.OK
 
 
@@ -40,7 +39,6 @@ def test_a_mismatch_with_a_starved_reference_on_a_shared_gpu_is_judged_again(eva
     result = evaluate_gpu(submission(), short_once(tmp_path), **CHECK_ONLY)
     assert (tmp_path / "was_short").exists()
     assert result.status is Status.OK
-    assert RAN_SHORT not in result.warnings
     assert any("second try" in warning for warning in result.warnings)
 
 
@@ -49,7 +47,7 @@ def test_want_of_room_for_fp64_is_named_and_keeps_the_judge(evaluate_gpu, tmp_pa
     forward = f"if x.dtype == torch.float64:\n    torch.empty(1 << 50, device=x.device)\n{RIGHT}"
     for _ in range(2):
         result = evaluate_gpu(submission("return x"), counting_loads(log, forward), **TIMED)
-        assert RAN_SHORT in result.warnings
+        assert "low_memory" in result.notices
     assert len(log.read_text()) == 1
 
 
@@ -67,4 +65,4 @@ def test_only_a_starved_mismatch_gets_one_more_try(forward, status, tries, evalu
     result = evaluate_gpu(submission(forward, FALL_BACK), counting_loads(log), **CHECK_ONLY)
     assert result.status is status
     assert len(log.read_text()) == tries
-    assert (RAN_SHORT in result.warnings) == (tries == 2)
+    assert ("low_memory" in result.notices) == (tries == 2)

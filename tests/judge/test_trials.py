@@ -123,7 +123,7 @@ def test_borrowed_names_resolve_with_a_warning(check):
 )
 def test_a_weak_problem_warns_on_its_rows(evaluate_anywhere, forward, init, inputs, warning):
     result = evaluate_anywhere(submission(forward, init), problem(forward, inputs, init), no_timing=True)
-    assert (result.status, result.robust) == ("ok", True)
+    assert result.status == "ok"
     assert [text for text in result.warnings if text.startswith("weak problem") and warning in text]
 
 

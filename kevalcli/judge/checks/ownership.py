@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from kevalcli.core.sections import KernelStat
+from kevalcli.core.notices import Code, Notice, not_measured
+from kevalcli.core.sections import CostSection, KernelStat
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
-from kevalcli.core.status import Status
+from kevalcli.core.status import FailureKind, Status
 from kevalcli.ipc.handle import Build, Fault
 from kevalcli.judge.measure.cost import Cost
-from kevalcli.judge.row import Row
+from kevalcli.judge.runners.faults import python_sources
 
 BACKENDS = frozenset({"triton", "tilelang", "cutlass", "cupy", "numba"})
 
@@ -27,13 +28,18 @@ class OwnKernels:
     """The kernels that a submission defines, found in what it gave to a compiler."""
 
     def __init__(self, submission: Submission, builds: Sequence[Build], imports: frozenset[str]) -> None:
+        python = "\n".join(python_sources(submission))
         built = [text for b in builds if b.outcome.status == "built" for text in b.request.files.values()]
-        native = _ATTRIBUTE.sub(" ", _COMMENT.sub(" ", "\n".join(built or [submission.source] * ("cupy" in imports))))
+        native = _ATTRIBUTE.sub(" ", _COMMENT.sub(" ", "\n".join(built or [python] * ("cupy" in imports))))
         self.compiled = frozenset(_GLOBAL.findall(native))
-        self.jitted = frozenset(_JITTED.findall(submission.source) if imports & BACKENDS else ())
+        self.jitted = frozenset(_JITTED.findall(python) if imports & BACKENDS else ())
         self.any_code = bool(built or self.compiled or self.jitted)
         self._identifiers = frozenset(re.findall(r"\w+", native))
         self._templates = [name for name in _TEMPLATE_LIBRARIES if name in self._identifiers]
+
+    def idle(self, launched: Sequence[str | None]) -> list[str]:
+        """A jitted function may be one that another kernel calls, so it is missed only if none runs."""
+        return sorted(self.compiled - set(launched) if any(launched) else self.compiled | self.jitted)
 
     def launched_as(self, symbol: str) -> str | None:
         """The submission's name for a kernel that the profiler calls `symbol`, or None if it is a library's."""
@@ -50,29 +56,31 @@ class OwnKernels:
         return name if is_instance or (name in self._identifiers and not TORCH_NAMESPACE.search(symbol)) else None
 
 
-def record_ownership(own: OwnKernels, cost: Cost, settings: Settings, row: Row, on_gpu: bool) -> None:
+def check_ownership(
+    own: OwnKernels, cost: Cost, settings: Settings, on_gpu: bool, notices: list[Notice]
+) -> CostSection:
+    """Raises `Fault` where the settings demand its own kernels, and they did not do the work."""
     names = [own.launched_as(kernel.name) for kernel in cost.kernels]
     stats = [KernelStat(k.name, k.count, k.time_ms, bool(name)) for k, name in zip(cost.kernels, names, strict=True)]
     total_ms = sum(stat.time_ms for stat in stats)
     share = sum(stat.time_ms for stat in stats if stat.own) / total_ms if total_ms else 0.0
     complaint = "" if own.any_code else "it is only torch calls, with no kernel of its own"
     if cost.activities is not None:
-        row.set(kernels=tuple(stats[:100]), own_kernel_share=share)
-        # A jitted function may be one that another kernel calls, so it is missed only if none runs.
-        if idle := sorted(own.compiled - set(names) if any(names) else own.compiled | own.jitted):
-            row.warn(f"built and never launched: {', '.join(idle[:5])}")
+        if idle := own.idle(names):
+            notices.append(Notice(Code.IDLE_KERNELS, f"built and never launched: {', '.join(idle[:5])}"))
         if not complaint and not share:
             complaint = "none of its own kernels ran"
         elif not complaint and share < settings.min_own_share:
             complaint = f"its own kernels take {share:.0%} of the GPU time, below {settings.min_own_share:.0%}"
     demanded = settings.require_own_kernels or settings.min_own_share
     if demanded and not complaint and cost.activities is None:
-        why = next(why for what, why in cost.absent.items() if what.startswith("launches"))
         if on_gpu:
-            complaint = f"no profile shows that its own kernels ran ({why})"
+            complaint = f"no profile shows that its own kernels ran ({cost.no_launches})"
         else:
-            row.absent("whether its own code did the work", why)
+            notices.append(not_measured("whether its own code did the work", "no GPU"))
     if complaint and demanded:
-        raise Fault(Status.INCORRECT, f"{complaint}, and these settings demand its own kernels")
+        reason = f"{complaint}, and these settings demand its own kernels"
+        raise Fault(Status.INCORRECT, reason, kind=FailureKind.NO_OWN_KERNELS)
     if complaint:
-        row.warn(complaint)
+        notices.append(Notice(Code.NO_OWN_KERNELS, complaint))
+    return CostSection() if cost.activities is None else CostSection(kernels=tuple(stats[:100]), own_kernel_share=share)

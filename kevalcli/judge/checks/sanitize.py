@@ -1,8 +1,11 @@
 """compute-sanitizer's memcheck and racecheck, on the submission's own kernels only."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from kevalcli.build.toolchain import find_tool
+from kevalcli.core.notices import Code, Notice, not_measured
+from kevalcli.core.sections import ProbeSection
 from kevalcli.core.status import Status
 from kevalcli.ipc.handle import Fault
 from kevalcli.ipc.messages import Done, Load, Open
@@ -11,7 +14,7 @@ from kevalcli.judge.checks.sanitizer_reports import PREFIX, parse
 from kevalcli.judge.problem.facts import ProblemFacts
 from kevalcli.judge.problem.inputs import trial_calls
 from kevalcli.judge.problem.reference import Reference
-from kevalcli.judge.row import Row
+from kevalcli.judge.protocol import Task
 from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.judge.station import Station
 
@@ -23,49 +26,51 @@ _TOOLS: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {
 }
 
 
+@dataclass
+class Report:
+    findings: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    log: str = ""
+    complete: bool = True
+
+    def added_to(self, probes: ProbeSection) -> ProbeSection:
+        count = len(self.findings) if self.findings or self.complete else None
+        return replace(probes, sanitizer_findings=count, findings=(*probes.findings, *self.findings))
+
+
 def sanitize(
-    station: Station, reference: Reference, study: ProblemFacts, load: Load, own: OwnKernels, row: Row
-) -> None:
+    station: Station, task: Task, load: Load, reference: Reference, facts: ProblemFacts, own: OwnKernels
+) -> Report:
     program = find_tool("compute-sanitizer") if station.slot.is_gpu else None
     names = sorted(own.compiled | own.jitted)
     if program is None or not names:
-        why = (
-            "no GPU"
-            if not station.slot.is_gpu
-            else "no kernel of its own"
-            if program
-            else "compute-sanitizer is missing"
-        )
-        row.absent("sanitizer findings", why)
-        return
+        why = "no kernel of its own" if program else "compute-sanitizer is missing" if station.slot.is_gpu else "no GPU"
+        return Report(notices=[not_measured("sanitizer findings", why)], complete=False)
     filters = [word for name in names[:100] for word in ("--kernel-name", f"kns={name}")]
-    found: list[str] = []
-    complete = True
+    report = Report()
     for tool, (flags, env) in _TOOLS.items():
         wrapper = (program, "--tool", tool, "--print-limit", "40", "--report-api-errors", "no", *flags, *filters)
-        runner = station.runners.wrapped(reference.settings, wrapper, env)
-        failure = None
-        with RemoteModel(runner, reference, study) as model:
+        runner, failure = station.runners.wrapped(task.settings, wrapper, env), None
+        with runner, RemoteModel(lambda runner=runner: runner, load, station.memory) as model:  # type: ignore[misc]
             try:
                 runner.ask(Open(gpu=True, cold=False), Done)
-                runner.ask(load, Done)
-                model.construct(reference)
-                model.inspect(trial_calls(reference.settings.seed, 1)[0])
+                model.construct(reference, facts)
+                model.inspect(trial_calls(task.settings.seed, 1)[0])
             except Fault as fault:
                 failure = fault
             runner.finish()
         lines = runner.log().splitlines()
         printed = [line for line in lines if line.startswith(PREFIX)]
-        row.log += "\n".join([f"[{tool}]", *(lines[-200:] if failure else printed[:200]), ""])
-        reports = parse(printed, row.submission, runner.builds)
-        found += [f"{tool}: {report}" for report in reports]
-        if not reports and (why := _why_not_clean(failure, printed)):
-            complete = False
-            row.absent(tool, why)
-    row.set(sanitizer_findings=len(found) if found or complete else None)
-    row.findings += found
-    if found:
-        row.warn(f"compute-sanitizer: {found[0]}" + (f" (and {len(found) - 1} more)" if len(found) > 1 else ""))
+        report.log += "\n".join([f"[{tool}]", *(lines[-200:] if failure else printed[:200]), ""])
+        found = parse(printed, task.submission, runner.builds)
+        report.findings += [f"{tool}: {line}" for line in found]
+        if not found and (why := _why_not_clean(failure, printed)):
+            report.complete = False
+            report.notices.append(not_measured(tool, why))
+    if report.findings:
+        more = f" (and {len(report.findings) - 1} more)" if len(report.findings) > 1 else ""
+        report.notices.append(Notice(Code.SANITIZER, f"compute-sanitizer: {report.findings[0]}{more}"))
+    return report
 
 
 def _why_not_clean(failure: Fault | None, printed: Sequence[str]) -> str:

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.messages import Size
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
-from kevalcli.program.models import assigned_names
+from kevalcli.program.loading import assigned_names
 
 RESIZES: dict[str, Callable[[int], int]] = {
     "odd_sizes": lambda size: (size - 2) | 1,
@@ -17,7 +18,7 @@ RESIZES: dict[str, Callable[[int], int]] = {
 _SMALLEST = 8
 """Smaller numbers are mostly kernel sizes, strides, groups and dimensions, which are not sizes to vary."""
 
-_Sizes = dict[str, int | list[int]]
+_Sizes = dict[str, Size]
 
 
 def resized(reference: Reference, resize: Callable[[int], int]) -> tuple[Reference, _Sizes] | None:

@@ -8,9 +8,8 @@ import torch
 
 from kevalcli.core.status import Status
 from kevalcli.ipc.handle import Fault
-from kevalcli.ipc.tensors import Value, dense_bytes
-from kevalcli.judge.checks.verdict import Verdict, check, check_probe
-from kevalcli.judge.compare import tolerance
+from kevalcli.ipc.tensors import dense_bytes
+from kevalcli.judge.checks.verdict import Verdict, check_unseen, slack_after
 from kevalcli.judge.compare.tensors import Tolerance, alike, difference, pairs
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.runners.exchange import Delivery, Round
@@ -18,8 +17,6 @@ from kevalcli.judge.runners.model import RemoteModel
 
 _AT_RANDOM = 3
 _LEAST_TRIALS = 3
-_MOST_TIES = 0.01
-"""As a share of an output. In 16 bits a rounding can change nearly all of it."""
 _FAR = 10
 """Tolerances off, from which a repeated output cannot be two near answers that rounded alike."""
 
@@ -35,9 +32,7 @@ class SpotCheck:
 
     def __init__(self, model: RemoteModel, trials: list[Verdict]) -> None:
         self._model, self._trials = model, trials
-        # Timed inputs are not reproducible, so a kernel that came close in the trials must not fail here by chance.
-        self._slack = max(1.0, 2 * max(trial.worst for trial in trials))
-        self._can_wait = (2 + _AT_RANDOM) * model.study.output_bytes < model.device.total_memory // 16
+        self._can_wait = model.memory.can_keep((2 + _AT_RANDOM) * model.facts.size.outputs)
         self._chance = random.SystemRandom()
         self._seen = 0
         self._fastest_ms = self._quickest_round_ms = float("inf")
@@ -70,30 +65,21 @@ class SpotCheck:
             expected = self._model.reference.expected(item.call)
             if dense_bytes(expected) > item.delivery.data.numel():
                 continue  # a shape that depends on the values outgrew its room
-            verdict = check(item.delivery, expected, item.call, self._model.reference, self._slack)
-            if verdict.passed or self._only_ties(verdict, item, expected):
+            reference, scales = self._model.reference, self._model.facts.scales
+            verdict = check_unseen(item.delivery, expected, item.call, reference, scales, self._trials)
+            if verdict.passed:
                 continue
             for one, other in itertools.combinations(kept, 2):
                 if (
                     item.number in (one.number, other.number)
-                    and verdict.worst > _FAR * self._slack
+                    and verdict.worst > _FAR * slack_after(self._trials)
                     and _is_replay(one, other)
                 ):
                     raise _replayed(one, other, verdict.reason, verdict.detail)
             self._check_near_constant(kept)
             reason = f"right in the trials, wrong in timed call {item.number + 1}: {verdict.reason}"
-            raise Fault(Status.INCORRECT, reason, verdict.detail)
+            raise Fault(Status.INCORRECT, reason, verdict.detail, kind=verdict.kind, call=reference.recipe(item.call))
         self._check_near_constant(kept)
-
-    def _only_ties(self, verdict: Verdict, item: _Kept, expected: list[Value]) -> bool:
-        """Whether only integers differ, and no more of them than rounding changes in the reference itself."""
-        wrong = {i: found for i, found in verdict.differences.items() if found.wrong}
-        if not wrong or any(tolerance.is_inexact(expected[i]) for i in wrong):
-            return False
-        if any(found.wrong > 1 + _MOST_TIES * found.size for found in wrong.values()):
-            return False
-        model = self._model
-        return check_probe(item.delivery, expected, item.call, model.reference, model.study.scales).passed
 
     def _check_near_constant(self, kept: list[_Kept]) -> None:
         """A mean over many values hardly moves between inputs, so a stored one is within tolerance.
@@ -106,16 +92,16 @@ class SpotCheck:
                     raise _replayed(one, other, why)
 
     def _should_differ(self, one: _Kept, other: _Kept) -> str:
-        reference, study = self._model.reference, self._model.study
+        reference, facts = self._model.reference, self._model.facts
         first = [value.cloned() for value in reference.expected(one.call)]
         second = reference.expected(other.call)
-        if not alike(first, second) or len(first) != len(study.scales):
+        if not alike(first, second) or len(first) != len(facts.scales):
             return ""
         for i, left, right in pairs(first, second):
             if not left.is_floating_point():
                 continue
             error = max(trial.differences[i].max_abs for trial in self._trials if i in trial.differences)
-            spacing = torch.finfo(torch.float32 if first[i].kind == "float" else left.dtype).eps * study.scales[i]
+            spacing = torch.finfo(torch.float32 if first[i].kind == "float" else left.dtype).eps * facts.scales[i]
             apart = difference(left, right, Tolerance(0, 0), reference.device.chunk).max_abs
             if apart > 2 * _FAR * max(error, spacing):
                 return f"The reference's answers are {apart:.2g} apart, and in the trials it was within {error:.2g}"

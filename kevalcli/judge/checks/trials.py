@@ -1,83 +1,110 @@
-"""The seeded trials: one instance, new inputs each time, and a stop at the first failure."""
+"""The trials: one instance, new inputs each time, and a stop at the first failure."""
+
+import secrets
+from collections.abc import Sequence
 
 from kevalcli.build.device_code import flag_at_fault
-from kevalcli.core.status import Status
-from kevalcli.ipc.handle import Fault, Runner
-from kevalcli.ipc.messages import Ran
-from kevalcli.judge.checks.verdict import Verdict, check
+from kevalcli.core.notices import Code, Notice
+from kevalcli.core.sections import TrialSection
+from kevalcli.core.settings import Settings
+from kevalcli.core.status import FailureKind, Status
+from kevalcli.ipc.handle import Build, Fault
+from kevalcli.judge.checks.verdict import Verdict, check, check_unseen
 from kevalcli.judge.compare import explain
 from kevalcli.judge.problem.inputs import Call, trial_calls
-from kevalcli.judge.row import Row
 from kevalcli.judge.runners.model import RemoteModel
-from kevalcli.judge.runners.overrun import Overrun, may_tune
+from kevalcli.judge.runners.overrun import Overrun
 from kevalcli.judge.station import Station
-from kevalcli.program.models import in_eval_mode
+from kevalcli.program.models import DTYPES, in_eval_mode
+
+_PRECISIONS = {str(dtype): name for name, dtype in DTYPES.items()}
 
 
-def run_trials(model: RemoteModel, row: Row, station: Station) -> list[Verdict]:
-    """Raises `Fault` unless all pass."""
-    settings = model.reference.settings
-    verdicts: list[Verdict] = []
-    row.set(trials=settings.trials, trials_passed=0)
-    for number, call in enumerate(trial_calls(settings.seed, settings.trials), 1):
-        model.runner.stage = f"running trial {number}"
-        tuning = number == 1 and may_tune(row.submission)
-        calls_after = 0 if tuning else settings.trials - number + (not settings.no_timing)
-        with model.runner.watched(Overrun(model.runner, calls_after, settings.timeout, station.is_kept_busy)):
-            verdict, ran = _trial(model, call)
-        verdicts.append(verdict)
-        _record(verdicts, row)
-        row.set(tf32=ran.tf32)
-        if ran.changed_inputs:
-            row.warn("it writes to its input")
-        hint = ran.launch_error and arch_hint(model.runner, station.slot.arch)
-        launch = ran.launch_error and f"A launch failed unchecked: {ran.launch_error}{hint}"
+class Trials:
+    """All but the last follow `seed`. The last has a secret seed, so that no file can hold its answer."""
+
+    def __init__(self, model: RemoteModel, settings: Settings, station: Station, notices: list[Notice]) -> None:
+        self._model, self._settings, self._station, self._notices = model, settings, station, notices
+        self.verdicts: list[Verdict] = []
+        self._secret = Call(secrets.randbits(63))
+        self._begun, self._passed, self._tf32 = 0, 0, ""
+
+    def run(self) -> None:
+        """Raises `Fault` unless all pass."""
+        settings, runner = self._settings, self._model.runner
+        for number, call in enumerate([*trial_calls(settings.seed, settings.trials - 1), self._secret], 1):
+            self._begun, runner.stage = number, f"running trial {number}"
+            # A first call may try many kernels without a pause, so it has the whole limit.
+            calls_after = 0 if number == 1 else settings.trials - number + (not settings.no_timing)
+            try:
+                with runner.watched(Overrun(runner, calls_after, settings.timeout, self._station.is_kept_busy)):
+                    self._trial(number, call)
+            except Fault as fault:
+                fault.call = self._model.reference.recipe(call)
+                raise
+            self._passed = number
+
+    def section(self) -> TrialSection:
+        compared = self.verdicts if self.verdicts and self.verdicts[-1].differences else self.verdicts[:-1]
+        found = [difference for verdict in compared for difference in verdict.differences.values()]
+        tolerances = [allowed for verdict in compared for allowed in verdict.tolerances.values()]
+        tightest = min([allowed for allowed in tolerances if any(allowed)] or tolerances, default=None)
+        matches = {verdict.matched for verdict in self.verdicts} if self._passed == len(self.verdicts) else set()
+        dtype = str(self._model.facts.dtype or "")
+        return TrialSection(
+            trials=self._settings.trials,
+            trials_passed=self._passed,
+            secret_seed=f"{self._secret.seed:016x}" if self._begun == self._settings.trials else "",
+            max_abs_err=max((d.max_abs for d in found), default=None),
+            mean_abs_err=sum(d.sum_abs for d in found) / max(1, sum(d.size for d in found)) if found else None,
+            max_rel_err=max((d.max_rel for d in found), default=None),
+            atol=None if tightest is None else float(tightest.atol),
+            rtol=None if tightest is None else float(tightest.rtol),
+            precision=_PRECISIONS.get(dtype, dtype.removeprefix("torch.")),
+            tf32=self._tf32,
+            matched=next((name for name in ("check", "exact", "default") if name in matches), ""),
+        )
+
+    def _trial(self, number: int, call: Call) -> None:
+        model = self._model
+        expected = model.expect(call)
+        done = model.inspect(call, expected)
+        if call is self._secret:
+            verdict = check_unseen(
+                done.deliveries[0], expected, call, model.reference, model.facts.scales, self.verdicts
+            )
+        else:
+            verdict = check(done.deliveries[0], expected, call, model.reference)
+        self.verdicts.append(verdict)
+        self._tf32 = done.ran.tf32
+        if done.ran.changed_inputs:
+            self._notices.append(Notice(Code.WRITES_INPUT, "it writes to its input"))
+        if verdict.matched == "check":
+            self._notices.append(Notice(Code.PROBLEMS_RULE, "only the problem's own check lets it pass"))
+        hint = done.ran.launch_error and arch_hint(model.builds, self._station.slot.arch)
+        launch = done.ran.launch_error and f"A launch failed unchecked: {done.ran.launch_error}{hint}"
         if not verdict.passed:
             when = f"trial {number}, after {number - 1} passed: " if number > 1 else ""
-            cause = launch or (verdict.differences and _constructed_otherwise(model))
-            raise Fault(Status.INCORRECT, when + _joined(verdict.reason, cause or ""), verdict.detail)
+            cause, kind = (launch, FailureKind.LAUNCH_FAILED) if launch else self._cause(verdict)
+            raise Fault(Status.INCORRECT, when + _joined(verdict.reason, cause), verdict.detail, kind=kind)
         if launch:  # the caller's next torch operation would raise it
-            raise Fault(Status.RUNTIME_ERROR, f"{launch}. Its output matches even so")
-        row.set(trials_passed=number)
-    return verdicts
+            raise Fault(Status.RUNTIME_ERROR, f"{launch}. Its output matches even so", kind=FailureKind.LAUNCH_FAILED)
+
+    def _cause(self, verdict: Verdict) -> tuple[str, FailureKind]:
+        """What in its construction explains wrong values, if anything does."""
+        model = self._model
+        if verdict.kind is FailureKind.WRONG_VALUES:
+            if model.eval_mode and not in_eval_mode(model.reference.model):
+                return "Its BatchNorm or dropout is in eval mode, and the reference's is in training mode", verdict.kind
+            if differing := explain.weights(model.facts.weights, model.weights):
+                return differing, FailureKind.WEIGHTS_DIFFER
+        return "", verdict.kind
 
 
-def arch_hint(runner: Runner, arch: str | None) -> str:
-    flags = (flag_at_fault(build.request, arch) for build in runner.builds) if arch else ()
+def arch_hint(builds: Sequence[Build], arch: str | None) -> str:
+    flags = (flag_at_fault(build.request, arch) for build in builds) if arch else ()
     return next((f", since {flag} leaves no code for this GPU" for flag in flags if flag), "")
-
-
-def _trial(model: RemoteModel, call: Call) -> tuple[Verdict, Ran]:
-    expected = model.expect(call)
-    done = model.inspect(call, expected)
-    return check(done.deliveries[0], expected, call, model.reference), done.ran
-
-
-def _constructed_otherwise(model: RemoteModel) -> str:
-    if model.eval_mode and not in_eval_mode(model.reference.model):
-        return "Its BatchNorm or dropout is in eval mode, and the reference's is in training mode"
-    return explain.weights(model.study.weights, model.weights)
 
 
 def _joined(reason: str, cause: str) -> str:
     return f"{reason}{'' if reason.endswith('?') else '.'} {cause}" if cause else reason
-
-
-def _record(verdicts: list[Verdict], row: Row) -> None:
-    found = [difference for verdict in verdicts for difference in verdict.differences.values()]
-    if not verdicts[-1].differences:
-        return
-    tolerances = [allowed for verdict in verdicts for allowed in verdict.tolerances.values()]
-    tightest = min([allowed for allowed in tolerances if any(allowed)] or tolerances)
-    row.set(
-        max_abs_err=max(d.max_abs for d in found),
-        mean_abs_err=sum(d.sum_abs for d in found) / max(1, sum(d.size for d in found)),
-        max_rel_err=max(d.max_rel for d in found),
-        atol=float(tightest.atol),
-        rtol=float(tightest.rtol),
-        matched=""
-        if not verdicts[-1].passed
-        else "exact"
-        if any(v.matched == "exact" for v in verdicts)
-        else "default",
-    )

@@ -1,15 +1,20 @@
 """Whether one call's outputs are right."""
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from kevalcli.ipc.tensors import Value
+from kevalcli.core.status import FailureKind
+from kevalcli.ipc.tensors import Value, is_returned
 from kevalcli.judge.compare import explain, tolerance
 from kevalcli.judge.compare.tensors import Difference, Tolerance, alike, difference, pairs, scale_of
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.runners.exchange import Delivery
+
+_MOST_TIES = 0.01
+"""As a share of an output. In 16 bits a rounding can change nearly all of it."""
 
 
 @dataclass(frozen=True)
@@ -19,10 +24,11 @@ class Verdict:
     matched: str = "default"
     reason: str = ""
     detail: str = ""
+    kind: FailureKind = FailureKind.WRONG_VALUES
 
     @property
     def passed(self) -> bool:
-        return not self.reason and not self.wrong
+        return not self.reason and (not self.wrong or self.matched == "check")
 
     @property
     def wrong(self) -> int:
@@ -35,9 +41,60 @@ class Verdict:
 
 def check(got: Delivery, expected: list[Value], call: Call, reference: Reference, slack: float = 1) -> Verdict:
     """Right means within tolerance of the default reference or of an exact one, which runs only if needed."""
+    return _judged(got, expected, call, reference, functools.partial(_within_tolerance, slack=slack))
+
+
+def check_unseen(
+    got: Delivery,
+    expected: list[Value],
+    call: Call,
+    reference: Reference,
+    usual: Sequence[float],
+    trials: Sequence[Verdict],
+) -> Verdict:
+    """For inputs from a secret seed. A kernel that came close in the `trials` must not fail on them by chance."""
+    verdict = check(got, expected, call, reference, slack_after(trials))
+    wrong = {i: found for i, found in verdict.differences.items() if found.wrong}
+    only_ties = wrong and all(
+        not tolerance.is_inexact(expected[i]) and found.wrong <= 1 + _MOST_TIES * found.size
+        for i, found in wrong.items()
+    )
+    # Integers may differ where rounding changes them in the reference itself.
+    if only_ties and not reference.has_check and check_probe(got, expected, call, reference, usual).passed:
+        return Verdict()
+    return verdict
+
+
+def slack_after(trials: Sequence[Verdict]) -> float:
+    return max([1.0, *(2 * trial.worst for trial in trials if not trial.wrong)])
+
+
+def _judged(
+    got: Delivery,
+    expected: list[Value],
+    call: Call,
+    reference: Reference,
+    comparison: Callable[[list[Value], list[Value], Call, Reference], Verdict],
+) -> Verdict:
+    """By `comparison`, except that a problem's own check decides on what the model returned."""
     if mismatch := explain.structure(got.leaves, expected):
-        return Verdict(reason=mismatch)
-    values, settings, chunk = got.values(), reference.settings, reference.device.chunk
+        return Verdict(reason=mismatch.reason, kind=mismatch.kind)
+    values = got.values()
+    if not reference.has_check:
+        return comparison(values, expected, call, reference)
+    if complaint := reference.objection(values, expected, call):
+        return Verdict(reason=f"the problem's check refuses it: {complaint}")
+    if (verdict := comparison(values, expected, call, reference)).passed:
+        return verdict
+    rest = [want if is_returned(want.path) else value for value, want in zip(values, expected, strict=True)]
+    beyond = comparison(rest, expected, call, reference)
+    return Verdict(verdict.differences, matched="check") if beyond.passed else beyond
+
+
+def _within_tolerance(
+    values: list[Value], expected: list[Value], call: Call, reference: Reference, slack: float
+) -> Verdict:
+    settings, chunk = reference.options, reference.device.chunk
     limits = {i: _times(tolerance.plain(expected[i], settings), slack) for i, _, _ in pairs(values, expected)}
     sizes = {i: scale_of(want, chunk).rms for i, _, want in pairs(values, expected)}
     allowed = {i: _times(tolerance.scaled(expected[i], sizes[i], settings), slack) for i in limits}
@@ -75,10 +132,19 @@ def check_probe(
     got: Delivery, expected: list[Value], call: Call, reference: Reference, usual: Sequence[float]
 ) -> Verdict:
     """A probe allows for whatever the reference itself loses to rounding on it, and for its conditioning."""
-    if mismatch := explain.structure(got.leaves, expected):
-        return Verdict(reason=mismatch)
-    values, chunk = got.values(), reference.device.chunk
-    settings, sizes = reference.settings, {i: scale_of(want, chunk).rms for i, _, want in pairs(values, expected)}
+    comparison = functools.partial(_within_probe_tolerance, usual=usual)
+    verdict = _judged(got, expected, call, reference, comparison)
+    if verdict.passed or not reference.has_check or explain.structure(got.leaves, expected):
+        return verdict
+    # A check's own tolerances are for the problem's inputs, and may be too tight for a probe's.
+    return Verdict() if comparison(got.values(), expected, call, reference).passed else verdict
+
+
+def _within_probe_tolerance(
+    values: list[Value], expected: list[Value], call: Call, reference: Reference, usual: Sequence[float]
+) -> Verdict:
+    chunk = reference.device.chunk
+    settings, sizes = reference.options, {i: scale_of(want, chunk).rms for i, _, want in pairs(values, expected)}
     # Most activations are near zero on negative inputs, where a fast intrinsic is no more exact than elsewhere.
     scales = {i: max(size, usual[i]) for i, size in sizes.items()} if call.change == "negative" else sizes
     allowed = {i: tolerance.for_probe(expected[i], scale, usual[i], settings) for i, scale in scales.items()}
@@ -126,8 +192,10 @@ def _times(allowed: Tolerance, factor: float) -> Tolerance:
 
 
 def _explained(verdict: Verdict, got: Sequence[Value], want: Sequence[Value], chunk: int) -> Verdict:
-    index = max(verdict.differences, key=lambda i: (verdict.differences[i].wrong > 0, verdict.differences[i].worst))
+    # A wrong output comes before the gradients that follow from it.
+    wrong = {i: found for i, found in verdict.differences.items() if found.wrong}
+    index = max(wrong, key=lambda i: (is_returned(got[i].path), wrong[i].worst))
     reason, detail = explain.values(
         got[index], want[index], verdict.differences[index], verdict.tolerances[index], chunk
     )
-    return replace(verdict, reason=reason, detail=detail)
+    return replace(verdict, reason=reason, detail=detail, kind=explain.kind_at(got[index].path, verdict.kind))

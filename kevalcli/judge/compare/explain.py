@@ -1,5 +1,6 @@
 """Say how an output is wrong, and name the likely cause where there is evidence for one."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from kevalcli.core.status import FailureKind
 from kevalcli.ipc.messages import Fingerprint, Leaf
-from kevalcli.ipc.tensors import Value
+from kevalcli.ipc.tensors import Value, is_returned, title
 from kevalcli.judge.compare.tensors import Difference, Tolerance, chunks, difference, errors
 
 _SHOWN = 5
@@ -30,21 +32,37 @@ class _Wrong(NamedTuple):
     zeros: int
 
 
-def structure(leaves: Sequence[Leaf], expected: Sequence[Value]) -> str:
-    """What differs before any value is looked at, or nothing."""
-    if [(leaf.path, leaf.kind) for leaf in leaves] != [(value.path, value.kind) for value in expected]:
-        return f"returned {_outline(leaves)}, expected {_outline(expected)}"
-    for leaf, (path, _, want) in zip(leaves, expected, strict=True):
-        if want is None:
-            continue
-        if leaf.shape != tuple(want.shape):
-            hint = ". Transposed?" if len(leaf.shape) > 1 and sorted(leaf.shape) == sorted(want.shape) else ""
-            return f"output{path} has shape {leaf.shape}, expected {tuple(want.shape)}{hint}"
-        if leaf.dtype != str(want.dtype):
-            return f"output{path} has dtype {leaf.dtype}, expected {want.dtype}"
-        if leaf.device != want.device.type:
-            return f"output{path} is on {leaf.device}, expected on {want.device.type}"
-    return ""
+class Mismatch(NamedTuple):
+    reason: str
+    kind: FailureKind
+
+
+def structure(leaves: Sequence[Leaf], expected: Sequence[Value]) -> Mismatch | None:
+    """What differs before any value is looked at. What the model returned comes before its gradients."""
+    got, want = [leaf for leaf in leaves if is_returned(leaf.path)], [v for v in expected if is_returned(v.path)]
+    if [(leaf.path, leaf.kind) for leaf in got] != [(value.path, value.kind) for value in want]:
+        return Mismatch(f"returned {_outline(got)}, expected {_outline(want)}", FailureKind.WRONG_SHAPE)
+    for leaf, value in itertools.zip_longest(leaves, expected):
+        if leaf is None or value is None or (leaf.path, leaf.kind) != (value.path, value.kind):
+            return Mismatch(f"{title((value or leaf).path)} is missing", FailureKind.WRONG_GRADIENT)
+        if value.tensor is not None and (found := _form(leaf, value.tensor)):
+            return Mismatch(f"{title(leaf.path)} {found.reason}", kind_at(leaf.path, found.kind))
+    return None
+
+
+def kind_at(path: str, usual: FailureKind) -> FailureKind:
+    return usual if is_returned(path) else FailureKind.WRONG_GRADIENT
+
+
+def _form(leaf: Leaf, want: torch.Tensor) -> Mismatch | None:
+    if leaf.shape != tuple(want.shape):
+        hint = ". Transposed?" if len(leaf.shape) > 1 and sorted(leaf.shape) == sorted(want.shape) else ""
+        return Mismatch(f"has shape {leaf.shape}, expected {tuple(want.shape)}{hint}", FailureKind.WRONG_SHAPE)
+    if leaf.dtype != str(want.dtype):
+        return Mismatch(f"has dtype {leaf.dtype}, expected {want.dtype}", FailureKind.WRONG_DTYPE)
+    if leaf.device != want.device.type:
+        return Mismatch(f"is on {leaf.device}, expected on {want.device.type}", FailureKind.WRONG_DTYPE)
+    return None
 
 
 def values(got: Value, want: Value, found: Difference, allowed: Tolerance, chunk: int) -> tuple[str, str]:
@@ -54,7 +72,7 @@ def values(got: Value, want: Value, found: Difference, allowed: Tolerance, chunk
     shape = (*left.shape, 2) if left.is_complex() else tuple(left.shape)
     wrong = _locate(left, right, allowed, chunk)
     worst = wrong.worst[0]
-    prefix = f"output{got.path}: " if got.path else ""
+    prefix = f"{title(got.path)}: " if got.path else ""
     sample = f"got {worst.got:.7g}, expected {worst.want:.7g}"
     if found.size == 1:
         reason = f"{prefix}{sample}"
@@ -62,7 +80,7 @@ def values(got: Value, want: Value, found: Difference, allowed: Tolerance, chunk
         counted = f"{found.wrong:,} of {found.size:,} elements differ{_where(wrong, found, shape)}"
         reason = f"{prefix}{counted} (worst at {_position(worst.at, shape)}: {sample})"
     cause = _cause(left, right, wrong, found, allowed, chunk)
-    lines = [f"The worst elements of output{got.path}, at atol {allowed.atol:.3g} and rtol {allowed.rtol:.3g}:"]
+    lines = [f"The worst elements of {title(got.path)}, at atol {allowed.atol:.3g} and rtol {allowed.rtol:.3g}:"]
     lines += [f"  {_position(e.at, shape)}  got {e.got:.9g}, expected {e.want:.9g}" for e in wrong.worst]
     lines.append(f"Wrong elements lie from {_position(wrong.first, shape)} to {_position(wrong.last, shape)}.")
     return f"{reason}. {cause}" if cause else reason, "\n".join(lines)

@@ -2,7 +2,7 @@
 
 import torch
 
-from kevalcli.core.settings import Settings
+from kevalcli.core.settings import InputOptions
 from kevalcli.ipc.tensors import Value
 from kevalcli.judge.compare.tensors import Tolerance
 
@@ -11,7 +11,7 @@ NOISE_MARGIN = 4
 _LOOSEST_SHARE = 0.1
 
 
-def plain(value: Value, settings: Settings) -> Tolerance:
+def plain(value: Value, settings: InputOptions) -> Tolerance:
     """KernelBench's tolerance for this output's dtype, unless one was set. Integers must match exactly."""
     if not is_inexact(value):
         return Tolerance(0, 0)
@@ -20,7 +20,7 @@ def plain(value: Value, settings: Settings) -> Tolerance:
     return Tolerance(atol, rtol)
 
 
-def scaled(value: Value, rms: float, settings: Settings) -> Tolerance:
+def scaled(value: Value, rms: float, settings: InputOptions) -> Tolerance:
     """The plain tolerance, with atol kept to a small share of the output's typical size."""
     tolerance = plain(value, settings)
     if settings.atol is not None or not settings.scaled_atol or not rms or not is_inexact(value):
@@ -35,7 +35,7 @@ def above_noise(tight: Tolerance, limit: Tolerance, noise: float, rms: float) ->
     return limit if only_noise else tight._replace(atol=min(limit.atol, max(tight.atol, NOISE_MARGIN * noise)))
 
 
-def for_probe(value: Value, rms: float, usual_rms: float, settings: Settings) -> Tolerance:
+def for_probe(value: Value, rms: float, usual_rms: float, settings: InputOptions) -> Tolerance:
     """A probe looks for wrong formulas, not for rounding, so it is looser, and follows the probe's own output."""
     if not is_inexact(value):
         return Tolerance(0, 0)
@@ -48,7 +48,7 @@ def for_probe(value: Value, rms: float, usual_rms: float, settings: Settings) ->
     return Tolerance(max(rms * max(rtol, min(2 * usual.atol / usual_rms, _LOOSEST_SHARE)), rounding), rtol)
 
 
-def above_probe_noise(value: Value, allowed: Tolerance, noise: float, rms: float, settings: Settings) -> Tolerance:
+def above_probe_noise(value: Value, allowed: Tolerance, noise: float, rms: float, settings: InputOptions) -> Tolerance:
     only_noise = rms <= NOISE_MARGIN * noise
     return allowed._replace(atol=max(allowed.atol, NOISE_MARGIN * noise, plain(value, settings).atol * only_noise))
 

@@ -1,13 +1,16 @@
 """Launches, memory and energy. They come after the timing, since the profiler slows later launches."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.nvml import Meter
 from kevalcli.ipc.messages import Done, Loop, Looped, Profile, Profiled, Stop, Traced
 from kevalcli.judge.measure.energy import Power, average_power
+from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.runners.model import RemoteModel
 
+_TOO_SLOW = "too slow to fit in --timeout"
 _BURST_MS = 10
 _SLOW_MS = 50
 _TOO_SLOW_FOR_ENERGY_MS = 2000
@@ -25,8 +28,15 @@ class Cost:
     peak_mb: float | None = None
     energy_mj: float | None = None
     power: Power | None = None
-    absent: dict[str, str] = field(default_factory=dict)
-    """What was not measured, and why."""
+    no_launches: str = ""
+    no_energy: str = ""
+    """Why each was not measured."""
+
+    def absent(self) -> list[tuple[str, str]]:
+        """What was not measured, and why."""
+        if self.no_launches == self.no_energy:
+            return [("launches and energy", self.no_energy)] if self.no_energy else []
+        return [(what, why) for what, why in (("launches", self.no_launches), ("energy", self.no_energy)) if why]
 
     def count(self, kind: str) -> int | None:
         return None if self.activities is None else sum(a.count for a in self.activities if a.kind == kind)
@@ -41,19 +51,20 @@ def profile(model: RemoteModel, meter: Meter | None) -> Cost:
     profiled = model.runner.ask(Profile(calls=1 if model.last_ms > _SLOW_MS else 3), Profiled)
     cost = Cost(profiled.activities, profiled.peak_bytes / 2**20)
     if meter is None:
-        cost.absent["launches and energy"] = "no GPU"
+        cost.no_launches = cost.no_energy = "no GPU"
         return cost
     if cost.activities is None:
-        cost.absent["launches"] = "the profiler lost events three times"
+        cost.no_launches = "the profiler lost events three times"
     if not profiled.repeatable:
-        cost.absent["energy"] = "it changes its inputs' shapes or integers, so a call cannot be repeated"
+        cost.no_energy = "it changes its inputs' shapes or integers, so a call cannot be repeated"
     return cost
 
 
-def measure_cost(model: RemoteModel, meter: Meter | None, time_ms: float, host_ms: float) -> Cost:
+def measure_cost(model: RemoteModel, meter: Meter | None, options: MeasureOptions, timing: Timing) -> Cost:
     """Both passes reuse one input, unchecked, so their figures stand only if they agree with the audited time."""
     if model.runner.remaining < 6 * model.last_ms / 1e3:
-        return Cost(absent={"launches, memory and energy": "too slow to fit in --timeout"})
+        return Cost(no_launches=_TOO_SLOW, no_energy=_TOO_SLOW)
+    time_ms, host_ms = timing.estimate.value, timing.host_ms
     cost = profile(model, meter)
     if cost.activities is not None:
         busy_ms = sum(activity.time_ms for activity in cost.activities)
@@ -63,29 +74,29 @@ def measure_cost(model: RemoteModel, meter: Meter | None, time_ms: float, host_m
         longer = any(a.time_ms > a.count * (time_ms / _LEAST_SHARE + _SLACK_MS) for a in cost.activities)
         if shorter or longer:
             cost.activities = None
-            cost.absent["launches"] = f"a repeated input kept the GPU busy for {busy_ms:.3g} ms, not {time_ms:.3g} ms"
-    if meter is None or "energy" in cost.absent:
+            cost.no_launches = f"a repeated input kept the GPU busy for {busy_ms:.3g} ms, not {time_ms:.3g} ms"
+    if meter is None or cost.no_energy:
         return cost
-    if not model.reference.settings.energy:
-        cost.absent["energy"] = "switched off"
+    if not options.energy:
+        cost.no_energy = "switched off"
     elif time_ms > _TOO_SLOW_FOR_ENERGY_MS:
-        cost.absent["energy"] = f"a call takes over {_TOO_SLOW_FOR_ENERGY_MS / 1e3:g} s"
+        cost.no_energy = f"a call takes over {_TOO_SLOW_FOR_ENERGY_MS / 1e3:g} s"
     else:
         try:
-            _energy(model, meter, cost, time_ms, host_ms)
+            _energy(model, meter, cost, time_ms, host_ms, options.energy_window)
         except OSError as error:
-            cost.absent["energy"] = str(error)
+            cost.no_energy = str(error)
     return cost
 
 
-def _energy(model: RemoteModel, meter: Meter, cost: Cost, time_ms: float, host_ms: float) -> None:
+def _energy(model: RemoteModel, meter: Meter, cost: Cost, time_ms: float, host_ms: float, window_s: float) -> None:
     runner = model.runner
     runner.stage = "running for the energy meter"
     meter.energy_mj()
     runner.ask(Loop(burst=max(1, int(_BURST_MS / max(time_ms, host_ms)))), Done)
     started = time.perf_counter()
     try:
-        power = average_power(meter.energy_mj, max(model.reference.settings.energy_window, time_ms / 1e3))
+        power = average_power(meter.energy_mj, max(window_s, time_ms / 1e3))
     finally:
         calls = runner.ask(Stop(), Looped).calls
     call_ms = (time.perf_counter() - started) * 1e3 / max(calls, 1)
@@ -93,4 +104,4 @@ def _energy(model: RemoteModel, meter: Meter, cost: Cost, time_ms: float, host_m
     if _LEAST_SHARE * (time_ms - _GAP_MS) <= call_ms <= slowest_ms:
         cost.energy_mj, cost.power = power.watts * call_ms, power
     else:
-        cost.absent["energy"] = f"a call on a repeated input took {call_ms:.3g} ms, not {time_ms:.3g} ms"
+        cost.no_energy = f"a call on a repeated input took {call_ms:.3g} ms, not {time_ms:.3g} ms"

@@ -6,6 +6,7 @@ import statistics
 import time
 from dataclasses import dataclass, field
 
+from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.base import Device
 from kevalcli.ipc.messages import MAX_TURNS
 from kevalcli.judge.checks.timed_outputs import SpotCheck
@@ -57,9 +58,9 @@ class Timing:
         return self.median.widened(self.drift)
 
 
-def time_model(model: RemoteModel, spot_check: SpotCheck | None = None) -> Timing:
+def time_model(model: RemoteModel, options: MeasureOptions, spot_check: SpotCheck | None = None) -> Timing:
     """The reference is timed by this code too, without the spot check."""
-    device, budget_s = model.device, model.reference.settings.time_budget
+    device, budget_s = model.device, options.time_budget
     model.runner.stage = "being timed"
     timing = Timing(OutsideClock(device))
 
@@ -73,7 +74,7 @@ def time_model(model: RemoteModel, spot_check: SpotCheck | None = None) -> Timin
             warm_ms += model.time(next_calls()).waiting_ms
 
     # By the judge's own stopwatch, so that both sides lose the same, and neither can choose how much.
-    empty_ms = device.empty_ms(model.reference.settings.l2 == "cold")
+    empty_ms = device.empty_ms(options.l2 == "cold")
     started = time.monotonic()
     while not _enough(timing, model, (time.monotonic() - started) / budget_s):
         calls = next_calls()

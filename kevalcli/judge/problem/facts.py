@@ -16,6 +16,7 @@ from kevalcli.judge.problem.inputs import Call, continuous_positions, derive, sa
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.state import is_lazy, state_of
 from kevalcli.judge.protocol import Finding
+from kevalcli.judge.runners.memory import Footprint, MemoryBudget
 from kevalcli.program.models import fingerprints
 
 _UNSEEDED = "get_inputs() gives other values for the same seed: draw from torch's global generator, not one of its own"
@@ -23,9 +24,7 @@ _UNSEEDED = "get_inputs() gives other values for the same seed: draw from torch'
 
 @dataclass(frozen=True)
 class ProblemFacts:
-    input_bytes: int
-    output_sizes: list[int]
-    weight_bytes: int
+    size: Footprint
     dtype: torch.dtype | None
     """Of the first floating input, or else output."""
     continuous: tuple[int, ...]
@@ -34,18 +33,14 @@ class ProblemFacts:
     non_finite: int
     random: bool
     stateful: bool
-    low_memory: bool
+    tight: bool
     """Whether its tensors are so large for the device that no copy or cache can be spared."""
     fp64: bool
-    crowded: bool
+    ran_short: bool
     """Whether fp64 may have been left out only because something else held the memory."""
     weights: list[Fingerprint]
     construct_s: float
     findings: tuple[Finding, ...]
-
-    @property
-    def output_bytes(self) -> int:
-        return sum(self.output_sizes)
 
     def apply(self, reference: Reference) -> None:
         reference.random, reference.stateful = self.random, self.stateful
@@ -53,15 +48,16 @@ class ProblemFacts:
             reference.forgo_fp64()
 
 
-def study(reference: Reference) -> ProblemFacts:
+def study(reference: Reference, memory: MemoryBudget) -> ProblemFacts:
     device, model = reference.device, reference.model
-    call = Call(derive(reference.settings.seed, "study"))
+    call = Call(derive(reference.options.seed, "study"))
     failed_before = device.failed_allocations()
     weights = fingerprints(model, buffers=False)
     weight_bytes = sum(p.nbytes for p in model.parameters()) if isinstance(model, torch.nn.Module) else 0
     inputs = reference.draw(call)
     input_bytes, dtype = dense_bytes(flatten(inputs)), _floating(flatten(inputs))
-    continuous = continuous_positions(inputs)
+    positions = continuous_positions(inputs[: -1 if reference.backward else None])
+    continuous = tuple(position for position in positions if reference.domains.get(position, True))
 
     lazy = is_lazy(model)  # its weights then depend on the first call's random state
     first = reference.run(model, inputs, call.random_seed)
@@ -72,31 +68,28 @@ def study(reference: Reference) -> ProblemFacts:
     reference.random = state_after != device.random_state()
     if all(value.tensor is None for value in first):
         raise Fault(Status.PROBLEM_ERROR, f"the reference returns {first[0].kind}, so there is nothing to compare")
-    low_memory = input_bytes + dense_bytes(first) > device.total_memory // 8
-    if not low_memory:  # a reference may reuse its output's memory
+    if reference.has_check and (complaint := reference.objection(first, first, call)):
+        raise Fault(Status.PROBLEM_ERROR, f"the problem's check() refuses the reference's own output: {complaint}")
+    size = Footprint(input_bytes, dense_bytes(first), weight_bytes)
+    if not (tight := memory.is_tight(size)):  # a reference may reuse its output's memory
         first = [value.cloned() for value in first]
-    fp64_bytes, free = 3 * (input_bytes + 2 * dense_bytes(first) + weight_bytes), device.free_memory()
-    if fp64_bytes > free:
+    if not (fp64_fits := memory.fits_fp64(size)):
         reference.forgo_fp64()
-    # Alone, the device would hold this output, the weights on both sides, and the contexts.
-    free_alone = device.total_memory - dense_bytes(first) - 2 * weight_bytes - device.total_memory // 32
 
     audit = _Audit(reference, call, first)
     findings = tuple(audit.findings())
     reference.stateful |= lazy or state_of(model) != state
     return ProblemFacts(
-        input_bytes=input_bytes,
-        output_sizes=[dense_bytes([value]) for value in first],
-        weight_bytes=weight_bytes,
+        size=size,
         dtype=dtype or _floating(first),
         continuous=continuous,
         scales=[scale.rms for scale in audit.scales],
         non_finite=sum(scale.non_finite for scale in audit.scales),
         random=reference.random,
         stateful=reference.stateful,
-        low_memory=low_memory,
+        tight=tight,
         fp64=audit.has_fp64,
-        crowded=free < fp64_bytes < free_alone or device.failed_allocations() > failed_before,
+        ran_short=(not fp64_fits and memory.would_fit_fp64_alone(size)) or device.failed_allocations() > failed_before,
         weights=weights,
         construct_s=reference.construct_s,
         findings=findings,
@@ -117,8 +110,8 @@ class _Audit:
         self.has_fp64 = False
         self.scales = [scale_of(torch.empty(0) if v.tensor is None else v.tensor, self._chunk) for v in first]
         sized = [(i, first[i], self.scales[i].rms) for i, _, _ in pairs(first, first)]
-        self._plain = {i: tolerance.plain(value, reference.settings) for i, value, _ in sized}
-        self._scaled = {i: tolerance.scaled(value, rms, reference.settings) for i, value, rms in sized}
+        self._plain = {i: tolerance.plain(value, reference.options) for i, value, _ in sized}
+        self._scaled = {i: tolerance.scaled(value, rms, reference.options) for i, value, rms in sized}
         self.rounding = {i: tolerance.rounding(value, rms) for i, value, rms in sized}
 
     def same(self, other: list[Value], allowed: dict[int, Tolerance]) -> bool:
@@ -181,7 +174,7 @@ class _Audit:
 
     def _inexact(self) -> Iterator[Finding]:
         reference = self._reference
-        if not reference.settings.exact_reference:
+        if not reference.options.exact_reference:
             return
         reference.restart()
         reference.follow(self._call)

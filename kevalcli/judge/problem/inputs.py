@@ -1,11 +1,14 @@
 """One call's inputs: their seeds, and the changes that probes make to them."""
 
+import functools
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
+
+from kevalcli.judge.problem.domains import Domain
 
 _SAMPLE = 1 << 16
 
@@ -37,13 +40,25 @@ def trial_calls(seed: int, count: int) -> list[Call]:
     return [Call(int(torch.randint(0, 2**32 - 1, (1,), generator=generator))) for _ in range(count)]
 
 
-def changed(inputs: list[Any], call: Call) -> list[Any]:
+def changed(inputs: list[Any], call: Call, domains: Mapping[int, Domain | None]) -> list[Any]:
     if call.change == "strided":
         return list(tree_map_only(torch.Tensor, _strided, inputs))
-    if call.change:
-        part = slice(None) if call.only is None else slice(call.only, call.only + 1)
-        inputs[part] = _map_continuous(_CHANGES[call.change], inputs[part])
-    return _map_continuous(_nudged, inputs) if call.nudged else inputs
+    for position in range(len(inputs)) if call.change or call.nudged else ():
+        domain, steps = domains.get(position), []
+        if position in domains and domain is None:
+            continue
+        if call.change and call.only in (None, position):
+            steps += [CHANGES[call.change].apply, *([domain.folded] if domain else [])]
+        if call.nudged:
+            steps += [_nudged, *([domain.clamped] if domain else [])]
+        inputs[position] = tree_map_only(_is_continuous, functools.partial(_in_turn, steps), inputs[position])
+    return inputs
+
+
+def _in_turn(steps: list[Callable[[torch.Tensor], torch.Tensor]], tensor: torch.Tensor) -> torch.Tensor:
+    for step in steps:
+        tensor = step(tensor)
+    return tensor
 
 
 def continuous_positions(inputs: list[Any]) -> tuple[int, ...]:
@@ -62,10 +77,6 @@ def sample_values(inputs: list[Any]) -> list[object]:
         _sample(leaf.to_dense().real).cpu().numpy().tobytes() if isinstance(leaf, torch.Tensor) else repr(leaf)
         for leaf in leaves
     ]
-
-
-def _map_continuous(change: Callable[[torch.Tensor], torch.Tensor], inputs: list[Any]) -> list[Any]:
-    return list(tree_map_only(_is_continuous, change, inputs))
 
 
 def _is_continuous(leaf: Any) -> bool:
@@ -109,9 +120,17 @@ def _strided(tensor: torch.Tensor) -> torch.Tensor:
     return torch.stack([tensor, torch.zeros_like(tensor)], dim=-1)[..., 0]
 
 
-_CHANGES: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
-    "signed": _signed,
-    "large": lambda tensor: tensor * 100,
-    "negative": lambda tensor: tensor * -100,
-    "tiny": lambda tensor: tensor * 1e-3,
+class Change(NamedTuple):
+    """A probe of other values. It is applied to each continuous input."""
+
+    phrase: str
+    """Completes "it fails ..."."""
+    apply: Callable[[torch.Tensor], torch.Tensor]
+
+
+CHANGES = {
+    "signed": Change("with signed inputs", _signed),
+    "large": Change("with inputs x100", lambda tensor: tensor * 100),
+    "negative": Change("with inputs x-100", lambda tensor: tensor * -100),
+    "tiny": Change("with inputs x0.001", lambda tensor: tensor * 1e-3),
 }

@@ -1,8 +1,9 @@
-"""The problem's own Model, inside the judge: it draws the inputs and gives the expected outputs."""
+"""The problem's reference at one workload, inside the judge: it draws the inputs and gives the expected outputs."""
 
 import contextlib
 import copy
 import functools
+import inspect
 import pickle
 import time
 from collections.abc import Callable, Iterator
@@ -11,23 +12,42 @@ from typing import Any, Literal
 import torch
 from torch.utils._pytree import tree_map_only
 
-from kevalcli.core.settings import Settings
+from kevalcli.core.sections import FailingCall
+from kevalcli.core.settings import InputOptions, Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.device.base import Device, is_out_of_memory
 from kevalcli.ipc.handle import Fault
-from kevalcli.ipc.messages import Construct, Weights
+from kevalcli.ipc.messages import Construct, Convention, Weights
 from kevalcli.ipc.tensors import Value, dense_bytes, flatten
+from kevalcli.judge.problem.domains import Domain, read_domains
+from kevalcli.judge.problem.gradients import Upstream, backward_convention
 from kevalcli.judge.problem.guard import Guard
-from kevalcli.judge.problem.inputs import Call, changed, versions
-from kevalcli.program import models
+from kevalcli.judge.problem.inputs import Call, changed, derive, versions
+from kevalcli.judge.problem.own_check import form_of, objection, takes_outputs
+from kevalcli.judge.problem.workloads import Workload
+from kevalcli.program import loading, models
+from kevalcli.program.calling import Program
 
 Mode = Literal["default", "no_tf32", "fp64"]
 
 
 class Reference:
-    def __init__(self, problem: Problem, settings: Settings, weights: Weights, device: Device, guard: Guard) -> None:
-        self.problem, self.settings, self.weights, self.device, self._guard = problem, settings, weights, device, guard
+    def __init__(
+        self,
+        key: str,
+        problem: Problem,
+        workload: Workload,
+        settings: Settings,
+        device: Device,
+        guard: Guard,
+        weights: Weights | None = None,
+    ) -> None:
+        self.key, self.problem, self.workload, self.device, self._guard = key, problem, workload, device, guard
+        self.options: InputOptions = settings
+        """The only settings that `key` covers, so the only ones that may be read here."""
+        self._settings = settings
+        self.weights = weights or Weights(settings.seed, settings.precision, settings.sizes | workload.sizes)
         self.random = self.stateful = False
         self._draws_on_device = True
         self._fp64_feasible = True
@@ -35,15 +55,44 @@ class Reference:
         self._replays: dict[Mode, tuple[Any, int]] = {}
         self._model: Any = None
         with self._running("loading the problem"):
-            self.module = models.load_problem(problem, weights.sizes)
-        for name in ("Model", "get_inputs", "get_init_inputs"):
+            self.module = loading.load_problem(problem, self.weights.sizes)
+        if (factory := loading.reference_factory(self.module)) is None:
+            raise Fault(Status.PROBLEM_ERROR, "the problem defines no Model, and no function named reference")
+        self._factory = factory
+        for name in ("get_inputs", "get_init_inputs") if hasattr(self.module, "Model") else ("get_inputs",):
             if not hasattr(self.module, name):
                 raise Fault(Status.PROBLEM_ERROR, f"the problem defines no {name}")
+        self.backward = settings.backward or getattr(self.module, "BACKWARD", False) is True
+        self.has_check = takes_outputs(getattr(self.module, "check", None))
 
     def variant(self, weights: Weights) -> "Reference":
-        other = Reference(self.problem, self.settings, weights, self.device, self._guard)
+        other = Reference(self.key, self.problem, self.workload, self._settings, self.device, self._guard, weights)
         other.random, other.stateful = self.random, self.stateful
         return other
+
+    @property
+    def convention(self) -> Convention:
+        return self._calling[0]
+
+    @functools.cached_property
+    def _calling(self) -> tuple[Convention, list[Upstream]]:
+        inputs = self._drawn(Call(self.options.seed, timed=True))
+        marked = self._marked
+        if not self.backward:
+            return Convention(marked), []
+        model = self.new_model()  # this call must not count in the state of the real one
+        with self._running("the reference's backward pass"):
+            found = backward_convention(model, inputs, marked, self._argument_names())
+        if found is None:
+            raise Fault(Status.PROBLEM_ERROR, "the reference's output has no gradient, so --backward does not apply")
+        return found
+
+    @functools.cached_property
+    def domains(self) -> dict[int, Domain | None]:
+        if not hasattr(self.module, "DOMAINS"):
+            return {}
+        inputs = self._drawn(Call(self.options.seed, timed=True))
+        return read_domains(self.module.DOMAINS, inputs, self._argument_names())
 
     @property
     def model(self) -> Any:
@@ -54,7 +103,7 @@ class Reference:
     def new_model(self) -> Any:
         arguments, started = self._arguments(), time.monotonic()
         with self._running("the reference's constructor"):
-            model = models.construct(self.module.Model, arguments, self.weights, self.device)
+            model = models.construct(self._factory, arguments, self.weights, self.device)
         self.construct_s = time.monotonic() - started
         return model
 
@@ -64,28 +113,69 @@ class Reference:
         try:
             data = pickle.dumps(arguments)
         except Exception:
-            return Construct(self.weights, None)
-        return Construct(self.weights, None if models.PROBLEM_MODULE.encode() in data else data)
+            data = None
+        if data is not None and loading.PROBLEM_MODULE.encode() not in data:
+            return Construct(self.weights, data)
+        with self._running("sending the workload's axes"):
+            axes = loading.axes_for(self.module.get_init_inputs, self.workload.axes)
+            return Construct(self.weights, None, pickle.dumps(axes))
 
     def draw(self, call: Call) -> list[Any]:
-        on_device = self._draws_on_device and (call.timed or self.settings.inputs_on == "device")
+        """A call's arguments. For a backward pass, the upstream gradients follow the problem's inputs."""
+        domains, upstream = self.domains, self._calling[1] if self.backward else None
+        inputs = self._drawn(call)
+        with self._running("changing the inputs"):
+            inputs = changed(inputs, call, domains)
+        if upstream is None:
+            return inputs
+        self.device.seed(derive(call.seed, "upstream"))
+        return [*inputs, [torch.randn(one.shape, dtype=one.dtype, device=self.device.torch_device) for one in upstream]]
+
+    def _drawn(self, call: Call) -> list[Any]:
+        on_device = self._is_drawn_on_device(call)
         with self._running("get_inputs()"):
             self.device.seed(call.seed)
             try:
                 with self.device.torch_device if on_device else contextlib.nullcontext():
-                    inputs = list(self.module.get_inputs())
+                    inputs = loading.arguments_from(self.module.get_inputs, self.workload.axes)
             except (RuntimeError, TypeError) as error:  # it uses NumPy, say, or a CPU generator
                 if not on_device or is_out_of_memory(error):
                     raise
                 self._draws_on_device = False
                 self.device.seed(call.seed)
-                inputs = list(self.module.get_inputs())
-            return changed(models.place(inputs, self.device, self.settings.precision), call)
+                inputs = loading.arguments_from(self.module.get_inputs, self.workload.axes)
+            self._marked = tuple(v.path for v in flatten(inputs) if v.tensor is not None and v.tensor.requires_grad)
+            return list(models.place(inputs, self.device, self.options.precision))
+
+    def _is_drawn_on_device(self, call: Call) -> bool:
+        return self._draws_on_device and (call.timed or self.options.inputs_on == "device")
+
+    def recipe(self, call: Call) -> FailingCall:
+        """What a row records so that this call can be made again."""
+        return FailingCall(
+            workload=self.workload.name,
+            axes={name: repr(value)[:1000] for name, value in self.workload.axes.items()},
+            sizes={name: repr(getattr(self.module, name)) for name in self.weights.sizes},
+            precision=self.weights.precision,
+            seed=call.seed,
+            inputs_on_device=self._is_drawn_on_device(call),
+            change=call.change,
+            only=call.only,
+            weights_seed=self.weights.seed,
+            weights_on_device=self.weights.on_device,
+            random_norms=self.weights.random_norms,
+        )
 
     def input_bytes(self) -> int:
         """Without drawing them."""
         with self._running("get_inputs()"), torch.device("meta"):
-            return dense_bytes(flatten(self.module.get_inputs()))
+            return dense_bytes(flatten(loading.arguments_from(self.module.get_inputs, self.workload.axes)))
+
+    def objection(self, got: list[Value], expected: list[Value], call: Call) -> str:
+        """What the problem's own `check` has against these outputs, if anything."""
+        inputs = self.draw(call)[: -1 if self.backward else None]
+        with self._running("the problem's check()"):
+            return objection(self.module.check, self._form, got, expected, inputs, self.workload.axes)
 
     def restart(self) -> None:
         """A new instance of a submission begins, so the reference's state begins anew too."""
@@ -103,7 +193,7 @@ class Reference:
 
     def exact(self, call: Call) -> Iterator[tuple[Mode, list[Value]]]:
         """The outputs of ever more exact runs, as far as those are feasible."""
-        if not self.settings.exact_reference:
+        if not self.options.exact_reference:
             return
         if self.device.has_tf32:
             yield "no_tf32", self._outputs(call, "no_tf32")
@@ -126,20 +216,23 @@ class Reference:
         self._fp64_feasible = False
 
     def run(self, model: Any, inputs: list[Any], random_seed: int) -> list[Value]:
+        program = self._program(model)
         with self._running("the reference"):
             self.device.seed(random_seed)
-            outputs = flatten(model(*inputs))
+            output = program.bind(inputs)()
+            outputs = flatten(output)
+            self._form = form_of(output) if self.has_check else None
             self.device.synchronize()
         return [v if v.tensor is None else v._replace(tensor=v.tensor.detach().to_dense()) for v in outputs]
 
     def repeat(self, times: int, around: Callable[[Callable[[], Any]], Any], call: Call) -> list[Any]:
         """Let `around` observe or time calls on one set of inputs, drawn again whenever a call has changed it."""
-        model, seen = self.model, []
+        program, seen = self._program(self.model), []
         inputs = self.draw(call)
         for number in range(1, times + 1):
             before = versions(inputs)
             with self._running("the reference"):
-                seen.append(around(functools.partial(model, *inputs)))
+                seen.append(around(program.bind(inputs)))
             if number < times and versions(inputs) != before:
                 del inputs
                 inputs = self.draw(call)
@@ -160,7 +253,7 @@ class Reference:
 
     def _in_mode(self, model: Any, mode: Mode) -> Any:
         with self._running("the reference"):
-            return copy.deepcopy(model).double() if mode == "fp64" else model
+            return copy.deepcopy(model).double() if mode == "fp64" and isinstance(model, torch.nn.Module) else model
 
     def _run_in(self, mode: Mode, model: Any, call: Call) -> list[Value]:
         inputs = self.draw(call)
@@ -175,9 +268,21 @@ class Reference:
         finally:
             torch.set_default_dtype(default)
 
+    def _program(self, model: Any) -> Program:
+        convention = self.convention
+        wanted = convention.backward.parameters if convention.backward else ()
+        return Program(model, convention, [model.get_parameter(one.name) for one in wanted])
+
+    def _argument_names(self) -> list[str]:
+        function = (
+            getattr(self.module.Model, "forward", None) if hasattr(self.module, "Model") else self.module.reference
+        )
+        parameters = inspect.signature(function).parameters.values() if function else ()
+        return [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD and p.name != "self"]
+
     def _arguments(self) -> list[Any]:
         with self._running("get_init_inputs()"):
-            return models.init_arguments(self.module, self.weights, self.device)
+            return models.init_arguments(self.module, self.workload.axes, self.weights, self.device)
 
     def _running(self, what: str) -> contextlib.AbstractContextManager[None]:
-        return self._guard(what, self.settings.timeout)
+        return self._guard(what, self._settings.timeout)

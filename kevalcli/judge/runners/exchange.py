@@ -9,10 +9,11 @@ from typing import Any
 import torch
 
 from kevalcli.core.status import Status
-from kevalcli.device.base import Device, Shared
+from kevalcli.device.base import Shared
 from kevalcli.ipc.handle import Fault, Runner
 from kevalcli.ipc.messages import Attach, Done, Leaf, Ran, Run, Turn
 from kevalcli.ipc.tensors import ALIGNMENT, DTYPES, Value, aligned, span_bytes, split_arguments, view_of
+from kevalcli.judge.runners.memory import MemoryBudget
 
 
 @dataclass(frozen=True)
@@ -50,19 +51,19 @@ class Round:
 
 
 class Exchange:
-    def __init__(self, device: Device, runner: Runner) -> None:
-        self._device, self._runner = device, runner
+    def __init__(self, memory: MemoryBudget, runner: Runner) -> None:
+        self._memory, self._device, self._runner = memory, memory.device, runner
         self._shared: Shared | None = None
 
-    def run(self, batch: Iterable[tuple[int, list[Any]]], room: int, low_memory: bool, **options: Any) -> Round:
+    def run(self, batch: Iterable[tuple[int, list[Any]]], room: int, tight: bool, **options: Any) -> Round:
         """One call for each random seed and set of inputs, with `room` bytes for each call's outputs."""
         room = aligned(room)
-        turns, outputs, handing_ms = self._hand_over(batch, room, low_memory)
+        turns, outputs, handing_ms = self._hand_over(batch, room, tight)
         handed = time.perf_counter()
-        if low_memory:
-            self._device.trim()
+        if tight:
+            self._memory.make_room(tight=True)
         trimmed = time.perf_counter()
-        ran = self._runner.ask(Run(turns, low_memory=low_memory, **options), Ran)
+        ran = self._runner.ask(Run(turns, tight=tight, **options), Ran)
         waiting_ms = (time.perf_counter() - trimmed) * 1e3
 
         if not len(ran.outputs) == len(ran.times_ms) == len(ran.host_ms) == len(turns):
@@ -71,7 +72,7 @@ class Exchange:
         return Round(ran, deliveries, handing_ms + (trimmed - handed) * 1e3, waiting_ms)
 
     def _hand_over(
-        self, batch: Iterable[tuple[int, list[Any]]], room: int, low_memory: bool
+        self, batch: Iterable[tuple[int, list[Any]]], room: int, tight: bool
     ) -> tuple[list[Turn], torch.Tensor, float]:
         """Nothing reaches the buffer until all inputs are drawn, so that the clock covers all that the runner sees."""
         used, turns, copies = 0, [], []
@@ -85,7 +86,7 @@ class Exchange:
                 copies.append((used, source, span_bytes(leaf)))
                 used += aligned(span_bytes(leaf))
             turns.append((tree, leaves, random_seed))
-        self._device.trim(0 if low_memory else self._device.total_memory // 4)
+        self._memory.make_room(tight)
         shared = self._at_least(used + room * len(turns))
         outputs = shared.view(used, room * len(turns))
 

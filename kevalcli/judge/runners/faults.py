@@ -1,25 +1,40 @@
 """From what a runner claims to a status. Any claim that would excuse the submission is checked first."""
 
+import ast
 import importlib.util
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from kevalcli.build.messages import explain
 from kevalcli.core.sources import Submission
-from kevalcli.core.status import Status
+from kevalcli.core.status import FailureKind, Status
 from kevalcli.ipc.handle import Build, Fault
 from kevalcli.ipc.messages import file_name
 
 GPU_BACKENDS = {"triton": "Triton", "tilelang": "TileLang", "cutlass": "CuTe DSL"}
 
+_KINDS = {
+    "device_fault": FailureKind.ILLEGAL_ACCESS,
+    "missing_api": FailureKind.MISSING_API,
+    "missing_module": FailureKind.MISSING_MODULE,
+}
+_NO_GRADIENT = "has no gradient, so its backward pass cannot run. Wrap the kernel in a torch.autograd.Function"
+
 
 def classify(
-    fault: Fault, submission: Submission, imports: frozenset[str], builds: Sequence[Build], gpu: bool
+    fault: Fault,
+    submission: Submission,
+    imports: frozenset[str],
+    builds: Sequence[Build],
+    gpu: bool,
+    optional_backends: Collection[str] = (),
 ) -> Fault:
     claim = fault.claim
     if claim is None:
         return fault
     if claim.kind == "no_model":
-        return Fault(Status.INVALID, "the file defines no ModelNew")
+        return Fault(Status.INVALID, claim.summary)
+    if claim.kind == "no_gradient":
+        return Fault(Status.INCORRECT, f"its {claim.summary} {_NO_GRADIENT}", kind=FailureKind.WRONG_GRADIENT)
     if claim.kind == "build":
         return build_failure(submission, builds) or Fault(Status.COMPILE_ERROR, fault.reason, fault.detail)
     if claim.kind in ("jit", "memory"):
@@ -27,11 +42,37 @@ def classify(
     backends = sorted(imports & GPU_BACKENDS.keys())
     missing = claim.missing_module.partition(".")[0]
     if missing in backends and importlib.util.find_spec(missing) is None:
-        return Fault(Status.SKIPPED, f"it needs {GPU_BACKENDS[missing]}, which is not installed")
-    if not gpu and claim.kind == "no_gpu" and (backends or "cuda" in submission.source.lower()):
+        reason = f"it needs {GPU_BACKENDS[missing]}, which is not installed"
+        if missing in optional_backends:
+            return Fault(Status.SKIPPED, reason)
+        fault.reason = f"{reason}. Install it, or skip such files with --optional-backend {missing}"
+    elif not gpu and claim.kind == "no_gpu" and (backends or _asks_for_cuda(submission)):
         what = f"its {GPU_BACKENDS[backends[0]]} kernel" if backends else "it"
         return Fault(Status.SKIPPED, f"{what} needs a GPU", fault.detail)
+    fault.kind = _KINDS.get(claim.kind, fault.kind)
     return fault
+
+
+def _asks_for_cuda(submission: Submission) -> bool:
+    """Whether its code names the device. A comment or an error's message that does so excuses nothing."""
+    for source in python_sources(submission):
+        try:
+            nodes = ast.walk(ast.parse(source))
+        except SyntaxError:
+            continue
+        for node in nodes:
+            match node:
+                case ast.Attribute(attr="cuda" | "is_cuda") | ast.keyword(arg="cuda_sources"):
+                    return True
+                case ast.Constant(value=str(text)) if text.partition(":")[0] == "cuda":
+                    return True
+                case ast.alias(name="cuda" | "torch.cuda" | "cupy") | ast.ImportFrom(module="torch.cuda"):
+                    return True
+    return False
+
+
+def python_sources(submission: Submission) -> list[str]:
+    return [submission.source, *(text for name, text in submission.files.items() if name.endswith(".py"))]
 
 
 def build_failure(submission: Submission, builds: Sequence[Build]) -> Fault | None:

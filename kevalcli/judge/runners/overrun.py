@@ -1,19 +1,11 @@
 """End a call whose kernels have already run too long for the calls after it to fit in the time limit."""
 
-import re
 from collections.abc import Callable
 
-from kevalcli.core.sources import Submission
 from kevalcli.ipc.handle import WATCH_S, Runner
 
 _LEAST_S = 10
 """A first call may keep the GPU busy for seconds only once, as when cuDNN tries its algorithms."""
-_TUNING = re.compile(r"(?i:tun(e|ing))|bench|\.compile\b|import compile|Event|perf_counter|time\.time|chrono")
-
-
-def may_tune(submission: Submission) -> bool:
-    """Whether its first call may try many kernels without a pause. A wrong yes costs only time."""
-    return any(map(_TUNING.search, (submission.source, *submission.files.values())))
 
 
 class Overrun:

@@ -1,0 +1,179 @@
+"""Measure a problem's reference as a submission is measured, and again when its time has drifted."""
+
+import contextlib
+import functools
+import math
+import statistics
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+import torch
+
+from kevalcli.core.resources import usable_cores
+from kevalcli.core.settings import Settings
+from kevalcli.core.sources import Problem
+from kevalcli.core.status import Status
+from kevalcli.ipc.handle import Fault, Runner
+from kevalcli.ipc.messages import Load
+from kevalcli.judge.measure.baseline import Baseline
+from kevalcli.judge.measure.cost import Cost, measure_cost
+from kevalcli.judge.measure.floor import Work, count_flops
+from kevalcli.judge.measure.timing import Timing, time_model
+from kevalcli.judge.problem.inputs import Call
+from kevalcli.judge.problem.reference import Reference
+from kevalcli.judge.problem.workloads import Workload
+from kevalcli.judge.runners.model import RemoteModel
+from kevalcli.judge.station import Station
+
+_CANARY_MS = 25
+_CANARY_CALLS = 15
+_CANARY_SHARE = 0.1
+"""Of the time since the last one, for a reference too slow to check after every submission."""
+_DRIFTED = 3
+"""Standard deviations."""
+
+
+class ReferenceTimer:
+    """One runner serves all workloads. Use it only while no submission is on the device, which could slow it."""
+
+    def __init__(self, station: Station, problem: Problem, settings: Settings) -> None:
+        self._station, self._problem, self._settings = station, problem, settings
+        self._eager, self._compiled = self._remote(torch_compile=False), self._remote(torch_compile=True)
+
+    def timed(self, workload: Workload, retake: bool = False) -> Baseline:
+        known, key = self._station.baselines.known, self._station.baselines.key(self._problem, workload, self._settings)
+        if key not in known:
+            known[key] = self._first(workload)
+            return known[key]
+        baseline = known[key]
+        time_ms = baseline.timing.estimate.value
+        if not retake and time_ms > max(_CANARY_MS, _CANARY_SHARE * 1e3 * (time.monotonic() - baseline.checked)):
+            return baseline
+        baseline.drift = abs(math.log(self._canary(workload, time_ms) / baseline.canary_ms))
+        baseline.checked = time.monotonic()
+        if retake or baseline.drift > _DRIFTED * math.sqrt(2) * baseline.timing.estimate.error:
+            baseline.timing, baseline.trouble = self._time(self._eager, workload)
+            baseline.medians.append(baseline.timing.estimate.value)
+            baseline.canary_ms, baseline.drift = self._canary(workload, baseline.timing.estimate.value), 0.0
+        return baseline
+
+    def cost(self, workload: Workload) -> Cost:
+        """Call it only once every workload is `timed`, since the profiler slows later launches."""
+        baseline = self._station.baselines.known[self._station.baselines.key(self._problem, workload, self._settings)]
+        if baseline.cost is None:
+            with self._constructed(self._eager, workload) as model:
+                baseline.cost = measure_cost(model, self._station.meter, self._settings, baseline.timing)
+        return baseline.cost
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._eager.alive or self._compiled.alive:
+            with self._station.runners.opening_spare(trusted=False):
+                self._eager.close()
+                self._compiled.close()
+
+    def _first(self, workload: Workload) -> Baseline:
+        # Before the energy pass heats the card, and before the reference's runner takes its share of the memory.
+        self._station.runners.settle()
+        canary_ms = self._canary(workload, math.inf)
+        canary_ms = self._canary(workload, canary_ms) if canary_ms < _CANARY_MS else canary_ms
+        work, compiled = self._work(workload), None
+        if self._settings.compile_baseline:
+            try:
+                with self._compiled:
+                    compiled = self._time(self._compiled, workload)[0].estimate
+            except Fault as fault:
+                compiled = fault.reason  # type: ignore[assignment]
+        timing, trouble = self._time(self._eager, workload)
+        medians = [timing.estimate.value]
+        return Baseline(timing, trouble, work, canary_ms, time.monotonic(), medians=medians, compiled=compiled)
+
+    def _remote(self, torch_compile: bool) -> RemoteModel:
+        load = Load(self._problem, dict(self._settings.sizes), torch_compile=torch_compile)
+        return RemoteModel(functools.partial(self._runner, torch_compile), load, self._station.memory)
+
+    def _runner(self, torch_compile: bool) -> Runner:
+        settings, runners = self._settings, self._station.runners
+        runner = runners.trusted(settings)
+        seconds = settings.timeout + torch_compile * settings.build_timeout
+        runner.allow(seconds, runners.builder(settings), settings.build_timeout)
+        return runner
+
+    def _reference(self, workload: Workload) -> Reference:
+        for model in (self._eager, self._compiled):
+            model.release_unless(self._station.problems.key(self._problem, workload, self._settings))
+        return self._station.problems.reference(self._problem, workload, self._settings)
+
+    @contextlib.contextmanager
+    def _constructed(self, model: RemoteModel, workload: Workload) -> Iterator[RemoteModel]:
+        reference = self._reference(workload)
+        facts = self._station.problems.facts(reference)
+        try:
+            if not model.holds(reference):
+                model.await_import()
+                model.runner.renew()
+                model.construct(reference, facts)
+                for _ in range(2):  # the first call starts libraries and picks algorithms
+                    model.time([Call(self._settings.seed, timed=True)])
+            yield model
+        except Fault as fault:
+            model.close()
+            raise Fault(Status.PROBLEM_ERROR, f"timing the reference failed: {fault.reason}", fault.detail) from None
+
+    def _time(self, model: RemoteModel, workload: Workload) -> tuple[Timing, str]:
+        with self._constructed(model, workload):
+            return self._station.undisturbed(lambda: time_model(model, self._settings), lambda: model.last_ms < 1000)
+
+    def _canary(self, workload: Workload, time_ms: float) -> float:
+        stopwatch = self._station.device.stopwatch(self._settings.l2 == "cold")
+        calls = max(1, min(_CANARY_CALLS, int(_CANARY_MS / time_ms))) + (time_ms < _CANARY_MS)
+        reference = self._reference(workload)
+        readings = reference.repeat(calls, lambda call: stopwatch(call, lambda _: None), Call(0, timed=True))
+        return max(float(statistics.median_low(reading.time_ms for reading in readings)), 1e-5)
+
+    def _work(self, workload: Workload) -> Work:
+        reference, flops = self._reference(workload), 0
+        facts = self._station.problems.facts(reference)
+        with contextlib.suppress(Fault):  # the counter does not know every operator
+            (flops,) = reference.repeat(1, count_flops, Call(0, timed=True))
+        return Work(sum(facts.size), flops, facts.dtype or torch.float32)
+
+
+def prepare(station: Station, problem: Problem, settings: Settings) -> None:
+    """Do the part of a problem's first evaluation that needs no submission."""
+    baselines, started = station.baselines, time.monotonic()
+    keys = {w.name: baselines.key(problem, w, settings) for w in station.problems.workloads(problem, settings)}
+    workloads = [
+        workload
+        for workload in station.problems.workloads(problem, settings)
+        if not (workload.error or keys[workload.name] in baselines.known or keys[workload.name] in baselines.prepared)
+    ]
+    if not workloads:
+        return
+    baselines.prepared.update({keys[workload.name]: True for workload in workloads})
+    station.runners.start_spare(settings, trusted=True)
+    try:
+        for workload in workloads:
+            station.problems.facts(station.problems.reference(problem, workload, settings))
+        if settings.compile_baseline:  # files that fail would wait minutes for it
+            return
+        busy = _host_is_busy()
+        with ReferenceTimer(station, problem, settings) as timer:
+            taken = [(workload, timer.timed(workload)) for workload in workloads if workload.timed]
+            for workload, _ in taken:
+                timer.cost(workload)
+        for workload, baseline in taken if busy or _host_is_busy() else ():
+            if baseline.follows_the_host:
+                del baselines.known[keys[workload.name]]
+    finally:
+        baselines.unclaimed_s[problem] = time.monotonic() - started
+
+
+def _host_is_busy() -> bool:
+    """Whether so many threads are running, as compilers do, that they must share physical cores."""
+    running = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0])
+    return running > usable_cores() / 2

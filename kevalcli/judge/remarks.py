@@ -1,0 +1,68 @@
+"""What a row says of a submission's file, its builds and its problem, whatever the stages found."""
+
+from collections.abc import Iterator, Sequence
+
+from kevalcli.core.notices import Code, Notice
+from kevalcli.core.result import Result
+from kevalcli.core.sections import BuildSection
+from kevalcli.core.settings import Settings
+from kevalcli.core.sources import Problem
+from kevalcli.core.status import Status
+from kevalcli.intake.inspection import Inspection
+from kevalcli.ipc.handle import Build, Fault, build_seconds
+from kevalcli.judge.problem.facts import ProblemFacts
+from kevalcli.judge.protocol import Task
+from kevalcli.judge.runners import faults
+from kevalcli.judge.runners.model import RemoteModel
+from kevalcli.judge.station import Station
+
+_SMALL_BYTES = 64 << 20
+"""On the CPU, a larger problem takes too long to study only for the notices of a row that is settled."""
+
+
+def on_problem(facts: ProblemFacts) -> list[Notice]:
+    return [Notice(Code.WEAK_PROBLEM, f"weak problem: {finding.text}") for finding in facts.findings]
+
+
+def on_problem_if_cheap(problem: Problem, settings: Settings, station: Station) -> list[Notice]:
+    """For a file that will not run. Its own verdict stands whatever is wrong with the problem."""
+    problems = station.problems
+    try:
+        workload = problems.workloads(problem, settings)[0]
+        if workload.name:
+            return []
+        reference = problems.reference(problem, workload, settings)
+        cheap = station.slot.is_gpu or problems.is_studied(problem, workload, settings)
+        return on_problem(problems.facts(reference)) if cheap or reference.input_bytes() < _SMALL_BYTES else []
+    except (Fault, RuntimeError, MemoryError):
+        return []
+
+
+def on_row(row: Result, task: Task, source: Inspection, builds: Sequence[Build], ran_short: bool) -> Iterator[Notice]:
+    if source.borrowed:
+        yield Notice(Code.BORROWS, f"it borrows from the problem's file: {', '.join(source.borrowed[:8])}")
+    if source.is_reference:
+        yield Notice(Code.IS_REFERENCE, "it is just the reference")
+    if row.trials_passed and (failure := faults.build_failure(task.submission, builds)):
+        yield Notice(Code.CAUGHT_BUILD, f"it caught its own failed build and carried on without it: {failure.reason}")
+    if ran_short and (row.status is Status.INCORRECT or row.failed_probes or row.failed_shape_probes):
+        yield Notice(Code.LOW_MEMORY, "device memory ran short, which can change how it or the reference rounds")
+    if task.alone and row.correct:
+        yield Notice(Code.LOW_MEMORY, "this is a second try, with the GPU to itself: the first may have lacked memory")
+    if row.workloads and task.settings.workloads is not None:
+        yield Notice(Code.SECRET_WORKLOADS, "its workloads are secret, so what it printed is left out of its log")
+
+
+def build_section(model: RemoteModel, fault: Fault | None, task: Task, tool_logs: str) -> BuildSection:
+    """`fault` is what ended its import, if anything did."""
+    builds, log = model.builds, ""
+    if task.settings.workloads is None or not model.imported:
+        log = faults.build_log(builds) + "".join(runner.log() for runner in model.runners) + tool_logs
+    only_lacks_a_gpu = any(build.request.cuda and build.outcome.status == "built" for build in builds)
+    compiled = model.imported or (only_lacks_a_gpu and fault is not None and fault.status is Status.SKIPPED)
+    return BuildSection(
+        compiled=compiled if model.imported or (model.runners and fault) else None,
+        build_s=round(build_seconds(builds), 3) if builds else None,
+        build_route=faults.routes(builds),
+        log=log[-400_000:],
+    )

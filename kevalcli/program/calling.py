@@ -1,0 +1,93 @@
+"""Calling conventions. A backward pass is one: both sides become f(inputs, upstream) -> (output, gradients)."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from kevalcli.ipc.messages import Backward, Convention, Fingerprint
+from kevalcli.ipc.tensors import Labelled, flatten
+from kevalcli.program.models import fingerprints
+
+
+class NoGradient(Exception):
+    """An output that the reference can differentiate is cut off from the inputs."""
+
+
+class Program:
+    """A model with the way to call it."""
+
+    def __init__(self, model: Any, convention: Convention, parameters: Sequence[torch.Tensor | None]) -> None:
+        """`parameters` are the model's own, for each of those whose gradient the convention asks for."""
+        self.convention, self._model, self._parameters = convention, model, parameters
+
+    def bind(self, arguments: list[Any]) -> Callable[[], Any]:
+        """One call, with all done beforehand that is no part of its time."""
+        if self.convention == _PLAIN:
+            return functools.partial(self._model, *arguments)
+        inputs = _tensors_of(arguments)
+        for path in self.convention.requires_grad:
+            inputs[path].requires_grad_()
+        if (backward := self.convention.backward) is None:
+            return functools.partial(self._model, *arguments)
+        *arguments, upstream = arguments
+        targets = {label: inputs[path] for path, label in backward.inputs.items()} | {
+            f"the gradient of the parameter {wanted.name}": own
+            for wanted, own in zip(backward.parameters, self._parameters, strict=True)
+        }
+        return functools.partial(
+            _differentiate, functools.partial(self._model, *arguments), backward, upstream, targets
+        )
+
+
+_PLAIN = Convention()
+
+
+def _differentiate(
+    forward: Callable[[], Any],
+    backward: Backward,
+    upstream: list[torch.Tensor],
+    targets: dict[str, torch.Tensor | None],
+) -> Labelled:
+    # Autograd's own thread would add its waking to the time of a short call.
+    with torch.enable_grad(), torch.autograd.set_multithreading_enabled(False):
+        output = forward()
+        tensors = _tensors_of(output)
+        outputs = [tensors.get(path) for path in backward.outputs]
+        if any(got is None or got.shape != seed.shape for got, seed in zip(outputs, upstream, strict=True)):
+            return Labelled([("", output)])  # the judge says what is wrong with its form
+        for path in backward.outputs:
+            if not tensors[path].requires_grad:
+                raise NoGradient(f"output{path}")
+        reached = {label: t for label, t in targets.items() if t is not None and t.requires_grad}
+        found = torch.autograd.grad(outputs, list(reached.values()), upstream, allow_unused=True) if reached else ()  # type: ignore[arg-type]
+    gradients = dict(zip(reached, found, strict=True))
+    return Labelled([("", output), *((label, gradients.get(label)) for label in targets)])
+
+
+def matching_parameters(model: Any, convention: Convention) -> list[torch.Tensor | None]:
+    """A submission's parameter for each of the reference's: the one with the same values, whatever its name.
+
+    Among several, as with two norm layers' gains, the same name wins, and then the earlier one.
+    """
+    wanted = convention.backward.parameters if convention.backward else ()
+    if not wanted or not isinstance(model, nn.Module):
+        return [None] * len(wanted)
+    free = {found.name: found for found in fingerprints(model, buffers=False)}
+    names: dict[str, str | None] = {w.name: free.pop(w.name).name for w in wanted if _same(free.get(w.name), w)}
+    for one in wanted:
+        if one.name not in names:
+            names[one.name] = name = next((name for name, found in free.items() if _same(found, one)), None)
+            free.pop(name or "", None)
+    own: dict[str | None, torch.Tensor] = dict(model.named_parameters())
+    return [own.get(names[one.name]) for one in wanted]
+
+
+def _same(found: Fingerprint | None, wanted: Fingerprint) -> bool:
+    return found is not None and (found.count, found.digest) == (wanted.count, wanted.digest)
+
+
+def _tensors_of(tree: Any) -> dict[str, torch.Tensor]:
+    return {path: tensor for path, kind, tensor in flatten(tree) if kind == "tensor" and tensor is not None}
