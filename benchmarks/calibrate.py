@@ -15,7 +15,8 @@ from pathlib import Path
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.device.inventory import find_slots
-from kevalcli.engine.local import Pipeline
+from kevalcli.engine.engine import Engine
+from kevalcli.engine.local import LocalWorkers
 from kevalcli.intake import load_problem, load_submission
 
 HERE = Path(__file__).with_name("calibration")
@@ -26,16 +27,16 @@ EVALUATIONS = 40
 Check = tuple[str, str, bool]
 
 
-class Station:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+class Bench:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
         self._numbers = itertools.count()
 
     def __call__(self, submission: str, problem: str, *, anew: bool = True, **settings: object) -> Result:
         """With `anew` the problem's text is new to keval, so that the reference is timed in a new process too."""
         text = (HERE / f"{problem}.py").read_text() + (f"# {next(self._numbers)}\n" if anew else "")
         loaded = load_submission((HERE / f"{submission}.py").read_text(), load_problem(text))
-        result = self._pipeline.submit(loaded, Settings.parse(settings)).result()
+        result = self._engine.submit(loaded, Settings.parse(settings)).result()
         if not result.correct:
             sys.exit(f"{submission}: {result.status}: {result.reason}\n{result.detail}")
         return result
@@ -44,7 +45,7 @@ class Station:
         return self(submission, problem, sizes=sizes, energy=False, probes=False, trials=1)
 
 
-def known_times(bench: Station, do_bench_ms: list[float]) -> Iterator[Check]:
+def known_times(bench: Bench, do_bench_ms: list[float]) -> Iterator[Check]:
     for nanoseconds, theirs in zip(SPINS_NS, do_bench_ms, strict=True):
         result = bench.quick("spin", "copy_problem", nanoseconds=nanoseconds)
         true_us, ours_us, their_us = nanoseconds / 1e3, 1e3 * (result.time_ms or 0), 1e3 * theirs
@@ -54,7 +55,7 @@ def known_times(bench: Station, do_bench_ms: list[float]) -> Iterator[Check]:
     yield "launches, Triton", str(result.launches), result.launches == 1
 
 
-def copies(bench: Station, gpu: bool) -> Iterator[Check]:
+def copies(bench: Bench, gpu: bool) -> Iterator[Check]:
     kinds = [*(("relu", {"elements": n}) for n in (3 * 2**23, 2**25, 2**27)), ("matmul", {"side": 2048})]
     if not gpu:
         kinds = [*(("relu", {"elements": 2**n}) for n in (20, 23)), *(("matmul", {"side": n}) for n in (384, 896))]
@@ -72,13 +73,13 @@ def copies(bench: Station, gpu: bool) -> Iterator[Check]:
         yield "twice the work", f"{twice:.4f}", abs(twice - 0.5) <= 0.01
 
 
-def launches(bench: Station) -> Iterator[Check]:
+def launches(bench: Bench) -> Iterator[Check]:
     for submission, count in (*(("chain", count) for count in (1, 2, 3, 1000)), ("graph", 7)):
         counted = bench.quick(submission, "chain_problem", steps=count).launches
         yield f"launches, {submission} of {count}", str(counted), counted == count
 
 
-def energy(bench: Station, long_mj: float) -> Iterator[Check]:
+def energy(bench: Bench, long_mj: float) -> Iterator[Check]:
     sizes = {"elements": MILLISECOND_ELEMENTS}
     results = [bench("itself", "relu_problem", anew=False, sizes=sizes) for _ in range(10)]
     readings = [result.energy_mj or 0 for result in results]
@@ -102,8 +103,8 @@ def main() -> int:
         command = [sys.executable, str(HERE / "outside.py"), *map(str, (MILLISECOND_ELEMENTS, *SPINS_NS))]
         outside = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     missed = 0
-    with Pipeline(Settings(), [slot]) as pipeline:
-        bench = Station(pipeline)
+    with Engine(Settings(), workers=LocalWorkers([slot])) as engine:
+        bench = Bench(engine)
         parts = [copies(bench, slot.is_gpu)]
         if slot.is_gpu:
             parts += [known_times(bench, outside["do_bench_ms"]), launches(bench), energy(bench, outside["energy_mj"])]

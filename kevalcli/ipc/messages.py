@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from kevalcli.build.outcome import BuildOutcome
 from kevalcli.core.sources import Problem, Submission
+from kevalcli.ipc.convention import Convention, Fingerprint
 
 MAX_LEAVES = 4096
 MAX_TURNS = 24
@@ -72,30 +73,6 @@ class Weights(Struct, frozen=True):
     sizes: dict[str, Size] = {}
     random_norms: bool = False
     on_device: bool = False
-
-
-class Fingerprint(Struct, frozen=True, array_like=True):
-    name: _Name
-    count: _Size
-    digest: int
-    in_norm: bool = False
-
-
-class Backward(Struct, frozen=True):
-    """Which gradients a call gives. Tensors are named by their paths among the inputs or the outputs."""
-
-    outputs: tuple[str, ...]
-    """Those that get an upstream gradient. The call's last argument is the list of these."""
-    inputs: dict[str, str]
-    """With what each one's gradient is called."""
-    parameters: tuple[Fingerprint, ...]
-
-
-class Convention(Struct, frozen=True):
-    """How a model is called, beyond handing it its inputs."""
-
-    requires_grad: tuple[str, ...] = ()
-    backward: Backward | None = None
 
 
 class _Message(Struct, frozen=True, tag=True):

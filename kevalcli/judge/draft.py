@@ -12,6 +12,7 @@ from kevalcli.core.result import WorkloadResult
 from kevalcli.core.sections import CostSection, ProbeSection, TimeSection, TrialSection
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.ipc.handle import Fault
+from kevalcli.judge.checks.verdict import Verdict
 from kevalcli.judge.measure.cost import Cost
 from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.problem.workloads import Workload
@@ -20,8 +21,6 @@ from kevalcli.judge.problem.workloads import Workload
 @dataclass
 class Draft:
     workload: Workload
-    remaining_s: float
-    """Of its time limit. Each workload has the whole of `timeout`."""
     trials: TrialSection = field(default_factory=TrialSection)
     probes: ProbeSection = field(default_factory=ProbeSection)
     time: TimeSection = field(default_factory=TimeSection)
@@ -31,6 +30,8 @@ class Draft:
     """What ended it."""
     fragility: Fault | None = None
     """What makes it no pass, though it is measured."""
+    verdicts: list[Verdict] = field(default_factory=list)
+    """Of the trials."""
     timing: Timing | None = None
     profile: Cost | None = None
     """With `timing`, the submission's own figures, until the reference's are there to put beside them."""

@@ -16,7 +16,7 @@ from kevalcli.ipc.handle import Fault
 from kevalcli.ipc.spawn import Spawner
 from kevalcli.ipc.wire import Channel
 from kevalcli.judge.checks.probes import ReferenceBroke
-from kevalcli.judge.evaluation import Evaluation
+from kevalcli.judge.evaluation import evaluate
 from kevalcli.judge.measure.reference_timer import prepare
 from kevalcli.judge.problem.audit import audit
 from kevalcli.judge.problem.guard import Guard
@@ -80,7 +80,7 @@ def _may_have_lacked_memory(result: Result) -> bool:
 
 def _evaluate(task: Task, station: Station) -> Judged:
     try:
-        result = Evaluation(task, station).result()
+        result = evaluate(task, station)
     except ReferenceBroke as broke:
         result = Result.of(task.submission, Status.PROBLEM_ERROR, f"the {broke} probe broke the reference")
         return Judged(result, healthy=False, fatal_probe=str(broke))

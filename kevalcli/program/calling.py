@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from kevalcli.ipc.messages import Backward, Convention, Fingerprint
+from kevalcli.ipc.convention import Backward, Convention, Fingerprint
 from kevalcli.ipc.tensors import Labelled, flatten
 from kevalcli.program.models import fingerprints
 

@@ -10,7 +10,8 @@ from torch import nn
 from torch.utils._pytree import tree_map_only
 
 from kevalcli.device.base import Device
-from kevalcli.ipc.messages import Fingerprint, Weights
+from kevalcli.ipc.convention import Fingerprint
+from kevalcli.ipc.messages import Weights
 from kevalcli.program.filling import filling_in_parallel
 from kevalcli.program.loading import arguments_from
 

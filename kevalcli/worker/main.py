@@ -23,6 +23,7 @@ from kevalcli.device import driver
 from kevalcli.device.base import Activity
 from kevalcli.device.opening import open_device
 from kevalcli.ipc import messages as m
+from kevalcli.ipc.convention import Convention
 from kevalcli.ipc.wire import Channel
 from kevalcli.program import models
 from kevalcli.program.calling import Program, matching_parameters
@@ -94,7 +95,7 @@ class Worker:
         self._model = model
         return m.Constructed(models.fingerprints(model, buffers=True), models.in_eval_mode(model))
 
-    def _program_for(self, convention: m.Convention) -> Program:
+    def _program_for(self, convention: Convention) -> Program:
         if not hasattr(self, "_program") or self._program.convention != convention:
             model = torch.compile(self._model) if self._load.torch_compile else self._model
             self._program: Program = Program(model, convention, matching_parameters(self._model, convention))

@@ -31,7 +31,9 @@ def test_the_readme_evaluates_a_new_project_as_init_advises(follow):
         "linear_relu/torch.py": ("ok", True),
         "softsign/cuda.py": ("skipped", None),
         "softsign/torch.py": ("ok", True),
-        "softsign/wrong_fragile.py": ("ok", False),
+        "softsign/wrong_fragile.py": ("fragile", False),
+        "squared_relu/torch.py": ("ok", True),
+        **{f"squared_relu/{name}.py": ("skipped", None) for name in ("triton", "wrong_gradient", "wrong_tail")},
     }
 
 

@@ -116,7 +116,7 @@ def test_wrong_domains_are_the_problems_fault(evaluate, domains, says):
 TOP_TWO = function_problem(
     "x.topk(2).indices",
     top="def check(got, expected, inputs):\n"
-    "    assert torch.equal(inputs[0].gather(1, got).sum(1), inputs[0].gather(1, expected).sum(1)), 'not the two largest'",
+    "    assert torch.equal(*(inputs[0].gather(1, i).sum(1) for i in (got, expected))), 'not the two largest'",
 )
 
 

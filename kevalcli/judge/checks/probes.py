@@ -12,8 +12,8 @@ from kevalcli.core.sections import ProbeSection
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.base import is_out_of_memory
+from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.handle import Fault
-from kevalcli.ipc.messages import Fingerprint
 from kevalcli.ipc.tensors import Value
 from kevalcli.judge.checks import shapes
 from kevalcli.judge.checks.verdict import check_probe, compare

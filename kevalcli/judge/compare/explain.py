@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from kevalcli.core.status import FailureKind
-from kevalcli.ipc.messages import Fingerprint, Leaf
+from kevalcli.ipc.convention import Fingerprint
+from kevalcli.ipc.messages import Leaf
 from kevalcli.ipc.tensors import Value, is_returned, title
 from kevalcli.judge.compare.tensors import Difference, Tolerance, chunks, difference, errors
 

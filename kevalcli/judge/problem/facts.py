@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 
 from kevalcli.core.status import Status
+from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.handle import Fault
-from kevalcli.ipc.messages import Fingerprint
 from kevalcli.ipc.tensors import Value, dense_bytes, flatten
 from kevalcli.judge.checks.verdict import compare
 from kevalcli.judge.compare import tolerance

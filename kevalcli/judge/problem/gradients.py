@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from kevalcli.ipc.messages import Backward, Convention
+from kevalcli.ipc.convention import Backward, Convention
 from kevalcli.ipc.tensors import flatten
 from kevalcli.program.models import fingerprints
 

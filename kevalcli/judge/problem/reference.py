@@ -17,8 +17,9 @@ from kevalcli.core.settings import InputOptions, Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.device.base import Device, is_out_of_memory
+from kevalcli.ipc.convention import Convention
 from kevalcli.ipc.handle import Fault
-from kevalcli.ipc.messages import Construct, Convention, Weights
+from kevalcli.ipc.messages import Construct, Weights
 from kevalcli.ipc.tensors import Value, dense_bytes, flatten
 from kevalcli.judge.problem.domains import Domain, read_domains
 from kevalcli.judge.problem.gradients import Upstream, backward_convention

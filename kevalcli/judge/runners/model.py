@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Self
 
 from kevalcli.core.status import Status
+from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.handle import Build, Fault, Runner
-from kevalcli.ipc.messages import Constructed, Done, Fingerprint, Load
+from kevalcli.ipc.messages import Constructed, Done, Load
 from kevalcli.ipc.tensors import Value, aligned, dense_bytes
 from kevalcli.judge.problem.facts import ProblemFacts
 from kevalcli.judge.problem.inputs import Call

@@ -1,0 +1,140 @@
+"""What the stages of one evaluation share: the submission in its runner, a draft for each workload, and the blame."""
+
+import contextlib
+import functools
+import traceback
+from collections.abc import Callable, Iterator
+
+from kevalcli.core.status import Status
+from kevalcli.device.base import is_out_of_memory
+from kevalcli.intake import inspect_source
+from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.messages import Load
+from kevalcli.judge import remarks
+from kevalcli.judge.checks.ownership import OwnKernels
+from kevalcli.judge.checks.probes import ReferenceBroke
+from kevalcli.judge.checks.trials import arch_hint
+from kevalcli.judge.draft import Draft, Stages
+from kevalcli.judge.problem.facts import ProblemFacts
+from kevalcli.judge.problem.inputs import Call
+from kevalcli.judge.problem.reference import Reference
+from kevalcli.judge.problem.workloads import Workload
+from kevalcli.judge.protocol import Task
+from kevalcli.judge.runners import faults
+from kevalcli.judge.runners.model import RemoteModel
+from kevalcli.judge.station import Station
+
+_MOST_RUNNERS = 8
+"""A submission that loses this many is not given another for each of its remaining workloads."""
+
+
+class Attempt:
+    def __init__(self, task: Task, station: Station) -> None:
+        assert task.submission.problem is not None
+        self.task, self.station, self.settings, self.problem = task, station, task.settings, task.submission.problem
+        self.source = inspect_source(task.submission)
+        self.load = Load.of(task.submission, self.source.referenced, task.settings.sizes)
+        self.model = RemoteModel(functools.partial(station.runners.confined, task.settings), self.load, station.memory)
+        self.stage = Stages()
+        self.drafts: list[Draft] = []
+        self.backward = task.settings.backward
+        self.tool_logs = ""
+        self._failed_allocations, self._facts_ran_short = station.device.failed_allocations(), False
+
+    @property
+    def ran_short(self) -> bool:
+        """Whether device memory ran short at any point, on either side."""
+        failed = self.station.device.failed_allocations() > self._failed_allocations
+        return failed or self._facts_ran_short or self.model.ran_short
+
+    def each(self, *steps: Callable[["Attempt", Draft], None]) -> None:
+        """Take each workload that is still standing through these steps."""
+        for draft in self.drafts:
+            for step in steps:
+                if draft.fault is None:
+                    with self.blaming(draft):
+                        step(self, draft)
+
+    def open(self, draft: Draft) -> tuple[Reference, ProblemFacts]:
+        """The reference at this workload, studied and on the device."""
+        problems = self.station.problems
+        with self.stage("problem"):
+            self.model.release_unless(problems.key(self.problem, draft.workload, self.settings))
+            reference = problems.reference(self.problem, draft.workload, self.settings)
+            facts = problems.facts(reference)
+            _ = reference.model  # where the facts are earlier ones, it is not constructed yet
+        self.backward = reference.backward
+        self._facts_ran_short |= facts.ran_short
+        draft.notices += remarks.on_problem(facts)
+        return reference, facts
+
+    def instance(self, draft: Draft, fresh: bool = False) -> RemoteModel:
+        """The submission, constructed for this workload. A new instance has the whole time limit."""
+        model = self.model
+        if not model.alive and (lost := self._given_up()):
+            raise Fault(lost.status, f"not run, since an earlier workload ended so: {lost.reason}", kind=lost.kind)
+        reference, facts = self.open(draft)
+        if fresh or not model.holds(reference):
+            with self.stage("load"):
+                model.await_import()
+                if len(self.drafts) > 1:
+                    model.runner.renew()
+                model.construct(reference, facts)
+        return model
+
+    def own_kernels(self) -> OwnKernels:
+        return OwnKernels(self.task.submission, self.model.builds, self.source.imports)
+
+    @contextlib.contextmanager
+    def blaming(self, draft: Draft) -> Iterator[None]:
+        """Whatever goes wrong ends this workload alone."""
+        free = None
+        try:
+            yield
+        except ReferenceBroke:
+            raise
+        except Fault as fault:
+            self.model.recover(fault)
+            draft.fault = self._classified(fault.bare())
+        except Exception as error:
+            if is_out_of_memory(error):
+                free = self.station.device.free_memory()
+            else:
+                reason = f"{type(error).__name__}: {error}"[:500]
+                draft.fault = Fault(Status.INTERNAL_ERROR, reason, traceback.format_exc())
+            self.model.close()
+        if free is not None:  # out here, where the error no longer holds the tensors
+            draft.fault = self._blame_for_memory(draft.workload, free)
+
+    def _classified(self, fault: Fault) -> Fault:
+        slot, builds = self.station.slot, self.model.builds
+        if fault.claim:
+            fault.reason += arch_hint(builds, slot.arch)
+        # A file that has matched once has shown that it runs here, and has no excuse.
+        has_run = any(draft.trials.trials_passed for draft in self.drafts)
+        optional = () if has_run else self.settings.optional_backends
+        return faults.classify(
+            fault, self.task.submission, self.source.imports, builds, slot.is_gpu or has_run, optional
+        )
+
+    def _given_up(self) -> Fault | None:
+        """Why no further runner is started. A hang would cost the whole limit again for each workload."""
+        own = [draft.fault for draft in self.drafts if draft.fault and not draft.fault.status.machine_fault]
+        hangs = [fault for fault in own if fault.status is Status.TIMEOUT]
+        return next(iter(hangs or (own if len(self.model.runners) >= _MOST_RUNNERS else ())), None)
+
+    def _blame_for_memory(self, workload: Workload, free_beside_runner: int) -> Fault:
+        """The judge ran out of memory. That is the problem's doing only if it recurs with the runner dead."""
+        problems = self.station.problems
+        had_run = problems.is_studied(self.problem, workload, self.settings)
+        self.model.release()
+        problems.release()
+        try:
+            reference = problems.reference(self.problem, workload, self.settings)
+            facts = problems.facts(reference)
+            reference.expected(Call(self.settings.seed))
+        except Fault as fault:
+            return fault.bare()
+        except (RuntimeError, MemoryError) as error:
+            return Fault(Status.PROBLEM_ERROR, f"the reference does not fit the device: {str(error)[:300]}")
+        return self.station.memory.blame(facts.size, free_beside_runner, had_run)

@@ -1,0 +1,79 @@
+"""The stages that measure. Each fills its section of a workload's draft, or raises `Fault`."""
+
+from kevalcli.core.notices import Code, Notice, not_measured
+from kevalcli.core.sections import TimeSection
+from kevalcli.judge.attempt import Attempt
+from kevalcli.judge.checks.ownership import check_ownership
+from kevalcli.judge.checks.timed_outputs import SpotCheck
+from kevalcli.judge.draft import Draft
+from kevalcli.judge.measure import figures
+from kevalcli.judge.measure.cost import Cost, measure_cost, profile
+from kevalcli.judge.measure.reference_timer import ReferenceTimer
+from kevalcli.judge.measure.timing import Timing, time_model
+from kevalcli.judge.problem.inputs import Call
+
+
+def time_submission(attempt: Attempt, draft: Draft) -> None:
+    """Right after the trials, so that it is timed in the state in which it was checked."""
+    settings, station, model = attempt.settings, attempt.station, attempt.model
+    if settings.no_timing or not draft.workload.timed:
+        why = "--no-timing" if settings.no_timing else "the workload is not timed"
+        draft.notices.append(not_measured("time, launches and energy", why))
+        return
+
+    def measure() -> Timing:
+        spot_check = SpotCheck(model, draft.verdicts)
+        timing = time_model(model, settings, spot_check)
+        draft.time = TimeSection(timing_seed=f"{timing.seed:016x}")
+        spot_check.verify()
+        return timing
+
+    with attempt.stage("settle"):
+        station.runners.settle()
+    with attempt.stage("timing"):
+        draft.timing, trouble = station.undisturbed(measure, lambda: model.last_ms < 1000)
+    if trouble:
+        draft.notices.append(Notice(Code.DISTURBED, f"{trouble} while it was timed"))
+
+
+def profile_submission(attempt: Attempt, draft: Draft) -> None:
+    """Its launches, memory and energy, and whether its own kernels do the work."""
+    settings, station, timing = attempt.settings, attempt.station, draft.timing
+    if not draft.workload.timed and any(other.workload.timed for other in attempt.drafts):
+        return
+    draft.profile = Cost()
+    if timing or settings.require_own_kernels or settings.min_own_share:
+        model = attempt.instance(draft)
+        with attempt.stage("cost"):
+            if not model.calls:
+                model.time([Call(settings.seed, timed=True)])
+            draft.profile = (
+                measure_cost(model, station.meter, settings, timing) if timing else profile(model, station.meter)
+            )
+    draft.cost = check_ownership(attempt.own_kernels(), draft.profile, settings, station.slot.is_gpu, draft.notices)
+
+
+def measure_reference(attempt: Attempt) -> None:
+    """End the submission, so that it cannot slow the reference, and put the two sides' figures together."""
+    station, problem, settings = attempt.station, attempt.problem, attempt.settings
+    known = all(station.baselines.has(problem, draft.workload, settings) for draft in attempt.drafts if draft.timing)
+    with attempt.stage("close"), station.runners.opening_spare(trusted=not known):
+        attempt.model.close()
+        attempt.model.release()
+
+    def times(_: Attempt, draft: Draft) -> None:
+        if timing := draft.timing:
+            baseline = timer.timed(draft.workload, retake=timing.clock.suspicious(timing.samples))
+            draft.time = figures.time_section(timing, baseline, station, draft.notices)
+
+    def costs(_: Attempt, draft: Draft) -> None:
+        if draft.timing and draft.profile:
+            theirs = timer.cost(draft.workload)
+            draft.cost = figures.cost_section(
+                draft.cost, draft.profile, theirs, draft.timing, station.idle_watts, draft.notices
+            )
+
+    if any(draft.timing for draft in attempt.drafts):
+        with attempt.stage("reference"), ReferenceTimer(station, problem, settings) as timer:
+            attempt.each(times)
+            attempt.each(costs)
