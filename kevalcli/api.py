@@ -14,6 +14,7 @@ from kevalcli.core.result import Result
 from kevalcli.core.settings import NAMES, PROBLEM_NAMES, Settings
 from kevalcli.engine.engine import Engine
 from kevalcli.engine.window import as_finished
+from kevalcli.engine.workers import private_paths
 from kevalcli.intake import load_problem, load_settings, load_submission, with_stated_precision
 
 Source = str | os.PathLike[str]
@@ -53,7 +54,7 @@ class Evaluator:
             settings["packages"] = [os.path.abspath(package) for package in packages]
         self._settings = load_settings(None if config is None else Path(config), settings)
         self._owner = os.getpid()
-        self._engine = Engine(self._settings, note=_log.warning)
+        self._engine = Engine(self._settings, private_paths(self._settings), _log.warning)
         self._engine.start()
         self._finalizer = weakref.finalize(self, _abandon, self._engine, self._owner)
         self._finalizer.atexit = False  # the processes end by themselves with this one

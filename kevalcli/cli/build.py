@@ -16,9 +16,11 @@ from kevalcli.core.errors import UsageError
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a file.")
 @options.problems
 @options.problem
+@options.packages
 @options.config
 @options.jobs
 @options.build_timeout
+@options.allow_unconfined
 def command(paths: tuple[Path, ...], arch: str | None, as_json: bool, config: Path | None, **flags: Any) -> None:
     """Compile submissions into the cache. It needs no GPU.
 
@@ -31,6 +33,7 @@ def command(paths: tuple[Path, ...], arch: str | None, as_json: bool, config: Pa
 
     from kevalcli.device.inventory import visible_gpus
     from kevalcli.engine.building import build_all
+    from kevalcli.engine.workers import private_paths
     from kevalcli.intake import discover
     from kevalcli.report.text import one_line
 
@@ -40,7 +43,8 @@ def command(paths: tuple[Path, ...], arch: str | None, as_json: bool, config: Pa
     arch = arch or next((gpu.arch for gpu in visible_gpus()[0]), None)
     found = discover(paths, settings, need_problems=False)
     compiled = 0
-    for built in build_all(found.submissions, settings, arch, found.paths, lambda text: click.echo(text, err=True)):
+    hidden = [*found.paths, *private_paths(settings)]
+    for built in build_all(found.submissions, found.settings, arch, hidden, lambda text: click.echo(text, err=True)):
         compiled += built.compiled
         if as_json:
             click.echo(json.dumps(built._asdict()))

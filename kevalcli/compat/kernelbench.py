@@ -19,7 +19,7 @@ KERNELBENCH_RULES = {"scaled_atol": False, "exact_reference": False, "inputs_on"
 """The settings of configs/kernelbench.yaml."""
 
 _PRECISIONS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
-_evaluators: dict[tuple[int, str], Evaluator] = {}
+_evaluators: dict[tuple[int, str, bool], Evaluator] = {}
 _lock = threading.Lock()
 
 
@@ -73,7 +73,7 @@ def eval_kernel_against_ref(
         "precision": _precision(precision),
         "energy": False,
     }
-    evaluator = _evaluator(_device(device))
+    evaluator = _evaluator(_device(device), bool(settings.pop("allow_unconfined", False)))
     result = evaluator.evaluate(custom_model_src, original_model_src, **KERNELBENCH_RULES | chosen | settings)
     if verbose:
         print(f"[keval] {result.status} {one_line(result.reason)}".rstrip())
@@ -111,11 +111,11 @@ def _converted(result: Result) -> KernelExecResult:
     )
 
 
-def _evaluator(device: str) -> Evaluator:
-    key = os.getpid(), device  # a forked worker cannot use its parent's
+def _evaluator(device: str, allow_unconfined: bool) -> Evaluator:
+    key = os.getpid(), device, allow_unconfined  # a forked worker cannot use its parent's
     with _lock:
         if key not in _evaluators:
-            _evaluators[key] = Evaluator(device=device)
+            _evaluators[key] = Evaluator(device=device, allow_unconfined=allow_unconfined)
         return _evaluators[key]
 
 

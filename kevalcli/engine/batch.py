@@ -10,6 +10,7 @@ from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.engine.engine import Engine
 from kevalcli.engine.window import as_finished
+from kevalcli.engine.workers import private_paths
 from kevalcli.intake import discover
 from kevalcli.report.progress import Progress
 from kevalcli.report.terminal import emit
@@ -22,7 +23,11 @@ def run_batch(paths: Sequence[Path], settings: Settings, console: Console) -> li
     found = discover(paths, settings)
     settings, out = found.settings, Path(settings.out)
     with (
-        Engine(settings, [*found.paths, out], lambda text: emit(console, [Text(one_line(text), "dim")])) as engine,
+        Engine(
+            settings,
+            [*found.paths, *private_paths(settings)],
+            lambda text: emit(console, [Text(one_line(text), "dim")]),
+        ) as engine,
         RunWriter(out, settings, engine.machine, found.problems, found.submissions) as run,
         Progress(len(found.submissions), len(run.kept), console) as progress,
     ):

@@ -1,10 +1,10 @@
 """The workers of one machine: builds on all its cores, and one judge for each device."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from kevalcli.core.paths import cache_dir
+from kevalcli.core.resources import usable_cores
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.device.inventory import Slot, describe
@@ -47,4 +47,4 @@ class LocalWorkers:
 
 
 def default_jobs(slots: Sequence[Slot]) -> int:
-    return max(1, len(os.sched_getaffinity(0)) - CORES_FOR_A_GPU * sum(slot.is_gpu for slot in slots))
+    return max(1, usable_cores() - CORES_FOR_A_GPU * sum(slot.is_gpu for slot in slots))

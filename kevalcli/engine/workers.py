@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from kevalcli.core.errors import KevalError, UsageError
+from kevalcli.core.errors import UsageError
 from kevalcli.core.machine import Machine
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
@@ -70,11 +70,6 @@ def open_workers(
     return open_cluster(settings.ray, settings, hidden, note)
 
 
-def sandbox_note(machine: Machine, settings: Settings) -> str:
-    """What to say once about missing confinement. Raises where the settings demand all of it."""
-    if not machine.sandbox_missing:
-        return ""
-    missing = f"this kernel or container does not offer {' or '.join(machine.sandbox_missing)}"
-    if settings.require_sandbox:
-        raise KevalError(f"--require-sandbox: {missing}. See `keval doctor`")
-    return f"Confinement is incomplete: {missing}. See `keval doctor`."
+def private_paths(settings: Settings) -> list[Path]:
+    """What no submission may read in place. It gets a copy of its problem and of its packages."""
+    return [Path(path) for path in (settings.problem or settings.problems, settings.out, *settings.packages) if path]

@@ -69,7 +69,7 @@ def test_cancelling_stops_work_that_runs(rig):
 
 def test_closing_fails_what_is_unfinished_and_leaves_no_process(rig):
     """Last, since it closes the engine."""
-    importing = kernels.model("return x", "time.sleep(3600)\nload_inline()")
+    importing = kernels.model("return x", "time.sleep(3600)\nfrom torch.utils import cpp_extension")
     busy = [rig.engine.submit(submission(source)) for source in (kernels.HANGS, kernels.HANGS, importing)]
     wait_until(lambda: all(future.running() for future in busy))
     queued, cancelled = (rig.engine.submit(submission(RIGHT)) for _ in range(2))

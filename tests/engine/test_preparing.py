@@ -46,7 +46,7 @@ def rig():
 
 
 def unbuilt(source, problem):
-    return submission(f"{source}\ndef never(): load_inline()", problem)
+    return submission(f"{source}\nfrom torch.utils import cpp_extension", problem)
 
 
 def test_only_unbuilt_files_that_will_be_timed_are_prepared_for(rig):

@@ -12,16 +12,15 @@ import ray
 from kevalcli.core.errors import KevalError
 from kevalcli.core.machine import Machine
 from kevalcli.core.paths import cache_dir
-from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.device.inventory import Slot, describe, find_slots
 from kevalcli.engine.forks import Forks
-from kevalcli.engine.judges import DeviceLost, JudgeProcess
+from kevalcli.engine.judges import DeviceLost, Died, JudgeProcess
 from kevalcli.engine.prebuild import Prebuilder
 from kevalcli.ipc import handle
 from kevalcli.judge import protocol
-from kevalcli.judge.protocol import Prebuilt, Task
+from kevalcli.judge.protocol import Judged, Prebuilt, Task
 from kevalcli.sandbox.confinement import check_confinement
 
 
@@ -55,7 +54,7 @@ class JudgeActor:
         self._started(privacy)
         return self.machine()
 
-    def evaluate(self, privacy: Privacy, task: Task, entries: Sequence[bytes]) -> Result:
+    def evaluate(self, privacy: Privacy, task: Task, entries: Sequence[bytes]) -> Judged | Died:
         return self._started(privacy).evaluate(task, entries)
 
     def _slot(self) -> Slot:
@@ -78,8 +77,8 @@ def build(
     check_confinement(settings)  # a node that only builds has no judge to report its layers
     hidden = privacy.apply()
     prebuilder = Prebuilder(_forks(), cache_dir(), arch, hidden)
-    ahead = prebuilder.build(submission, settings)
-    return ahead, prebuilder.export(ahead, settings)
+    prebuilt = prebuilder.build(submission, settings)
+    return prebuilt, prebuilder.export(prebuilt, settings)
 
 
 @functools.cache

@@ -2,9 +2,9 @@
 
 import contextlib
 import ctypes
-import os
 from typing import Any
 
+from kevalcli.core.resources import usable_cores
 from kevalcli.device.inventory import Slot
 
 _ATTRIBUTES = {  # CUdevice_attribute, in cuda.h
@@ -26,7 +26,7 @@ _ATTRIBUTES = {  # CUdevice_attribute, in cuda.h
 
 def device_specs(slot: Slot) -> dict[str, Any]:
     if not slot.is_gpu:
-        cores = len(slot.cores or os.sched_getaffinity(0))
+        cores = len(slot.cores) or usable_cores()
         return {"device": slot.name, "gpu": "none: CUDA code is compiled here, but cannot run", "cores": cores}
     specs: dict[str, Any] = {"device": slot.name, "compute_capability": slot.arch, "memory_gib": slot.memory_gb}
     with contextlib.suppress(OSError):

@@ -1,1 +1,0 @@
-from kevalcli.engine.window import IN_FLIGHT as IN_FLIGHT
