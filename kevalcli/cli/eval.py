@@ -44,6 +44,7 @@ from kevalcli.cli.options import switch
     help="Skip files that need this missing backend.",
 )
 @switch("--sanitize", "Run compute-sanitizer on the submission's kernels.")
+@switch("--counters", "Say what limits each kernel, from Nsight Compute's counters.")
 @switch("--require-own-kernels", "Fail a file whose own kernels do not run.")
 @switch("--compile-baseline", "Also time the reference under torch.compile.")
 @switch("--require-sandbox", "Refuse to run where confinement is incomplete.")

@@ -18,6 +18,7 @@ shape_probes: false
 strict: false
 allow_fragile: false
 sanitize: false
+counters: false
 sanitize_timeout: 60
 require_own_kernels: false
 min_own_share: 0

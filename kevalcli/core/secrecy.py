@@ -32,6 +32,7 @@ def _without_text(outcome: _O, place: str) -> _O:
         findings=(),
         kernels=(),
         ref_kernels=(),
+        counters=(),
         warnings=tuple(
             text if code in _BEFORE_ANY_WORKLOAD else code.replace("_", " ") for code, text in outcome.each_notice()
         ),

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import msgspec
 
+from kevalcli.core.counters import KernelCounters
+
 
 class KernelStat(msgspec.Struct, frozen=True):
     """One kernel's part in one call."""
@@ -109,3 +111,4 @@ class CostSection:
     energy_window_s: float | None = None
     kernels: tuple[KernelStat, ...] = ()
     ref_kernels: tuple[KernelStat, ...] = ()
+    counters: tuple[KernelCounters, ...] = ()

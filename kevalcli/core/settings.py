@@ -43,6 +43,7 @@ class CheckOptions:
     strict: bool = False
     allow_fragile: bool = False
     sanitize: bool = False
+    counters: bool = False
     sanitize_timeout: _Seconds = 60.0
     require_own_kernels: bool = False
     min_own_share: Annotated[float, Meta(ge=0, le=1)] = 0.0

@@ -155,6 +155,10 @@ class Loop(_Message, frozen=True):
     burst: int
 
 
+class StartProfiler(_Message, frozen=True):
+    """Let a profiler around the runner see the calls from here on, and so neither warm-up nor tuning."""
+
+
 class Stop(_Message, frozen=True):
     pass
 
@@ -212,5 +216,5 @@ class Built(Struct, frozen=True):
     library: bytes
 
 
-Command = StartDriver | Open | Load | DryRun | Construct | Attach | Run | Profile | Loop | Stop
+Command = StartDriver | Open | Load | DryRun | Construct | Attach | Run | Profile | Loop | StartProfiler | Stop
 Reply = Done | Constructed | Ran | Profiled | Looped | Failed

@@ -43,6 +43,7 @@ def summarise(results: Sequence[WorkloadResult]) -> Outcome:
     if timed:
         slowest = max(timed, key=lambda result: result.time_ms or 0)
         summary = replace(summary, kernels=slowest.kernels, ref_kernels=slowest.ref_kernels)
+    summary = replace(summary, counters=next((result.counters for result in results if result.counters), ()))
     return summary.with_notices(_notices(results, timed))
 
 

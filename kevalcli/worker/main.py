@@ -68,6 +68,8 @@ class Worker:
                 return self._caller.run(self._program_for(command.convention), command)
             case m.Profile():
                 return self._profile(command.calls)
+            case m.StartProfiler():
+                driver.bind("cuProfilerStart")()
             case m.Loop():
                 return self._loop(command.burst)
         return m.Done()
