@@ -18,6 +18,8 @@ from kevalcli.judge.summary import outcome_values, summarise
 def evaluate(task: Task, station: Station) -> Result:
     """Raises only `ReferenceBroke`."""
     attempt, whole = Attempt(task, station), Draft(Workload())
+    if station.problems.forget_if_changed(attempt.problem):
+        station.baselines.known.clear()
     if settled := task.prebuilt.verdict(station.slot.is_gpu):
         with attempt.stage("problem"):
             whole.notices += remarks.on_problem_if_cheap(attempt.problem, task.settings, station)
@@ -92,6 +94,7 @@ def _row(attempt: Attempt, drafts: list[Draft], build: BuildSection) -> Result:
         device=attempt.station.slot.name,
         backward=attempt.backward,
         workloads=tuple(results) if results[0].workload else (),
+        problem_files=attempt.station.problems.files(attempt.problem),
         stages_s=attempt.stage.seconds,
         eval_s=attempt.stage.total(),
         compiled=build.compiled,

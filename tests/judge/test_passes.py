@@ -133,3 +133,14 @@ def test_the_problems_check_decides_in_trials_probes_and_timed_calls(evaluate_an
 def test_a_refusal_carries_the_checks_message(evaluate, body, says):
     result = evaluate(kernel(body), TOP_TWO)
     assert result.status == "incorrect" and says in result.reason
+
+
+def test_a_kept_judge_notices_that_a_problems_module_changed(evaluate, tmp_path):
+    helper = tmp_path / "factor_of_problem.py"
+    top = f"import sys; sys.path.insert(0, {str(tmp_path)!r})\nfrom factor_of_problem import FACTOR"
+    scaled = function_problem("x * FACTOR", top=top)
+    helper.write_text("FACTOR = 2\n")
+    first = evaluate(kernel("x + x"), scaled, no_timing=True)
+    assert (first.status, first.problem_files) == ("ok", (str(helper),))
+    helper.write_text("FACTOR = 30\n")
+    assert evaluate(kernel("x + x"), scaled, no_timing=True).status == "incorrect"

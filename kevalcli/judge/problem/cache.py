@@ -1,5 +1,7 @@
 """What a judge knows of problems: one reference at a time on the device, and small facts about many."""
 
+import os
+
 from cachetools import LRUCache
 
 from kevalcli.core.settings import InputOptions, Settings
@@ -7,6 +9,7 @@ from kevalcli.core.sources import Problem, digest
 from kevalcli.device import switches
 from kevalcli.judge.problem.facts import ProblemFacts, study
 from kevalcli.judge.problem.guard import Guard
+from kevalcli.judge.problem.opened import forget_modules
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.workloads import Workload, read_workloads
 from kevalcli.judge.runners.memory import MemoryBudget
@@ -21,6 +24,26 @@ class Problems:
         self._facts: LRUCache[str, ProblemFacts] = LRUCache(REMEMBERED)
         self._restore_torch = switches.restorer()  # what a problem sets must not reach the next one
         self._latest: Reference | None = None
+        self._opened: LRUCache[Problem, set[str]] = LRUCache(REMEMBERED)
+        self._stamps: dict[str, tuple[int, int] | None] = {}
+        self._imports: set[str] = set()
+        """The files of the problem that ran last, among them the local modules that are loaded."""
+
+    def files(self, problem: Problem) -> tuple[str, ...]:
+        """What its code has opened or imported so far, apart from libraries."""
+        paths = sorted(self._opened.get(problem, ()))
+        self._stamps |= {path: _stamp(path) for path in paths if path not in self._stamps}
+        return tuple(paths)
+
+    def forget_if_changed(self, problem: Problem) -> bool:
+        """Drop all that is known if one of this problem's files has changed, since other problems may read it too."""
+        if all(_stamp(path) == self._stamps[path] for path in self.files(problem)):
+            return False
+        self.release()
+        forget_modules(self._imports)
+        for known in (self._workloads, self._facts, self._opened, self._stamps):
+            known.clear()
+        return True
 
     def workloads(self, problem: Problem, settings: Settings) -> list[Workload]:
         key = digest(problem, settings.values_of(InputOptions))
@@ -35,7 +58,10 @@ class Problems:
         if self._latest is None or self._latest.key != key:
             self.release()
             options = workload.settings_from(settings)
-            self._latest = Reference(key, problem, workload, options, self._memory.device, self._guard)
+            if (opened := self._opened.setdefault(problem, set())) is not self._imports:
+                forget_modules(self._imports)  # another problem may have a module of the same name
+                self._imports = opened
+            self._latest = Reference(key, problem, workload, options, self._memory.device, self._guard.noting(opened))
         return self._latest
 
     def facts(self, reference: Reference) -> ProblemFacts:
@@ -63,3 +89,11 @@ class Problems:
     def key(problem: Problem, workload: Workload, settings: Settings) -> str:
         """Names a reference, and all that is found out about it."""
         return digest(problem, workload.name, settings.values_of(InputOptions), settings.timeout)
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_size, found.st_mtime_ns

@@ -9,13 +9,18 @@ from collections.abc import Iterator
 from kevalcli.core.status import Status
 from kevalcli.device.base import is_out_of_memory
 from kevalcli.ipc.handle import Fault
+from kevalcli.judge.problem.opened import recording
 from kevalcli.sandbox.policy import PACKAGE
 
 
 class Guard:
-    def __init__(self, flag_fd: int) -> None:
-        """The file's first byte says whether problem code is running. The scheduler reads it if the judge dies."""
-        self._flag = flag_fd
+    def __init__(self, flag_fd: int, opened: set[str] | None = None) -> None:
+        """The file's first byte says whether problem code is running. The engine reads it if the judge dies."""
+        self._flag, self._opened = flag_fd, set() if opened is None else opened
+
+    def noting(self, opened: set[str]) -> "Guard":
+        """A guard that adds to `opened` the files that the code under it reads."""
+        return Guard(self._flag, opened)
 
     @contextlib.contextmanager
     def __call__(self, what: str, seconds: float) -> Iterator[None]:
@@ -23,7 +28,8 @@ class Guard:
         # The default action ends the process, which also works where the hang is in native code.
         signal.setitimer(signal.ITIMER_REAL, seconds)
         try:
-            yield
+            with recording(self._opened):
+                yield
         except (Exception, SystemExit) as error:
             if is_out_of_memory(error):
                 raise
