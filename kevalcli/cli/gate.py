@@ -41,7 +41,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--root",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="The folder that was evaluated, so that annotations land on its files.",
+    help="Where the evaluated folder is now, so that annotations land on its files.",
 )
 def command(
     run: Path,
@@ -69,7 +69,7 @@ def command(
     """
     from rich.console import Console
 
-    from kevalcli.report import annotations, compare, gate, junit, markdown, output
+    from kevalcli.report import annotations, compare, detail, gate, junit, markdown, output
     from kevalcli.store import read_run
 
     if baseline is None and (allow_known_failures or verdicts_only):
@@ -92,12 +92,12 @@ def command(
         min_speedup=min_speedup,
         against_times=baseline is not None and not verdicts_only,
     )
-    checks = gate.check(new.results, policy, comparisons, [entry.name for entry in new.missing])
+    checks = gate.check(new.results, policy, comparisons, gate.without_a_row(new))
     checks += gate.nothing_judged(checks)
 
     gate.print_checks(checks, notes, Console())
     if annotate:
-        for line in annotations.annotations(checks, root):
+        for line in annotations.annotations(checks, root, detail.files(new)):
             click.echo(line)
     if junit_file:
         output.write_text(junit_file, junit.junit(checks), output.JUNIT)

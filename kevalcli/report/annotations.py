@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from kevalcli.core.result import Result
@@ -12,13 +12,15 @@ from kevalcli.report.text import clip, one_line, plain
 _MAX_FINDINGS = 20
 
 
-def annotations(checks: Sequence[Check], root: Path | None = None) -> Iterator[str]:
-    """`root` is the PATH that was evaluated. Without it, a file is looked for under its origin."""
+def annotations(
+    checks: Sequence[Check], root: Path | None = None, files: Mapping[tuple[str, str], Path] | None = None
+) -> Iterator[str]:
+    """A file is looked for under `root`, then where `files` says that it was read, then under its origin."""
     for check in checks:
         if not (check.grade.fails or any(finding.doubtful for finding in check.findings)):
             continue
         result = check.result
-        properties = {**(_place(result, root) if result else {}), "title": f"keval: {check.name}"}
+        properties = {**(_place(result, root, files or {}) if result else {}), "title": f"keval: {check.name}"}
         listed = ",".join(f"{name}={_escape_property(value)}" for name, value in properties.items())
         message = "\n".join(one_line(str(finding)) for finding in check.findings[:_MAX_FINDINGS])
         if result and result.detail and not result.correct:
@@ -26,13 +28,14 @@ def annotations(checks: Sequence[Check], root: Path | None = None) -> Iterator[s
         yield f"::{'error' if check.grade.fails else 'warning'} {listed}::{_escape(message)}"
 
 
-def _place(result: Result, root: Path | None) -> dict[str, str]:
-    folder = root or Path(result.origin)
+def _place(result: Result, root: Path | None, files: Mapping[tuple[str, str], Path]) -> dict[str, str]:
+    named = Path(result.origin, result.submission)
+    read = files.get((result.origin, result.submission))
+    places = [root and root / result.submission, read, named, _repository(Path.cwd()) / named]
     try:
-        nearby = folder / result.submission
-        path = (nearby if nearby.exists() else _repository(Path.cwd()) / nearby).resolve(strict=True)
+        path = next(p for p in places if p and p.name == named.name and p.is_file()).resolve()
         place = {"file": path.relative_to(_repository(path.parent)).as_posix()}
-    except (OSError, ValueError):
+    except (StopIteration, OSError, ValueError):
         # A row from a table of sources, or a file outside the checkout, has no place to mark.
         return {}
     name = re.escape(PurePosixPath(result.submission).name)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kevalcli.core.errors import UsageError
+from kevalcli.core.notices import Code
 from kevalcli.core.result import Outcome, Result
 from kevalcli.report import rows, slowdown, units
 from kevalcli.report.pairing import Pair, pair_rows
@@ -69,7 +70,7 @@ def caveats(old: Run, new: Run) -> list[str]:
     changed = ["workloads" if text.startswith("workloads ") else text for text in changed]
     if old.settings.per_problem != new.settings.per_problem:
         changed.append("per_problem")
-    changed += [f"the source of {name}" for name in _edited_problems(old, new)]
+    changed += [f"the source or data of {name}" for name in _edited_problems(old, new)]
     notes = [f"{run.path} is unfinished, so some of its files have no row." for run in (old, new) if run.missing]
     return [*notes, f"The runs also differ in: {'; '.join(changed)}."] if changed else notes
 
@@ -98,7 +99,12 @@ def refuse_doubtful(comparisons: Sequence[Comparison]) -> None:
 
 def _edited_problems(old: Run, new: Run) -> list[str]:
     digests = {problem.name: problem.digest for problem in old.problems}
-    return [p.name for p in new.problems if digests.get(p.name, p.digest) != p.digest]
+
+    def is_edited(name: str, digest: str) -> bool:
+        before, after = old.problem_files(name), new.problem_files(name)
+        return digests[name] != digest or any(before[path] != after[path] for path in before.keys() & after.keys())
+
+    return [p.name for p in new.problems if p.name in digests and is_edited(p.name, p.digest)]
 
 
 def _refuse_unlike(old: Run, new: Run, timed: Sequence[tuple[Result, Result]]) -> None:
@@ -126,10 +132,14 @@ class _Runs:
 
     def __init__(self, old: Run, new: Run, margin: float | None) -> None:
         self._margin = margin
-        self._edited = set(_edited_problems(old, new))
+        self._edited = set(_edited_problems(old, new)) | {
+            name
+            for name in {result.problem for result in new.results}
+            if old.settings.for_problem(name).workloads != new.settings.for_problem(name).workloads
+        }
         self._same_libraries = environment(old.machine) == environment(new.machine)
         self._unreached = {entry.name for entry in old.missing}
-        self._old, self._new = ({entry.identity: entry for entry in run.manifest.submissions} for run in (old, new))
+        self._old_code, self._new_code = _code(old), _code(new)
 
     def compare(self, pair: Pair) -> Comparison:
         _, old, new = pair
@@ -157,8 +167,7 @@ class _Runs:
         return Comparison(*pair, change, why, gain, workloads, unchanged)
 
     def _same_code(self, old: Result, new: Result) -> bool:
-        before, after = self._old[old.origin, old.submission], self._new[new.origin, new.submission]
-        return before.key == after.key
+        return self._old_code[old.origin, old.submission] == self._new_code[new.origin, new.submission]
 
     def _same_problem(self, old: Result, new: Result) -> bool:
         return old.problem == new.problem and new.problem not in self._edited
@@ -176,6 +185,10 @@ class _Runs:
             if only_checked or not (old_row.correct and new_row.correct):
                 return Verdict(Change.SAME)
             return Verdict(Change.INCONCLUSIVE, "not timed in both runs")
+        if Code.OUTDATED in old_row.notices:
+            return Verdict(Change.INCONCLUSIVE, "the baseline's row is out of date. Evaluate the baseline again")
+        if Code.OUTDATED in new_row.notices:
+            return Verdict(Change.INCONCLUSIVE, "its row is out of date")
         if not self._same_problem(old_row, new_row):
             why = "its problem changed, so the times do not compare. Evaluate the baseline on the new problem"
             return Verdict(Change.INCONCLUSIVE, why)
@@ -187,6 +200,15 @@ class _Runs:
             same_code=self._same_code(old_row, new_row),
         )
         return slowdown.judge(old, new, conditions)
+
+
+def _code(run: Run) -> dict[tuple[str, str], object]:
+    """Each row's files, with the modules and compilers that they use. Format 1 has only a key, which covers more."""
+    return {
+        entry.identity: (entry.code or entry.key, sorted(run.places[entry.identity].stamp.depends_on.values()))
+        for entry in run.manifest.submissions
+        if entry.identity in run.places
+    }
 
 
 def _worst(workloads: Sequence[WorkloadComparison], of_rows: Verdict | None) -> Verdict:

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
+from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
@@ -15,6 +16,7 @@ from kevalcli.report import rows, units
 from kevalcli.report.facts import facts
 from kevalcli.report.terminal import block, emit, grid, paragraph, status_style
 from kevalcli.report.text import clip, one_line
+from kevalcli.store import Run
 
 _LOG_LIMIT = 4000
 
@@ -36,6 +38,11 @@ def find(results: Sequence[Result], name: str) -> Result:
     nearest = difflib.get_close_matches(name, [r.submission for r in results], n=1, cutoff=0)
     hint = f"Did you mean '{one_line(nearest[0])}'?" if nearest else "It has no rows yet."
     raise UsageError(f"the run has no submission {name!r}. {hint}")
+
+
+def files(run: Run) -> dict[tuple[str, str], Path]:
+    """Where each submission was read from, by origin and name. Format 1 does not say."""
+    return {e.identity: (run.path / e.file.path).resolve() for e in run.manifest.submissions if e.file}
 
 
 def at_workload(result: Result, name: str) -> Result:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
+from kevalcli.core.notices import Code
 from kevalcli.core.result import Outcome, Result
 from kevalcli.core.status import Status
 from kevalcli.report import rows, units
@@ -16,6 +17,7 @@ from kevalcli.report.compare import Comparison, WorkloadComparison
 from kevalcli.report.slowdown import Change
 from kevalcli.report.terminal import emit, paragraph
 from kevalcli.report.text import one_line
+from kevalcli.store import Run
 
 
 class Grade(StrEnum):
@@ -87,9 +89,14 @@ def check(
         Check(name_of(r), _worst_first(_findings(r, policy, against.get((r.origin, r.submission))), policy), r)
         for r in rows.in_order(results)
     ]
-    unfinished = Finding(Grade.FAILED, "has no row, because the run did not finish. The same `keval eval` resumes it.")
+    unfinished = Finding(Grade.FAILED, "has no row: the run did not finish, or the file has changed. Evaluate it.")
     removed = [c for c in comparisons if c.old and not c.new and c.old.submission not in missing]
     return [*checks, *_last_kernels(removed, results, policy), *(Check(name, (unfinished,)) for name in missing)]
+
+
+def without_a_row(run: Run) -> list[str]:
+    """The `missing` of a run."""
+    return [*(entry.name for entry in run.missing), *["a damaged line of results.jsonl"] * run.lost_rows]
 
 
 def nothing_judged(checks: Sequence[Check]) -> list[Check]:
@@ -151,6 +158,9 @@ def _removal(message: str, policy: Policy, workload: str = "") -> Finding:
 
 
 def _findings(result: Result, policy: Policy, comparison: Comparison | None) -> Iterator[Finding]:
+    if Code.OUTDATED in result.notices:
+        yield Finding(Grade.FAILED, "its row is from other settings, problems or software. Evaluate it again.")
+        return
     changes = {w.name: w for w in comparison.parts()} if comparison else {}
     for name, outcome in rows.failing_parts(result):
         yield _failure(name, outcome, changes.get(name) or changes.get(""), policy)

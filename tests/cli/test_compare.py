@@ -81,6 +81,10 @@ def test_each_workload_has_a_line_and_an_edited_problem_has_no_ratio(tmp_path):
     assert {(part["change"], part["gain"]) for part in (row, *row["workloads"])} == {("inconclusive", None)}
 
 
+def test_times_are_not_compared_when_the_workloads_setting_changed(changes):
+    assert changes([twelve()], [twelve(n7=passed(time=9.0))], workloads=[{"n": 1}]) == {NAME: "inconclusive"}
+
+
 def test_the_margin_is_a_percentage(changes):
     assert changes([passed()], [passed(time=1.10)], "--margin", 20) == {NAME: "same"}
 

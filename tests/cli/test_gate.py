@@ -6,6 +6,7 @@ import pytest
 
 from kevalcli.cli.gate import command
 from kevalcli.core.errors import UsageError
+from kevalcli.core.notices import Code
 from kevalcli.core.status import Status
 from kevalcli.report.gate import Policy, check, failures
 from kevalcli.report.markdown import gate_markdown
@@ -104,11 +105,21 @@ def test_a_baseline_from_another_device_is_refused(gate):
         gate([passed()], baseline=[passed()], device="Other GPU")
 
 
-def test_an_unfinished_or_empty_run_never_passes(gate):
+def test_an_unfinished_run_never_passes(gate):
     result = gate([passed()], missing=[passed("relu/late.py")])
     assert result.exit_code == 1 and "relu/late.py" in result.output
-    result = gate([], fresh=True)
+
+
+def test_an_empty_run_never_passes(gate):
+    result = gate([])
     assert result.exit_code == 1 and "nothing was judged" in result.output
+
+
+def test_a_row_that_is_out_of_date_settles_nothing(gate):
+    stale = passed(warnings=("any words",), notices=(Code.OUTDATED,))
+    assert "Evaluate it again" in failures([stale], allow_skipped=False)[0]
+    result = gate([passed()], baseline=[stale])
+    assert result.exit_code == 1 and "out of date" in result.output
 
 
 def test_the_gate_of_eval_needs_a_verdict_and_every_row():
