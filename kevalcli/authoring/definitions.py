@@ -3,22 +3,32 @@
 import ast
 import symtable
 from collections.abc import Iterable, Iterator
+from importlib.resources import files
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-def needed(tree: ast.Module, names: Iterable[str]) -> list[ast.stmt]:
+def needed(tree: ast.Module, names: Iterable[str], *, annotations: bool = True) -> list[ast.stmt]:
     """The statements that define these names, and those that they use in turn, in the module's order."""
     wanted, kept = set(names), set[ast.stmt]()
+    prefix = "" if annotations else "from __future__ import annotations\n"
     imported = {name for statement in tree.body if is_import(statement) for name in _bound(statement)}
     while found := [s for s in tree.body if s not in kept and _defines(s, wanted, imported)]:
         kept.update(found)
-        wanted |= {name for s in found for name in _globals(symtable.symtable(ast.unparse(s), "", "exec"))}
+        wanted |= {name for s in found for name in _globals(symtable.symtable(prefix + ast.unparse(s), "", "exec"))}
     return [_narrowed(statement, wanted) for statement in tree.body if statement in kept]
 
 
 def is_import(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Import | ast.ImportFrom)
+
+
+def sorted_imports(lines: Iterable[str]) -> str:
+    return "\n".join(sorted(lines, key=lambda line: ("__future__" not in line, line.startswith("from"), line)))
+
+
+def template(name: str) -> str:
+    return files("kevalcli.authoring").joinpath(f"templates/{name}.py.tmpl").read_text("utf-8")
 
 
 def written(statements: Iterable[ast.stmt], source: str) -> str:

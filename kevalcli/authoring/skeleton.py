@@ -3,9 +3,8 @@
 import ast
 import re
 from collections.abc import Iterator
-from importlib.resources import files
 
-from kevalcli.authoring.definitions import is_import, needed, written
+from kevalcli.authoring.definitions import is_import, needed, sorted_imports, template, written
 from kevalcli.core.errors import UsageError
 from kevalcli.core.sources import Problem
 
@@ -20,19 +19,15 @@ _Edit = tuple[int, int, int, str]
 
 
 def skeleton(problem: Problem, backend: str, backward: bool) -> str:
+    backward = backward or bool(re.search(r"^BACKWARD\s*=\s*True\b", problem.source, re.MULTILINE))
     source, entry = _as_submission(problem, "FirstKernel.apply" if backward else "launch")
     statements = needed(ast.parse(source), [entry])
-    template = _template(backend) + (_template("backward") if backward else "") + _template("each_tensor")
-    own = ast.parse(template).body
+    start = template(backend) + (template("backward") if backward else "") + template("each_tensor")
+    own = ast.parse(start).body
     theirs = [s for s in statements if not is_import(s)]
     imports = {ast.unparse(s) for s in (*own, *statements) if is_import(s)}
-    ordered = sorted(imports, key=lambda line: ("__future__" not in line, line.startswith("from"), line))
-    kernel = written([s for s in own if not is_import(s)], template)
-    return f"{_DOCSTRING}\n\n" + "\n\n\n".join(["\n".join(ordered), kernel, written(theirs, source)]) + "\n"
-
-
-def _template(name: str) -> str:
-    return files("kevalcli.authoring").joinpath(f"templates/{name}.py.tmpl").read_text()
+    kernel = written([s for s in own if not is_import(s)], start)
+    return f"{_DOCSTRING}\n\n" + "\n\n\n".join([sorted_imports(imports), kernel, written(theirs, source)]) + "\n"
 
 
 def _as_submission(problem: Problem, launch: str) -> tuple[str, str]:

@@ -1,0 +1,105 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from kevalcli.cli.repro import command
+from kevalcli.core.errors import UsageError
+from kevalcli.store import read_run
+from tests.report.made_up import invoke
+
+FILES = {
+    "reference_problems/gated.py": """
+import torch
+from torch import nn
+
+DOMAINS = {"x": (-2.0, 2.0)}
+width = 8
+WORKLOADS = [{"rows": 4, "dtype": torch.float32}, {"rows": 7, "width": 5, "dtype": torch.float32}]
+
+class Model(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.gain = nn.Parameter(torch.rand(width))
+
+    def forward(self, x):
+        return x.relu() * self.gain
+
+def get_inputs(rows, dtype):
+    return [torch.rand(rows, width, dtype=dtype)]
+
+def get_init_inputs():
+    return [width]
+""",
+    "lib/__init__.py": "def gated(x, gain):\n    return x.relu() * gain\n",
+}
+SUBMISSION = """
+import torch
+from lib import gated
+
+class ModelNew(torch.nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.scale = torch.nn.Parameter(torch.rand(width))
+
+    def forward(self, x):
+        return {}
+"""
+WRONG = {
+    "tail": "gated(x, self.scale) * (torch.arange(len(x)) < 4)[:, None]",
+    "unsigned": "x * self.scale",
+    "gradient": "gated(x, self.scale + (self.scale - self.scale.detach()))",
+}
+WITHOUT_KEVAL = "import runpy, sys; sys.modules['kevalcli'] = None; runpy.run_path('repro.py', run_name='__main__')"
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    submissions = {f"submissions/gated/{name}.py": SUBMISSION.format(text) for name, text in WRONG.items()}
+    for name, text in (FILES | submissions).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    flags = ["--package", "lib", "--backward", "--no-timing", "--device", "cpu", "--trials", "1"]
+    subprocess.run([sys.executable, "-m", "kevalcli", "eval", "submissions", *flags], cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def in_project(project, monkeypatch):
+    monkeypatch.chdir(project)
+
+
+def run_script():
+    return subprocess.run([sys.executable, "-c", WITHOUT_KEVAL], text=True, capture_output=True)
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_the_script_sees_the_very_error_that_the_judge_saw(name):
+    (row,) = [row for row in read_run("results").results if name in row.submission]
+    got, expected = map(float, re.search(r"got (\S+), expected ([-\d.e]+)", row.reason).groups())
+    invoke(command, "results", name)
+    done = run_script()
+    assert done.returncode == 1, done.stderr
+    greatest = float(re.search(r"Greatest absolute difference: (\S+)", done.stdout)[1])
+    assert greatest == pytest.approx(abs(got - expected), rel=1e-3)
+
+
+def test_the_same_script_passes_once_the_file_is_mended():
+    invoke(command, "results", "tail")
+    path = Path("submissions/gated/tail.py")
+    before = path.read_text()
+    path.write_text(SUBMISSION.format("gated(x, self.scale)"))
+    done = run_script()
+    path.write_text(before)
+    assert (done.returncode, done.stdout) == (0, "It matches on these inputs.\n")
+
+
+def test_it_writes_over_nothing_else_and_needs_the_problem_as_it_was(tmp_path):
+    with pytest.raises(UsageError, match="did not write it"):
+        invoke(command, "results", "tail", "-o", "lib/__init__.py")
+    (tmp_path / "gated.py").write_text(FILES["reference_problems/gated.py"].replace("width = 8", "width = 9"))
+    with pytest.raises(UsageError, match="as it was in this run"):
+        invoke(command, "results", "tail", "--problems", tmp_path)
