@@ -116,7 +116,7 @@ class Builder:
             return self._toolchain
 
     def _usual_passes(self, tools: Toolchain) -> list[Pass]:
-        flags = arch_flags(BuildRequest(files={}, units=(), with_cuda=True), self.arch)
+        flags = arch_flags(BuildRequest(files={}, units=(), cuda=True), self.arch)
         return passes_for(flags) if tools.cuda else []
 
     def _key(self, commands: Commands) -> str:

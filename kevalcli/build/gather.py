@@ -2,15 +2,25 @@
 
 import os
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from kevalcli.build.request import MAX_FILES, MAX_TEXT_BYTES, PLACEHOLDER_NAME, BuildRequest, split_flags
+from kevalcli.build.request import (
+    MAX_FILES,
+    MAX_TEXT_BYTES,
+    PLACEHOLDER_NAME,
+    BuildRequest,
+    InvalidRequest,
+    split_flags,
+)
 
 LOCAL = "local"
 """The folder, inside the build folder, of the files that the submission did not pass as strings."""
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])([^>"\n]+)[>"]', re.MULTILINE)
+_PATH_OPTION = re.compile(r"-I|-isystem|-iquote|--include-path|--system-include|-include|--pre-include")
 _NAME_THAT_MATTERS = re.compile(r"(?<!PYBIND11_MODULE\()\bTORCH_EXTENSION_NAME\b")
 
 
@@ -33,10 +43,9 @@ def gather(
     def is_local(path: str | Path) -> bool:
         return any(Path(os.path.abspath(path)).is_relative_to(root) for root in roots)
 
-    host_words, host_dirs = _take_include_dirs(cflags)
-    cuda_words, cuda_dirs = _take_include_dirs(cuda_cflags)
-    folders = [Path(os.path.abspath(folder.strip())) for folder in (*include_dirs, *host_dirs, *cuda_dirs)]
-    texts = _read_with_headers(sources, [folder for folder in folders if is_local(folder)], roots)
+    host, device = _Flags.parse(cflags, is_local), _Flags.parse(cuda_cflags, is_local)
+    folders = [Path(os.path.abspath(str(folder).strip())) for folder in (*include_dirs, *host.folders, *device.folders)]
+    texts = _read_with_headers([*sources, *host.headers, *device.headers], list(filter(is_local, folders)), roots)
 
     own = [path for path in texts if not path.is_relative_to(inline_folder)]
     used = [folder for folder in folders if is_local(folder) and any(path.is_relative_to(folder) for path in own)]
@@ -56,29 +65,48 @@ def gather(
     return BuildRequest(
         files={relative(path): text for path, text in texts.items()},
         units=tuple(map(relative, sources)),
-        cflags=host_words,
-        cuda_cflags=cuda_words,
+        cflags=host.placed(relative),
+        cuda_cflags=device.placed(relative),
         ldflags=tuple(flag.strip().replace(str(scratch), ".") for flag in ldflags if flag.strip()),
         include_dirs=tuple(dict.fromkeys(searched)),
-        with_cuda=any(source.suffix in (".cu", ".cuh") for source in sources) if with_cuda is None else bool(with_cuda),
+        cuda=any(source.suffix in (".cu", ".cuh") for source in sources) if with_cuda is None else bool(with_cuda),
         name=name if name_matters else PLACEHOLDER_NAME,
         arch_list=os.environ.get("TORCH_CUDA_ARCH_LIST", ""),
     )
 
 
-def _take_include_dirs(flags: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
-    """The flags without their absolute include folders, which may differ from run to run, and those folders."""
-    kept: list[str] = []
-    folders: list[str] = []
-    for flag in filter(None, map(str.strip, flags)):
-        if kept[-1:] == ["-I"] and flag.startswith("/"):
-            kept.pop()
-            folders.append(flag)
-        elif re.fullmatch(r"-I\s*(/\S*|'/[^']*'|\"/[^\"]*\")", flag):
-            folders += split_flags([flag[2:]])
-        else:
-            kept.append(flag)
-    return tuple(kept), folders
+class _Flags(NamedTuple):
+    """A compiler's flags, apart from the paths in them that differ from run to run."""
+
+    words: tuple[str, ...]
+    folders: list[str]
+    headers: list[Path]
+    """Those that `-include` puts before each source."""
+
+    @classmethod
+    def parse(cls, flags: Sequence[str], is_local: Callable[[str], bool]) -> "_Flags":
+        try:
+            pending = split_flags(flags)
+        except InvalidRequest:  # the builder reports it
+            return cls(tuple(flags), [], [])
+        words, folders, headers = [], [], []
+        while pending:
+            word = pending.pop(0)
+            pair = f"{word}{pending[0]}" if pending and _PATH_OPTION.fullmatch(word) else ""
+            match = re.fullmatch(rf"({_PATH_OPTION.pattern})=?(/.*)", pair or word)
+            if match is None or not (match[1] == "-I" or is_local(match[2])):
+                words.append(shlex.quote(word))
+                continue
+            del pending[: bool(pair)]
+            if match[1] in ("-include", "--pre-include"):
+                headers.append(Path(os.path.abspath(match[2])))
+            else:
+                folders.append(match[2])
+        return cls(tuple(words), folders, headers)
+
+    def placed(self, relative: Callable[[Path], str]) -> tuple[str, ...]:
+        """The flags for the build folder, in which each header lies at `relative(header)`."""
+        return (*self.words, *(word for path in self.headers for word in ("-include", shlex.quote(relative(path)))))
 
 
 def _read_with_headers(sources: Sequence[Path], folders: Sequence[Path], roots: Sequence[Path]) -> dict[Path, str]:

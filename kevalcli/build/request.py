@@ -30,17 +30,13 @@ class BuildRequest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     cuda_cflags: tuple[str, ...] = ()
     ldflags: tuple[str, ...] = ()
     include_dirs: tuple[str, ...] = ()
-    with_cuda: bool = False
+    cuda: bool = False
     name: str = PLACEHOLDER_NAME
     arch_list: str = ""
     """TORCH_CUDA_ARCH_LIST as the submission left it. Only a variant of the device's own, such as 9.0a, is obeyed."""
 
-    @property
-    def cuda(self) -> bool:
-        return self.with_cuda
-
     def is_cuda_unit(self, unit: str) -> bool:
-        return self.with_cuda and unit.endswith((".cu", ".cuh"))
+        return self.cuda and unit.endswith((".cu", ".cuh"))
 
     def validate(self) -> None:
         """Raise `InvalidRequest` unless the files can be written safely and the flags can be parsed."""

@@ -39,7 +39,7 @@ void launch(float* out) { fill<<<1, 1>>>(out); }
 def check_compilers(cache_dir: Path, tools: Toolchain, arch: str | None, *, cuda: bool) -> None:
     """Raises `Unavailable` with the cause. Only success is remembered, so a mended machine is seen at once."""
     unit, text = ("check.cu", _HOST + _DEVICE) if cuda else ("check.cpp", _HOST)
-    request = BuildRequest(files={unit: text}, units=(unit,), with_cuda=cuda)
+    request = BuildRequest(files={unit: text}, units=(unit,), cuda=cuda)
     commands = Commands(tools, request, arch_flags(request, arch))
     passed = Path(tools.folder, f"checked-{hashlib.sha256(repr(commands.compiler(unit)).encode()).hexdigest()[:16]}")
     if passed.exists():

@@ -148,4 +148,4 @@ def test_pruning_keeps_the_recently_used(tmp_path, monkeypatch):
     ],
 )
 def test_code_is_built_for_the_device_at_hand(plain, fields, targets):
-    assert [flag.rpartition("=")[2] for flag in arch_flags(plain(with_cuda=True, **fields), "9.0")] == targets
+    assert [flag.rpartition("=")[2] for flag in arch_flags(plain(cuda=True, **fields), "9.0")] == targets

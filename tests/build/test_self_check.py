@@ -10,7 +10,7 @@ from kevalcli.build.request import BuildRequest
 
 
 def cuda(text="__global__ void k() {}", **fields):
-    return BuildRequest(files={"k.cu": text}, units=("k.cu",), with_cuda=True, **fields)
+    return BuildRequest(files={"k.cu": text}, units=("k.cu",), cuda=True, **fields)
 
 
 def test_an_nvcc_that_does_not_know_the_gpu_is_the_machines_fault(cache_dir, needs_cuda):

@@ -1,3 +1,6 @@
+import ctypes
+import runpy
+
 import pytest
 import torch
 
@@ -59,6 +62,43 @@ def test_load_takes_local_headers_along(builder, standing_in, tmp_path):
     with standing_in(builder.build, tmp_path) as (extension, seen):
         assert extension.load("op", "op.cpp", extra_include_paths=["include"]).f().tolist() == [1, 1]
     assert seen[0][1].route == "thin"
+
+
+PACKAGE = {
+    "mylib/ops/norm.py": """
+from pathlib import Path
+from torch.utils.cpp_extension import load
+csrc = Path(__file__).parent / ".." / "csrc"
+flags = [f"-O2 -isystem {csrc / '../../vendor'}", "-include", str(csrc / "config.h")]
+path = load("norm", [str(csrc / "bind.cpp"), str(csrc / "gpu" / SOURCE)], flags, flags,
+            extra_include_paths=[str(csrc / "include")], is_python_module=False)
+""",
+    "mylib/csrc/bind.cpp": '#include <mylib/api.h>\nextern "C" int total() { return sum(); }',
+    **dict.fromkeys(
+        ["mylib/csrc/gpu/sum.cpp", "mylib/csrc/gpu/sum.cu"],
+        '#include "../common.h"\n#include <vendored.h>\nint sum() { return CONFIG + COMMON + VENDORED; }',
+    ),
+    "mylib/csrc/include/mylib/api.h": "int sum();",
+    "mylib/csrc/common.h": "#define COMMON 20",
+    "mylib/csrc/config.h": "#define CONFIG 100",
+    "vendor/vendored.h": "#define VENDORED 3",
+}
+
+
+@pytest.mark.parametrize("source", ["sum.cpp", "sum.cu"])
+def test_a_packages_sources_build_once_wherever_it_lies(source, builder, standing_in, tmp_path, has_cuda):
+    if source.endswith(".cu") and not has_cuda:
+        pytest.skip("needs nvcc and a CUDA build of torch")
+    outcomes = []
+    for scratch in (tmp_path / "first", tmp_path / "second"):
+        for name, text in PACKAGE.items():
+            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / name).write_text(text)
+        with standing_in(builder.build, scratch) as (_, seen):
+            path = runpy.run_path(str(scratch / "mylib/ops/norm.py"), {"SOURCE": source})["path"]
+        assert ctypes.CDLL(path).total() == 123
+        outcomes.append(seen[0][1])
+    assert outcomes[0].key == outcomes[1].key and outcomes[1].cached
 
 
 def test_requests_hold_neither_the_folder_nor_the_name(standing_in, tmp_path):

@@ -53,7 +53,7 @@ LEFT_TO_STOCK = {
 
 
 def request_for(name, text, flags=()):
-    return BuildRequest(files={name: text}, units=(name,), with_cuda=name.endswith(".cu"), cflags=flags)
+    return BuildRequest(files={name: text}, units=(name,), cuda=name.endswith(".cu"), cflags=flags)
 
 
 @pytest.fixture

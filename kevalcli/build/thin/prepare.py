@@ -156,7 +156,7 @@ class Prepared:
         )
 
     def _commands(self) -> Commands:
-        return Commands(self.toolchain, BuildRequest(files={}, units=(), with_cuda=self.toolchain.cuda is not None))
+        return Commands(self.toolchain, BuildRequest(files={}, units=(), cuda=self.toolchain.cuda is not None))
 
     @contextlib.contextmanager
     def _workspace(self) -> Iterator[Workspace]:
