@@ -150,6 +150,7 @@ class _Runs:
         unchanged = self._same_code(old, new) and self._same_libraries and self._same_problem(old, new)
         # A row may fail as a whole, as in its build, with no workload to blame.
         blameless = any(not r.correct and all(w.correct for w in r.workloads) for r in (old, new))
+        blameless |= any(map(rows.is_unjudged_throughout, (old, new)))
         if blameless or not (old.workloads or new.workloads):
             change, why, gain = self._judge(old, new, old, new)
             lost = change is Change.FAILING and any(w.correct for w in old.workloads) and not new.workloads

@@ -60,6 +60,8 @@ def print_detail(result: Result, console: Console, *, log: str, whole_log: bool 
     emit(console, _lines(result, console, log if whole_log else clip(log, _LOG_LIMIT), source))
     if len(log) > _LOG_LIMIT and not whole_log:
         emit(console, [Text("--log prints all of the log.", "dim")])
+    if result.failing_call:
+        emit(console, [Text(), Text("`keval repro` writes a script that repeats the failing call.", "dim")])
 
 
 def _lines(result: Result, console: Console, log: str, source: str) -> Iterator[Text]:

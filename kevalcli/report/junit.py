@@ -32,7 +32,9 @@ def junit(checks: Sequence[Check]) -> str:
 def _by_workload(check: Check) -> Iterator[Check]:
     """A test for each workload, and one for the row where it has none or is at fault as a whole."""
     row = check.result
-    results = {"": row} | {w.workload: at_workload(row, w.workload) for w in row.workloads} if row else {"": row}
+    results = {"": row}
+    if row and not rows.is_unjudged_throughout(row):
+        results |= {w.workload: at_workload(row, w.workload) for w in row.workloads}
     for name in dict.fromkeys((*results, *(finding.workload for finding in check.findings))):
         findings = tuple(f._replace(workload="") for f in check.findings if f.workload == name)
         if name or findings or len(results) == 1:

@@ -51,8 +51,15 @@ def parts(result: Result) -> list[tuple[str, Outcome]]:
     return [(w.workload, w) for w in result.workloads] or [("", result)]
 
 
+def is_unjudged_throughout(result: Result) -> bool:
+    """Whether one fault of the machine's hit every workload, so that to list them would say nothing more."""
+    return len({(w.status, w.reason) for w in result.workloads}) == 1 and result.workloads[0].status.machine_fault
+
+
 def failing_parts(result: Result) -> list[tuple[str, Outcome]]:
     """The workloads that fail, and first the row itself if none of them accounts for its status."""
+    if is_unjudged_throughout(result):
+        return [("", result.workloads[0])]
     failing: list[tuple[str, Outcome]] = [(w.workload, w) for w in result.workloads if not w.correct]
     accounted = result.correct or any(outcome.status is result.status for _, outcome in failing)
     return failing if accounted else [("", result), *failing]
@@ -82,7 +89,8 @@ def about_workloads(result: Result) -> str:
     """What the row's one line hides: its other failures, or its weakest speedup."""
     total = units.plural(len(result.workloads), "workload")
     if failing := [w.workload for w in result.workloads if not w.correct]:
-        return f"fails {len(failing)} of {total}: {units.first_few(failing, '; ')}" if len(result.workloads) > 1 else ""
+        some = len(failing) < len(result.workloads)
+        return f"fails {len(failing)} of {total}: {units.first_few(failing, '; ')}" if some else ""
     timed = sorted((w for w in result.workloads if w.speedup), key=lambda w: w.speedup or 0)
     if len(timed) < 2:
         return total if len(result.workloads) > 1 else ""

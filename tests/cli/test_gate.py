@@ -12,7 +12,7 @@ from kevalcli.report.gate import Policy, check, failures
 from kevalcli.report.markdown import gate_markdown
 from kevalcli.report.slowdown import Change, Conditions, judge
 from tests.report.made_up import HOSTILE, assert_inert, failed, invoke, passed
-from tests.report.versions import fragile, twelve, write_version
+from tests.report.versions import fragile, over, twelve, write_version
 
 
 @pytest.fixture
@@ -120,6 +120,13 @@ def test_a_row_that_is_out_of_date_settles_nothing(gate):
     assert "Evaluate it again" in failures([stale], allow_skipped=False)[0]
     result = gate([passed()], baseline=[stale])
     assert result.exit_code == 1 and "out of date" in result.output
+
+
+def test_a_row_that_is_skipped_throughout_is_one_skipped_test(gate):
+    skipped = over(dict.fromkeys("xyz", failed(status=Status.SKIPPED, reason="needs a GPU")), "relu/b.py")
+    result = gate([passed(), skipped], "--allow-skipped", "--junit", "junit.xml")
+    suite = ElementTree.parse("junit.xml").find("testsuite")
+    assert (result.output.count("needs a GPU"), suite.get("tests"), suite.get("skipped")) == (1, "2", "1")
 
 
 def test_the_gate_of_eval_needs_a_verdict_and_every_row():
