@@ -8,7 +8,6 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 COPY pyproject.toml README.md /tmp/keval/
-COPY configs /tmp/keval/configs
 COPY kevalcli /tmp/keval/kevalcli
 RUN python3 -m venv /opt/keval \
     && /opt/keval/bin/pip install --no-cache-dir /tmp/keval \

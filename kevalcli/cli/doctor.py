@@ -37,7 +37,7 @@ def command() -> None:
     Example:
       keval doctor
     """
-    for check in (_installation, _gpus, _compilers, _extras, _confinement):
+    for check in (_installation, _gpus, _compilers, _counters, _extras, _confinement):
         for name, state, text in check():
             click.echo(f"{click.style(f'{state:<7}', fg=_COLOURS[state])}  {name:<19}{text}")
 
@@ -105,6 +105,17 @@ def _compilers() -> Iterator[_Finding]:
             yield name, "broken", str(error)
     remedy = "C++ and CUDA submissions are skipped. Install Python's headers, such as python3-dev"
     yield _present("Python.h", python_headers(), remedy)
+
+
+def _counters() -> Iterator[_Finding]:
+    from kevalcli.build.toolchain import find_tool
+    from kevalcli.device.cards import counters_are_restricted
+    from kevalcli.judge.checks.counter_reports import NOT_INSTALLED, NOT_PERMITTED
+
+    if (program := find_tool("ncu")) and counters_are_restricted():
+        yield "ncu", "missing", f"--counters does nothing: {NOT_PERMITTED}"
+    else:
+        yield _present("ncu", program, f"--counters does nothing: {NOT_INSTALLED}")
 
 
 def _extras() -> Iterator[_Finding]:

@@ -13,6 +13,7 @@ import pynvml
 from kevalcli.device.torch_build import installed_torch
 
 DEV = Path("/dev")
+DRIVER_PARAMETERS = Path("/proc/driver/nvidia/params")
 PCI = Path("/sys/bus/pci/devices")
 
 _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
@@ -58,6 +59,13 @@ def visible_cards() -> list[Card]:
     if not (visible := _selected(_in_cuda_order(cards), variable)):
         raise UnusableGpu(f"CUDA_VISIBLE_DEVICES={variable} names none of the machine's {len(cards)} GPUs")
     return visible
+
+
+def counters_are_restricted() -> bool:
+    """Whether the driver lets only privileged processes read hardware counters."""
+    with contextlib.suppress(OSError):
+        return "RmProfilingAdminOnly: 1" in DRIVER_PARAMETERS.read_text().splitlines()
+    return False
 
 
 def _handles() -> list[object]:

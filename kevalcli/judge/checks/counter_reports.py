@@ -47,6 +47,12 @@ _METRICS = {
 FLAGS = ("--csv", "--page", "raw", "--print-units", "base", "--metrics", ",".join(_METRICS.values()))
 """What makes ncu print the table that `parse` reads."""
 
+NOT_INSTALLED = "ncu is not installed. It comes with the CUDA toolkit, or alone as NVIDIA Nsight Compute"
+NOT_PERMITTED = (
+    "the driver lets only administrators read counters, and submissions run without privileges. Put `options nvidia "
+    "NVreg_RestrictProfilingToAdminUsers=0` in a file in the host's /etc/modprobe.d, and restart it"
+)
+
 _HEADER = '"ID","Process ID"'
 _SECTORS_A_WAVEFRONT = 4
 _SHORTEST_NS = 5000
@@ -68,6 +74,14 @@ def parse(printed: Sequence[str]) -> list[KernelCounters]:
     for launch in sorted(_launches(printed[start:]), key=lambda launch: -launch.time_ms):
         kernels.setdefault(launch.name, launch)
     return list(kernels.values())
+
+
+def complaint(printed: Sequence[str]) -> str:
+    """The tool's first error, if it printed one."""
+    errors = [line.removeprefix("==ERROR==").strip() for line in printed if line.startswith("==ERROR==")]
+    if any("ERR_NVGPUCTRPERM" in error for error in errors):
+        return NOT_PERMITTED
+    return f"ncu: {errors[0]}" if errors else ""
 
 
 def _launches(table: Sequence[str]) -> Iterator[KernelCounters]:

@@ -1,0 +1,37 @@
+"""The limit that the counters name, on a GPU and in what Nsight Compute printed on one."""
+
+from pathlib import Path
+
+import pytest
+
+from kevalcli.build.toolchain import find_tool
+from kevalcli.core.status import Status
+from tests.ipc.sources import AFFINE, CHECK_ONLY, problem, submission
+
+HERE = Path(__file__).parent
+LIMITS = ["bank_conflicts", "memory", "occupancy", "spills", "uncoalesced"]
+DOUBLING = problem("return 2 * x", shape=(4096, 4096))
+BINDING = """
+void launch(torch::Tensor x, torch::Tensor y) { launch_all(x.data_ptr<float>(), y.data_ptr<float>()); }
+"""
+LIMITED = submission(
+    "y = torch.empty_like(x)\next.launch(x, y)\nreturn y + 0",
+    top="from torch.utils.cpp_extension import load_inline\n"
+    f"SOURCE = {(HERE / 'limited_kernels.cu').read_text() + BINDING!r}\n"
+    "ext = load_inline('limited', 'void launch(torch::Tensor, torch::Tensor);', SOURCE, functions=['launch'])",
+)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not find_tool("ncu"), reason="needs Nsight Compute")
+def test_each_kernels_true_limit_is_named_on_a_gpu(evaluate_gpu):
+    result = evaluate_gpu(LIMITED, DOUBLING, counters=True, **CHECK_ONLY)
+    assert result.status is Status.OK, result.reason
+    named = {kernel.name.partition("(")[0]: kernel.limit for kernel in result.counters}
+    assert named == {limit: limit for limit in LIMITS}, (result.warnings, result.log)
+
+
+def test_without_counters_the_verdict_stands_and_the_row_says_why(evaluate):
+    result = evaluate(submission(), AFFINE, counters=True, **CHECK_ONLY)
+    assert (result.status, result.counters) == (Status.OK, ())
+    assert "not measured: hardware counters (no GPU)" in result.warnings
