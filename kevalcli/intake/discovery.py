@@ -152,7 +152,7 @@ def _shared_slots(submissions: list[Submission]) -> list[str]:
     for s in submissions:
         if (
             s.problem
-            and not s.problem.benchmark
+            and not s.solution
             and (other := first.setdefault((s.problem.name, s.entrant, s.sample or 0), s)) is not s
         ):
             return [
