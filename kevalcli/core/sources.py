@@ -76,7 +76,3 @@ class Submission(msgspec.Struct, frozen=True, kw_only=True):
     notices: tuple[Notice, ...] = ()
     rejected: str = ""
     """Why the file is `invalid`, when intake can already tell."""
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        return tuple(notice.text for notice in self.notices)

@@ -28,6 +28,8 @@ class Claim(NamedTuple):
     author: str = ""
     sources: tuple[str, ...] = ()
     """The paths of its files, which are no submissions themselves where they lie beside it."""
+    error: str = ""
+    """Why it cannot be read far enough to name its problem."""
 
 
 class Format(NamedTuple):

@@ -67,8 +67,8 @@ def claim(path: Path, text: str) -> base.Claim | None:
         return base.Claim()
     try:
         solution = base.parse_json(text, Solution)
-    except Unreadable:
-        return base.Claim() if '"entry_point"' in text or "solution" in path.stem.lower() else None
+    except Unreadable as error:
+        return base.Claim(error=str(error)) if '"entry_point"' in text or "solution" in path.stem.lower() else None
     author, sources = " ".join(solution.author.split())[:255], tuple(source.path for source in solution.sources)
     return base.Claim(problem=solution.definition, author=author, sources=sources)
 

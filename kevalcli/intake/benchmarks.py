@@ -70,6 +70,8 @@ class Benchmarks:
                 if pairing.problem:
                     return pairing
                 ambiguous = ambiguous or pairing
+        if claim.error:
+            return Pairing(None, f"the file {claim.error}")
         if claim.problem and not ambiguous:
             where, hint = self._catalogue.where, self._catalogue.hint(claim.problem)
             return Pairing(None, f"no problem to pair it with: {where} has none named {claim.problem!r}.{hint}")

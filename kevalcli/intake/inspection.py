@@ -39,10 +39,6 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     findings: tuple[str, ...] = ()
     """Warnings for the author. Never grounds for a verdict."""
 
-    @property
-    def defines_model(self) -> bool:
-        return not self.no_entry
-
 
 def inspect_source(submission: Submission) -> Inspection:
     entries = entry_names(submission.problem)

@@ -100,7 +100,9 @@ def test_the_shipped_configs():
     shipped = {path.stem: load_settings(path, {}) for path in (ROOT / "configs").glob("*.yaml")}
     assert shipped["default"] == Settings()
     assert set(YAML().load((ROOT / "configs/default.yaml").read_text())) == set(NAMES)
-    assert shipped["kernelbench"] == Settings(scaled_atol=False, exact_reference=False, inputs_on="cpu")
+    assert shipped["kernelbench"] == Settings(
+        allow_fragile=True, scaled_atol=False, exact_reference=False, inputs_on="cpu"
+    )
     assert shipped["ci"].gate and shipped["leaderboard"].require_own_kernels
 
 
