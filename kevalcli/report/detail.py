@@ -85,6 +85,7 @@ def _lines(result: Result, console: Console, log: str, source: str) -> Iterator[
         ),
         "Not measured": bullets(rows.unmeasured(result)),
         "Kernels in one call": _kernels(result.kernels, console),
+        "Hardware counters": bullets([f"{one_line(k.name, 160)}: {k.figures()}. {k.advice}" for k in result.counters]),
         "The reference's kernels": _kernels(result.ref_kernels, console),
         "Log": block(log) if log.strip() else [],
         "Source": _numbered(source) if source else [],

@@ -128,6 +128,8 @@ def _notes(result: Result, shared: Sequence[str], layout: _Layout) -> Iterator[T
         yield from layout.note(f"* fragile: {rows.fragility(result)}", "yellow", 2)
     for remark in (rows.about_workloads(result), rows.at_reduced_precision(result)):
         yield from layout.note(remark, "dim", 3)
+    for kernel in result.counters[:1]:
+        yield from layout.note(f"{one_line(kernel.name, 60)}: {kernel.advice}", "", 3)
     warnings = [warning for warning in rows.cautions(result) if warning not in shared]
     for warning in warnings[:_MAX_WARNINGS]:
         yield from layout.note(f"warning: {warning}", "dim", 2)

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from kevalcli.cli.show import command
+from kevalcli.core.counters import KernelCounters
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code
 from kevalcli.core.sections import KernelStat
@@ -90,6 +91,18 @@ def test_workloads_are_listed_and_one_can_be_shown_in_full(tmp_path):
     assert "  ..X\n  ..X" in invoke(command, run, "a.py", "--workload", "n7").output
     with pytest.raises(UsageError, match="matches 0 workloads"):
         invoke(command, run, "a.py", "--workload", "m")
+
+
+def test_hardware_counters_come_with_their_advice(tmp_path):
+    figures = dict.fromkeys(("time_ms", "memory_pct", "dram_pct", "compute_pct", "occupancy_pct", "spill_pct"), 9.0)
+    words = {"occupancy_limiter": "", "top_stall": "barrier", "limit": "uncoalesced", "advice": "Read along rows."}
+    kernel = KernelCounters(name=HOSTILE, registers=32, coalescing_pct=12, bank_conflict_ways=None, **figures, **words)
+    run = write_run(tmp_path, [passed(counters=(kernel,))])
+    detail, table = invoke(command, run, "a.py").output, invoke(command, run).output
+    assert "coalescing 12%" in " ".join(detail.split())
+    for output in (detail, table):
+        assert "Read along rows." in " ".join(output.split())
+        assert_inert(output)
 
 
 def test_without_a_name_it_prints_the_table(run):
