@@ -31,7 +31,7 @@ def run_batch(paths: Sequence[Path], settings: Settings, console: Console) -> li
         RunWriter(out, settings, engine.machine, found.problems, found.submissions) as run,
         Progress(len(found.submissions), len(run.kept), console) as progress,
     ):
-        for note in found.notes:
+        for note in (*found.notes, *run.notes):
             progress.note(note)
         if run.kept:
             progress.note(f"Kept {plural(len(run.kept), 'row')} of an earlier run; --fresh evaluates all again.")

@@ -70,7 +70,8 @@ class Engine:
         self._unprepared: dict[TaskFuture, Prepare] = {}
         self._ready = Backlog()
         self._judging: dict[TaskFuture, Judge] = {}
-        self._ended: KevalError | None = None
+        self.ended: KevalError | None = None
+        """Why it takes no more work: it was closed, or has no device left."""
         self._judges: dict[Judge, threading.Thread] = {}
         self._builders = [_thread(self._build_all) for _ in range(self._workers.builders)]
 
@@ -82,7 +83,7 @@ class Engine:
     def start(self) -> None:
         """Start the judges now, and not with the first submission. It does not wait for them."""
         with self._changed:
-            if not self._judges and not self._ended:
+            if not self._judges and not self.ended:
                 judges = self._workers.judges()
                 self.devices = {judge.label: "starting" for judge in judges}
                 self._judges = {judge: _thread(self._judge_all, judge) for judge in judges}
@@ -139,8 +140,8 @@ class Engine:
 
     def _admit(self, future: TaskFuture) -> TaskFuture:
         with self._changed:
-            if self._ended:
-                raise KevalError(str(self._ended))
+            if self.ended:
+                raise KevalError(str(self.ended))
             if self.max_pending is not None and self.pending >= self.max_pending:
                 raise QueueFull(f"{self.pending} evaluations are unfinished, which is the limit")
             self._pending.add(future)
@@ -164,7 +165,7 @@ class Engine:
                 judge.interrupt()
 
     def _build_all(self) -> None:
-        while (future := self._unbuilt.get()) and not self._ended:
+        while (future := self._unbuilt.get()) and not self.ended:
             task = future.task
             try:
                 with self._turn("building"):
@@ -236,7 +237,7 @@ class Engine:
             self.devices[judge.label] = "lost"
             self._ready.leave(judge)
             others = any(state != "lost" for state in self.devices.values()) and isinstance(error, DeviceLost)
-        if not others or self._ended:
+        if not others or self.ended:
             self._end(error)
             return
         self._note(f"{judge.label} is retired, and its work moves on: {error}")
@@ -262,8 +263,8 @@ class Engine:
     def _take(self, judge: Judge) -> TaskFuture | None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._ready or self._ended or self._unprepared)
-                if self._ended:
+                self._changed.wait_for(lambda: self._ready or self.ended or self._unprepared)
+                if self.ended:
                     return None
                 if self._ready:
                     future = self._ready.take(judge)
@@ -276,14 +277,14 @@ class Engine:
 
     def _end(self, error: KevalError) -> None:
         with self._changed:
-            self._ended = self._ended or error
+            self.ended = self.ended or error
             futures = list(self._pending)
             self._changed.notify_all()
         for _ in self._builders:
             self._unbuilt.put(None)
         for future in futures:
             with contextlib.suppress(InvalidStateError):
-                future.set_exception(self._ended)
+                future.set_exception(self.ended)
 
     def _turn(self, kind: str) -> contextlib.AbstractContextManager[None]:
         return self._phases.only(kind) if self._phases else contextlib.nullcontext()

@@ -4,7 +4,8 @@ import contextlib
 import os
 import signal
 import socket
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,13 +53,21 @@ class JudgeProcess:
         self._setup = Setup(slot, str(cache_dir), tuple(str(path.resolve()) for path in hidden))
         self._running: tuple[Child, Channel, int] | None = None
         self._closed = False
+        self._started_ns = 0
+        self._problem_files: dict[str, set[str]] = {}
+        """By the problem's name, what its code has read in this process."""
 
     def evaluate(self, task: Task, entries: Sequence[bytes] = ()) -> Judged | Died:
         """`entries` are its builds, if another machine made them."""
         for entry in entries:
             with contextlib.suppress(OSError, ValueError):  # the judge then builds it again
                 Builder(Path(self._setup.cache_dir), arch=self.slot.arch).import_entry(entry)
+        problem = task.submission.problem.name if task.submission.problem else ""
+        if changed_since(self._problem_files.get(problem, ()), self._started_ns):
+            self._stop()  # it would go on with the modules that it imported, and the outputs that it knows
         answer: Judged | Died = self._ask(task)
+        if isinstance(answer, Judged):
+            self._problem_files.setdefault(problem, set()).update(filter(os.path.exists, answer.result.problem_files))
         if isinstance(answer, Judged) and answer.result.status is Status.INTERNAL_ERROR and self._orphaned():
             return Died("the judge's fork server died", answer.result.detail)
         return answer
@@ -80,6 +89,7 @@ class JudgeProcess:
                 return
             if self._closed:
                 raise DeviceLost("keval is shutting down")
+            self._started_ns, self._problem_files = time.time_ns(), {}
             (near, far), flag = socket.socketpair(), os.memfd_create("keval-judge")
             env = trusted_environment() | {"CUDA_VISIBLE_DEVICES": self.slot.uuid, "PWD": os.getcwd()}
             with far:
@@ -139,3 +149,11 @@ class JudgeProcess:
             running[0].end()
             running[1].close()
             os.close(running[2])
+
+
+def changed_since(paths: Iterable[str], when_ns: int) -> bool:
+    """Whether any of these files was written, replaced or removed."""
+    try:
+        return any(os.stat(path).st_ctime_ns >= when_ns for path in paths)
+    except OSError:
+        return True

@@ -96,14 +96,6 @@ class Prebuilt(Struct, frozen=True):
             log=self.log,
         )
 
-    @property
-    def settled(self) -> bool:
-        return self.state is BuildState.FAILED_EVERYWHERE
-
-    @property
-    def unreached(self) -> bool:
-        return self.compiled is None
-
 
 class Task(Struct, frozen=True, tag=True):
     """One submission for a judge to evaluate."""
@@ -115,10 +107,6 @@ class Task(Struct, frozen=True, tag=True):
     """Probes on which this problem's reference is known to break the device, as a failed device assert does."""
     alone: bool = False
     """Keep other runs off the GPU, though nothing is measured."""
-
-    @property
-    def ahead(self) -> Prebuilt:
-        return self.prebuilt
 
 
 class AuditTask(Struct, frozen=True, tag=True):

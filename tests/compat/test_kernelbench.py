@@ -54,6 +54,10 @@ def test_it_judges_by_kernelbenchs_rules_unless_told_otherwise():
     assert not eval_kernel_against_ref(tiny, zeros, device="cpu", scaled_atol=True).correctness
 
 
+def test_a_fragile_kernel_passes_as_it_does_in_kernelbench():
+    assert eval_kernel_against_ref(PROBLEM, model("return (x - 0.5).clamp(0, 0.5)"), device="cpu").correctness
+
+
 def test_it_takes_torchs_own_devices_and_dtypes():
     import torch
 

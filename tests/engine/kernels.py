@@ -20,6 +20,15 @@ def get_inputs():
 def get_init_inputs():
     return []
 """
+DOUBLE = """\
+import torch
+
+def reference(x):
+    return x * 2
+
+def get_inputs(n=64):
+    return [torch.randn(n)]
+"""
 QUICK = {"no_timing": True, "probes": False, "trials": 2}
 
 

@@ -26,12 +26,13 @@ from kevalcli.intake import entry_names, inspect_source
 from kevalcli.judge.protocol import BuildState, Prebuilt
 from kevalcli.judge.runners.faults import GPU_BACKENDS
 from kevalcli.report import units
+from kevalcli.report.feedback import figures, structured
 from kevalcli.serve.mcp import replies
 from kevalcli.serve.mcp.replies import Reply
-from kevalcli.serve.mcp.saving import Saver
 from kevalcli.serve.mcp.specs import device_specs
 from kevalcli.serve.mcp.warm_up import reference_itself, unbuilt_cuda
 from kevalcli.serve.problems import Problems
+from kevalcli.serve.rows import for_author, open_run
 
 _REMEMBERED = 64
 _WARM_UP_BUILD_S = 20
@@ -49,7 +50,7 @@ class Tools:
         self._problems, self._settings, self._entrant = problems, settings, entrant
         slots = find_slots(settings.device, settings.cpu_slots)
         self._workers = LocalWorkers(slots, settings.jobs, private_paths(settings), note)
-        self._saver = Saver(settings, self._workers.machine)
+        self._run = open_run(settings, self._workers.machine)
         self._engine = Engine(settings, note=note, workers=self._workers)
         self._lock = threading.Lock()
         self._builds: collections.OrderedDict[str, Prebuilt] = collections.OrderedDict()
@@ -81,14 +82,15 @@ class Tools:
 
     def submit_kernel(self, problem: str, kernel_code: str) -> Reply:
         """Check, probe and time the kernel, and save the result. Call it with your final version."""
-        submission, out = self._load(problem, kernel_code), self._saver.folder
-        result = self._evaluate(submission)
-        lines = replies.figures(result, "time", "speedup", "floor")
+        submission, out = self._load(problem, kernel_code), Path(self._settings.out)
+        whole = self._evaluate_whole(submission)
+        result = for_author(whole, self._settings)
+        lines = figures(result, "time", "speedup", "floor")
         try:
-            self._saver.save(submission, result)
+            self._run.append(submission, whole)
         except (KevalError, OSError) as error:
             reason = f"the verdict is {result.status}, but it could not be saved: {error}"
-            return replies.failed("submit_kernel", reason, lines, machine_fault=True, result=replies.structured(result))
+            return replies.failed("submit_kernel", reason, lines, machine_fault=True, result=structured(result))
         return replies.checked("submit_kernel", result, [*lines, f"Saved as {submission.name} in {out}."], run=str(out))
 
     def profile_kernel(self, problem: str, kernel_code: str) -> Reply:
@@ -124,7 +126,8 @@ class Tools:
     def get_problem(self, problem: str) -> Reply:
         """The reference's source, and what a faster version of it must define and match."""
         found = self._problems.named(problem)
-        settings, checked = self._settings.for_problem(found.name), self._self_check(found).result()
+        settings = self._settings.for_problem(found.name)
+        checked = for_author(self._self_check(found).result(), self._settings)
         if checked.status is Status.PROBLEM_ERROR:
             return replies.rejected("get_problem", dataclasses.replace(checked, warnings=(), notices=()))
         weaknesses = [text for code, text in checked.each_notice() if code is Code.WEAK_PROBLEM]
@@ -156,6 +159,7 @@ class Tools:
 
     def close(self) -> None:
         self._engine.close(wait_for_compilers=False)
+        self._run.close()
 
     def _self_check(self, problem: Problem) -> "Future[Result]":
         """The reference, judged against itself. That pays for all that a problem's first submission would."""
@@ -182,6 +186,9 @@ class Tools:
         return dataclasses.replace(self._settings.for_problem(submission.problem.name), **changes)
 
     def _evaluate(self, submission: Submission, **changes: Any) -> Result:
+        return for_author(self._evaluate_whole(submission, **changes), self._settings)
+
+    def _evaluate_whole(self, submission: Submission, **changes: Any) -> Result:
         prebuilt = self._built(submission) if may_build(submission) and not triage(submission) else None
         return self._engine.submit(submission, self._changed(submission, changes), prebuilt).result()
 

@@ -1,5 +1,6 @@
 """One real server, through the SDK's own client."""
 
+import contextlib
 import csv
 import json
 import os
@@ -28,7 +29,13 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mcp")
     (folder / "shifted.py").write_text(PROBLEM)
     (folder / "quick.yaml").write_text("time_budget: 0.05\ntimeout: 5\n")
-    arguments = ["-m", "kevalcli", "mcp", "--problem", "shifted.py", "--device", "cpu", "--config", "quick.yaml"]
+    with client_of(folder, "--problem", "shifted.py", "--config", "quick.yaml") as server:
+        yield server
+
+
+@contextlib.contextmanager
+def client_of(folder, *flags):
+    arguments = ["-m", "kevalcli", "mcp", "--device", "cpu", *flags]
     command = mcp.StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ), cwd=folder)
     before = children(os.getpid())
     with (
@@ -36,8 +43,8 @@ def server(tmp_path_factory):
         portal.wrap_async_context_manager(mcp.Client(command)) as client,
     ):
 
-        def call(tool, code=None):
-            reply = portal.call(client.call_tool, tool, {} if code is None else {"kernel_code": code})
+        def call(tool, code=None, **more):
+            reply = portal.call(client.call_tool, tool, more if code is None else more | {"kernel_code": code})
             return SimpleNamespace(text=reply.content[0].text, data=reply.structured_content, error=reply.is_error)
 
         (process,) = children(os.getpid()) - before
@@ -101,10 +108,12 @@ def test_a_crash_or_a_hang_costs_one_call(server):
     assert server.call("run_correctness", RIGHT).data["passed"]
 
 
-def test_probe_findings_follow_a_pass(server):
-    lines = server.call("run_correctness", model("return (x - 0.5).clamp(0, 0.5)")).text.splitlines()
-    assert lines[0].startswith("run_correctness PASSED") and lines[1] == EXACT
-    assert lines[2].startswith("Finding: ")
+@pytest.mark.parametrize("tool", ["run_correctness", "profile_kernel"])
+def test_a_fragile_kernel_fails_and_hears_of_its_probes(server, tool):
+    reply = server.call(tool, model("return (x - 0.5).clamp(0, 0.5)"))
+    assert reply.text.startswith(f"{tool} FAILED") and not reply.data["passed"] and not reply.error
+    probes = reply.data["result"]["failed_probes"]
+    assert probes and f"Failed probes: {', '.join(probes)}" in reply.text and "\nFinding: " in reply.text
 
 
 def test_a_static_check_only_warns(server):
@@ -136,6 +145,20 @@ def test_cuda_compiles_and_disassembles_without_a_gpu_but_does_not_run(server):
     assert "EXIT" in listing.text and f"{listing.data['kernels'][0]['registers']} registers" in listing.text
     checked = server.call("run_correctness", code)
     assert checked.error and checked.data["result"]["status"] == "skipped"
+
+
+def test_a_folder_of_problems_is_listed_and_its_workloads_stay_secret(tmp_path):
+    (tmp_path / "problems").mkdir()
+    (tmp_path / "problems/shifted.py").write_text(PROBLEM)
+    (tmp_path / "problems/double.py").write_text(kernels.DOUBLE)
+    (tmp_path / "secret.yaml").write_text("per_problem: {double: {workloads: [{n: 7919}]}}")
+    with client_of(tmp_path, "--problems", "problems", "--config", "secret.yaml") as server:
+        assert server.call("list_problems").data["problems"] == ["double", "shifted"]
+        assert "a function kernel" in server.call("get_problem", problem="double").text
+        assert server.call("run_correctness", RIGHT, problem="shifted").data["passed"]
+        told = server.call("run_correctness", "def kernel(x): raise ValueError(x.shape)", problem="double")
+        assert told.data["result"]["status"] == "runtime_error" and "7919" not in json.dumps(told.data)
+        assert "Did you mean 'double'" in server.call("static_check", RIGHT, problem="duble").text
 
 
 def test_a_client_that_hangs_up_before_a_reply_ends_it_quietly(tmp_path):

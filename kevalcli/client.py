@@ -1,0 +1,117 @@
+"""A client of `keval serve`, with reward functions for TRL and verl.
+
+It imports only the standard library, so this one file can be copied into a trainer's environment.
+"""
+
+import json
+import os
+import random
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
+from http.client import HTTPException
+from typing import Any
+
+__all__ = ["Client", "ServiceError", "TRLReward", "compute_score"]
+
+_PASSING = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT)
+
+
+class ServiceError(RuntimeError):
+    """The service refused a request, or could not be reached."""
+
+
+class Client:
+    """Threads may share one, and it can be pickled. `url` and `token` default to KEVAL_URL and KEVAL_TOKEN.
+
+    It waits for room in a full queue for as long as that takes, and `patience` seconds for a service that is down.
+    A request is safe to repeat, since the service evaluates a source once.
+    """
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, patience: float = 300, concurrency: int = 64
+    ) -> None:
+        self.url = (url or os.environ.get("KEVAL_URL") or "http://127.0.0.1:8000").rstrip("/")
+        self._token = (token or os.environ.get("KEVAL_TOKEN", "")).strip()
+        self._patience, self._concurrency = patience, concurrency
+
+    def evaluate(self, problem: str, kernel_code: str) -> dict[str, Any]:
+        """The result's fields, with `reward` and `feedback`. `kernel_code` may be a whole chat reply."""
+        body = json.dumps({"problem": problem, "kernel_code": kernel_code}).encode()
+        request = urllib.request.Request(f"{self.url}/v1/evaluate", body, {"Content-Type": "application/json"})
+        if self._token:
+            request.add_unredirected_header("Authorization", f"Bearer {self._token}")
+        down_since = None
+        while True:
+            try:
+                with urllib.request.urlopen(request) as response:
+                    answer: dict[str, Any] = json.load(response)
+                    return answer
+            except urllib.error.HTTPError as error:
+                with error:
+                    cause = f"{error.code} {error.read().decode(errors='replace')[:500]}"
+                if error.code == HTTPStatus.TOO_MANY_REQUESTS:
+                    down_since = None
+                    time.sleep(float(error.headers.get("Retry-After", 1)) * random.uniform(1, 1.5))
+                    continue
+                if error.code not in _PASSING:
+                    raise ServiceError(f"{self.url} answered {cause}") from None
+            except (OSError, HTTPException) as error:
+                cause = str(error)
+            down_since = down_since or time.monotonic()
+            if time.monotonic() - down_since >= self._patience:
+                raise ServiceError(f"{self.url} gave no answer for {self._patience:g} s: {cause}")
+            time.sleep(1)
+
+    def evaluate_many(self, problems: Sequence[str], kernel_codes: Sequence[str]) -> list[dict[str, Any]]:
+        """An answer for each problem and code, in their order."""
+        pairs = list(zip(problems, kernel_codes, strict=True))
+        with ThreadPoolExecutor(self._concurrency) as threads:
+            return list(threads.map(lambda pair: self.evaluate(*pair), pairs))
+
+
+class TRLReward:
+    """For `reward_funcs` of TRL's trainers. The data set's `column` holds the name of each prompt's problem."""
+
+    def __init__(self, url: str | None = None, column: str = "problem", **client_options: Any) -> None:
+        self.__name__ = "keval"  # TRL logs a reward under this name
+        self._client, self._column = Client(url, **client_options), column
+
+    def __call__(self, completions: Sequence[str | Sequence[Mapping[str, Any]]], **columns: Any) -> list[float | None]:
+        if self._column not in columns:
+            raise ValueError(f"the data set needs a column {self._column!r} with the name of each prompt's problem")
+        answers = self._client.evaluate_many(columns[self._column], [_text(c) for c in completions])
+        return [answer["reward"] for answer in answers]
+
+
+def compute_score(
+    data_source: str,
+    solution_str: str,
+    ground_truth: str,
+    extra_info: Mapping[str, Any] | None = None,
+    *,
+    url: str | None = None,
+    unjudged: float | None = None,
+    **_: Any,
+) -> dict[str, float]:
+    """For verl's `custom_reward_function`. `ground_truth` is the problem's name.
+
+    verl cannot leave a sample out. So one that could not be judged raises, unless `unjudged` gives its score.
+    """
+    answer = Client(url).evaluate(str(ground_truth), solution_str)
+    score = unjudged if answer["reward"] is None else answer["reward"]
+    if score is None:
+        cause = f"{answer['status']}: {answer['reason']}"
+        raise ServiceError(f"{ground_truth} could not be judged ({cause}). To go on, set `unjudged` in reward_kwargs")
+    return {"score": float(score), "acc": float(answer["correct"]), "judged": float(answer["reward"] is not None)}
+
+
+def _text(completion: str | Sequence[Mapping[str, Any]]) -> str:
+    """In a conversation, what the assistant said last."""
+    if isinstance(completion, str):
+        return completion
+    content = next((m.get("content") for m in reversed(completion) if m.get("role") == "assistant"), None) or ""
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)

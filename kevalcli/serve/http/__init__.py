@@ -1,0 +1,1 @@
+"""The reward service: the engine behind HTTP."""
