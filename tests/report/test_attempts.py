@@ -1,0 +1,25 @@
+import io
+
+from rich.console import Console
+
+from kevalcli.core.result import Result
+from kevalcli.core.sources import Problem, Submission
+from kevalcli.core.status import Status
+from kevalcli.report.attempts import Attempts
+
+PROBLEM, LARGER = Problem(name="p", source="n = 1"), Problem(name="p", source="n = 2")
+FILE = Submission(name="a.py", source="", problem=PROBLEM)
+
+
+def timed(ms):
+    return Result.of(FILE, Status.OK, time_ms=ms, time_low_ms=ms * 0.95, time_high_ms=ms * 1.05)
+
+
+def test_a_time_is_compared_with_the_last_one_on_the_same_problem():
+    attempts = Attempts(Console(file=(printed := io.StringIO())))
+    for result in (timed(4.0), Result.of(FILE, Status.COMPILE_ERROR, "a typo"), timed(2.0), timed(2.1), timed(3.0)):
+        attempts.show(result, PROBLEM)
+    attempts.show(timed(9.0), LARGER)
+    typo, faster, same, slower, larger = (line for line in printed.getvalue().splitlines() if "Since" in line)
+    assert "ok -> compile_error" in typo and "2.00x faster" in faster and "noise" in same and "slower" in slower
+    assert larger.endswith("still ok.")
