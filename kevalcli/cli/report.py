@@ -1,12 +1,14 @@
 """`keval report`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
+from kevalcli.cli import choosing
+
 
 @click.command("report")
-@click.argument("runs", nargs=-1, required=True, metavar="RUN...", type=click.Path(path_type=Path))
 @click.option(
     "--output",
     "-o",
@@ -15,19 +17,25 @@ import click
     help="The file to write.  [report.html]",
 )
 @click.option("--title", default="Kernel leaderboard", help="The page's heading.  [Kernel leaderboard]")
-@click.option("--no-sources", is_flag=True, help="Leave out sources, logs and error texts, which quote the source.")
-def command(runs: tuple[Path, ...], output: Path, title: str, no_sources: bool) -> None:
+@click.option(
+    "--no-sources", is_flag=True, help="Leave out what submissions wrote or printed, and the workloads' names."
+)
+@choosing.options
+@choosing.min_own_share
+def command(output: Path, title: str, no_sources: bool, min_own_share: float, **choices: Any) -> None:
     """Write a leaderboard as one HTML file that works offline.
 
     \b
     Example:
       keval report results/team-a results/team-b --output leaderboard.html
     """
-    from kevalcli.report.field import Field
     from kevalcli.report.html.page import page
-    from kevalcli.report.output import write_text
+    from kevalcli.report.output import PAGE, opened
     from kevalcli.report.units import plural
 
-    field = Field.read(runs)
-    write_text(output, page(field, title, with_sources=not no_sources))
-    click.echo(f"Wrote {output}: {plural(len(field.results), 'submission')}", err=True)
+    field = choosing.field_of(**choices)
+    field.require_rows()
+    with opened(output, PAGE) as file:
+        for piece in page(field, title, with_sources=not no_sources, min_own_share=min_own_share):
+            file.write(piece.encode())
+    click.echo(f"Wrote {output}: {plural(field.size, 'submission')}", err=True)

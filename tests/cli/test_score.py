@@ -1,5 +1,9 @@
 import json
+import shutil
+import subprocess
+from xml.etree import ElementTree
 
+import pandas
 import pytest
 
 from kevalcli.cli.score import command
@@ -22,8 +26,12 @@ def test_a_ranking_shows_robust_scores_and_the_machines_faults(tmp_path):
     output = invoke(command, write_run(tmp_path, results, problems=[(None, "mul"), (None, "div")])).output
     lines = [" ".join(line.split()) for line in output.splitlines()]
     assert lines[0] == "4 problems"
-    assert "ada 0.500 (0.250) 0.500 (0.250) 0.00-1.00 4.00x (8.00x) 2 0" in " ".join(lines)
-    assert "bob 0.250 0.000 0.00-0.00 0.50x 2 1" in " ".join(lines)
+    assert lines[2:5] == [
+        "ada 0.500 0.500 0.15-0.85 4.00x 2 0",
+        "robust only 0.250 0.250 0.05-0.70 8.00x",
+        "bob 0.250 0.000 0.00-0.49 0.50x 2 1",
+    ]
+    assert "ada minus bob: fast_1 +0.500 (-0.26 to +0.93), within chance" in lines and "bob: 1 not_judged" in lines
     assert "1 problem_error" in output
 
 
@@ -63,10 +71,98 @@ def test_what_makes_scores_unlike_is_said(tmp_path):
 
 def test_an_entrants_name_stays_text(tmp_path):
     run = write_run(tmp_path, [passed(entrant=f"::{HOSTILE}"), passed("relu/b.py")])
-    for flags in ([], ["--full"], ["--json"]):
+    for flags in ([], ["--full"], ["--json"], *(["--format", kind] for kind in ("csv", "markdown", "latex"))):
         assert_inert(invoke(command, run, *flags).output)
 
 
 def test_a_run_without_rows_is_an_error(tmp_path):
     with pytest.raises(UsageError, match="no rows"):
         invoke(command, write_run(tmp_path, [], missing=[passed()]))
+
+
+@pytest.fixture
+def two_models(tmp_path):
+    """ada solves problems 1 to 3 of 10, the last with libraries. bob solves 1, and fails 2."""
+
+    def file(model, number):
+        fields = kernelbench(number, entrant="runs")
+        return fields | {"name": f"{model}/{fields['name']}"}
+
+    results = [passed(**file("ada", n), own_kernel_share=share) for n, share in ((1, 1.0), (2, 0.5), (3, 0.0))]
+    results += [passed(**file("bob", 1), ref=4.0, own_kernel_share=1.0), failed(**file("bob", 2))]
+    return write_run(tmp_path / "run", results, problems=[(1, f"{n}_Op") for n in range(1, 11)])
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ([], [("ada", 3, 10), ("bob", 1, 10)]),
+        (["--attempted"], [("ada", 3, 3), ("bob", 1, 3)]),
+        (["--attempted", "--entrant", "b*"], [("bob", 1, 2)]),
+        (["--only", "L1/2-5", "--only", "9_op"], [("ada", 2, 5), ("bob", 0, 5)]),
+        (["--name", "Model A=a*", "--level", 1], [("Model A", 3, 10), ("bob", 1, 10)]),
+    ],
+)
+def test_entrants_and_problems_are_chosen_with_no_new_run(two_models, flags, expected):
+    found = scored(two_models, "--group-by", "folder", *flags)
+    assert [(entry["entrant"], entry["correct"], entry["problems"]) for entry in found["scores"]] == expected
+    assert any("Nobody attempted" in note for note in found["notes"]) == ("--attempted" not in flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--only", "gelu"], "no problem is called 'gelu'"),
+        (["--only", "9"], "no submission is left"),
+        (["--level", 4], "Levels: 1"),
+        (["--versus", "cy"], "have: runs/ada, runs/bob"),
+        (["--versus", "*"], "takes one entrant"),
+        (["--name", "ada"], "NAME=GLOB"),
+        (["--output", "table.docx"], "names no format"),
+        (["--format", "pdf"], "--output"),
+    ],
+)
+def test_a_wrong_request_names_the_way_out(two_models, flags, message):
+    with pytest.raises(UsageError, match=message):
+        invoke(command, two_models, *flags)
+
+
+def test_the_tables_hold_the_scores_the_differences_and_the_failures(two_models, tmp_path):
+    for name in ("t.csv", "t.md", "t.tex"):
+        said = invoke(command, two_models, "--group-by", "folder", "-o", tmp_path / name).stderr
+        assert "Nobody attempted 7 of the 10" in said
+    table = pandas.read_csv(tmp_path / "t.csv").query("score == 'fast_1' and counting == 'own kernels'")
+    assert table.fillna("")[["entrant", "versus", "value"]].values.tolist() == [
+        ["ada", "", 0.2],
+        ["bob", "", 0.1],
+        ["ada", "bob", 0.1],
+    ]
+    markdown, latex = ((tmp_path / name).read_text() for name in ("t.md", "t.tex"))
+    assert "| ada | all passes | 0.300 (0.11-0.60) | 0.300 (0.11-0.60) | 2.00x (2.00-2.00) |" in markdown
+    assert r"ada & bob & all passes & $+$0.200 {\scriptsize ($-$0.15 to $+$0.48)}" in latex
+    assert "| wrong_values | bob | 1 |" in markdown
+
+
+@pytest.mark.parametrize("suffix", [".json", ".csv", ".md", ".tex", ".svg", ".pdf", ".png"])
+def test_a_file_is_written_again_and_no_other_is_written_over(two_models, tmp_path, suffix):
+    ours, theirs = tmp_path / f"ours{suffix}", tmp_path / f"theirs{suffix}"
+    invoke(command, two_models, "-o", ours)
+    first = ours.read_bytes()
+    invoke(command, two_models, "-o", ours)
+    theirs.write_text("my paper")
+    with pytest.raises(UsageError, match="did not write it"):
+        invoke(command, two_models, "-o", theirs)
+    assert (ours.read_bytes(), theirs.read_text()) == (first, "my paper")
+
+
+def test_the_figure_names_entrants_as_they_are_written(two_models):
+    svg = invoke(command, two_models, "--format", "svg", "--name", r"_$\x$ <b>=*ada").stdout_bytes
+    texts = set(ElementTree.fromstring(svg).itertext())
+    assert {r"_$\x$ <b>", "runs/bob", "own kernels", "Level 1: 10 problems"} <= texts
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles_whatever_an_entrant_is_called(two_models, tmp_path):
+    invoke(command, two_models, "-o", tmp_path / "table.tex", "--name", r"[a]_&%$#{~^\undefined=*bob")
+    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
+    assert subprocess.run(["pdflatex", "-halt-on-error", paper], cwd=tmp_path, input=b"").returncode == 0

@@ -1,46 +1,66 @@
-"""The HTML report in a real browser."""
+"""The HTML report in real browsers."""
 
 import os
 import shutil
 
 import pytest
 
+from kevalcli.cli import score
 from kevalcli.cli.report import command
 from kevalcli.core.notices import Code
 from kevalcli.core.sections import KernelStat
-from kevalcli.core.status import Status
+from kevalcli.core.status import FailureKind, Status
 from tests.report.made_up import HOSTILE, failed, invoke, kernelbench, passed, write_run
+from tests.report.scored import fragile, workloads
 
 
 @pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+def playwright():
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright
+
+
+@pytest.fixture(scope="module", params=["chromium"])
+def browser(playwright, request):
+    """The system's own builds. Playwright drives that Firefox through WebDriver BiDi."""
+    names = {"chromium": ("chromium", "chromium-browser", "google-chrome"), "firefox": ("firefox-esr", "firefox")}
+    path = next(filter(None, map(shutil.which, names[request.param])), None)
     if path is None:
-        pytest.skip("needs chromium on PATH")
-    api = pytest.importorskip("playwright.sync_api")
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        pytest.skip(f"needs {request.param} on PATH")
+    channel = "moz-firefox" if request.param == "firefox" else None
+    with playwright[request.param].launch(executable_path=path, channel=channel) as browser:
+        yield browser
+
+
+def chromium_only(test):
+    return pytest.mark.parametrize("browser", ["chromium"], indirect=True)(test)
 
 
 @pytest.fixture
 def open_report(browser, tmp_path, monkeypatch):
     """Opens a report of these rows, and fails the test if the page errs or asks for anything but itself."""
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # Ten thousand rows need not survive a power cut.
-    page = browser.new_page(viewport={"width": 1280, "height": 900})
+    unforced = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")  # Firefox cannot.
+    page = browser.new_page(viewport={"width": 1280, "height": 900}, **unforced)
     report = tmp_path / "report.html"
     trouble = []
     page.on("pageerror", trouble.append)
     page.on("console", trouble.append)
-    page.on("request", lambda request: request.url == report.as_uri() or trouble.append(request.url))
+    page.on("request", lambda request: request.url.startswith(report.as_uri()) or trouble.append(request.url))
 
     def open_(results, *flags, **options):
         invoke(command, write_run(tmp_path / "run", results, **options), "--output", report, *flags)
         page.goto(report.as_uri())
-        return page
+        return drawn(page)
 
     yield open_
     page.close()
     assert trouble == []
+
+
+def drawn(page):
+    page.wait_for_selector(".tile")
+    return page
 
 
 def column(page, holder, title):
@@ -79,26 +99,28 @@ def test_the_ranking_and_charts_follow_the_robust_switch(open_report):
     assert "1 skipped" in page.inner_text("#notes")
     marks = ("#curves .curve", "#speedups circle", "#energy circle", "#verdicts .bar i")
     assert [page.locator(mark).count() for mark in marks] == [2, 3, 3, 4]
-    page.check("#robust")
+    page.select_option("#count", label="robust only")
     page.select_option("#energy-scale", "relative")
     assert column(page, "ranking", "Entrant") == ["bob", "ada", "cy"]
     assert column(page, "ranking", "#") == ["1", "2", "2"]
     assert [page.locator(mark).count() for mark in marks] == [1, 1, 1, 4]
 
 
+@chromium_only
 def test_a_copy_of_the_reference_is_flagged_even_without_sources(open_report):
     page = open_report(
         [passed("relu/ada.py", warnings=("a copy",), notices=(Code.IS_REFERENCE,)), passed("relu/bob.py")],
         "--no-sources",
     )
-    assert sorted(column(page, "rows", "Note")) == ["", "it is just the reference"]
+    assert sorted(column(page, "rows", "Cause or note")) == ["", "it is just the reference"]
     assert "just the reference (1)" in page.inner_text("#notes")
 
 
+@chromium_only
 def test_the_ranking_shows_the_highest_pass_at_k_that_all_entrants_have(open_report):
     samples = {"ada": 6, "bob": 5}
     page = open_report([passed(**kernelbench(1, n, entrant=name)) for name in samples for n in range(samples[name])])
-    assert all(cell.startswith("100") for cell in column(page, "ranking", "pass@5"))
+    assert all(cell.startswith("1.000") for cell in column(page, "ranking", "pass@5"))
 
 
 def test_rows_sort_and_filter(open_report):
@@ -109,7 +131,7 @@ def test_rows_sort_and_filter(open_report):
     assert column(page, "rows", "Time") == ["1.00 ms", "500 µs", "250 µs", "", ""]
     page.fill("#search", "ADD such")
     assert column(page, "rows", "File") == ["bob.py"]
-    page.click("#verdicts i[title='2 fragile']")
+    page.click("#verdicts i[title='2 ok, fragile']")
     assert column(page, "rows", "Problem") == ["relu", "add"]
     page.select_option("#status", "skipped")
     assert page.inner_text("#rows") == "No row matches."
@@ -138,7 +160,8 @@ def test_text_from_a_submission_stays_text(open_report):
     assert page.locator("img").count() == 0 and page.evaluate("window.hacked") is None
 
 
-def test_it_follows_the_systems_theme_and_the_button_and_fits_a_phone(open_report):
+@chromium_only
+def test_it_follows_the_systems_theme_and_the_button(open_report):
     page = open_report(FIELD)
     brightness = "Number(getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0])"
     assert page.evaluate(brightness) > 200
@@ -146,11 +169,9 @@ def test_it_follows_the_systems_theme_and_the_button_and_fits_a_phone(open_repor
     assert page.evaluate(brightness) < 50
     page.click("#theme")
     assert page.evaluate(brightness) > 200
-    page.set_viewport_size({"width": 390, "height": 800})
-    page.reload()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
+@chromium_only
 @pytest.mark.parametrize("row", [passed(time=None), failed("stray.py", Status.INVALID, "no problem")])
 def test_a_run_with_nothing_to_plot_says_so(open_report, row):
     page = open_report([row])
@@ -162,6 +183,7 @@ def test_a_run_with_nothing_to_plot_says_so(open_report, row):
     assert row.submission in open_row(page, "#rows tbody tr")
 
 
+@chromium_only
 def test_ten_thousand_rows(open_report):
     results = [
         passed(**kernelbench(number, sample, level=level, entrant=f"e{e}"), time=number + e + sample / level, **ENERGY)
@@ -179,3 +201,109 @@ def test_ten_thousand_rows(open_report):
     page.fill("#search", "e9 problem_100_sample_4")
     assert column(page, "rows", "Time") == ["111 ms"]
     assert "e9, sample 4" in open_row(page, "#rows tbody tr")
+
+
+def test_the_address_holds_the_view_through_a_reload_back_and_forward(open_report):
+    def view():
+        controls = [page.input_value(f"#{name}") for name in ("entrant", "status", "search")]
+        return *controls, column(page, "rows", "Problem"), page.locator("#speedups circle").count()
+
+    page = open_report(FIELD)
+    everything = view()
+    page.select_option("#entrant", "bob")
+    page.select_option("#status", label="All failures")
+    page.locator("#search").press_sequentially("such")
+    filtered = ("bob", "failures", "such", ["add"], 1)
+    assert view() == filtered
+    open_row(page, "#rows tbody tr")
+    page.reload()
+    assert "'z' is undefined" in page.inner_text("dialog[open] article:has(dl)") and view() == filtered
+
+    page.evaluate("history.go(-2)")
+    page.wait_for_selector("dialog", state="hidden")
+    assert view() == ("bob", "failures", "", ["add"], 1)
+    page.evaluate("history.forward()")
+    page.wait_for_function("document.getElementById('search').value")
+    page.goto("about:blank")
+    page.go_back()
+    assert drawn(page) and view() == filtered
+    page.click("#clear")
+    assert view() == everything
+
+
+def test_an_address_that_names_nothing_here_shows_the_whole_page(open_report):
+    page = open_report(FIELD)
+    page.evaluate("location.hash = 'level=9&count=constructor&entrant=zed&status=x&sort=-y&page=99&row=z&problem=%'")
+    page.reload()
+    assert len(column(drawn(page), "rows", "File")) == len(FIELD) and not page.is_visible("dialog")
+
+
+def test_the_keyboard_keeps_its_place(open_report):
+    page = open_report(FIELD)
+    page.focus("#ranking tbody tr:nth-child(2)")
+    page.keyboard.press("Enter")
+    assert page.input_value("#entrant") == "bob"
+    page.keyboard.press("Enter")
+    assert page.input_value("#entrant") == ""
+    page.focus("#rows tbody tr:nth-child(2)")
+    page.keyboard.press("Enter")
+    page.wait_for_selector("dialog[open] dl")
+    page.keyboard.press("Escape")
+    assert page.evaluate("document.activeElement.sectionRowIndex") == 1 and "row=" not in page.evaluate("location.hash")
+
+
+def test_long_names_hide_no_cause_and_do_not_widen_a_phones_page(open_report):
+    long = "a_very_long_name_" * 6
+    rows = [
+        failed(f"{long}/{long}{n}.py", Status.COMPILE_ERROR, f"{long}{n}.py:12:3: 'z' is undefined", entrant=long)
+        for n in range(2)
+    ]
+    page = open_report([*rows, *FIELD])
+    cause = page.locator("#rows td:has-text('undefined')").first
+    assert cause.inner_text() == "build_error line 12: 'z' is undefined" and long in page.inner_text("#notes")
+    assert page.locator("#rows").evaluate("holder => holder.scrollWidth <= holder.clientWidth")
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.reload()
+    assert drawn(page).evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_the_fastest_dot_lies_on_top_and_a_fragile_row_has_none(open_report):
+    rows = [passed(f"relu/{name}.py", ref=ref) for name, ref in (("a", 2.0), ("b", 2.002), ("c", 2.001))]
+    page = open_report([*rows, fragile(speedup=2.003)])
+    dot = page.locator("#speedups circle").first
+    dot.click(force=True)
+    assert "relu/b.py" in page.inner_text("dialog[open] h2") and page.locator("#speedups circle").count() == 3
+    assert column(page, "ranking", "Entrant")[-1] == "f" and page.inner_text("#rows s") == "2.00x"
+
+
+def test_without_sources_the_page_says_so_and_shows_kinds_and_numbered_workloads(open_report):
+    rows = [
+        passed("add/ada.py", workloads=workloads({"n=1": 1.0})),
+        passed("relu/ada.py", workloads=workloads({"n=7": 1.0, "n=9": 4.0})),
+        failed(failure_kind=FailureKind.WRONG_SHAPE),
+    ]
+    page = open_report(rows, "--no-sources")
+    assert "leaves out" in page.inner_text("#left-out")
+    page.select_option("#problem", "relu")
+    assert page.locator("#workloads .label title").all_text_contents() == ["workload 1", "workload 2"]
+    assert "workload 2 ok 4.00x" in " ".join(open_row(page, "#workloads circle").split())
+    page.keyboard.press("Escape")
+    page.click("#kinds td button")
+    assert [cell.strip() for cell in column(page, "rows", "Cause or note")] == ["wrong_shape"]
+
+
+def test_the_ranking_has_the_figures_of_keval_score_and_says_whether_a_lead_is_real(open_report, tmp_path):
+    reduced = {"warnings": ("TF32",), "notices": (Code.REDUCED_PRECISION,), "reduced_speedup": 0.9}
+    rows = [passed(**kernelbench(n, entrant="ada"), own_kernel_share=float(n > 4)) for n in range(1, 17)]
+    rows += [
+        passed(**kernelbench(1, entrant="bob"), own_kernel_share=1.0, **reduced),
+        failed(**kernelbench(1, entrant="cy")),
+    ]
+    page = open_report(rows)
+    printed = " ".join(invoke(score.command, tmp_path / "run").output.split())
+    for title, expected in (("fast₁", "1.000 0.81-1.00"), ("fast₁, own kernels", "0.750 0.51-0.90")):
+        assert " ".join(column(page, "ranking", title)[0].split()) == expected and expected in printed
+    leads = [cell.splitlines()[0] for cell in column(page, "ranking", "Lead over the next")]
+    assert leads[:2] == ["+0.938, beyond chance", "+0.062, within chance"]
+    assert column(page, "ranking", "fast₁, same precision")[1].startswith("0.000")
+    assert "0.90x at same precision" in page.inner_text("#rows tr:has-text('bob')")

@@ -4,9 +4,16 @@ import random
 
 import pytest
 
-from kevalcli.core.status import Status
-from kevalcli.report.score import pass_at_k, score
+from kevalcli.core.notices import Code
+from kevalcli.core.status import FailureKind, Status
+from kevalcli.report.scores.attempts import Counting
+from kevalcli.report.scores.score import pass_at_k
 from tests.report.made_up import failed, kernelbench, passed
+from tests.report.scored import fragile, scores
+
+
+def score(*arguments, **options):
+    return scores(*arguments, **options).scores
 
 
 def problems(count, level=1):
@@ -71,8 +78,8 @@ def test_every_entrant_faces_each_level_that_anyone_entered():
         passed(**kernelbench(1, entrant="b"), ref=3.0),
         passed(**kernelbench(1, level=2, entrant="a")),
     ]
-    scores = score(results, [*problems(2), *problems(3, level=2), *problems(9, level=3)])
-    assert [(s.level, s.entrant, s.correct, s.problems) for s in scores] == [
+    found = score(results, [*problems(2), *problems(3, level=2), *problems(9, level=3)])
+    assert [(s.level, s.entrant, s.correct, s.problems) for s in found] == [
         (1, "b", 1, 2),
         (1, "a", 1, 2),
         (2, "a", 1, 3),
@@ -100,3 +107,59 @@ def test_the_geometric_mean_does_not_overflow():
 def test_n_counts_samples_and_not_their_numbers():
     (entry,) = score([passed(**kernelbench(1, 7)), passed(**kernelbench(2, 9))], problems(2))
     assert values(entry.scores.pass_at_k) == {"1": 1}
+
+
+def test_a_fragile_row_has_a_speedup_and_earns_nothing():
+    (entry,) = score([fragile(**kernelbench(1)), passed(**kernelbench(2), robust=True)], problems(2))
+    assert [estimate.value for estimate in entry.scores.named().values()] == [0.5] * 5 + [0, 2, 0.5]
+    assert (entry.correct, entry.speedups[Counting.ALL]) == (1, [2])
+
+
+def test_failures_of_every_sample_are_counted_by_kind():
+    shapes = [failed(**kernelbench(1, n), failure_kind=FailureKind.WRONG_SHAPE) for n in range(2)]
+    (entry,) = score([fragile(**kernelbench(2)), *shapes, passed(**kernelbench(3))], [])
+    assert list(entry.failure_kinds.items()) == [("wrong_shape", 2), ("failed_probe", 1)]
+
+
+def noticed(code):
+    return {"warnings": ("text",), "notices": (code,)}
+
+
+@pytest.mark.parametrize(
+    ("rows", "fast_1"),
+    [
+        ([{"own_kernel_share": 0.9}, {"own_kernel_share": 0.04}], 0.5),
+        ([{"own_kernel_share": 0.9}, {"own_kernel_share": 0.9, **noticed(Code.IS_REFERENCE)}], 0.5),
+        ([{"own_kernel_share": 0.9}, {}], 0.5),
+        ([noticed(Code.NO_OWN_KERNELS), noticed(Code.IS_REFERENCE)], 0),
+        ([noticed(Code.NO_OWN_KERNELS), {}], None),
+    ],
+)
+def test_own_kernels_are_scored_where_they_were_measured(rows, fast_1):
+    found = scores([passed(**kernelbench(n), **row) for n, row in enumerate(rows, 1)])
+    (entry,) = found.scores
+    assert (entry.scores.fast_p["1"].value, entry.own_kernels and entry.own_kernels.fast_p["1"].value) == (1, fast_1)
+    assert (Counting.OWN_KERNELS in found.countings()) == (fast_1 is not None)
+
+
+def test_a_pass_in_reduced_precision_is_scored_at_both_speedups():
+    tf32 = passed(**kernelbench(1), ref=8.0, reduced_speedup=0.5, **noticed(Code.REDUCED_PRECISION))
+    (entry,) = score([tf32, passed(**kernelbench(2))], [])
+    figures = [(m.fast_p["1"].value, m.geomean.value) for m in (entry.scores, entry.same_precision)]
+    assert figures == [pytest.approx((1, 4)), pytest.approx((0.5, 1))]
+
+
+def test_a_difference_is_paired_so_that_it_is_clear_where_the_intervals_overlap():
+    solved = {"a": range(1, 61), "b": range(1, 51), "c": range(52, 101)}
+    results = [
+        passed(**kernelbench(n, entrant=e), ref=n * (4.0 if e == "a" else 2.0)) for e in solved for n in solved[e]
+    ]
+    found = scores(results, problems(100))
+    first, second = (entry.scores.fast_p["1"] for entry in found.scores[:2])
+    a_b, b_c = found.differences
+    assert first.low < second.high and (a_b.entrant, a_b.versus, a_b.both_timed) == ("a", "b", 50)
+    assert a_b.difference.fast_p["1"].value == pytest.approx(0.1) and a_b.difference.fast_p["1"].excludes(0)
+    assert a_b.difference.geomean.low == pytest.approx(2)
+    assert not b_c.difference.fast_p["1"].excludes(0) and b_c.difference.geomean is None
+    against_a = scores(results, problems(100), versus="a").differences
+    assert [(d.entrant, d.difference.fast_p["0"].value) for d in against_a] == [("b", -0.1), ("c", -0.11)]

@@ -1,20 +1,20 @@
-"""What the page's script is given: a light table of all rows, and their details packed in blocks."""
+"""The rows as the page's script is given them: a light table of all, and their details packed in blocks."""
 
 import base64
 import gzip
-from collections.abc import Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from kevalcli.core.notices import Code
-from kevalcli.core.result import Result
+from kevalcli.core.result import Result, WorkloadResult
 from kevalcli.core.sections import KernelStat
 from kevalcli.report import rows
 from kevalcli.report.facts import facts
-from kevalcli.report.field import Field
-from kevalcli.report.score import Score, attempts_by_level
+from kevalcli.report.html.public import public
+from kevalcli.report.scores.attempts import Attempt
 from kevalcli.report.text import clip, one_line, plain
 from kevalcli.store import Run
 
@@ -22,85 +22,145 @@ BLOCK = 100
 """Rows a block. Sources are most of the page and resemble each other, so they pack well together."""
 _MAX_SAMPLES = 200
 _MAX_KERNELS = 50
+_PLACE = re.compile(r"\S*\0[:(](\d+)(?:\)|:\d+)?")
 
 
-def overview(field: Field, scores: Sequence[Score], with_sources: bool) -> dict[str, Any]:
-    position = {id(result): index for index, result in enumerate(field.results)}
-    levels = attempts_by_level(field.results, field.problems)
-    boards = [
-        msgspec.structs.asdict(entry)
-        | {
-            "entrant": one_line(entry.entrant),
-            "firsts": [position[id(a.first)] for a in levels[entry.level][entry.entrant] if a.first],
-        }
-        for entry in scores
-    ]
-    return {"block": BLOCK, "scores": boards, "rows": [_row(result, with_sources) for result in field.results]}
+def packed(value: object) -> str:
+    """Base 64 has no character that could end a script element."""
+    return base64.b64encode(gzip.compress(msgspec.json.encode(value), 6, mtime=0)).decode()
 
 
-def _row(result: Result, with_sources: bool) -> dict[str, Any]:
-    fragile = rows.is_fragile(result)
+class PageRows:
+    """Takes the rows one by one, and keeps each only in the form in which the page holds it."""
+
+    def __init__(self, *, with_sources: bool) -> None:
+        self._with_sources = with_sources
+        self._numbers: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        self._waiting: list[dict[str, Any]] = []
+        self._blocks: list[str] = []
+        self.table: list[msgspec.Raw] = []
+        self.workloads: defaultdict[str, dict[int, str]] = defaultdict(dict)
+        """What each problem's workloads are called on the page, by their numbers."""
+
+    def add(self, run: Run, result: Result, attempt: Attempt) -> None:
+        problem = one_line(rows.problem_name(result.problem, result.level))
+        known = self._numbers[problem]
+        numbers = [known.setdefault(each.workload, len(known)) for each in result.workloads]
+        if not self._with_sources:
+            result = public(result, known.__getitem__)
+        for number, each in zip(numbers, result.workloads, strict=True):
+            if number not in self.workloads[problem]:
+                self.workloads[problem][number] = one_line(each.workload, 200)
+        self.table.append(msgspec.Raw(msgspec.json.encode(_row(result, attempt, problem, numbers))))
+        self._waiting.append(_details(result) | (_texts(run, result) if self._with_sources else {}))
+        if len(self._waiting) == BLOCK:
+            self._pack()
+
+    def blocks(self) -> list[str]:
+        if self._waiting:
+            self._pack()
+        return self._blocks
+
+    def _pack(self) -> None:
+        self._blocks.append(packed(self._waiting))
+        self._waiting = []
+
+
+def _row(result: Result, attempt: Attempt, problem: str, numbers: Sequence[int]) -> dict[str, Any]:
+    """A value that is absent or false is left out."""
+    values = {
+        "name": one_line(result.submission),
+        "problem": problem,
+        "entrant": one_line(result.entrant),
+        "status": result.status,
+        "note": one_line(_note(result, attempt), 200),
+    }
+    optional = {
+        "kind": result.failure_kind,
+        "unjudged": result.status.machine_fault,
+        "backward": result.backward,
+        "own": attempt.own_kernels,
+        "reduced": attempt.reduced,
+        "byWorkload": [(n, _short(w.speedup)) for n, w in zip(numbers, result.workloads, strict=True) if w.speedup],
+    }
     figures = {
         "time": result.time_ms,
-        "speedup": result.speedup,
+        "speedup": attempt.speedup,
         "low": result.speedup_low,
         "high": result.speedup_high,
+        "reducedSpeedup": attempt.reduced_speedup,
         "launches": result.launches,
         "energy": result.energy_mj,
         "refEnergy": result.ref_energy_mj,
     }
-    return {
-        "name": one_line(result.submission),
-        "problem": one_line(rows.problem_name(result.problem, result.level)),
-        "entrant": one_line(result.entrant),
-        "level": result.level,
-        "status": result.status,
-        "fragile": None if result.robust is None else fragile,
-        "unjudged": result.status.machine_fault,
-        "note": one_line(_note(result, with_sources), 200),
-        **{name: value for name, value in figures.items() if value is not None and result.correct},
+    known = {"level": result.level, "robust": result.robust} | (figures if result.status.measured else {})
+    return values | {k: v for k, v in optional.items() if v} | {k: v for k, v in known.items() if v is not None}
+
+
+def _note(result: Result, attempt: Attempt) -> str:
+    if not result.correct:
+        return "" if result.reason == result.failure_kind else _without_own_name(result)
+    remarks = {
+        f"fails on {', '.join(result.failed_probes) or 'a probe'}": result.robust is False,
+        "it is just the reference": attempt.is_reference,
+        "libraries do the work": attempt.own_kernels is False and not attempt.is_reference,
+        "reduced precision": attempt.reduced,
+        "with backward": result.backward,
     }
+    return "; ".join(remark for remark, holds in remarks.items() if holds)
 
 
-def _note(result: Result, with_sources: bool) -> str:
-    if rows.is_fragile(result):
-        return rows.fragility(result)
-    if result.correct and Code.IS_REFERENCE in result.notices:
-        return "it is just the reference"
-    return result.reason if with_sources else ""
+def _without_own_name(result: Result) -> str:
+    """A compiler starts its message with the file's name, which the row shows already."""
+    name = result.submission.rpartition("/")[2]
+    reason = result.reason[:1000].replace("\0", " ")
+    return _PLACE.sub(r"line \1", reason.replace(name, "\0")).replace("\0", name)
 
 
-def detail_blocks(field: Field, with_sources: bool) -> Iterator[str]:
-    owned = [(run, result) for run in field.runs for result in run.results]
-    for start in range(0, len(owned), BLOCK):
-        details = [_details(run, result, with_sources) for run, result in owned[start : start + BLOCK]]
-        yield base64.b64encode(gzip.compress(msgspec.json.encode(details), 6, mtime=0)).decode()
-
-
-def _details(run: Run, result: Result, with_sources: bool) -> dict[str, Any]:
-    details: dict[str, Any] = {
+def _details(result: Result) -> dict[str, Any]:
+    return {
+        "reason": one_line(result.reason),
         "facts": [(label, one_line(text)) for label, text in facts(result)],
+        "warnings": [one_line(warning) for warning in result.warnings],
+        "findings": [one_line(finding) for finding in result.findings],
+        "workloads": [_workload(each) for each in result.workloads],
         "samples": _thinned(result.samples_ms),
         "refSamples": _thinned(result.ref_samples_ms),
         "kernels": _kernels(result.kernels),
         "refKernels": _kernels(result.ref_kernels),
     }
-    if with_sources:
-        details |= {
-            "reason": one_line(result.reason),
-            "warnings": [one_line(warning) for warning in result.warnings],
-            "findings": [one_line(finding) for finding in result.findings],
-            "detail": plain(clip(result.detail, 20_000)),
-            "log": plain(clip(run.log(result), 8_000)),
-            "source": plain(clip(run.source(result), 200_000)),
-        }
-    return details
+
+
+def _texts(run: Run, result: Result) -> dict[str, str]:
+    return {
+        "detail": plain(clip(result.detail, 20_000)),
+        "log": plain(clip(run.log(result), 8_000)),
+        "source": plain(clip(run.source(result), 200_000)),
+    }
+
+
+def _workload(each: WorkloadResult) -> dict[str, Any]:
+    return {
+        "name": one_line(each.workload, 200),
+        "status": each.status,
+        "robust": each.robust,
+        "unjudged": each.status.machine_fault,
+        "note": one_line(each.reason, 300),
+        "time": each.time_ms,
+        "speedup": each.speedup,
+        "low": each.speedup_low,
+        "high": each.speedup_high,
+        "reducedSpeedup": each.reduced_speedup,
+    }
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.4g}")
 
 
 def _thinned(samples: Sequence[float]) -> list[float]:
     """Evenly spaced and in their order, so that drift still shows."""
-    picked = np.linspace(0, len(samples) - 1, min(len(samples), _MAX_SAMPLES)).round().astype(int).tolist()
-    return [float(f"{samples[index]:.4g}") for index in picked]
+    return list(map(_short, samples[:: 1 + (len(samples) - 1) // _MAX_SAMPLES or 1]))
 
 
 def _kernels(kernels: Sequence[KernelStat]) -> list[tuple[str, int, float, bool]]:

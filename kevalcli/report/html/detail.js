@@ -1,11 +1,5 @@
 // One row in full. Its block of details is unpacked only now, which keeps a page of 10,000 sources quick to open.
 
-async function loadDetails(index, blockSize) {
-  const packed = Uint8Array.from(atob($(`block-${Math.floor(index / blockSize)}`).textContent), (c) => c.charCodeAt(0));
-  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
-  return (await new Response(stream).json())[index % blockSize];
-}
-
 function samplesChart({ samples, refSamples }, width) {
   const series = [["other", "reference", refSamples], ["c0", "submission", samples]].filter(([, , v]) => v.length);
   const values = [...samples, ...refSamples].filter((value) => value > 0);
@@ -38,10 +32,23 @@ function sourceListing(source) {
   return el("div", { class: "source" }, el("pre", {}, numbers), el("pre", {}, lines.join("\n")));
 }
 
-async function openRow(row, blockSize) {
-  const details = await loadDetails(row.index, blockSize);
+function workloadTable(workloads) {
+  const columns = [
+    { title: "Workload", key: (each) => each.name, kind: "clip" },
+    { title: "Status", cell: pill },
+    figureColumn(workloads, "Time", "time", duration),
+    speedupColumn(workloads),
+    { title: "Note", key: (each) => each.note, kind: "wrap muted" },
+  ];
+  return workloads.length ? el("div", { class: "scroll" }, table(columns.filter(Boolean), workloads)) : null;
+}
+
+async function showRow(row) {
   const dialog = $("detail");
-  const close = el("button", { type: "button", click: () => dialog.close() }, "Close");
+  if (!row) return dialog.close();
+  const details = (await unpack(`block-${Math.floor(row.index / data.block)}`))[row.index % data.block];
+  if (address().row !== row.key) return;
+  const close = el("button", { type: "button", click: () => go({ row: "" }) }, "Close");
   const article = el("article");
   dialog.replaceChildren(el("header", {}, el("h2", {}, row.name, " ", pill(row)), close), article);
   if (!dialog.open) dialog.showModal();
@@ -49,6 +56,7 @@ async function openRow(row, blockSize) {
   const list = (items) => items?.length && el("ul", {}, items.map((item) => el("li", {}, item)));
   const text = (value) => value?.trim() && el("pre", {}, value);
   const sections = [
+    ["Workloads", workloadTable(details.workloads)],
     ["Error", text(details.detail)],
     ["Findings", list(details.findings)],
     ["Warnings", list(details.warnings)],
@@ -62,6 +70,7 @@ async function openRow(row, blockSize) {
     details.reason ? el("p", { class: "note" }, details.reason) : null,
     el("dl", {}, details.facts.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)])),
     sections.filter(([, content]) => content).map(([title, content]) => el("div", {}, el("h3", {}, title), content)),
+    $("left-out") && el("p", { class: "muted aside" }, $("left-out").textContent),
   ]);
   dialog.scrollTop = 0;
 }

@@ -36,9 +36,8 @@ const energy = scaled(["µJ", "mJ", "J"], digits);
 const durationTick = scaled(["µs", "ms", "s"], brief);
 const energyTick = scaled(["µJ", "mJ", "J"], brief);
 const factor = (value) => (value >= 0.1 && value < 10 ? value.toFixed(2) : digits(value));
-const ratio = orBlank((value) => `${factor(value)}×`);
-const ratioTick = (value) => `${brief(value)}×`;
-const percent = orBlank((share) => `${(100 * share).toFixed(1)}%`);
+const ratio = orBlank((value) => `${factor(value)}x`);
+const ratioTick = (value) => `${brief(value)}x`;
 const natural = new Intl.Collator("en", { numeric: true }).compare;
 
 function groupBy(items, key) {
@@ -54,9 +53,17 @@ function groupBy(items, key) {
 // Math.min(...values) overflows the stack on a long list.
 const extent = (values) => values.reduce(([a, b], v) => [Math.min(a, v), Math.max(b, v)], [Infinity, -Infinity]);
 
-const verdict = (row) => (row.fragile ? "fragile" : row.status);
+const notRobust = (row) => row.status === "ok" && row.robust === false;
+const verdict = (row) => (notRobust(row) ? "ok, fragile" : row.status);
 
 function pill(row) {
-  const colour = row.fragile ? "warn" : row.status === "ok" ? "good" : row.unjudged ? "muted" : "bad";
-  return el("span", { class: "pill", style: tint(colour) }, row.fragile ? "ok, fragile" : row.status);
+  const colour = notRobust(row) ? "warn" : row.status === "ok" ? "good" : row.unjudged ? "muted" : "bad";
+  return el("span", { class: "pill", style: tint(colour) }, verdict(row));
+}
+
+async function unpack(id) {
+  const text = atob($(id).textContent);
+  const bytes = new Uint8Array(text.length);
+  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }

@@ -1,150 +1,154 @@
-// The page's state lives in its controls. Each change derives a view from them and draws it.
+// Draws the view that the address names. A control only changes the address.
 
-const data = JSON.parse($("overview").textContent);
-data.rows.forEach((row, index) => {
-  row.index = index;
-  row.text = `${row.name} ${row.problem} ${row.entrant} ${verdict(row)} ${row.note}`.toLowerCase();
-});
-const rowsInOrder = data.rows.toSorted(
-  (a, b) => natural(a.problem, b.problem) || (b.status === "ok") - (a.status === "ok") || (b.speedup ?? 0) - (a.speedup ?? 0),
-);
-// The scores over all levels come last, and their order gives each entrant a colour that no filter changes.
-const levels = [...new Set(data.scores.map((score) => score.level))];
-const leaders = data.scores.filter((score) => score.level === levels.at(-1)).map((score) => score.entrant);
-const colours = new Map(leaders.slice(0, 8).map((entrant, index) => [entrant, `c${index}`]));
-const entrants = [...new Set(data.rows.map((row) => row.entrant))].sort(natural);
-
-const rankingOrder = { by: "#", sign: 1 };
-const rowOrder = {};
-let page = 0;
+const FILTERS = ["level", "count", "entrant", "status", "q"];
 let view;
+let drawn;
 
-function ranked(level, robust) {
-  const merit = ({ metrics }) => [metrics?.fast_p["1"], metrics?.geomean, metrics?.fast_p["0"]].map((e) => e?.value ?? 0);
-  const better = (a, b) => merit(b).map((value, index) => value - merit(a)[index]).find(Boolean) ?? 0;
-  const scores = data.scores
-    .filter((score) => score.level === level)
-    .map((s) => ({ ...s, metrics: robust ? s.robust : s.scores, firsts: s.firsts.map((index) => data.rows[index]) }))
-    .sort(better);
-  scores.forEach((score, index) => {
-    score.rank = index && !better(scores[index - 1], score) ? scores[index - 1].rank : index + 1;
-  });
-  return scores;
-}
-
-function currentView() {
-  const level = levels[$("level").value];
-  const robust = $("robust").checked;
-  const entrant = entrants[$("entrant").value];
-  const rows = rowsInOrder.filter((row) => levels.length < 2 || level === "all" || row.level === level);
-  return {
-    robust,
-    entrant,
-    rows,
-    chosen: rows.filter((row) => entrant === undefined || row.entrant === entrant),
-    scores: ranked(level, robust),
-    counts: (row) => row.speedup > 0 && !(robust && row.fragile),
-    colour: (name) => (entrant === undefined ? colours.get(name) : name === entrant ? colours.get(name) ?? "ink" : null) ?? "other",
-    list: (name, status) => {
-      $("status").value = status;
-      $("search").value = "";
-      choose(name);
-      $("submissions").scrollIntoView();
-    },
-  };
-}
-
-function choose(entrant) {
-  $("entrant").value = entrants.indexOf(entrant);
-  draw();
+function list(entrant, status) {
+  go({ entrant, status, q: "", page: "" });
+  $("submissions").scrollIntoView();
 }
 
 function drawTiles() {
   const count = (test) => view.rows.filter(test).length;
   const ifMeasured = (name, test) => (count((row) => row[name] != null) ? count(test) : null);
-  const passed = (row) => row.status === "ok" && !(view.robust && row.fragile);
+  const clearlyFaster = (row) => view.counts(row) && (view.speedup(row) * (row.low ?? row.speedup)) / row.speedup > 1;
   const tiles = [
     [view.rows.length, "submissions"],
-    [view.scores[0]?.problems ?? 0, "problems"],
-    [count(passed), "passed"],
-    [ifMeasured("speedup", (row) => passed(row) && (row.low ?? row.speedup) > 1), "clearly faster"],
-    [ifMeasured("fragile", (row) => row.fragile), "fragile passes"],
+    [view.board?.problems ?? 0, "problems"],
+    [count(view.counts), "passed"],
+    [ifMeasured("speedup", clearlyFaster), "clearly faster"],
+    [ifMeasured("robust", (row) => row.status === "fragile" || notRobust(row)), "fragile"],
     [count((row) => row.unjudged), "not judged"],
   ];
   const tile = ([number, text]) => el("div", { class: "tile" }, el("b", {}, number === null ? "–" : whole(number)), text);
   $("tiles").replaceChildren(...tiles.map(tile));
 }
 
-function drawRanking() {
-  if (!view.scores.length) return $("ranking").replaceChildren(empty("No file was paired with a problem."));
+function drawRanking(state) {
+  if (!view.board) return $("ranking").replaceChildren(empty("No file was paired with a problem."));
   const columns = rankingColumns(view);
   const rowAttributes = ({ entrant }) => ({
     tabindex: 0,
+    "data-focus": `entrant ${entrant}`,
     class: entrant === view.entrant ? "chosen" : null,
-    click: () => choose(entrant === view.entrant ? undefined : entrant),
+    click: () => go({ entrant: entrant === view.entrant ? "" : entrant, page: "" }),
   });
-  const options = { order: rankingOrder, resort: drawRanking, rowAttributes };
-  $("ranking").replaceChildren(table(columns, sorted(view.scores, columns, rankingOrder), options));
+  const order = orderOf(state.rank ?? "#");
+  const options = { name: "ranking", order, resort: (next) => go({ rank: orderText(next) }), rowAttributes };
+  $("ranking").replaceChildren(table(columns, sorted(view.standings, columns, order), options));
 }
 
 function drawCharts() {
-  const charts = { curves: fastCurves, speedups: speedupsByProblem, energy: timeAgainstEnergy, verdicts: verdictBars };
-  const width = $("curves").clientWidth;
-  for (const [id, chart] of Object.entries(charts)) $(id).replaceChildren(...chart(view, width));
+  $("by-workload").hidden = !view.problem;
+  const charts = {
+    curves: fastCurves,
+    speedups: speedupsByProblem,
+    workloads: speedupsByWorkload,
+    energy: timeAgainstEnergy,
+    verdicts: verdictBars,
+    kinds: failureKinds,
+  };
+  for (const [id, chart] of Object.entries(charts)) $(id).replaceChildren(...chart(view, $(id).clientWidth));
 }
 
-function drawRows(wantedPage = 0) {
-  const words = $("search").value.toLowerCase().split(/\s+/);
-  const status = $("status").value;
-  const matches = (row) => (!status || verdict(row) === status) && words.every((word) => row.text.includes(word));
+function drawRows(state) {
+  const words = (state.q ?? "").toLowerCase().split(/\s+/);
+  const hasStatus = statusTests.get(view.status) ?? (() => true);
   const columns = submissionColumns(view);
-  const rows = sorted(view.chosen.filter(matches), columns, rowOrder);
-  page = wantedPage;
-  const [start, end] = [page * PAGE, Math.min((page + 1) * PAGE, rows.length)];
-  const options = { order: rowOrder, resort: drawRows, rowAttributes: (row) => ({ tabindex: 0, "data-row": row.index }) };
+  const order = orderOf(state.sort);
+  const rows = sorted(view.chosen.filter((row) => hasStatus(row) && words.every((w) => row.text.includes(w))), columns, order);
+  const page = Math.max(1, Math.min(Number.parseInt(state.page) || 1, Math.ceil(rows.length / PAGE)));
+  const [start, end] = [(page - 1) * PAGE, Math.min(page * PAGE, rows.length)];
+  const options = {
+    name: "rows",
+    order,
+    resort: (next) => go({ sort: orderText(next), page: "" }),
+    rowAttributes: (row) => ({ tabindex: 0, "data-row": row.index }),
+  };
   $("rows").replaceChildren(rows.length ? table(columns, rows.slice(start, end), options) : empty("No row matches."));
   $("shown").textContent = rows.length ? `${whole(start + 1)}–${whole(end)} of ${whole(rows.length)}` : "";
-  $("previous").disabled = page === 0;
-  $("next").disabled = end === rows.length;
+  Object.assign($("previous"), { disabled: page === 1, value: page === 2 ? "" : page - 1 });
+  Object.assign($("next"), { disabled: end === rows.length, value: page + 1 });
 }
 
-function draw() {
-  view = currentView();
-  drawTiles();
-  drawRanking();
-  drawRows();
-  drawCharts();
-}
+const options = (pairs) => pairs.map(([value, text]) => el("option", { value }, text));
 
 function fillControls() {
-  const offer = (id, options) => fill($(id), {}, options.map(([value, text]) => el("option", { value }, text)));
-  const levelName = (level) => (level === "all" ? "All levels" : level === null ? "No level" : `Level ${level}`);
-  offer("level", levels.map((level, index) => [index, levelName(level)])).value = levels.length - 1;
-  $("level").hidden = levels.length < 2;
-  offer("entrant", [[-1, "All entrants"], ...entrants.map((name, index) => [index, name])]);
+  const last = data.boards.at(-1);
+  $("level").append(...options(data.boards.map((board) => [board === last ? "" : String(board.level), board.name])));
+  $("level").hidden = data.boards.length < 2;
+  $("count").append(...options(Object.entries(data.countings).map(([key, text]) => [key === "scores" ? "" : key, text])));
+  $("count").parentElement.hidden = $("count").length < 2;
+  $("entrant").append(...options([["", "All entrants"], ...entrants.filter(Boolean).map((name) => [name, name])]));
   const present = new Set(data.rows.map(verdict));
-  offer("status", [["", "All statuses"], ...[...VERDICTS.keys()].filter((v) => present.has(v)).map((v) => [v, v])]);
+  const kinds = [...statusTests.keys()].filter((key) => key.startsWith("kind:"));
+  $("status").append(
+    ...options([["", "All statuses"], ["failures", "All failures"]]),
+    el("optgroup", { label: "Status" }, options([...VERDICTS.keys()].filter((v) => present.has(v)).map((v) => [v, v]))),
+    el("optgroup", { label: "Kind of failure" }, options(kinds.map((key) => [key, key.slice("kind:".length)]))),
+  );
+}
+
+function showControls(state) {
+  $("problem").replaceChildren(...options(view.withWorkloads.map((name) => [name, name])));
+  const values = {
+    level: view.board === data.boards.at(-1) ? "" : String(view.board.level),
+    count: view.counting === "scores" ? "" : view.counting,
+    entrant: view.entrant ?? "",
+    status: view.status,
+    search: state.q ?? "",
+    problem: view.problem ?? "",
+    "energy-scale": view.relative ? "relative" : "",
+  };
+  for (const [id, value] of Object.entries(values)) if ($(id).value !== value) $(id).value = value;
+  $("clear").disabled = !FILTERS.some((key) => state[key]);
+}
+
+// Only the parts whose state changed are drawn again, which keeps a large page quick and the scroll where it was.
+function draw() {
+  const state = address();
+  const changed = (...keys) => !drawn || keys.some((key) => state[key] !== drawn[key]);
+  const focus = document.activeElement?.dataset.focus;
+  view = viewOf(state);
+  showControls(state);
+  if (changed("level", "count")) drawTiles();
+  if (changed("level", "count", "entrant", "rank")) drawRanking(state);
+  if (changed(...FILTERS, "sort", "page")) drawRows(state);
+  if (changed("level", "count", "entrant", "energy", "problem")) drawCharts();
+  if (changed("row")) showRow(rowsByKey.get(state.row));
+  drawn = state;
+  if (focus) document.querySelector(`[data-focus="${CSS.escape(focus)}"]`)?.focus({ preventScroll: true });
 }
 
 function listen() {
-  const on = (ids, event, action) => ids.forEach((id) => $(id).addEventListener(event, action));
-  on(["level", "robust", "entrant"], "change", draw);
-  on(["search", "status"], "input", () => drawRows());
-  on(["energy-scale"], "change", drawCharts);
-  on(["previous"], "click", () => drawRows(page - 1));
-  on(["next"], "click", () => drawRows(page + 1));
-  on(["detail"], "mousedown", ({ target, offsetX }) => {
-    // The backdrop and the scroll bar both report the dialog itself as their target.
-    if (target === $("detail") && !(offsetX >= target.clientWidth && offsetX <= target.offsetWidth)) target.close();
+  const on = (id, event, action) => $(id).addEventListener(event, action);
+  for (const id of ["level", "count", "entrant", "status"]) on(id, "change", () => go({ [id]: $(id).value, page: "" }));
+  // A search is one step of the history, however many keys it takes.
+  on("search", "input", () => go({ q: $("search").value, page: "" }, { amend: Boolean(drawn.q && $("search").value) }));
+  on("energy-scale", "change", () => go({ energy: $("energy-scale").value }));
+  on("problem", "change", () => go({ problem: $("problem").value }));
+  for (const id of ["previous", "next"]) on(id, "click", () => go({ page: $(id).value }));
+  on("clear", "click", () => {
+    go(Object.fromEntries([...FILTERS, "page"].map((key) => [key, ""])));
+    $("search").focus();
   });
-  on(["theme"], "click", () => {
+  on("detail", "cancel", (event) => {
+    event.preventDefault();
+    go({ row: "" });
+  });
+  on("detail", "mousedown", ({ target, offsetX }) => {
+    // The backdrop and the scroll bar both report the dialog itself as their target.
+    if (target === $("detail") && !(offsetX >= target.clientWidth && offsetX <= target.offsetWidth)) go({ row: "" });
+  });
+  on("theme", "click", () => {
     const root = document.documentElement.dataset;
     const dark = root.theme ? root.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
     root.theme = dark ? "light" : "dark";
   });
   document.addEventListener("click", ({ target }) => {
     const index = target.closest("[data-row]")?.dataset.row;
-    if (index !== undefined) openRow(data.rows[index], data.block);
+    if (index !== undefined) go({ row: data.rows[index].key });
   });
   document.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || !event.target.matches("tr")) return;
@@ -155,14 +159,15 @@ function listen() {
   document.addEventListener("mouseover", ({ target }) => {
     if (!target.matches("circle[data-row]:empty")) return;
     const row = data.rows[target.dataset.row];
-    const figures = [ratio(row.speedup), duration(row.time), energy(row.energy)].filter(Boolean).join(", ");
-    target.append(svg("title", {}, `${row.entrant}: ${row.name}\n${figures}`));
+    target.append(svg("title", {}, `${row.entrant}: ${row.name}\n${ratio(Number(target.dataset.speedup))}`));
   });
   let resizing;
   addEventListener("resize", () => {
     clearTimeout(resizing);
     resizing = setTimeout(drawCharts, 100);
   });
+  // On a return to the page, a browser puts its own memory of the controls back after the script has run.
+  for (const event of ["popstate", "pageshow"]) addEventListener(event, draw);
 }
 
 fillControls();

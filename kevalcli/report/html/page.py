@@ -2,40 +2,58 @@
 
 import base64
 import hashlib
+from collections.abc import Iterator
 from importlib import resources
 
 import jinja2
-import msgspec
 
 from kevalcli.core.version import __version__
 from kevalcli.report.field import Field
-from kevalcli.report.html import data
-from kevalcli.report.score import score
+from kevalcli.report.html.boards import boards
+from kevalcli.report.html.data import BLOCK, PageRows, packed
+from kevalcli.report.scores import wording
+from kevalcli.report.scores.attempts import Attempt
+from kevalcli.report.scores.notes import notes
+from kevalcli.report.scores.score import score
+from kevalcli.report.selection import run_names
 from kevalcli.report.text import one_line
 
-_SCRIPTS = ("dom.js", "plot.js", "charts.js", "tables.js", "detail.js", "main.js")
+_SCRIPTS = ("dom.js", "plot.js", "charts.js", "tables.js", "detail.js", "address.js", "view.js", "main.js")
 
 
-def page(field: Field, title: str, *, with_sources: bool = True) -> str:
-    scores = score(field.results, field.problems)
+def page(field: Field, title: str, *, with_sources: bool, min_own_share: float) -> Iterator[str]:
+    """The page's text, in pieces."""
+    rows, attempts = PageRows(with_sources=with_sources), []
+    for run, result in field.whole_rows():
+        attempts.append(Attempt.of(result, min_own_share))
+        rows.add(run, result, attempts[-1])
+    found = score(attempts, field.chosen.problems)
+    overview = {
+        "block": BLOCK,
+        "boards": boards(found),
+        "countings": {counting: counting.label for counting in found.countings()},
+        "workloads": rows.workloads,
+        "rows": rows.table,
+    }
     script = "\n".join(map(_asset, _SCRIPTS))
-    overview = msgspec.json.encode(data.overview(field, scores, with_sources)).decode()
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(_asset("page.html"))
-    return template.render(
+    return template.generate(
         title=one_line(title),
         devices=sorted({one_line(run.machine.device) for run in field.runs}),
         date=max(run.manifest.started for run in field.runs)[:10],
         runs=[
-            (one_line(run.path.resolve().name), run.manifest.started, run.machine, run.settings) for run in field.runs
+            (one_line(name), run.manifest.started, run.machine, run.settings)
+            for name, run in zip(run_names(field.runs), field.runs, strict=True)
         ],
-        notes=[one_line(note) for note in field.notes(scores)],
+        with_sources=with_sources,
+        notes=[one_line(note) for note in notes(field, attempts, found.scores)],
+        meanings=[wording.meaning(counting, min_own_share) for counting in found.countings()[1:]],
         version=__version__,
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        # Without "<", nothing in the data can end its script element.
-        overview=overview.replace("<", "\\u003c"),
-        blocks=data.detail_blocks(field, with_sources),
+        overview=packed(overview),
+        blocks=rows.blocks(),
     )
 
 

@@ -13,18 +13,15 @@ function sorted(items, columns, order) {
   });
 }
 
-function table(columns, items, { order, resort, rowAttributes = () => ({}) } = {}) {
+// With an `order`, a click on a title hands the next order to `resort`.
+function table(columns, items, { name, order, resort, rowAttributes = () => ({}) } = {}) {
   const head = columns.map(({ title, key, kind, descending }) => {
     if (!order || !key) return el("th", { class: kind }, title);
     const active = order.by === title;
-    const click = (event) => {
-      const holder = event.target.closest(".scroll");
-      Object.assign(order, { by: title, sign: active ? -order.sign : descending ? -1 : 1 });
-      resort();
-      holder.querySelector("[aria-sort] button").focus({ preventScroll: true });
-    };
+    const click = () => resort({ by: title, sign: active ? -order.sign : descending ? -1 : 1 });
     const direction = active ? (order.sign > 0 ? "ascending" : "descending") : null;
-    return el("th", { class: kind, "aria-sort": direction }, el("button", { type: "button", click }, title));
+    const button = el("button", { type: "button", "data-focus": `${name} ${title}`, click }, title);
+    return el("th", { class: kind, "aria-sort": direction }, button);
   });
   const body = items.map((item) => {
     const cells = columns.map(({ key, cell = key, kind }) =>
@@ -41,60 +38,71 @@ function entrantColumn(view) {
 }
 
 function rankingColumns(view) {
-  const estimate = (title, pick, format, bound) => ({
+  const estimate = (title, pick) => ({
     title,
-    key: (score) => pick(score)?.value,
-    cell: (score) => {
-      const found = pick(score);
-      return found ? [format(found.value), el("small", {}, `${bound(found.low)}–${bound(found.high)}`)] : "–";
-    },
+    key: (standing) => pick(standing)?.value,
+    cell: (standing) => (pick(standing) ? [pick(standing).text, el("small", {}, pick(standing).interval)] : "–"),
     kind: "number",
     descending: true,
   });
-  const share = (title, pick) => estimate(title, pick, percent, (value) => Math.round(100 * value));
-  const count = (title, key) => view.scores.some(key) && { title, key, kind: "number", descending: true };
-  const perShare = 100 / extent([0.01, ...view.scores.map((score) => score.metrics?.fast_p["1"]?.high ?? 0)])[1];
-  const range = (score) => {
-    const found = score.metrics?.fast_p["1"];
+  const figure = (title, name) => estimate(title, (standing) => standing.figures[name]);
+  const count = (title, key) => view.standings.some(key) && { title, key, kind: "number", descending: true };
+  const perShare = 100 / extent([0.01, ...view.standings.map((standing) => standing.figures.fast_1?.high ?? 0)])[1];
+  const range = ({ entrant, figures: { fast_1: found } }) => {
     if (!found) return "";
     const span = el("i", { style: `left: ${perShare * found.low}%; right: ${100 - perShare * found.high}%` });
     const mark = el("b", { style: `left: ${perShare * found.value}%` });
-    return el("div", { class: "range", style: tint(view.colour(score.entrant)) }, span, mark);
+    return el("div", { class: "range", style: tint(view.colour(entrant)) }, span, mark);
   };
-  const ks = Object.keys(view.scores[0].scores.pass_at_k);
-  const k = ks.findLast((one) => view.scores.every((score) => score.scores.pass_at_k[one]));
+  const countedOtherwise = ([counting, label]) => {
+    const figures = new Map(view.board.rankings[counting].map(({ entrant, figures }) => [entrant, figures.fast_1]));
+    return counting !== view.counting && estimate(`fast₁, ${label}`, ({ entrant }) => figures.get(entrant));
+  };
+  const everyoneHas = (name) => view.board.rankings.scores.every(({ figures }) => figures[name]);
+  const passAtK = Object.keys(view.board.rankings.scores[0].figures).findLast((n) => /^pass@(?!1$)/.test(n) && everyoneHas(n));
   return [
-    { title: "#", key: (score) => score.rank, kind: "number muted" },
+    { title: "#", key: (standing) => standing.rank, kind: "number muted" },
     entrantColumn(view),
-    share("fast₁", (score) => score.metrics?.fast_p["1"]),
+    figure("fast₁", "fast_1"),
     { title: "", cell: range, kind: "fill" },
-    !view.robust && share("Robust fast₁", (score) => score.robust?.fast_p["1"]),
-    share("Correct", (score) => score.metrics?.fast_p["0"]),
-    estimate("Geometric mean", (score) => score.metrics?.geomean, ratio, factor),
-    k && ks.at(-1) !== "1" && share(`pass@${k}`, (score) => score.metrics?.pass_at_k[k]),
-    count("Missing", (score) => score.missing),
-    count("Not judged", (score) => score.machine_faults),
+    view.standings.some(({ lead }) => lead) && estimate("Lead over the next", ({ lead }) => lead),
+    ...Object.entries(data.countings).map(countedOtherwise),
+    figure("Correct", "fast_0"),
+    figure("Geomean", "geomean"),
+    passAtK && figure(passAtK, passAtK),
+    count("Missing", (standing) => standing.missing),
+    count("Not judged", (standing) => standing.unjudged),
   ].filter(Boolean);
 }
 
+// Absent unless some row has the figure.
+const figureColumn = (rows, title, name, format, kind = "number") =>
+  rows.some((row) => row[name] != null) && { title, key: (row) => row[name], cell: (row) => format(row[name], row), kind };
+
+function speedupColumn(rows) {
+  const cell = (value, { status, low, high, reducedSpeedup }) => [
+    el(status === "ok" ? "span" : "s", { title: status === "ok" ? null : "Measured, but no pass" }, ratio(value)),
+    low != null && high != null && el("small", {}, `${factor(low)}-${factor(high)}`),
+    reducedSpeedup != null && el("small", {}, `${ratio(reducedSpeedup)} at same precision`),
+  ];
+  const column = figureColumn(rows, "Speedup", "speedup", cell);
+  return column && { ...column, descending: true };
+}
+
 function submissionColumns(view) {
-  const figure = (title, name, format, descending) =>
-    view.rows.some((row) => row[name] != null) &&
-    { title, key: (row) => row[name], cell: (row) => format(row[name], row), kind: "number", descending };
-  const speedup = (value, { low, high }) =>
-    [ratio(value), low != null && high != null && el("small", {}, `${factor(low)}–${factor(high)}`)];
   // The part of a name that only repeats the problem would push the rest out of sight.
   const file = ({ name, problem }) =>
-    name.startsWith(`${problem}/`) ? name.slice(problem.length + 1) : name.replace(/^level_\d+_problem_\d+_/, "…");
+    name.startsWith(`${problem}/`) ? name.slice(problem.length + 1) : name.replace(/^.*level_\d+.problem_\d+_(?=.)/, "…");
+  const cause = ({ kind, note }) => el("div", { title: note }, kind && el("b", {}, kind, " "), note);
   return [
-    { title: "Problem", key: (row) => row.problem, kind: "clip" },
-    { title: "File", key: (row) => row.name, cell: file, kind: "clip narrow" },
-    { ...entrantColumn(view), kind: "clip narrow" },
+    { title: "Problem", key: (row) => row.problem, kind: "clip narrow" },
+    { title: "File", key: (row) => row.name, cell: file, kind: "clip narrower" },
+    { ...entrantColumn(view), kind: "clip narrower" },
     { title: "Status", key: verdict, cell: pill },
-    figure("Time", "time", duration),
-    figure("Speedup", "speedup", speedup, true),
-    figure("Launches", "launches", orBlank(whole)),
-    figure("Energy", "energy", energy),
-    { title: "Note", key: (row) => row.note || null, kind: "clip fill muted" },
+    { title: "Cause or note", key: (row) => `${row.kind ?? ""}${row.note}` || null, cell: cause, kind: "wrap muted" },
+    speedupColumn(view.rows),
+    figureColumn(view.rows, "Time", "time", duration),
+    figureColumn(view.rows, "Launches", "launches", orBlank(whole), "number spare"),
+    figureColumn(view.rows, "Energy", "energy", energy, "number spare"),
   ].filter(Boolean);
 }

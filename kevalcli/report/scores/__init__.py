@@ -1,0 +1,1 @@
+"""Entrants' scores and the differences between them, and their tables and figure."""

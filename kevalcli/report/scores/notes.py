@@ -1,0 +1,126 @@
+"""What a reader must know before comparing a field's entrants. No note names a workload or quotes a submission."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from kevalcli.report import rows, units
+from kevalcli.report.field import Field
+from kevalcli.report.scores.attempts import Attempt, ProblemKey
+from kevalcli.report.scores.score import Score
+from kevalcli.report.selection import are_shards, run_names
+from kevalcli.store import absent_shards, unlike
+
+
+def notes(field: Field, attempts: Sequence[Attempt], scores: Sequence[Score]) -> list[str]:
+    return [
+        *_about_work(attempts),
+        *_about_runs(field),
+        *_about_entrants(field),
+        *_about_rows(attempts),
+        *_about_scores(field, scores),
+    ]
+
+
+def _about_work(attempts: Sequence[Attempt]) -> Iterator[str]:
+    # A failure can end before its workloads or its backward pass are known.
+    measured = [a for a in attempts if a.status.measured]
+
+    def differing(work: Callable[[Attempt], Hashable]) -> str:
+        kinds: defaultdict[ProblemKey, set[Hashable]] = defaultdict(set)
+        for attempt in measured:
+            kinds[attempt.problem].add(work(attempt))
+        names = [rows.problem_name(name, level) for (level, name), found in kinds.items() if len(found) > 1]
+        return units.first_few(sorted(names, key=rows.natural))
+
+    if problems := differing(lambda a: a.backward):
+        yield f"Rows with and without the backward pass are ranked together, and do not compare: {problems}."
+    elif len({a.backward for a in measured}) > 1:
+        yield "Some problems were judged with the backward pass, and others without."
+    if problems := differing(lambda a: a.workloads):
+        yield f"Rows on different workloads are ranked together, and do not compare: {problems}."
+
+
+def _about_runs(field: Field) -> Iterator[str]:
+    runs = field.runs
+    devices = sorted({run.machine.device for run in runs})
+    if len(devices) > 1:
+        yield f"These runs are from unlike devices ({', '.join(devices)}), so their speedups do not compare."
+    if software := [name for name in unlike([run.machine for run in runs]) if name != "device"]:
+        yield f"These runs differ in the version of: {', '.join(software)}."
+    chosen = field.chosen.problems
+    sources = {(p.level, p.name, p.digest) for run in runs for p in run.problems if (p.level, p.name) in chosen}
+    versions = Counter((level, name) for level, name, _ in sources)
+    if edited := sorted(name for (_, name), number in versions.items() if number > 1):
+        yield f"These runs differ in the source of a problem: {units.first_few(edited)}."
+    settings = [run.settings.verdict_values() | {"per_problem": run.settings.per_problem} for run in runs]
+    if differing := [name for name, value in settings[0].items() if any(s[name] != value for s in settings)]:
+        yield f"These runs differ in their settings: {', '.join(differing)}."
+    if outdated := sum(file.entry.outdated for file in field.chosen.files):
+        yield (
+            f"Rows that were judged with other settings, or another version of their problem, the machine or keval, "
+            f"than the rest of their run: {outdated:,}. Evaluate them again before you compare."
+        )
+    if shards := absent_shards(runs):
+        yield f"Shards left out, whose submissions earn no credit: {', '.join(shards)}."
+    names = dict(zip((run.path for run in runs), run_names(runs), strict=True))
+    for run, absent in field.missing():
+        count = units.plural(len(absent), "submission")
+        yield f"The run {names[run.path]} is unfinished, with no row or credit for {count}. Its command resumes it."
+
+
+def _about_entrants(field: Field) -> Iterator[str]:
+    files = field.chosen.files
+    if field.chosen.split:
+        yield (
+            f"Split into an entrant for each folder, since the folders answer the same problems: "
+            f"{units.first_few(field.chosen.split)}. `--group-by entrant` takes them for one entrant's samples."
+        )
+    held = Counter(name for name, _ in {(file.entrant, file.run) for file in files})
+    joined = sorted(name for name, runs in held.items() if runs > 1)
+    if joined and not are_shards(field.runs):
+        yield (
+            f"Taken for one entrant across several runs: {units.first_few(joined)}. "
+            "If they are not, add `--group-by run`."
+        )
+    uses = Counter(file.slot for file in files if file.entry.problem)
+    if shared := [file.entry for file in files if uses[file.slot] > 1]:
+        repeats = Counter(entry.name for entry in shared)
+        names = sorted(f"{e.origin}/{e.name}" if repeats[e.name] > 1 else e.name for e in shared)
+        dropped = len(shared) - sum(number > 1 for number in uses.values())
+        yield (
+            f"Left out of fast_p and geomean: {units.plural(dropped, 'file')}. Of an entrant's files that share a "
+            f"problem and a sample number, the first by name counts, and pass@k takes them all: "
+            f"{units.first_few(names)}."
+        )
+
+
+def _about_rows(attempts: Sequence[Attempt]) -> Iterator[str]:
+    if faults := Counter(a.status for a in attempts if a.status.machine_fault):
+        kinds = ", ".join(f"{number:,} {status}" for status, number in sorted(faults.items()))
+        yield (
+            f"Not judged, through no fault of the submission: {kinds}. These rows earn no credit, so the true "
+            "shares may be higher. Running the evaluation again retries them."
+        )
+    passes = [a for a in attempts if a.passed]
+    if copies := sum(a.is_reference for a in passes):
+        yield f"Passes that are just the reference ({copies:,}) earn credit. `--require-own-kernels` fails them."
+    unknown = sum(a.own_kernels is None for a in passes)
+    if unknown and any(a.own_measured for a in passes):
+        yield f"Passes with no profile ({unknown:,}) earn no credit under own kernels."
+    if reduced := [a for a in passes if a.reduced]:
+        untimed = sum(a.speedup is not None and a.reduced_speedup is None for a in reduced)
+        yield f"Passes that compute in less precision than their problem: {len(reduced):,}." + (
+            f" Under same precision, {untimed:,} of them have no speedup." if untimed else ""
+        )
+    if unpaired := sum(not a.problem[1] for a in attempts):
+        yield f"No score counts the {units.plural(unpaired, 'file')} that paired with no problem."
+
+
+def _about_scores(field: Field, scores: Sequence[Score]) -> Iterator[str]:
+    if untimed := sum(entry.untimed for entry in scores if entry.level != "all"):
+        yield f"Passes that were not timed ({untimed:,}) count towards fast_0 and pass@k only."
+    if any(entry.missing for entry in scores):
+        yield "A problem for which an entrant has no sample 0 is missing, and counts as a failure."
+        total = scores[-1].problems
+        if (idle := total - len({file.problem for file in field.chosen.files if file.entry.problem})) > 0:
+            yield f"Nobody attempted {idle:,} of the {total:,} problems. `--attempted` leaves those out."

@@ -1,0 +1,266 @@
+"""KernelBench's scores by entrant and level, and the differences between entrants on the same problems."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import msgspec
+
+from kevalcli.report.scores import intervals
+from kevalcli.report.scores.attempts import Attempt, Counting, ProblemKey
+from kevalcli.report.scores.intervals import Estimate
+
+THRESHOLDS = (0.0, 0.5, 0.8, 1.0, 1.5, 2.0)
+KS = (1, 5, 10)
+
+Level = int | str | None
+"""A level, None for the problems that have none, or "all"."""
+
+
+class Metrics(msgspec.Struct, frozen=True):
+    """None stands for a figure that the rows cannot give."""
+
+    fast_p: dict[str, Estimate | None]
+    geomean: Estimate | None
+    pass_at_k: dict[str, Estimate | None]
+
+    def named(self) -> dict[str, Estimate | None]:
+        return {
+            **{f"fast_{p}": estimate for p, estimate in self.fast_p.items()},
+            "geomean": self.geomean,
+            **{f"pass@{k}": estimate for k, estimate in self.pass_at_k.items()},
+        }
+
+    def merit(self) -> tuple[float, ...]:
+        """What entrants are ranked by."""
+        return tuple(e.value if e else 0.0 for e in (self.fast_p.get("1"), self.geomean, self.fast_p.get("0")))
+
+
+class Score(msgspec.Struct, frozen=True, kw_only=True):
+    """One entrant on one level."""
+
+    entrant: str
+    level: Level
+    problems: int
+    correct: int
+    """Problems whose sample 0 passed."""
+    missing: int
+    """Problems without a sample 0."""
+    untimed: int
+    """Passes of sample 0 that have no speedup."""
+    machine_faults: int
+    """Rows, of any sample, that say nothing about the submission. They earn no credit."""
+    samples: int
+    failure_kinds: dict[str, int]
+    """Failures of any sample, the commonest kind first."""
+    scores: Metrics
+    own_kernels: Metrics | None
+    same_precision: Metrics | None
+    robust: Metrics | None
+    speedups: dict[Counting, list[float]]
+    """Those that count, in rising order: the steps of the fast_p curve."""
+
+    def under(self, counting: Counting) -> Metrics | None:
+        metrics: Metrics | None = getattr(self, counting)
+        return metrics
+
+
+class Difference(msgspec.Struct, frozen=True, kw_only=True):
+    """One entrant against another, problem by problem. Shares are subtracted, and `geomean` is a ratio."""
+
+    entrant: str
+    versus: str
+    level: Level
+    counting: Counting
+    both_timed: int
+    """The problems on which both have a speedup, which are those of `geomean`."""
+    difference: Metrics
+
+
+@dataclass(frozen=True)
+class Scores:
+    scores: list[Score]
+    """Each level's, best first, then those over all levels if there are several."""
+    differences: list[Difference]
+
+    def by_level(self) -> dict[Level, list[Score]]:
+        levels = defaultdict(list)
+        for entry in self.scores:
+            levels[entry.level].append(entry)
+        return levels
+
+    def countings(self) -> list[Counting]:
+        """The ways to count that a reader should see: own kernels if measured, and the others where they matter."""
+        shown = {Counting.ALL}
+        for entry in self.scores:
+            shown |= {counting for counting in Counting if entry.under(counting) not in (None, entry.scores)}
+            if entry.own_kernels and entry.correct:
+                shown.add(Counting.OWN_KERNELS)
+        return [counting for counting in Counting if counting in shown]
+
+
+_ByProblem = dict[ProblemKey, float]
+
+
+@dataclass(frozen=True)
+class _Credit:
+    """What an entrant earned on each problem, under one way to count. A problem that earned nothing is left out."""
+
+    problems: int
+    speedups: _ByProblem
+    fast_p: dict[str, _ByProblem | None]
+    pass_at_k: dict[str, _ByProblem | None]
+
+    def metrics(self) -> Metrics:
+        def shares(figures: Mapping[str, _ByProblem | None]) -> dict[str, Estimate | None]:
+            return {
+                name: None if earned is None else intervals.share(math.fsum(earned.values()), self.problems)
+                for name, earned in figures.items()
+            }
+
+        return Metrics(shares(self.fast_p), intervals.geometric_mean(self.speedups.values()), shares(self.pass_at_k))
+
+    def against(self, other: "_Credit") -> Metrics:
+        def paired(ours: _ByProblem | None, theirs: _ByProblem | None) -> Estimate | None:
+            if ours is None or theirs is None:
+                return None
+            return intervals.paired_shares([ours.get(p, 0) - theirs.get(p, 0) for p in ours | theirs], self.problems)
+
+        return Metrics(
+            {p: paired(earned, other.fast_p[p]) for p, earned in self.fast_p.items()},
+            intervals.geometric_mean([s / other.speedups[p] for p, s in self.speedups.items() if p in other.speedups]),
+            {k: paired(earned, other.pass_at_k[k]) for k, earned in self.pass_at_k.items()},
+        )
+
+
+class _Entry:
+    """What one entrant handed in for a set of problems."""
+
+    def __init__(self, attempts: Sequence[Attempt], problems: int) -> None:
+        self.attempts, self.problems = attempts, problems
+        self.firsts = {a.problem: a for a in reversed(attempts) if not a.sample}
+        self.owed: Counter[int | None] = Counter()
+        """Samples a problem, by level: the most that any of them has. An absent one is a failure."""
+        for (level, _), number in Counter(a.problem for a in attempts).items():
+            self.owed[level] = max(self.owed[level], number)
+
+    def credit(self, counting: Counting, thresholds: Sequence[float], ks: Sequence[int]) -> _Credit:
+        firsts = {problem: a for problem, a in self.firsts.items() if counting.counts(a)}
+        speedups = {problem: speedup for problem, a in firsts.items() if (speedup := counting.speedup(a))}
+        passes = Counter(a.problem for a in self.attempts if counting.counts(a))
+
+        def fast(p: float) -> _ByProblem | None:
+            if p == 0:
+                return dict.fromkeys(firsts, 1.0)
+            return {problem: 1.0 for problem, s in speedups.items() if s > p} if speedups or not firsts else None
+
+        def pass_at(k: int) -> _ByProblem | None:
+            if any(owed < k for owed in self.owed.values()):
+                return None
+            return {problem: pass_at_k(self.owed[problem[0]], correct, k) for problem, correct in passes.items()}
+
+        return _Credit(
+            self.problems, speedups, {f"{p:g}": fast(p) for p in thresholds}, {str(k): pass_at(k) for k in ks}
+        )
+
+    def score(self, entrant: str, level: Level, credit: Mapping[Counting, _Credit]) -> Score:
+        metrics = {counting: earned.metrics() for counting, earned in credit.items()}
+        kinds = Counter(str(a.failure_kind) for a in self.attempts if not a.passed)
+        return Score(
+            entrant=entrant,
+            level=level,
+            problems=self.problems,
+            correct=sum(a.passed for a in self.firsts.values()),
+            missing=self.problems - len(self.firsts),
+            untimed=sum(a.passed and not a.speedup for a in self.firsts.values()),
+            machine_faults=sum(a.status.machine_fault for a in self.attempts),
+            samples=max(self.owed.values(), default=0),
+            failure_kinds=dict(sorted(kinds.items(), key=lambda item: (-item[1], item[0]))),
+            scores=metrics[Counting.ALL],
+            own_kernels=metrics.get(Counting.OWN_KERNELS),
+            same_precision=metrics.get(Counting.SAME_PRECISION),
+            robust=metrics.get(Counting.ROBUST),
+            speedups={counting: sorted(earned.speedups.values()) for counting, earned in credit.items()},
+        )
+
+
+def score(
+    attempts: Iterable[Attempt],
+    problems: Iterable[ProblemKey],
+    thresholds: Sequence[float] = THRESHOLDS,
+    ks: Sequence[int] | None = None,
+    versus: str | None = None,
+) -> Scores:
+    """Each entrant is compared with `versus`, or else with the next in the ranking."""
+    paired = sorted((a for a in attempts if a.problem[1]), key=lambda a: a.file)
+    levels = _entries(paired, problems)
+    if ks is None:
+        most = max(Counter((a.entrant, a.problem) for a in paired).values(), default=1)
+        ks = sorted({most, *(k for k in KS if k < most)})
+    any_reduced = any(a.passed and a.reduced for a in paired)
+    countings = [counting for counting in Counting if any_reduced or counting is not Counting.SAME_PRECISION]
+    found = Scores([], [])
+    for level, entries in levels.items():
+        credit, scores = {}, []
+        for name, entry in entries.items():
+            passes = [a for a in entry.attempts if a.passed]
+            credit[name] = {c: entry.credit(c, thresholds, ks) for c in countings if c.can_tell(passes)}
+            scores.append(entry.score(name, level, credit[name]))
+        found.scores.extend(ranked(scores, Counting.ALL))
+        for counting in countings:
+            found.differences.extend(_differences(ranked(scores, counting), credit, counting, versus))
+    return found
+
+
+def ranked(scores: Iterable[Score], counting: Counting) -> list[Score]:
+    """Best first. An entrant that has no figures under this way to count comes last."""
+
+    def order(entry: Score) -> tuple[bool, list[float], str]:
+        metrics = entry.under(counting)
+        return metrics is None, [-figure for figure in metrics.merit()] if metrics else [], entry.entrant
+
+    return sorted(scores, key=order)
+
+
+def _entries(attempts: Sequence[Attempt], problems: Iterable[ProblemKey]) -> dict[Level, dict[str, _Entry]]:
+    """Every entrant faces every problem of each level that anyone entered."""
+    handed_in: defaultdict[tuple[str, int | None], list[Attempt]] = defaultdict(list)
+    for attempt in attempts:
+        handed_in[attempt.entrant, attempt.problem[0]].append(attempt)
+    entrants = sorted({name for name, _ in handed_in})
+    entered = sorted({level for _, level in handed_in}, key=lambda level: -1 if level is None else level)
+    sizes = Counter(level for level, _ in {*problems, *(a.problem for a in attempts)})
+    groups: dict[Level, list[int | None]] = {level: [level] for level in entered}
+    if len(entered) > 1:
+        groups["all"] = entered
+    return {
+        group: {
+            name: _Entry([a for level in levels for a in handed_in[name, level]], sum(sizes[n] for n in levels))
+            for name in entrants
+        }
+        for group, levels in groups.items()
+    }
+
+
+def _differences(
+    ranking: Sequence[Score], credit: Mapping[str, Mapping[Counting, _Credit]], counting: Counting, versus: str | None
+) -> Iterator[Difference]:
+    names = [entry.entrant for entry in ranking if counting in credit[entry.entrant]]
+    pairs = pairwise(names) if versus is None else [(n, versus) for n in names if n != versus and versus in names]
+    for name, other in pairs:
+        ours, theirs = credit[name][counting], credit[other][counting]
+        yield Difference(
+            entrant=name,
+            versus=other,
+            level=ranking[0].level,
+            counting=counting,
+            both_timed=len(ours.speedups.keys() & theirs.speedups.keys()),
+            difference=ours.against(theirs),
+        )
+
+
+def pass_at_k(samples: int, correct: int, k: int) -> float:
+    """The chance that k of the samples, drawn without replacement, hold a correct one."""
+    return 1 - math.comb(samples - correct, k) / math.comb(samples, k) if correct else 0.0

@@ -1,0 +1,146 @@
+"""Scores as tables for a paper or a spreadsheet: Markdown, LaTeX and CSV."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kevalcli.report.scores import wording
+from kevalcli.report.scores.attempts import Counting
+from kevalcli.report.scores.score import Metrics, Scores
+from kevalcli.report.text import markdown_code, one_line
+
+CSV_COLUMNS = ("level", "entrant", "versus", "counting", "score", "value", "low", "high", "problems")
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*`"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
+_HARMLESS = re.compile(r"[A-Za-z0-9]+(?:(?:[ _-]|\.(?=\d))[A-Za-z0-9]+)*")
+"""Text that no Markdown renderer makes anything of, and that needs no code span."""
+
+
+class Table(NamedTuple):
+    caption: str
+    labels: list[str]
+    figures: list[str]
+    """The titles of the columns that hold figures. Those that hold names, `labels`, come first."""
+    rows: list[tuple[list[str], list[str]]]
+
+
+def tables(found: Scores, asked_for: Sequence[str], meanings: Sequence[str]) -> list[Table]:
+    """The scores, the differences and the failures. `asked_for` adds to the usual figures."""
+    if not found.scores:
+        return []
+    countings, levels = found.countings(), found.by_level()
+    names = _figure_names(found, asked_for)
+
+    def labels(level: str, counting: str, *who: str) -> list[str]:
+        return [level] * (len(levels) > 1) + list(who) + [counting] * (len(countings) > 1)
+
+    def figures(metrics: Metrics | None, signed: bool) -> list[str]:
+        named = metrics.named() if metrics else {}
+        return [wording.with_interval(name, named.get(name), signed) for name in names]
+
+    sizes = ", ".join(
+        f"{e[0].problems:,}" + f" ({wording.level_name(n).lower()})" * (n is not None) for n, e in levels.items()
+    )
+    scores = Table(
+        " ".join([f"Scores, with 95% intervals over the problems: {sizes}.", *meanings]),
+        labels("Level", "Passes", "Entrant"),
+        names,
+        [
+            (labels(wording.level_name(entry.level), c.label, entry.entrant), figures(entry.under(c), False))
+            for entry in found.scores
+            for c in countings
+        ],
+    )
+    differences = Table(
+        "Differences on the same problems, with 95% intervals. geomean is a ratio, over the problems that both solved.",
+        labels("Level", "Passes", "Entrant", "Minus"),
+        names,
+        [
+            (labels(wording.level_name(d.level), d.counting.label, d.entrant, d.versus), figures(d.difference, True))
+            for d in found.differences
+            if d.counting in countings
+        ],
+    )
+    return [table for table in (scores, differences, _failures(found)) if table.rows]
+
+
+def _figure_names(found: Scores, asked_for: Sequence[str]) -> list[str]:
+    """A paper's page has room for about five. pass@k is the highest that every entrant has."""
+    first = found.scores[0].scores
+    shared = [k for k in first.pass_at_k if k != "1" and all(entry.scores.pass_at_k[k] for entry in found.scores)]
+    wanted = {"fast_0", "fast_1", "geomean", *asked_for, *(f"pass@{k}" for k in shared[-1:])}
+    return [name for name in first.named() if name in wanted]
+
+
+def _failures(found: Scores) -> Table:
+    entries = found.by_level()[found.scores[-1].level]
+    totals = sum((Counter(entry.failure_kinds) for entry in entries), Counter[str]())
+    rows = [
+        ([kind, entry.entrant], [f"{entry.failure_kinds[kind]:,}"])
+        for kind, _ in totals.most_common()
+        for entry in entries
+        if kind in entry.failure_kinds
+    ]
+    return Table("Failures by kind, over all samples.", ["Kind", "Entrant"], ["Files"], rows)
+
+
+def markdown(found: Sequence[Table], notes: Sequence[str]) -> str:
+    def text(label: str) -> str:
+        return label if _HARMLESS.fullmatch(label) and not re.search("[0-9a-f]{7}", label) else markdown_code(label)
+
+    lines = ["<!-- Written by keval score. -->"]
+    for table in found:
+        rule = ["---"] * len(table.labels) + ["---:"] * len(table.figures)
+        cells = [
+            table.labels + table.figures,
+            rule,
+            *([*map(text, labels), *figures] for labels, figures in table.rows),
+        ]
+        lines += [table.caption, "", *(f"| {' | '.join(row)} |" for row in cells), ""]
+    return "\n".join([*lines, *(f"- {markdown_code(note, 1000)}" for note in notes), ""])
+
+
+def latex(found: Sequence[Table], notes: Sequence[str]) -> str:
+    def text(words: str) -> str:
+        return one_line(words).translate(_LATEX).replace("--", "-{}-").replace("::", "{:}:")
+
+    def figure(cell: str) -> str:
+        cell = re.sub(r"(?<=\d)-(?=\d)", "--", cell).replace("x", r"$\times$")
+        cell = re.sub(r"(?<![\d-])([+-])(?=\d)", r"$\1$", cell)
+        return re.sub(r" (\(.*\))", r" {\\scriptsize \1}", cell)
+
+    lines = [r"% Written by keval score. Needs \usepackage{booktabs}.", *(f"% {one_line(note)}" for note in notes)]
+    for table in found:
+        titles = [re.sub(r"^fast\\_(.*)", r"fast$_{\1}$", text(title)) for title in table.labels + table.figures]
+        lines += ["", r"\begin{table}", r"\centering\small", rf"\caption{{{text(table.caption)}}}"]
+        lines += [rf"\begin{{tabular}}{{{'l' * len(table.labels)}{'r' * len(table.figures)}}}", r"\toprule"]
+        lines += [" & ".join(titles) + r" \\", r"\midrule"]
+        lines += [" & ".join([*map(text, labels), *map(figure, cells)]) + r" \\" for labels, cells in table.rows]
+        lines += [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+    return "\n".join([*lines, ""])
+
+
+def csv_rows(found: Scores) -> Iterator[tuple[object, ...]]:
+    """One figure a row, unrounded, under CSV_COLUMNS. A difference has a `versus`."""
+
+    def each(metrics: Metrics | None) -> Iterator[tuple[object, ...]]:
+        for name, e in (metrics.named() if metrics else {}).items():
+            yield (name, e.value, e.low, e.high) if e else (name, None, None, None)
+
+    for entry in found.scores:
+        who = (entry.level, one_line(entry.entrant), "")
+        for counting in Counting:
+            yield from ((*who, counting.label, *figure, entry.problems) for figure in each(entry.under(counting)))
+        for kind, number in entry.failure_kinds.items():
+            yield (*who, "", f"failures_{kind}", number, None, None, entry.problems)
+    sizes = {entry.level: entry.problems for entry in found.scores}
+    for d in found.differences:
+        for figure in each(d.difference):
+            problems = d.both_timed if figure[0] == "geomean" else sizes[d.level]
+            yield (d.level, one_line(d.entrant), one_line(d.versus), d.counting.label, *figure, problems)

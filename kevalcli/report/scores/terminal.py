@@ -1,0 +1,100 @@
+"""Scores on a terminal."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from kevalcli.report import units
+from kevalcli.report.scores import wording
+from kevalcli.report.scores.attempts import Counting
+from kevalcli.report.scores.score import Difference, Metrics, Score, Scores
+from kevalcli.report.terminal import emit, grid, paragraph
+from kevalcli.report.text import one_line
+
+
+def print_scores(found: Scores, notes: Sequence[str], console: Console, *, full: bool) -> None:
+    lines: list[Text] = []
+    levels, countings = found.by_level(), found.countings()
+    for level, entries in levels.items():
+        size = units.plural(entries[0].problems, "problem")
+        lines.append(Text(size if list(levels) == [None] else f"{wording.level_name(level)}: {size}", "bold"))
+        differences = [d for d in found.differences if d.level == level and d.counting in countings]
+        if full or len(entries) == 1:
+            lines += [line for entry in entries for line in _in_full(entry, countings, console)]
+            lines += [line for difference in differences for line in _difference_in_full(difference, console)]
+            continue
+        lines += [*_ranking(entries, countings, console), Text()]
+        if level == found.scores[-1].level:
+            lines += _listed("Differences on the same problems", [_lead(d) for d in differences], console)
+            failures = [f"{entry.entrant}: {wording.failures(entry)}" for entry in entries if entry.failure_kinds]
+            lines += _listed("Failures", failures, console)
+    if not full and len({entry.entrant for entry in found.scores}) > 1:
+        notes = [*notes, "--full adds every threshold, pass@k and interval."]
+    emit(console, [*lines, *(line for note in notes for line in paragraph(note, console.width, rest="  "))])
+
+
+def _ranking(entries: Sequence[Score], countings: Sequence[Counting], console: Console) -> Iterator[Text]:
+    """A line for each entrant, and one below it for each further way to count."""
+    header = ["entrant", "correct", "fast_1", "95% interval", "geomean", "missing", "unjudged"]
+    table: list[list[str | Text]] = []
+    for entry in entries:
+        counts = (units.count(entry.missing), units.count(entry.machine_faults))
+        table.append([entry.entrant, *_headline(entry.scores), *counts])
+        table += [[Text(f"  {c.label}", "dim"), *_headline(entry.under(c)), "", ""] for c in countings[1:]]
+    shown = [index for index in range(len(header)) if index < 5 or any(row[index] not in ("0", "") for row in table)]
+    yield from grid(console, [header[i] for i in shown], ([row[i] for i in shown] for row in table))
+
+
+def _headline(metrics: Metrics | None) -> list[str]:
+    figures = metrics.named() if metrics else {}
+    correct, fast, geomean = (wording.value(name, figures.get(name)) for name in ("fast_0", "fast_1", "geomean"))
+    return [correct, fast, wording.interval("fast_1", figures.get("fast_1")), geomean]
+
+
+def _lead(pair: Difference) -> str:
+    """Of fast_1, or of fast_0 where nothing was timed."""
+    figures = pair.difference.named()
+    name = "fast_1" if figures["fast_1"] else "fast_0"
+    figure = wording.with_interval(name, figures[name], signed=True)
+    return f"{_pair(pair)}: {name} {figure}, {wording.clearness(name, figures[name])}"
+
+
+def _pair(pair: Difference) -> str:
+    return f"{pair.entrant} minus {pair.versus}" + ("" if pair.counting is Counting.ALL else f", {pair.counting.label}")
+
+
+def _listed(title: str, items: Sequence[str], console: Console) -> list[Text]:
+    lines = [line for item in items for line in paragraph(item, console.width, rest="  ")]
+    return [Text(title, "bold"), *lines, Text()] if items else []
+
+
+def _in_full(entry: Score, countings: Sequence[Counting], console: Console) -> Iterator[Text]:
+    counts = {"correct": entry.correct, "missing": entry.missing, "unjudged": entry.machine_faults}
+    about = ", ".join(f"{number:,} {what}" for what, number in counts.items() if number or what == "correct")
+    yield Text.assemble((one_line(entry.entrant), "bold"), f": {about}")
+    columns: Mapping[str, Metrics | None] = {counting.label: entry.under(counting) for counting in countings}
+    table = [
+        [
+            name,
+            *(wording.with_interval(name, metrics.named()[name] if metrics else None) for metrics in columns.values()),
+        ]
+        for name in entry.scores.named()
+    ]
+    yield from grid(console, ("score (95%)", *columns), table)
+    if entry.failure_kinds:
+        yield from paragraph(f"Failures: {wording.failures(entry)}", console.width, rest="  ")
+    yield Text()
+
+
+def _difference_in_full(pair: Difference, console: Console) -> Iterator[Text]:
+    yield Text(one_line(_pair(pair)), "bold")
+    table = [
+        [name, wording.value(name, e, signed=True), wording.interval(name, e, signed=True), wording.clearness(name, e)]
+        for name, e in pair.difference.named().items()
+        if e
+    ]
+    yield from grid(console, ("score", "difference", "95% interval", ""), table)
+    if pair.both_timed:
+        yield Text(f"geomean is a ratio, over the {units.plural(pair.both_timed, 'problem')} that both solved.", "dim")
+    yield Text()

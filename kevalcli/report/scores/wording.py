@@ -1,0 +1,47 @@
+"""Scores as text. The terminal, the tables and the page all use these, so that they round alike."""
+
+from kevalcli.report import units
+from kevalcli.report.scores.attempts import Counting
+from kevalcli.report.scores.intervals import Estimate
+from kevalcli.report.scores.score import Level, Score
+
+
+def value(name: str, estimate: Estimate | None, signed: bool = False) -> str:
+    """`name` is one of `Metrics.named`. A difference of shares is `signed`."""
+    if estimate is None:
+        return "-"
+    return units.ratio(estimate.value) if name == "geomean" else f"{estimate.value:{'+' * signed}.3f}"
+
+
+def interval(name: str, estimate: Estimate | None, signed: bool = False) -> str:
+    if estimate is None or estimate.low is None or estimate.high is None:
+        return ""
+    if name == "geomean":
+        return units.ratio_range(estimate.low, estimate.high)
+    return f"{estimate.low:+.2f} to {estimate.high:+.2f}" if signed else f"{estimate.low:.2f}-{estimate.high:.2f}"
+
+
+def with_interval(name: str, estimate: Estimate | None, signed: bool = False) -> str:
+    bounds = interval(name, estimate, signed)
+    return value(name, estimate, signed) + (f" ({bounds})" if bounds else "")
+
+
+def is_clear(name: str, difference: Estimate | None) -> bool:
+    """Whether the interval of a difference leaves out a tie."""
+    return difference is not None and difference.excludes(1 if name == "geomean" else 0)
+
+
+def clearness(name: str, difference: Estimate | None) -> str:
+    return "beyond chance" if is_clear(name, difference) else "within chance"
+
+
+def level_name(level: Level) -> str:
+    return "No level" if level is None else "All levels" if level == "all" else f"Level {level}"
+
+
+def meaning(counting: Counting, min_own_share: float) -> str:
+    return f"{counting.label.capitalize()}: {counting.meaning.format(share=f'{100 * min_own_share:g}%')}."
+
+
+def failures(entry: Score) -> str:
+    return ", ".join(f"{number:,} {kind}" for kind, number in entry.failure_kinds.items())
