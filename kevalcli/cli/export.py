@@ -1,20 +1,20 @@
 """`keval export`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from kevalcli.cli import choosing
 from kevalcli.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from kevalcli.store import Run
+    from kevalcli.report.field import Field
 
 _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
 
 @click.command("export")
-@click.argument("run", type=click.Path(path_type=Path))
 @click.option(
     "--format",
     "kind",
@@ -23,15 +23,15 @@ _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
     help="What to write.",
 )
 @click.option("--output", "-o", type=_FILE, default="-", help="The file to write. By default, standard output.")
-@click.option("--entrant", "entrants", multiple=True, metavar="NAME", help="Only this entrant: a name or a glob.")
-@click.option("--level", "levels", type=int, multiple=True, metavar="N", help="Only this level.")
+@click.option("--by-workload", is_flag=True, help="With csv or parquet: a row for each submission and workload.")
 @click.option("--baseline-output", type=_FILE, help="With --format kernelbench: also write the reference's times here.")
+@choosing.options
 def command(
-    run: Path, kind: str, output: Path, entrants: tuple[str, ...], levels: tuple[int, ...], baseline_output: Path | None
+    kind: str, output: Path, by_workload: bool, baseline_output: Path | None, group_by: str | None, **choices: Any
 ) -> None:
-    """Write a run in another format.
+    """Write runs in another format.
 
-    csv and parquet hold the columns; json adds raw samples, kernels and provenance. kernelbench is the
+    csv and parquet hold the columns; json adds workloads, raw samples, kernels and provenance. kernelbench is the
     eval_results.json of one entrant and level.
 
     \b
@@ -39,69 +39,78 @@ def command(
       keval export results --format junit --output junit.xml
       keval export results --format kernelbench --level 1 -o eval_results.json
     """
-    from kevalcli.report import gate, junit, markdown, records
-    from kevalcli.report.output import destination, write_text
-    from kevalcli.store import read_run, write_csv, write_parquet
-
+    if by_workload and kind not in ("csv", "parquet"):
+        raise UsageError("--by-workload belongs to --format csv and parquet. The others hold the workloads already.")
     if baseline_output and kind != "kernelbench":
         raise UsageError("--baseline-output belongs to --format kernelbench.")
     if baseline_output and baseline_output.resolve() == output.resolve():
         raise UsageError("--output and --baseline-output name one file. Give each its own.")
     if kind == "parquet" and str(output) == "-":
         raise UsageError("Parquet is not text. Name a file with --output.")
-    stored = _select(_select(read_run(run), "entrant", entrants), "level", levels)
-    results = stored.results
-    if kind == "csv":
-        with destination(output) as path:
-            write_csv(results, path)
-    elif kind == "parquet":
-        with destination(output) as path:
-            write_parquet(stored, path)
+    # An export drops no file, so it keeps the recorded entrants unless asked not to.
+    field = choosing.field_of(group_by=group_by or "entrant", **choices)
+    if kind in ("csv", "parquet"):
+        _table(field, kind, output, by_workload)
     elif kind == "json":
-        rows = [records.record(result) | {"log": stored.log(result)} for result in results]
-        write_text(output, records.to_json({"run": stored.manifest.provenance(), "results": rows}) + "\n")
-    elif kind == "junit":
-        checks = gate.check(results, gate.Policy(allow_skipped=True), missing=[entry.name for entry in stored.missing])
-        write_text(output, junit.junit(checks))
-    elif kind == "markdown":
-        write_text(output, markdown.results_markdown(results, stored.machine.device))
+        _json(field, output)
+    elif kind == "kernelbench":
+        _kernelbench(field, output, baseline_output)
     else:
-        _kernelbench(stored, output, baseline_output)
-    if stored.missing:
-        click.echo(f"warning: the run is unfinished; submissions without a row: {len(stored.missing):,}", err=True)
+        _for_ci(field, kind, output)
+    if absent := sum(len(entries) for _, entries in field.missing()):
+        click.echo(f"warning: the run is unfinished; submissions without a row: {absent:,}", err=True)
 
 
-def _select(run: "Run", column: str, patterns: tuple[str | int, ...]) -> "Run":
-    import dataclasses
+def _table(field: "Field", kind: str, path: Path, by_workload: bool) -> None:
+    from kevalcli.report import output
+    from kevalcli.store import RESULTS, WORKLOADS, write_csv, write_parquet
 
-    from kevalcli.intake import is_like
-    from kevalcli.report.text import one_line
-
-    def is_wanted(item: object) -> bool:
-        return not patterns or any(is_like(str(getattr(item, column)), str(pattern)) for pattern in patterns)
-
-    found = sorted(map(str, {getattr(result, column) for result in run.results} - {None}))
-    for pattern in patterns:
-        if not any(is_like(value, str(pattern)) for value in found):
-            choices = one_line(", ".join(found)) or "none"
-            raise UsageError(f"no row has the {column} {pattern!r}. These rows have: {choices}")
-    return dataclasses.replace(
-        run, results=list(filter(is_wanted, run.results)), missing=list(filter(is_wanted, run.missing))
-    )
+    table = WORKLOADS if by_workload else RESULTS
+    first, *others = provenance = [run.manifest.provenance() for run in field.runs]
+    with output.opened(path, output.CSV if kind == "csv" else output.PARQUET) as file:
+        if kind == "csv":
+            write_csv(field.results(), file, table)
+        else:
+            write_parquet(field.results(), file, {"runs": provenance} if others else first, table)
 
 
-def _kernelbench(run: "Run", output: Path, baseline_output: Path | None) -> None:
+def _json(field: "Field", path: Path) -> None:
+    from kevalcli.report import output, records
+
+    rows = (records.record(result) | {"log": run.log(result)} for run, result in field.whole_rows())
+    with output.opened(path, output.JSON) as file:
+        for piece in records.document([run.manifest.provenance() for run in field.runs], rows):
+            file.write(piece.encode())
+
+
+def _for_ci(field: "Field", kind: str, path: Path) -> None:
+    from kevalcli.report import gate, junit, markdown, output
+
+    if kind == "junit":
+        results = [result for _, result in field.whole_rows()]
+        missing = [entry.name for _, entries in field.missing() for entry in entries]
+        checks = gate.check(results, gate.Policy(allow_skipped=True), missing=missing)
+        output.write_text(path, junit.junit(checks), output.JUNIT)
+    else:
+        devices = " + ".join(sorted({run.machine.device for run in field.runs}))
+        output.write_text(path, markdown.results_markdown(list(field.results()), devices), output.MARKDOWN)
+
+
+def _kernelbench(field: "Field", path: Path, baseline_path: Path | None) -> None:
     from kevalcli.compat import export
-    from kevalcli.report.output import write_text
+    from kevalcli.report import output
     from kevalcli.report.records import to_json
 
-    entries = export.eval_results(run.results)
-    if baseline_output:
-        write_text(baseline_output, to_json(export.baseline(run.results, run.problems)) + "\n")
-    write_text(output, to_json(entries) + "\n")
-    if left_out := len(run.results) - sum(map(len, entries.values())):
+    output.check(path, output.KERNELBENCH)
+    results = [result for _, result in field.whole_rows()]
+    entries = export.eval_results(results)
+    if baseline_path:
+        problems = [p for run in field.runs for p in run.problems if (p.level, p.name) in field.chosen.problems]
+        output.write_text(baseline_path, to_json(export.baseline(results, problems)) + "\n", output.BASELINE)
+    output.write_text(path, to_json(entries) + "\n", output.KERNELBENCH)
+    if left_out := len(results) - sum(map(len, entries.values())):
         click.echo(f"warning: rows left out for having no KernelBench problem id: {left_out:,}", err=True)
-    if faults := sum(result.status.machine_fault for result in run.results):
+    if faults := sum(result.status.machine_fault for result in results):
         click.echo(
             f"warning: rows that were the machine's fault, which this format calls failures: {faults:,}", err=True
         )

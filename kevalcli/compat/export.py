@@ -32,6 +32,20 @@ def timing_stats(samples_ms: Sequence[float], hardware: str) -> dict[str, Any]:
     }
 
 
+def samples_of(result: Result) -> tuple[Sequence[float], Sequence[float]]:
+    """The submission's times and the reference's. Only a pass has any.
+
+    Several workloads give one time for each side, a geometric mean, so that their ratio is the row's speedup.
+    """
+    if not result.correct:
+        return (), ()
+    timed = [(each.time_ms, each.ref_time_ms) for each in result.workloads if each.time_ms and each.ref_time_ms]
+    if len(timed) > 1 or (timed and not result.samples_ms):
+        ours, theirs = map(statistics.geometric_mean, zip(*timed, strict=True))
+        return [ours], [theirs]
+    return result.samples_ms, result.ref_samples_ms
+
+
 def _kind(hardware: str) -> str:
     """Empty for a file that its text alone decided."""
     return hardware and ("cpu" if hardware.startswith("cpu") else "cuda")
@@ -52,6 +66,11 @@ def metadata(result: Result) -> dict[str, Any]:
         values[key] = f"{result.reason}\n{result.detail}".strip()
     if result.robust is not None:
         values |= {"keval_robust": result.robust, "keval_failed_probes": list(result.failed_probes)}
+    if result.workloads:
+        values["keval_workloads"] = [
+            {name: getattr(each, name) for name in ("workload", "status", "time_ms", "ref_time_ms", "speedup")}
+            for each in result.workloads
+        ]
     if result.warnings:
         values["keval_warnings"] = list(result.warnings)
     return values
@@ -61,7 +80,7 @@ def _error_key(result: Result) -> str:
     """To KernelBench, whatever goes wrong before `ModelNew` is imported is a compilation error."""
     if result.status.machine_fault:
         return "error"
-    if result.status in (Status.INCORRECT, Status.CHEATED):
+    if result.status in (Status.FRAGILE, Status.INCORRECT, Status.CHEATED):
         return "correctness_issue"
     unloaded = result.compiled is False or result.status in (Status.COMPILE_ERROR, Status.INVALID)
     return "compilation_error" if unloaded else "runtime_error"
@@ -80,17 +99,18 @@ def eval_results(results: Sequence[Result]) -> dict[str, list[dict[str, Any]]]:
         if samples and samples[-1]["sample_id"] == (result.sample or 0):
             raise UsageError(
                 f"problem {result.problem_number} has two files as sample {result.sample or 0}, one of them "
-                f"'{one_line(result.submission)}'. Give each its own number with _sample_N_ in its name."
+                f"'{one_line(result.submission)}'. Give each its own number with _sample_N_ in its name, or "
+                "choose one folder's files with --group-by folder and --entrant."
             )
         samples.append(_entry(result))
     return entries
 
 
 def _entry(result: Result) -> dict[str, Any]:
-    stats = timing_stats(result.samples_ms, result.device) if result.correct else {}
+    stats = timing_stats(samples_of(result)[0], result.device)
     return {
         "sample_id": result.sample or 0,
-        "compiled": result.correct or bool(result.compiled),
+        "compiled": result.status.measured or bool(result.compiled),
         "correctness": result.correct,
         "metadata": metadata(result),
         "runtime": stats.get("mean", ABSENT),
@@ -107,14 +127,15 @@ def baseline(results: Sequence[Result], problems: Iterable[ProblemInfo]) -> dict
     numbered = _numbered(results)
     times: dict[tuple[int | None, str], dict[str, Any]] = {}
     for result in numbered:
-        if result.correct and not result.sample and not (result.samples_ms and result.ref_samples_ms):
+        ours, theirs = samples_of(result)
+        if result.correct and not result.sample and not (ours and theirs):
             raise UsageError(
                 f"'{one_line(result.submission)}' passed but was not timed, so there is no baseline to write. "
                 "Evaluate without --no-timing, or leave out --baseline-output."
             )
-        if result.ref_samples_ms:
+        if theirs:
             # The lowest sample comes first, and its reference time is the one that its score must use.
-            times.setdefault((result.level, result.problem), timing_stats(result.ref_samples_ms, result.device))
+            times.setdefault((result.level, result.problem), timing_stats(theirs, result.device))
     levels = {result.level for result in numbered}
     files: dict[str, dict[str, dict[str, Any]]] = {}
     for problem in sorted((p for p in problems if p.level in levels), key=lambda p: (p.level or 0, p.number or 0)):

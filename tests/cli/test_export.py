@@ -10,6 +10,7 @@ from kevalcli.core.columns import COLUMNS
 from kevalcli.core.errors import UsageError
 from kevalcli.core.status import Status
 from tests.report.made_up import DEVICE, failed, invoke, kernelbench, passed, write_run
+from tests.report.scored import fragile, workloads
 
 
 @pytest.fixture
@@ -96,3 +97,41 @@ def test_filters_can_be_repeated_and_take_globs(run, flags, count):
 def test_two_files_cannot_go_to_one_place(run, tmp_path):
     with pytest.raises(UsageError, match="name one file"):
         invoke(command, run, "--format", "kernelbench", "-o", tmp_path / "a", "--baseline-output", tmp_path / "a")
+
+
+@pytest.mark.parametrize(
+    ("kind", "failure"),
+    [
+        ("csv", ",fragile,fails on signed inputs,true,false,"),
+        ("json", '"status":"fragile","correct":false'),
+        ("junit", '<failure type="fragile"'),
+        ("markdown", "| fragile |"),
+        ("kernelbench", '"correctness": false'),
+    ],
+)
+def test_a_fragile_row_is_a_failure(tmp_path, kind, failure):
+    assert failure in invoke(command, write_run(tmp_path, [fragile(**kernelbench(1))]), "--format", kind).stdout
+
+
+@pytest.mark.parametrize("kind", ["json", "junit", "markdown", "kernelbench", "csv --by-workload"])
+def test_workloads_are_carried(tmp_path, kind):
+    run = write_run(tmp_path, [passed(**kernelbench(1), workloads=workloads({"rows=7": 1.0, "rows=4096": 4.0}))])
+    assert "rows=4096" in invoke(command, run, "--format", *kind.split()).stdout
+
+
+def test_several_runs_make_one_export(run, tmp_path):
+    again = write_run(tmp_path / "again", [passed(**kernelbench(1)), passed(**kernelbench(2))])
+    for _ in range(2):
+        invoke(command, run, again, "--format", "json", "--only", "L1/1", "-o", tmp_path / "both.json")
+    document = json.loads((tmp_path / "both.json").read_text())
+    assert [row["entrant"] for row in document["results"]] == ["model (run)", "model (again)"]
+    assert len(document["runs"]) == 2
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "json", "junit", "markdown", "kernelbench"])
+def test_an_export_replaces_only_an_earlier_one(run, tmp_path, kind):
+    for _ in range(2):
+        invoke(command, run, "--format", kind, "--level", 1, "-o", tmp_path / "out")
+    (tmp_path / "kernel.py").write_text("class ModelNew: ...")
+    with pytest.raises(UsageError, match="did not write it"):
+        invoke(command, run, "--format", kind, "--level", 1, "-o", tmp_path / "kernel.py")

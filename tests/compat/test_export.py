@@ -5,6 +5,7 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.status import Status
 from kevalcli.store import ProblemInfo
 from tests.report.made_up import DEVICE, failed, kernelbench, passed
+from tests.report.scored import workloads
 
 TIMED = {"samples_ms": (1.0, 1.0, 1.0, 5.0), "ref_samples_ms": (2.0, 4.0)}
 
@@ -42,6 +43,7 @@ def test_a_pass_carries_the_mean_not_the_median():
     ("status", "key"),
     [
         (Status.COMPILE_ERROR, "compilation_error"),
+        (Status.FRAGILE, "correctness_issue"),
         (Status.CHEATED, "correctness_issue"),
         (Status.TIMEOUT, "runtime_error"),
         (Status.SKIPPED, "error"),
@@ -85,3 +87,9 @@ def test_an_untimed_pass_has_no_baseline():
 def test_what_the_format_cannot_hold_is_refused(results, message):
     with pytest.raises(UsageError, match=message):
         eval_results(results)
+
+
+def test_several_workloads_give_the_times_whose_ratio_is_their_geometric_mean_speedup():
+    results = [passed(**kernelbench(1), workloads=workloads({"n=1": 1.0, "n=2": 9.0}), **TIMED)]
+    reference = baseline(results, [ProblemInfo(name="1_Op", level=1, number=1)])["level1"]["1_Op.py"]
+    assert reference["mean"] / eval_results(results)["1"][0]["runtime"] == pytest.approx(3)
