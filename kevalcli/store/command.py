@@ -75,7 +75,7 @@ class Command:
         added = None
         if self._listed.get(entry.identity) != entry:  # Its line announces it: rewriting run.json takes ever longer.
             self._listed.pop(entry.identity, None)
-            added = Added(entry, submission.problem and self._keys.info(submission.problem))
+            added = Added(entry, self._keys.info(submission.problem) if submission.problem else None)
         depends_on = self._dependencies.of(submission, result)
         stamp = Stamp(key=entry.key, command=entry.command, depends_on=depends_on, added=added)
         row = dataclasses.replace(result, origin=submission.origin, submission=submission.name)
@@ -90,7 +90,7 @@ class Command:
         for _, _, line, stamp in read_journal(self._folder.path) if wanted else ():
             if stamp and stamp.key in wanted and stamp.command >= oldest.get(stamp.key, 0):
                 result = self._reusable(line, stamp, wanted[stamp.key].problem)
-                holding[stamp.key] = result and (stamp.command, result)
+                holding[stamp.key] = (stamp.command, result) if result else None
 
         kept = []
         for submission, entry in zip(given, entries, strict=True):

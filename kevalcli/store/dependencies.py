@@ -96,7 +96,7 @@ def _places(module: str) -> list[Path]:
 
     with suppress(ImportError, ValueError):
         if module.isidentifier() and (spec := importlib.util.find_spec(module)):
-            return [Path(place) for place in spec.submodule_search_locations or [spec.origin] if place]
+            return [Path(place) for place in spec.submodule_search_locations or [spec.origin or ""] if place]
     return []
 
 

@@ -60,7 +60,7 @@ class Folder:
 
     def read(self) -> Run | None:
         """The run that is there, without its details."""
-        return self.manifest and load(self.path, self.manifest)
+        return load(self.path, self.manifest) if self.manifest else None
 
     def next_command(self) -> int:
         used = (line.stamp.command for line in read_journal(self.path) if line.stamp)

@@ -18,7 +18,7 @@ DAMAGE = (ValueError, TypeError, RecursionError, msgspec.MsgspecError)
 """What decoding a damaged line raises."""
 
 _DETAILS: dict[str, Any] = {"detail": "", "samples_ms": (), "ref_samples_ms": (), "kernels": (), "ref_kernels": ()}
-_ROW_DETAILS = _DETAILS | {"stages_s": {}}
+_ROW_DETAILS: dict[str, Any] = _DETAILS | {"stages_s": {}}
 
 
 class Added(msgspec.Struct, frozen=True):

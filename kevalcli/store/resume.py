@@ -30,7 +30,7 @@ class Keys:
 
     def entry(self, submission: Submission, command: int) -> Entry:
         s, problem = submission, submission.problem
-        conditions = self.conditions(problem and self.info(problem))
+        conditions = self.conditions(self.info(problem) if problem else None)
         return Entry(
             name=s.name,
             origin=s.origin,

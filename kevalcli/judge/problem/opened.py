@@ -76,4 +76,4 @@ def _not_the_problems() -> tuple[str, ...]:
         "/dev",
         "/etc",
     )
-    return tuple({f"{form(folder)}/" for folder in folders for form in (os.path.abspath, os.path.realpath)})
+    return tuple({f"{form(str(folder))}/" for folder in folders for form in (os.path.abspath, os.path.realpath)})
