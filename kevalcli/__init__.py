@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from kevalcli.api import Evaluator, evaluate
     from kevalcli.core.errors import KevalError, UsageError
     from kevalcli.core.result import Result
+    from kevalcli.core.reward import reward
     from kevalcli.core.sections import KernelStat
     from kevalcli.core.status import Status
     from kevalcli.store.frames import read_run
@@ -26,6 +27,7 @@ __all__ = [
     "__version__",
     "evaluate",
     "read_run",
+    "reward",
 ]
 
 _HOMES = {
@@ -37,6 +39,7 @@ _HOMES = {
     "Result": "core.result",
     "Status": "core.status",
     "read_run": "store.frames",
+    "reward": "core.reward",
 }
 
 if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name

@@ -43,7 +43,7 @@ class Dependencies:
     def of(self, submission: Submission, result: Result) -> dict[str, str]:
         problem = submission.problem
         folder = _folder(problem.path if problem else None)
-        files = {*getattr(result, "problem_files", ()), *self.look_at(problem)}
+        files = {*result.problem_files, *self.look_at(problem)}
         files -= {problem.path} if problem else set()  # Its text is in the key.
         texts = [submission.source, *(text for name, text in submission.files.items() if name.endswith(".py"))]
         texts += [problem.source if problem else "", result.reason, *(_text(f) for f in files if f.endswith(".py"))]
@@ -58,7 +58,7 @@ class Dependencies:
         """Hash the files that a problem names. Done before it runs, an edit during the run outdates its rows."""
         if not problem or not problem.path:
             return set()
-        files = {*self._named_by(problem.path, problem.source), *getattr(problem, "data", ())}
+        files = self._named_by(problem.path, problem.source)
         for file in files:
             self._file(file)
         return files

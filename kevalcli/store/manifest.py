@@ -8,7 +8,7 @@ import msgspec
 from kevalcli.core.errors import UsageError
 from kevalcli.core.machine import Machine
 from kevalcli.core.settings import NAMES, Settings
-from kevalcli.core.sources import Problem, digest
+from kevalcli.core.sources import Benchmark, Problem, digest
 from kevalcli.store.disk import replacing
 from kevalcli.store.format_1 import migrate_settings
 from kevalcli.store.plain import to_plain
@@ -42,11 +42,18 @@ class ProblemInfo(msgspec.Struct, frozen=True, kw_only=True):
     number: int | None = None
     digest: str = ""
     """Of its source."""
+    benchmark: Benchmark | None = None
     file: OnDisk | None = None
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
-        return cls(name=problem.name, level=problem.level, number=problem.number, digest=digest(problem.source))
+        return cls(
+            name=problem.name,
+            level=problem.level,
+            number=problem.number,
+            digest=digest(problem.source),
+            benchmark=problem.benchmark,
+        )
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -59,6 +66,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     level: int | None = None
     number: int | None = None
     sample: int | None = None
+    solution: str = ""
     key: str
     """A hash of the submission and its conditions."""
     command: int

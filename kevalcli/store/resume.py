@@ -39,6 +39,7 @@ class Keys:
             level=problem.level if problem else None,
             number=problem.number if problem else None,
             sample=s.sample,
+            solution=s.solution,
             key=digest(conditions, msgspec.structs.asdict(replace(s, problem=None, path=None)))[:32],
             command=command,
             code=digest(s.source, s.files)[:20],
@@ -47,7 +48,7 @@ class Keys:
         )
 
     def conditions(self, problem: ProblemInfo | None) -> str:
-        judged = problem and (replace(problem, file=None), self._fingerprint(problem.name))
+        judged = problem and (replace(problem, file=None, benchmark=None), self._fingerprint(problem.name))
         return digest(self._installation, judged)[:12]
 
     def describe(self, manifest: Manifest) -> bool:
@@ -70,9 +71,11 @@ class Keys:
 
     def _others(self, path: str, files: Iterable[str]) -> tuple[str, ...]:
         folder = os.path.dirname(path)
-        beside = {name: os.path.isfile(os.path.join(folder, name)) for name in files}
-        packages = () if all(beside.values()) else self._settings.packages
-        return (*filter(beside.__getitem__, sorted(beside)), *(relative(package, folder) for package in packages))
+        # A solution's JSON holds its files under sources/, and may have read them from beside itself.
+        names = {name.removeprefix("sources/") if path.endswith(".json") else name for name in files}
+        beside = sorted(name for name in names if os.path.isfile(os.path.join(folder, name)))
+        packages = self._settings.packages if len(beside) < len(names) else ()
+        return (*beside, *(relative(package, folder) for package in packages))
 
 
 def relative(path: str, folder: str) -> str:

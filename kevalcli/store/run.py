@@ -22,7 +22,7 @@ from kevalcli.store.manifest import MANIFEST, Entry, Identity, Manifest, Problem
 from kevalcli.store.tables import TABLE_FILES
 
 _OUTDATED = Notice(
-    getattr(Code, "OUTDATED", Code.OTHER),
+    Code.OUTDATED,
     "it was judged with other settings, or another version of its problem, the machine or keval, "
     "than the run's latest command: evaluate it again",
 )

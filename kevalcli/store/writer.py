@@ -32,8 +32,6 @@ class RunWriter:
         machine: Machine,
         problems: Iterable[Problem],
         submissions: Iterable[Submission],
-        *,
-        keep_earlier: bool = False,
     ) -> None:
         self._mutex = threading.Lock()
         self._closed = False
