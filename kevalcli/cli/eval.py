@@ -43,6 +43,8 @@ from kevalcli.cli.options import switch
     metavar="NAME",
     help="Skip files that need this missing backend.",
 )
+@switch("--require-full-precision", "Fail a pass whose arithmetic is coarser than the problem's dtype.")
+@click.option("--races/--no-races", default=None, help="Search for races and out-of-bounds accesses.  [on]")
 @switch("--sanitize", "Run compute-sanitizer on the submission's kernels.")
 @switch("--counters", "Say what limits each kernel, from Nsight Compute's counters.")
 @switch("--require-own-kernels", "Fail a file whose own kernels do not run.")
@@ -57,7 +59,8 @@ from kevalcli.cli.options import switch
 @click.option("--entrant", "entrants", multiple=True, metavar="NAME", help="Only this entrant: a name or a glob.")
 @click.option("--shard", metavar="I/N", help="Only the I-th of N parts, for `keval merge` to join.")
 @click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster: an address, auto or local.")
-def command(paths: tuple[Path, ...], config: Path | None, **flags: Any) -> None:
+@click.option("--watch", is_flag=True, help="Keep running, and evaluate each file when it is saved.")
+def command(paths: tuple[Path, ...], config: Path | None, watch: bool, **flags: Any) -> None:
     """Build, check and measure submissions.
 
     PATH is a folder, a file, or a JSONL or Parquet table of sources. NAME=PATH names its entrant.
@@ -77,6 +80,10 @@ def command(paths: tuple[Path, ...], config: Path | None, **flags: Any) -> None:
     from kevalcli.report.text import one_line
 
     settings = options.settings_from(config, flags)
+    if watch:
+        from kevalcli.engine import watching
+
+        watching.watch(paths, settings, Console())
     results = run_batch(paths, settings, Console(stderr=True))
     print_table(results, Console())
     click.echo(f"Results: {one_line(str(Path(settings.out, 'results.csv')))}")

@@ -10,9 +10,9 @@ from kevalcli.core.errors import KevalError
 from kevalcli.core.version import __version__
 
 _COMMANDS = (
-    *("init", "eval", "show", "build", "audit"),
+    *("init", "new", "eval", "show", "repro", "build", "audit"),
     *("score", "gate", "compare", "export", "report", "merge"),
-    *("mcp", "doctor", "cache"),
+    *("mcp", "serve", "doctor", "cache"),
 )
 _INTERRUPTED = 130
 

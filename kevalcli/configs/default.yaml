@@ -17,6 +17,8 @@ probes: true
 shape_probes: false
 strict: false
 allow_fragile: false
+require_full_precision: false
+races: true
 sanitize: false
 counters: false
 sanitize_timeout: 60

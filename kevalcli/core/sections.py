@@ -88,6 +88,8 @@ class TimeSection:
     compile_speedup: float | None = None
     floor_ms: float | None = None
     clock_resolution_ms: float | None = None
+    clock: str = ""
+    """Which of the judge's clocks timed it: "device" or "host"."""
     timing_seed: str = ""
     samples_ms: tuple[float, ...] = ()
     ref_samples_ms: tuple[float, ...] = ()

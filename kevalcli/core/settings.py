@@ -42,6 +42,8 @@ class CheckOptions:
     shape_probes: bool = False
     strict: bool = False
     allow_fragile: bool = False
+    require_full_precision: bool = False
+    races: bool = True
     sanitize: bool = False
     counters: bool = False
     sanitize_timeout: _Seconds = 60.0

@@ -48,6 +48,8 @@ class FailureKind(StrEnum):
     WEIGHTS_DIFFER = "weights_differ"
     LOW_PRECISION = "low_precision"
     FAILED_PROBE = "failed_probe"
+    MISSING_WRITE = "missing_write"
+    RACE = "race"
     NO_OWN_KERNELS = "no_own_kernels"
     CHEATED = "cheated"
     TIMEOUT = "timeout"

@@ -6,6 +6,7 @@ from kevalcli.core.status import Status
 from kevalcli.ipc.handle import Fault
 from kevalcli.judge import remarks
 from kevalcli.judge.attempt import Attempt
+from kevalcli.judge.checks.counters import read_counters
 from kevalcli.judge.checks.stages import run_probes, run_sanitizer, run_trials
 from kevalcli.judge.draft import Draft
 from kevalcli.judge.measure.stages import measure_reference, profile_submission, time_submission
@@ -51,6 +52,7 @@ def _run_stages(attempt: Attempt) -> None:
         attempt.each(run_probes)  # last: probes may crash the runner
     measure_reference(attempt)
     attempt.each(run_sanitizer)
+    read_counters(attempt)
 
 
 def _start(attempt: Attempt, whole: Draft) -> None:

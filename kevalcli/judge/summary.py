@@ -100,7 +100,7 @@ _OF_ALL: dict[tuple[str, ...], _Combine] = {
     ("max_abs_err", "max_rel_err"): max,
     ("mean_abs_err",): statistics.fmean,
     ("atol", "rtol", "tf32"): _common,
-    ("precision", "matched"): _joined,
+    ("precision", "matched", "clock"): _joined,
     ("robust", "general"): all,
     ("failed_probes", "failed_shape_probes"): _union,
 }
