@@ -16,7 +16,7 @@ from kevalcli.ipc.fork_server import Order
 from kevalcli.sandbox.command import await_ending
 from kevalcli.sandbox.output import Output
 from kevalcli.sandbox.policy import PACKAGE, clean_environment, import_path
-from kevalcli.sandbox.process import Ending
+from kevalcli.sandbox.process import PAUSE, RESUME, Ending
 
 LOG_BYTES = 128 << 10
 
@@ -35,6 +35,19 @@ class Child:
         """Start ending it, without waiting. Safe from any thread."""
         with contextlib.suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
+
+    def pause(self) -> None:
+        """Returns once no thread of it or its descendants can run. Work that it gave the GPU goes on."""
+        self._request(PAUSE)
+
+    def resume(self) -> None:
+        self._request(RESUME)
+
+    def _request(self, request: bytes) -> None:
+        with contextlib.suppress(OSError):  # it has ended
+            self._lifeline.send(request, socket.MSG_NOSIGNAL)
+            if self._lifeline.recv(1, socket.MSG_PEEK) == request:  # anything else is its ending
+                self._lifeline.recv(1)
 
     def end(self, patience: float = 0) -> Ending:
         """Wait until it and all its descendants are gone, killing them after `patience` seconds."""

@@ -119,8 +119,9 @@ def _projects() -> dict[Path, tuple[Path, ...]]:
 def _python_folders() -> list[Path]:
     """A virtual environment may have been made in a project's own folder, so only its usual parts count."""
     parts = _VENV_PARTS if sys.prefix != sys.base_prefix else ("",)
-    folders = [*(Path(sys.prefix, part) for part in parts), sys.base_prefix]
-    return [Path(folder).resolve() for folder in (*folders, *site.getsitepackages(), site.getusersitepackages())]
+    folders = [os.path.join(sys.prefix, part) for part in parts]
+    folders += [sys.base_prefix, *site.getsitepackages(), site.getusersitepackages()]
+    return [Path(folder).resolve() for folder in folders]
 
 
 def _is_project_in_usr(folder: Path) -> bool:

@@ -21,6 +21,8 @@ from typing import Any, NamedTuple, NoReturn
 from kevalcli.sandbox import landlock, libc, namespaces, scratch, seccomp, tree
 
 SCRATCH_BYTES = 4 << 30
+PAUSE, RESUME = b"p", b"r"
+"""What an owner may write to the lifeline. The supervisor echoes each once it is done."""
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 _WATCH_S = 0.05
 
@@ -138,6 +140,20 @@ def filter_calls(layers: tuple[str, ...]) -> None:
         )
 
 
+def _obey(lifeline: int) -> bool:
+    """False if the owner has let go, or the processes cannot be paused and so have to end."""
+    try:
+        request = os.read(lifeline, 1)
+        if request == RESUME:
+            tree.resume()
+        elif request != PAUSE or not tree.pause():
+            return False
+        os.write(lifeline, request)
+    except OSError:
+        return False
+    return True
+
+
 def _watch(child: int, lifeline: int, memory_limit: int) -> tuple[int, str]:
     """Wait until the child ends, the owner lets go, or a limit is passed."""
     wake, ring = os.pipe2(os.O_NONBLOCK)
@@ -153,7 +169,7 @@ def _watch(child: int, lifeline: int, memory_limit: int) -> tuple[int, str]:
         if pid:
             return os.waitstatus_to_exitcode(status), ""
         ready = dict(poller.poll(1000 * _WATCH_S if memory_limit else None))
-        if lifeline in ready:
+        if lifeline in ready and not _obey(lifeline):
             return -signal.SIGKILL, ""
         if wake in ready:
             os.read(wake, 4096)

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import os
+import signal
 import struct
 
 from kevalcli.sandbox import libc
@@ -28,8 +29,10 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "sched_setscheduler": (144, 119),
     "tkill": (200, 130),
     "sched_setaffinity": (203, 122),
+    "timer_create": (222, 107),
     "tgkill": (234, 131),
     "mq_open": (240, 180),
+    "mq_notify": (244, 184),
     "add_key": (248, 217),
     "request_key": (249, 218),
     "keyctl": (250, 219),
@@ -67,7 +70,8 @@ _DENIED = (
 _SELF_ONLY = ("sched_setparam", "sched_setscheduler", "sched_setaffinity", "sched_setattr", "prlimit64")
 # Without a namespace of their own, these objects are the whole machine's and outlive their maker.
 _LASTING = ("shmget", "shmat", "semget", "msgget", "mq_open")
-_SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
+# Each takes a process id first. The number is the position of its signal.
+_SIGNALS = {"kill": 1, "tkill": 1, "tgkill": 2, "rt_sigqueueinfo": 1, "rt_tgsigqueueinfo": 2}
 # The owner of a descriptor is sent signals: F_SETOWN and F_SETOWN_EX, FIOSETOWN and SIOCSPGRP.
 _SETS_OWNER = {"fcntl": (8, 15), "ioctl": (0x8901, 0x8902)}
 
@@ -78,6 +82,7 @@ _ABSENT = (_RETURN, 0, 0, 0x00050000 | errno.ENOSYS)
 _IGNORE = (_RETURN, 0, 0, 0x00050000)
 _X32_CALLS = 0x40000000
 _SET_FILTER = _ALL_THREADS = 1
+_F_SETSIG = 10
 _AF_UNIX, _SOCK_STREAM, _SOCK_SEQPACKET = 1, 1, 5
 
 _Instruction = tuple[int, int, int, int]
@@ -111,6 +116,11 @@ def install(*, shares_machine: bool, signals_other_processes: bool, truncates_fi
         rules |= {name: _only(0, os.getpid()) for name in _SIGNALS}
         rules |= {name: _all_but(1, commands) for name, commands in _SETS_OWNER.items()}
         rules["pidfd_send_signal"] = [_DENY]
+    # SIGCONT would end a pause, so it can neither send one nor arrange for one to come later.
+    rules |= {"timer_create": [_ABSENT], "mq_notify": [_ABSENT]}
+    waking = {name: (index, signal.SIGCONT) for name, index in (_SIGNALS | {"pidfd_send_signal": 1}).items()}
+    for name, (index, value) in (waking | {"fcntl": (1, _F_SETSIG)}).items():
+        rules[name] = [*_all_but(index, (value,))[:-1], *rules.get(name, [_ALLOW])]
     if truncates_files:  # openat2 keeps its flags where a filter cannot see them
         rules |= {"truncate": [_DENY], "openat2": [_ABSENT]}
         rules |= {"open": _truncates_only_to_write(1), "openat": _truncates_only_to_write(2)}

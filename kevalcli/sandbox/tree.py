@@ -1,4 +1,4 @@
-"""The processes below a supervisor: find them, hold them to their limits, and end them."""
+"""The processes below a supervisor: find them, hold them to their limits, pause them, and end them."""
 
 import contextlib
 import glob
@@ -7,8 +7,11 @@ import signal
 import time
 from collections.abc import Iterator
 
+from kevalcli.sandbox import libc
+
 MAX_PROCESSES = 512
 MAX_THREADS = 4096
+_PAUSE_WITHIN_S = 20
 
 
 def exceeded(memory_limit: int) -> str:
@@ -28,6 +31,34 @@ def exceeded(memory_limit: int) -> str:
     return "memory" if sum(sizes.values()) * 1024 > memory_limit else ""
 
 
+def pause() -> bool:
+    """Stop every thread, and say whether that succeeded.
+
+    One that is still running can start another, or wake one by exiting, so it takes two looks that find the same
+    threads and none running. A thread that waits uninterruptibly in the kernel stops on its way out.
+    """
+    deadline = time.monotonic() + _PAUSE_WITHIN_S
+    earlier = None
+    while time.monotonic() < deadline:
+        states = {(pid, tid): state for pid in _descendants() for tid, state in _thread_states(pid)}
+        for (pid, tid), state in states.items():
+            if state not in b"TZX":
+                with contextlib.suppress(OSError):
+                    libc.call("tgkill", pid, tid, signal.SIGSTOP)
+        if not all(state in b"TZXD" for state in states.values()):
+            os.sched_yield()
+        elif states == earlier:
+            return True
+        earlier = states
+    return False
+
+
+def resume() -> None:
+    for pid in list(_descendants()):
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGCONT)
+
+
 def kill() -> None:
     """Kill and reap until no child is left. Orphans come to the supervisor, since it is a subreaper."""
     while True:
@@ -40,6 +71,34 @@ def kill() -> None:
         except ChildProcessError:
             return
         time.sleep(0.001)
+
+
+def _thread_states(pid: int) -> Iterator[tuple[int, bytes]]:
+    for tid in _threads(pid):
+        yield int(tid), _read(f"/proc/{pid}/task/{tid}/stat").rpartition(b") ")[2][:1] or b"X"
+
+
+def _read(path: str) -> bytes:
+    """Empty once the thread is gone. A pause reads a hundred such files, and `open` would double its time."""
+    try:
+        fd = os.open(path, os.O_RDONLY)
+    except OSError:
+        return b""
+    data = b""
+    try:
+        while chunk := os.read(fd, 4096):
+            data += chunk
+    except OSError:
+        return b""
+    finally:
+        os.close(fd)
+    return data
+
+
+def _threads(pid: int) -> list[str]:
+    with contextlib.suppress(OSError):
+        return os.listdir(f"/proc/{pid}/task")
+    return []
 
 
 def _counters(pid: int) -> dict[bytes, int]:
@@ -77,9 +136,8 @@ def _descendants() -> Iterator[int]:
 def _children(pid: int) -> list[int]:
     found: list[int] = []
     if os.path.exists("/proc/thread-self/children"):
-        for path in glob.glob(f"/proc/{pid}/task/*/children"):
-            with contextlib.suppress(OSError), open(path, "rb") as file:
-                found += map(int, file.read().split())
+        for tid in _threads(pid):
+            found += map(int, _read(f"/proc/{pid}/task/{tid}/children").split())
         return found
     for path in glob.glob("/proc/[0-9]*/stat"):
         with contextlib.suppress(OSError, IndexError), open(path, "rb") as file:

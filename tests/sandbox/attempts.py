@@ -77,6 +77,10 @@ def signal_by_descriptor(pid):
     far.send(b"wake")
 
 
+def wake_by_timer():
+    checked(LIBC.timer_create(time.CLOCK_MONOTONIC, None, ctypes.byref(ctypes.c_void_p())))
+
+
 def shared_segment():
     segment = checked(LIBC.shmget(0, 4096, 0o600))
     LIBC.shmctl(segment, 0, None)
@@ -172,6 +176,9 @@ SIMPLE = {
     "chmod": lambda path: os.chmod(path, 0o777),
     "touch": lambda path: os.utime(path, (0, 0)),
     "set_attribute": lambda path: os.setxattr(path, "user.mark", b"1"),
+    "wake": lambda: os.kill(os.getpid(), signal.SIGCONT),
+    "wake_thread": lambda: signal.pthread_kill(threading.get_ident(), signal.SIGCONT),
+    "wake_by_descriptor": lambda: fcntl.fcntl(os.pipe()[0], fcntl.F_SETSIG, signal.SIGCONT),
     "kill": lambda pid: os.kill(int(pid), signal.SIGIO),
     "kill_by_pidfd": lambda pid: signal.pidfd_send_signal(os.pidfd_open(int(pid)), signal.SIGIO),
     "trace": lambda pid: checked(LIBC.ptrace(_PTRACE_SEIZE, int(pid), None, None)),

@@ -191,6 +191,11 @@ def test_seccomp_refuses_what_only_namespaces_would_contain(attempt, own):
     assert outcome("namespaces+seccomp", own, attempt) == "done"
 
 
+@pytest.mark.parametrize("attempt", ["wake", "wake_thread", "wake_by_timer", "wake_by_descriptor"])
+def test_nothing_can_end_a_pause_from_inside(attempt, own):
+    refused_only_when_confined(ALL, own, attempt)
+
+
 def test_no_new_namespace(own):
     need("namespaces")
     refused_only_when_confined("seccomp", own, "new_namespace")
