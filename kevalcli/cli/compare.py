@@ -48,7 +48,7 @@ def command(old: Path, new: Path, margin: float, verdicts_only: bool, as_json: b
     from kevalcli.report import compare, compare_table, records
     from kevalcli.store import read_run
 
-    before, after = read_run(old), read_run(new)
+    before, after = read_run(old, details=False), read_run(new, details=False)
     comparisons = compare.compare(before, after, margin / 100, verdicts_only=verdicts_only)
     notes = [*compare.renames(comparisons), *compare.caveats(before, after)]
     if as_json:

@@ -74,11 +74,11 @@ def command(
 
     if baseline is None and (allow_known_failures or verdicts_only):
         raise UsageError("--allow-known-failures and --verdicts-only need a run to compare with: add --baseline RUN.")
-    new = read_run(run)
+    new = read_run(run, details=False)
     comparisons: list[compare.Comparison] = []
     notes: list[str] = []
     if baseline and new.results:
-        old = read_run(baseline)
+        old = read_run(baseline, details=False)
         comparisons = compare.compare(old, new, margin / 100, verdicts_only=verdicts_only)
         if not verdicts_only:
             compare.refuse_doubtful(comparisons)
@@ -97,10 +97,10 @@ def command(
 
     gate.print_checks(checks, notes, Console())
     if annotate:
-        for line in annotations.annotations(checks, root, detail.files(new)):
+        for line in annotations.annotations(gate.with_details(checks, new), root, detail.files(new)):
             click.echo(line)
     if junit_file:
-        output.write_text(junit_file, junit.junit(checks), output.JUNIT)
+        output.write_text(junit_file, junit.junit(gate.with_details(checks, new)), output.JUNIT)
     if summary:
         output.append_text(summary, markdown.gate_markdown(checks, new.machine.device, notes))
     if not gate.passes(checks):

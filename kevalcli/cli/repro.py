@@ -38,8 +38,8 @@ def command(run: Path, submission: str, workload: str | None, output: Path, prob
     from kevalcli.report.text import one_line
     from kevalcli.store import read_run
 
-    stored = read_run(run)
-    row = detail.find(stored.results, submission)
+    stored = read_run(run, details=False)
+    row = stored.whole(detail.find(stored.results, submission))
     result = detail.at_workload(row, workload) if workload else row
     if not row.problem or not stored.source(row):
         raise UsageError(f"{one_line(row.submission)} was never run: {one_line(row.reason)}")
@@ -81,6 +81,6 @@ def _problem(run: "Run", name: str, given: str | None) -> "Problem":
 def _if_importable(path: Path | None) -> Path | None:
     """A table of sources is not, nor is a file with prose around its code."""
     try:
-        return path if path and path.suffix == ".py" and ast.parse(path.read_bytes()) else None
+        return path.resolve() if path and path.suffix == ".py" and ast.parse(path.read_bytes()) else None
     except (OSError, SyntaxError, ValueError):
         return None

@@ -30,11 +30,11 @@ def command(
 
     if submission is None and (workload or whole_log or source or as_json):
         raise click.UsageError("these options need a SUBMISSION. `keval export` writes a whole run.")
-    stored = read_run(run)
+    stored = read_run(run, details=False)
     if submission is None:
         table.print_table(stored.results, Console())
         return
-    result = detail.find(stored.results, submission)
+    result = stored.whole(detail.find(stored.results, submission))
     log, text = stored.log(result), stored.source(result) if source else ""
     if workload:
         result = detail.at_workload(result, workload)

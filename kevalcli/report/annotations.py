@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from kevalcli.core.result import Result
@@ -13,7 +13,7 @@ _MAX_FINDINGS = 20
 
 
 def annotations(
-    checks: Sequence[Check], root: Path | None = None, files: Mapping[tuple[str, str], Path] | None = None
+    checks: Iterable[Check], root: Path | None = None, files: Mapping[tuple[str, str], Path] | None = None
 ) -> Iterator[str]:
     """A file is looked for under `root`, then where `files` says that it was read, then under its origin."""
     for check in checks:

@@ -42,7 +42,7 @@ def find(results: Sequence[Result], name: str) -> Result:
 
 def files(run: Run) -> dict[tuple[str, str], Path]:
     """Where each submission was read from, by origin and name. Format 1 does not say."""
-    return {e.identity: (run.path / e.file.path).resolve() for e in run.manifest.submissions if e.file}
+    return {e.identity: run.path / e.file.path for e in run.manifest.submissions if e.file}
 
 
 def at_workload(result: Result, name: str) -> Result:

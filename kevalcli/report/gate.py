@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -97,6 +97,12 @@ def check(
 def without_a_row(run: Run) -> list[str]:
     """The `missing` of a run."""
     return [*(entry.name for entry in run.missing), *["a damaged line of results.jsonl"] * run.lost_rows]
+
+
+def with_details(checks: Iterable[Check], run: Run) -> Iterator[Check]:
+    """For a run that was read without its details: each failing row with its long error text, one at a time."""
+    for c in checks:
+        yield replace(c, result=run.whole(c.result)) if c.result and not c.result.correct else c
 
 
 def nothing_judged(checks: Sequence[Check]) -> list[Check]:

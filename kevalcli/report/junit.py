@@ -1,6 +1,6 @@
 """Checks as JUnit XML, which CI systems show as tests."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -13,17 +13,19 @@ from kevalcli.report.text import clip, one_line, plain
 _DETAIL_LIMIT = 8000
 
 
-def junit(checks: Sequence[Check]) -> str:
+def junit(checks: Iterable[Check]) -> str:
     root = ElementTree.Element("testsuites", name="keval")
     suite = ElementTree.SubElement(root, "testsuite", name="keval")
-    suite.extend([_case(part) for check in checks for part in _by_workload(check)])
+    seconds = 0.0
+    for check in checks:
+        suite.extend([_case(part) for part in _by_workload(check)])
+        seconds += (check.result and check.result.eval_s) or 0
     totals = {
         "tests": len(suite),
         "failures": len(suite.findall("testcase/failure")),
         "errors": len(suite.findall("testcase/error")),
         "skipped": len(suite.findall("testcase/skipped")),
     }
-    seconds = sum(check.result.eval_s or 0 for check in checks if check.result)
     suite.attrib |= {name: str(number) for name, number in totals.items()} | {"time": f"{seconds:.3f}"}
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
