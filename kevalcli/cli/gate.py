@@ -83,7 +83,7 @@ def command(
         if not verdicts_only:
             compare.refuse_doubtful(comparisons)
         notes = [*compare.renames(comparisons), *compare.unmatched(comparisons), *compare.caveats(old, new)]
-    policy = gate.Policy(
+    rules = gate.Rules(
         allow_skipped=allow_skipped,
         allow_known_failures=allow_known_failures,
         allow_inconclusive=allow_inconclusive,
@@ -92,7 +92,7 @@ def command(
         min_speedup=min_speedup,
         against_times=baseline is not None and not verdicts_only,
     )
-    checks = gate.check(new.results, policy, comparisons, gate.without_a_row(new))
+    checks = gate.check(new.results, rules, comparisons, gate.without_a_row(new))
     checks += gate.nothing_judged(checks)
 
     gate.print_checks(checks, notes, Console())

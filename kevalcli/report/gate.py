@@ -34,7 +34,7 @@ class Grade(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policy:
+class Rules:
     allow_skipped: bool = False
     allow_known_failures: bool = False
     allow_inconclusive: bool = False
@@ -43,6 +43,9 @@ class Policy:
     min_speedup: float | None = None
     against_times: bool = False
     """Whether times are held against a baseline's, so that a pass needs one."""
+
+
+Policy = Rules
 
 
 class Finding(NamedTuple):
@@ -75,23 +78,23 @@ class Check:
 
 def failures(results: Sequence[Result], allow_skipped: bool, missing: Sequence[str] = ()) -> list[str]:
     """A line for each thing that fails `keval eval --gate`."""
-    checks = check(results, Policy(allow_skipped=allow_skipped), missing=missing)
+    checks = check(results, Rules(allow_skipped=allow_skipped), missing=missing)
     return [one_line(f"{c.name}: {c.message}") for c in (*checks, *nothing_judged(checks)) if c.grade.fails]
 
 
 def check(
-    results: Sequence[Result], policy: Policy, comparisons: Sequence[Comparison] = (), missing: Sequence[str] = ()
+    results: Sequence[Result], rules: Rules, comparisons: Sequence[Comparison] = (), missing: Sequence[str] = ()
 ) -> list[Check]:
     """One check for each row, and a failed one for each submission in `missing`, which the run never reached."""
     against = {(c.new.origin, c.new.submission): c for c in comparisons if c.new}
     name_of = rows.namer(results)
     checks = [
-        Check(name_of(r), _worst_first(_findings(r, policy, against.get((r.origin, r.submission))), policy), r)
+        Check(name_of(r), _worst_first(_findings(r, rules, against.get((r.origin, r.submission))), rules), r)
         for r in rows.in_order(results)
     ]
     unfinished = Finding(Grade.FAILED, "has no row: the run did not finish, or the file has changed. Evaluate it.")
     removed = [c for c in comparisons if c.old and not c.new and c.old.submission not in missing]
-    return [*checks, *_last_kernels(removed, results, policy), *(Check(name, (unfinished,)) for name in missing)]
+    return [*checks, *_last_kernels(removed, results, rules), *(Check(name, (unfinished,)) for name in missing)]
 
 
 def without_a_row(run: Run) -> list[str]:
@@ -139,61 +142,61 @@ def print_checks(checks: Sequence[Check], notes: Sequence[str], console: Console
     emit(console, [*lines, Text(verdict(checks), "bold green" if passes(checks) else "bold red")])
 
 
-def _worst_first(findings: Iterable[Finding], policy: Policy) -> tuple[Finding, ...]:
+def _worst_first(findings: Iterable[Finding], rules: Rules) -> tuple[Finding, ...]:
     graded = [
         Finding(Grade.ALLOWED, f"inconclusive: {f.message}", f.workload, doubtful=True)
-        if f.grade is Grade.INCONCLUSIVE and policy.allow_inconclusive
+        if f.grade is Grade.INCONCLUSIVE and rules.allow_inconclusive
         else f
         for f in findings
     ]
     return tuple(sorted(graded, key=lambda finding: list(Grade).index(finding.grade)))
 
 
-def _last_kernels(removed: Sequence[Comparison], results: Sequence[Result], policy: Policy) -> Iterator[Check]:
+def _last_kernels(removed: Sequence[Comparison], results: Sequence[Result], rules: Rules) -> Iterator[Check]:
     """A file may go, as long as its problem is still solved."""
     attempted, solved = {r.problem for r in results}, {r.problem for r in results if r.correct}
     for c in removed:
         if c.old and c.old.problem and c.old.problem not in (solved if c.old.correct else attempted):
-            yield Check(c.name, (_removal(f"is gone, and no other file passes {c.old.problem}", policy),))
+            yield Check(c.name, (_removal(f"is gone, and no other file passes {c.old.problem}", rules),))
 
 
-def _removal(message: str, policy: Policy, workload: str = "") -> Finding:
-    if policy.allow_removed:
+def _removal(message: str, rules: Rules, workload: str = "") -> Finding:
+    if rules.allow_removed:
         return Finding(Grade.ALLOWED, message, workload)
     return Finding(Grade.FAILED, f"{message}. If that is meant, pass --allow-removed.", workload)
 
 
-def _findings(result: Result, policy: Policy, comparison: Comparison | None) -> Iterator[Finding]:
+def _findings(result: Result, rules: Rules, comparison: Comparison | None) -> Iterator[Finding]:
     if Code.OUTDATED in result.notices:
         yield Finding(Grade.FAILED, "its row is from other settings, problems or software. Evaluate it again.")
         return
     changes = {w.name: w for w in comparison.parts()} if comparison else {}
     for name, outcome in rows.failing_parts(result):
-        yield _failure(name, outcome, changes.get(name) or changes.get(""), policy)
-    if result.correct and policy.require_robust and not result.robust:
+        yield _failure(name, outcome, changes.get(name) or changes.get(""), rules)
+    if result.correct and rules.require_robust and not result.robust:
         why = f"fragile: {rows.fragility(result)}" if rows.is_fragile(result) else "not probed, so not shown robust"
         yield Finding(Grade.FAILED, why)
 
-    untimed = result.correct and result.time_ms is None and (policy.against_times or policy.min_speedup is not None)
+    untimed = result.correct and result.time_ms is None and (rules.against_times or rules.min_speedup is not None)
     if untimed:
-        way_out = "" if policy.min_speedup else " --verdicts-only compares without one."
+        way_out = "" if rules.min_speedup else " --verdicts-only compares without one."
         yield Finding(Grade.FAILED, f"a check of speed needs a timing, and this row has none.{way_out}")
-    elif policy.min_speedup is not None:
+    elif rules.min_speedup is not None:
         for name, outcome in rows.parts(result):
             earlier = changes[name].old if comparison and comparison.unchanged and name in changes else None
-            yield from _speedup(name, outcome, earlier, policy.min_speedup)
+            yield from _speedup(name, outcome, earlier, rules.min_speedup)
     for change in changes.values():
         if change.change is Change.REMOVED:
-            yield _removal("this workload is in the baseline, and is gone", policy, change.name)
+            yield _removal("this workload is in the baseline, and is gone", rules, change.name)
         elif change.new and change.new.correct and not untimed:
-            yield from _regression(change, policy)
+            yield from _regression(change, rules)
     if comparison and comparison.workloads and not any(w.old and w.new for w in comparison.workloads):
         yield Finding(Grade.INCONCLUSIVE, "the runs have no workload in common")
 
 
-def _failure(name: str, outcome: Outcome, change: WorkloadComparison | None, policy: Policy) -> Finding:
-    known = policy.allow_known_failures and change is not None and change.change is Change.FAILING
-    allowed = known or (policy.allow_skipped and outcome.status is Status.SKIPPED)
+def _failure(name: str, outcome: Outcome, change: WorkloadComparison | None, rules: Rules) -> Finding:
+    known = rules.allow_known_failures and change is not None and change.change is Change.FAILING
+    allowed = known or (rules.allow_skipped and outcome.status is Status.SKIPPED)
     message = f"{outcome.status}: {outcome.reason}" + (" (the baseline fails too)" if known else "")
     return Finding(Grade.ALLOWED if allowed else Grade.FAILED, message, name)
 
@@ -211,9 +214,9 @@ def _speedup(name: str, outcome: Outcome, earlier: Outcome | None, required: flo
         yield Finding(Grade.INCONCLUSIVE, f"{measured} may be on either side of {required:g}x", name)
 
 
-def _regression(c: WorkloadComparison, policy: Policy) -> Iterator[Finding]:
+def _regression(c: WorkloadComparison, rules: Rules) -> Iterator[Finding]:
     if c.change is Change.SLOWER:
         yield Finding(Grade.FAILED, c.why, c.name)
-    elif c.change is Change.INCONCLUSIVE and policy.against_times:
+    elif c.change is Change.INCONCLUSIVE and rules.against_times:
         lost_timing = c.old and c.new and c.old.correct and not (c.old.time_ms and c.new.time_ms)
         yield Finding(Grade.FAILED if lost_timing else Grade.INCONCLUSIVE, c.why, c.name)

@@ -8,7 +8,7 @@ from kevalcli.cli.gate import command
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code
 from kevalcli.core.status import Status
-from kevalcli.report.gate import Policy, check, failures
+from kevalcli.report.gate import Rules, check, failures
 from kevalcli.report.markdown import gate_markdown
 from kevalcli.report.slowdown import Change, Conditions, judge
 from tests.report.made_up import HOSTILE, assert_inert, failed, invoke, passed
@@ -210,7 +210,7 @@ def test_junit_and_the_summary_are_written_when_the_gate_fails(gate):
 
 def test_a_summary_fits_githubs_limit_and_keeps_the_failures():
     results = [passed(f"relu/{number}.py", warnings=("w" * 300,)) for number in range(3000)]
-    summary = gate_markdown(check([*results, failed("z/last.py")], Policy()), "GPU", [])
+    summary = gate_markdown(check([*results, failed("z/last.py")], Rules()), "GPU", [])
     assert len(summary.encode()) < 2**20 and "z/last.py" in summary and "did not fit" in summary
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from kevalcli.report.annotations import annotations
-from kevalcli.report.gate import Policy, check
+from kevalcli.report.gate import Rules, check
 from kevalcli.report.junit import junit
 from kevalcli.report.markdown import gate_markdown, results_markdown
 from kevalcli.report.text import clip, plain
@@ -24,7 +24,7 @@ def row(text):
 @given(texts)
 @example(HOSTILE)
 def test_junit_stays_well_formed(text):
-    root = ElementTree.fromstring(junit(check([row(text)], Policy())).encode())
+    root = ElementTree.fromstring(junit(check([row(text)], Rules())).encode())
     assert [element.tag for element in root.iter()] == ["testsuites", "testsuite", "testcase", "failure", "system-out"]
 
 
@@ -32,7 +32,7 @@ def test_junit_stays_well_formed(text):
 @given(texts)
 @example(HOSTILE)
 def test_markdown_keeps_it_in_code_spans_of_one_row(text):
-    checks = check([row(text)], Policy())
+    checks = check([row(text)], Rules())
     for document, columns in ((results_markdown([row(text)], text), 8), (gate_markdown(checks, text, [text]), 9)):
         tokens = MarkdownIt("commonmark").enable("table").parse(document)
         assert sum(token.type == "td_open" for token in tokens) == columns
@@ -47,7 +47,7 @@ def test_markdown_keeps_it_in_code_spans_of_one_row(text):
 @given(texts)
 @example(HOSTILE)
 def test_an_annotation_is_one_command(text):
-    (line,) = annotations(check([row(text)], Policy()))
+    (line,) = annotations(check([row(text)], Rules()))
     assert len(line.splitlines()) == 1 and "##[" not in line
     _, head, message = line.split("::", 2)
     assert head.startswith("error title=") and "," not in head
