@@ -5,9 +5,7 @@ A file that is already there is replaced only if it is an earlier output of the 
 
 import os
 import re
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,9 +42,6 @@ SUMMARY = Kind("gate summary", rb"### The gate (passed|failed)")
 PAGE = Kind("HTML report", rb'<!doctype html>.*(<meta name="generator" content="keval|<code>keval export</code>)')
 KERNELBENCH = Kind("KernelBench export", rb'\{\s*"\d+":\s*\[.*"keval_status"')
 BASELINE = Kind("baseline export", rb'\{\s*"level\d+":[^\[]*?("device":\s*"(cuda|cpu)"|"num_trials":\s*0\b)')
-_ANY = Kind(
-    "output", b"|".join(b"(?:%s)" % k.mark for k in (CSV, PARQUET, JSON, JUNIT, MARKDOWN, PAGE, KERNELBENCH, BASELINE))
-)
 
 
 def check(path: Path, kind: Kind) -> None:
@@ -74,7 +69,7 @@ def opened(path: Path, kind: Kind) -> Iterator[BinaryIO]:
             yield file
 
 
-def write_text(path: Path, text: str, kind: Kind = _ANY) -> None:
+def write_text(path: Path, text: str, kind: Kind) -> None:
     with opened(path, kind) as file:
         file.write(text.encode())
 
@@ -87,14 +82,6 @@ def append_text(path: Path, text: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a", encoding="utf-8") as file:
             file.write(text)
-
-
-@contextmanager
-def destination(path: Path) -> Iterator[Path]:
-    with opened(path, _ANY) as file, tempfile.TemporaryDirectory() as folder:
-        yield Path(folder, "output")
-        with Path(folder, "output").open("rb") as draft:
-            shutil.copyfileobj(draft, file)
 
 
 def _is_stdout(path: Path) -> bool:

@@ -8,14 +8,12 @@ import operator
 import re
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
 from kevalcli.core.columns import COLUMNS, WORKLOAD_COLUMNS
 from kevalcli.core.result import ONLY_WORKLOAD, Result, WorkloadResult
-from kevalcli.store.disk import replacing
 
 MAX_CELL_CHARS = 32_000  # A spreadsheet's cell holds 32,767.
 
@@ -49,10 +47,7 @@ WORKLOADS = Table("workloads", (*_NAMES, *WORKLOAD_COLUMNS), _workload_rows)
 TABLE_FILES = tuple(f"{table.name}.{suffix}" for table in (RESULTS, WORKLOADS) for suffix in ("csv", "parquet"))
 
 
-def write_csv(results: Iterable[Result], file: BinaryIO | Path, table: Table = RESULTS) -> None:
-    if isinstance(file, Path):
-        with replacing(file) as opened:
-            return write_csv(results, opened, table)
+def write_csv(results: Iterable[Result], file: BinaryIO, table: Table = RESULTS) -> None:
     file.write(",".join(table.columns).encode() + b"\n")
     for batch in _batches(results, table):
         text = io.StringIO()
@@ -62,14 +57,11 @@ def write_csv(results: Iterable[Result], file: BinaryIO | Path, table: Table = R
 
 
 def write_parquet(
-    results: Any, file: BinaryIO | Path, provenance: Mapping[str, Any] | None = None, table: Table = RESULTS
+    results: Iterable[Result], file: BinaryIO, provenance: Mapping[str, Any], table: Table = RESULTS
 ) -> None:
     """With the provenance as JSON under the metadata key `keval`."""
     import pyarrow.parquet as pq
 
-    if isinstance(file, Path):
-        with replacing(file) as opened:
-            return write_parquet(results.results, opened, results.manifest.provenance(), table)
     schema = _schema(table).with_metadata({"keval": msgspec.json.encode(provenance)})
     with pq.ParquetWriter(file, schema) as writer:
         for batch in _batches(results, table):

@@ -7,6 +7,7 @@ import os
 import site
 import sys
 import sysconfig
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,8 @@ def _source(path: str) -> str:
 @functools.cache
 def _not_the_problems() -> tuple[str, ...]:
     libraries = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
-    caches = (os.environ.get(name) for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR"))
+    chosen = map(os.environ.get, ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR"))
+    caches = (*chosen, os.path.expanduser("~/.triton"), os.path.expanduser("~/.cache/torch_extensions"))
     folders = (
         *libraries,
         *filter(None, caches),
@@ -76,4 +78,5 @@ def _not_the_problems() -> tuple[str, ...]:
         "/dev",
         "/etc",
     )
-    return tuple({f"{form(str(folder))}/" for folder in folders for form in (os.path.abspath, os.path.realpath)})
+    prefixes = {f"{form(str(folder))}/" for folder in folders for form in (os.path.abspath, os.path.realpath)}
+    return (*prefixes, os.path.join(tempfile.gettempdir(), "torchinductor_"))
