@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTHON ?= python3
 
-.PHONY: demo test test-gpu test-slow lint bench calibrate
+.PHONY: demo test test-gpu test-slow lint docs bench calibrate
 
 demo: $(VENV)/.keval
 	$(BIN)/keval eval submissions/
@@ -22,6 +22,9 @@ lint: $(VENV)/.keval-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.keval
+	$(BIN)/python tools/reference.py
 
 bench: $(VENV)/.keval
 	$(BIN)/python benchmarks/throughput.py

@@ -15,7 +15,7 @@ from kevalcli.cli.options import switch
 @options.problem
 @options.packages
 @options.config
-@click.option("--out", metavar="DIR", type=click.Path(), help="The run folder.  [results]")
+@options.setting("--out", metavar="DIR", type=click.Path(), help="The run folder.")
 @options.device
 @options.trials
 @options.seed
@@ -23,15 +23,15 @@ from kevalcli.cli.options import switch
 @options.rtol
 @options.precision
 @options.sizes
-@click.option("--timeout", type=float, metavar="S", help="Seconds to run one file.  [180]")
+@options.setting("--timeout", type=float, metavar="S", help="Seconds to run one file.")
 @options.build_timeout
 @options.route
 @options.jobs
-@click.option("--cpu-slots", type=int, metavar="N", help="Judges that share the cores on the CPU.  [1]")
+@options.setting("--cpu-slots", type=int, metavar="N", help="Judges that share the cores on the CPU.")
 @switch("--no-timing", "Only check.")
-@click.option("--time-budget", type=float, metavar="S", help="Budget for each side's timed calls.  [0.5]")
-@click.option("--energy/--no-energy", default=None, help="Measure energy.  [on]")
-@click.option("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights.  [on]")
+@options.setting("--time-budget", type=float, metavar="S", help="Budget for each side's timed calls.")
+@options.setting("--energy/--no-energy", default=None, help="Measure energy.")
+@options.setting("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights.")
 @switch("--shape-probes", "Also try other shapes and strides.")
 @switch("--strict", "A failed probe ends a file as incorrect, before it is measured.")
 @switch("--allow-fragile", "A row that fails a probe stays ok.")
@@ -44,7 +44,7 @@ from kevalcli.cli.options import switch
     help="Skip files that need this missing backend.",
 )
 @switch("--require-full-precision", "Fail a pass whose arithmetic is coarser than the problem's dtype.")
-@click.option("--races/--no-races", default=None, help="Search for races and out-of-bounds accesses.  [on]")
+@options.setting("--races/--no-races", default=None, help="Search for races and out-of-bounds accesses.")
 @switch("--sanitize", "Run compute-sanitizer on the submission's kernels.")
 @switch("--counters", "Say what limits each kernel, from Nsight Compute's counters.")
 @switch("--require-own-kernels", "Fail a file whose own kernels do not run.")

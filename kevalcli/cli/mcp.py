@@ -31,7 +31,7 @@ _TIMEOUT_S = 60.0
 @options.precision
 @click.option("--timeout", type=float, metavar="S", help="Seconds to run one kernel.  [60]")
 @options.build_timeout
-@click.option("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights.  [on]")
+@options.setting("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights.")
 @switch("--strict", "A failed probe makes the kernel incorrect, before it is timed.")
 @switch("--allow-fragile", "A kernel that fails a probe still passes.")
 @switch("--require-own-kernels", "Fail a file whose own kernels do not run.")

@@ -12,6 +12,20 @@ if TYPE_CHECKING:
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
+class _Setting(click.Option):
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        from kevalcli.core.settings import Settings
+
+        record, default = super().get_help_record(ctx), getattr(Settings(), str(self.name))
+        shown = ("on" if default else "off") if isinstance(default, bool) else str(default).removesuffix(".0")
+        return record and (record[0], f"{record[1]}  [{shown}]")
+
+
+def setting(*flags: str, **attributes: Any) -> Callable[[_Command], _Command]:
+    """An option whose help ends with the default of the setting of that name."""
+    return click.option(*flags, cls=_Setting, **attributes)
+
+
 def _sizes(_context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, Any] | None:
     sizes: dict[str, Any] = {}
     for name, _, text in (item.partition("=") for item in given):
@@ -24,9 +38,7 @@ def _sizes(_context: click.Context, _parameter: click.Parameter, given: tuple[st
 
 
 paths = click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(path_type=Path))
-problems = click.option(
-    "--problems", metavar="DIR|TABLE", type=click.Path(), help="The problems.  [reference_problems]"
-)
+problems = setting("--problems", metavar="DIR|TABLE", type=click.Path(), help="The problems.")
 problem = click.option("--problem", metavar="FILE", type=click.Path(), help="One problem for all submissions.")
 packages = click.option(
     "--package",
@@ -51,8 +63,8 @@ device = click.option(
     ],
     help="auto is the first GPU, or else the CPU.",
 )
-trials = click.option("--trials", type=int, metavar="N", help="Seeded trials.  [5]")
-seed = click.option("--seed", type=int, metavar="N", help="Of the weights and the trials.  [42]")
+trials = setting("--trials", type=int, metavar="N", help="Seeded trials.")
+seed = setting("--seed", type=int, metavar="N", help="Of the weights and the trials.")
 atol = click.option("--atol", type=float, help="Absolute tolerance, obeyed exactly.  [by dtype and scale]")
 rtol = click.option("--rtol", type=float, help="Relative tolerance.  [by dtype]")
 precision = click.option(
@@ -68,7 +80,7 @@ sizes = click.option(
 )
 route = click.option("--route", type=click.Choice(["auto", "stock"]), help="stock builds exactly as PyTorch does.")
 jobs = click.option("--jobs", type=int, metavar="N", help="Builds at a time.  [by the number of cores]")
-build_timeout = click.option("--build-timeout", type=float, metavar="S", help="Seconds to compile one file.  [600]")
+build_timeout = setting("--build-timeout", type=float, metavar="S", help="Seconds to compile one file.")
 
 
 def switch(name: str, description: str) -> Callable[[_Command], _Command]:

@@ -30,13 +30,13 @@ from kevalcli.core.errors import UsageError
 @options.atol
 @options.rtol
 @options.precision
-@click.option("--timeout", type=float, metavar="S", help="Seconds to run one kernel.  [180]")
+@options.setting("--timeout", type=float, metavar="S", help="Seconds to run one kernel.")
 @options.build_timeout
 @options.jobs
-@click.option("--cpu-slots", type=int, metavar="N", help="Judges that share the cores on the CPU.  [1]")
+@options.setting("--cpu-slots", type=int, metavar="N", help="Judges that share the cores on the CPU.")
 @switch("--no-timing", "Only check.")
-@click.option("--energy/--no-energy", default=None, help="Measure energy.  [on]")
-@click.option("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights.  [on]")
+@options.setting("--energy/--no-energy", default=None, help="Measure energy.")
+@options.setting("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights.")
 @switch("--strict", "A failed probe makes the kernel incorrect, before it is timed.")
 @switch("--backward", "Also check and time the gradients.")
 @switch("--require-own-kernels", "Fail a file whose own kernels do not run.")

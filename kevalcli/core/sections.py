@@ -39,8 +39,11 @@ class FailingCall(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
 @dataclass(frozen=True, kw_only=True)
 class BuildSection:
     compiled: bool | None = None
+    """The file loaded, and its builds succeeded."""
     build_s: float | None = None
+    """Seconds spent compiling."""
     build_route: str = ""
+    """`thin` or `stock`."""
     log: str = ""
     """What the submission and the compiler printed."""
 
@@ -48,26 +51,41 @@ class BuildSection:
 @dataclass(frozen=True, kw_only=True)
 class TrialSection:
     trials: int | None = None
+    """Trials asked for."""
     trials_passed: int | None = None
+    """Those that matched."""
     secret_seed: str = ""
-    """Of the trial whose inputs nobody could know in advance."""
+    """The last trial's seed."""
     max_abs_err: float | None = None
+    """The largest difference from the reference."""
     mean_abs_err: float | None = None
+    """The mean difference."""
     max_rel_err: float | None = None
+    """The largest relative difference."""
     atol: float | None = None
+    """The absolute tolerance used."""
     rtol: float | None = None
+    """The relative one."""
     precision: str = ""
+    """The dtype of the floating inputs."""
     tf32: str = ""
+    """The submission's TF32 switches, such as `cudnn+matmul` or `off`."""
     matched: str = ""
+    """What it matched: the `default` reference, the `exact` one, or the problem's `check`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProbeSection:
     robust: bool | None = None
+    """It passed the probes. Empty if none applied."""
     failed_probes: tuple[str, ...] = ()
+    """The probes that it failed."""
     general: bool | None = None
+    """It passed the shape probes, which change no status."""
     failed_shape_probes: tuple[str, ...] = ()
+    """The shape probes that it failed."""
     sanitizer_findings: int | None = None
+    """Errors that compute-sanitizer found."""
     findings: tuple[str, ...] = ()
     """What the probes and the sanitizer found, a line each."""
 
@@ -75,22 +93,30 @@ class ProbeSection:
 @dataclass(frozen=True, kw_only=True)
 class TimeSection:
     time_ms: float | None = None
+    """The median time of a call."""
     time_low_ms: float | None = None
     time_high_ms: float | None = None
     host_ms: float | None = None
+    """The host's time in a call."""
     ref_time_ms: float | None = None
     speedup: float | None = None
+    """`ref_time_ms / time_ms`; over workloads, the geometric mean."""
     speedup_low: float | None = None
     speedup_high: float | None = None
     reduced_speedup: float | None = None
-    """For a pass with the notice `reduced_precision`: the speedup against the reference at that precision."""
+    """The speedup over the reference at the same reduced precision."""
     compile_time_ms: float | None = None
+    """The reference's time under `torch.compile`."""
     compile_speedup: float | None = None
+    """The speedup over that."""
     floor_ms: float | None = None
+    """The least time that the device's bandwidth and arithmetic allow."""
     clock_resolution_ms: float | None = None
+    """The most time that a call could hide from the judge."""
     clock: str = ""
-    """Which of the judge's clocks timed it: "device" or "host"."""
+    """The judge's clock that timed it: `device` or `host`."""
     timing_seed: str = ""
+    """The seed of the timed inputs."""
     samples_ms: tuple[float, ...] = ()
     ref_samples_ms: tuple[float, ...] = ()
 
@@ -98,19 +124,29 @@ class TimeSection:
 @dataclass(frozen=True, kw_only=True)
 class CostSection:
     launches: int | None = None
+    """Kernels in a call."""
     ref_launches: int | None = None
     copies: int | None = None
+    """Memory copies in a call."""
     memsets: int | None = None
+    """Memsets in a call."""
     kernel_ms: float | None = None
+    """Time inside kernels."""
     own_kernel_share: float | None = None
+    """The share of that in its own kernels, from 0 to 1."""
     peak_memory_mb: float | None = None
+    """Peak memory above the inputs and weights."""
     ref_peak_memory_mb: float | None = None
     energy_mj: float | None = None
+    """The GPU's energy for a call."""
     ref_energy_mj: float | None = None
     power_w: float | None = None
+    """Its mean power."""
     ref_power_w: float | None = None
     idle_power_w: float | None = None
+    """Its power with no work."""
     energy_window_s: float | None = None
+    """How long energy was measured for."""
     kernels: tuple[KernelStat, ...] = ()
     ref_kernels: tuple[KernelStat, ...] = ()
     counters: tuple[KernelCounters, ...] = ()

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import click
 import pytest
@@ -36,11 +35,6 @@ def test_help_has_an_example_that_keval_accepts(path):
 def test_help_explains_each_flag_and_cuts_no_summary_short(path):
     assert [o.name for o in commands()[path].params if isinstance(o, click.Option) and not o.help] == []
     assert "..." not in keval(*path, "--help").output.partition("\nCommands:")[2]
-
-
-def test_the_manual_lists_each_command():
-    page = (Path(__file__).parents[2] / "docs/commands.md").read_text()
-    assert [name for name in main.list_commands(None) if f"| `keval {name}" not in page] == []
 
 
 def test_help_imports_no_torch():

@@ -2,12 +2,9 @@ import re
 from pathlib import Path
 
 import pytest
-import yaml
 
 from kevalcli.core.errors import UsageError
-from kevalcli.core.settings import NAMES, PROBLEM_NAMES, Settings
-
-ROOT = Path(__file__).parents[2]
+from kevalcli.core.settings import Settings
 
 
 @pytest.mark.parametrize(
@@ -38,14 +35,3 @@ def test_the_fingerprint_follows_only_what_can_change_a_row():
     assert Settings(jobs=4, out="there", gate=True).fingerprint() == Settings().fingerprint()
     assert Settings(seed=1).fingerprint() != Settings().fingerprint()
     assert Settings(sizes={"a": 1, "b": 2}).fingerprint() == Settings(sizes={"b": 2, "a": 1}).fingerprint()
-
-
-def documented(text):
-    return re.findall(r"^\| `(\w+)` \| `([^`]+)` \|", text, re.MULTILINE)
-
-
-def test_the_manual_lists_each_setting_once_with_its_default():
-    text = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
-    assert sorted(name for name, _ in documented(text)) == sorted(NAMES)
-    assert Settings.parse({name: yaml.safe_load(default) for name, default in documented(text)}) == Settings()
-    assert {name for name, _ in documented(text.partition("## The run as a whole")[0])} == set(PROBLEM_NAMES)
