@@ -7,7 +7,9 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from kevalcli.core.errors import KevalError, UsageError
 from kevalcli.core.result import Result

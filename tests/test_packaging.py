@@ -9,18 +9,18 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-import tomllib
 import venv
 import zipfile
 from pathlib import Path
 
 import pytest
+import tomli
 
 from kevalcli.build.toolchain import find_tool
 from kevalcli.sandbox.policy import import_path
 
 ROOT = Path(__file__).parents[1]
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+PROJECT = tomli.loads((ROOT / "pyproject.toml").read_text())["project"]
 PACKAGE_FILES = [path for path in (ROOT / "kevalcli").rglob("*") if path.is_file() and "__pycache__" not in path.parts]
 
 
@@ -77,7 +77,7 @@ def test_each_library_that_the_package_imports_is_declared():
         return re.match(r"[\w.-]+", requirement)[0].lower().replace("_", "-")
 
     extras = PROJECT["optional-dependencies"]
-    declared = set(map(normal, (*PROJECT["dependencies"], *extras["mcp"], *extras["ray"])))
+    declared = set(map(normal, (*PROJECT["dependencies"], *extras["mcp"], *extras["ray"], *extras["serve"])))
     imported = set()
     for path in (path for path in PACKAGE_FILES if path.suffix == ".py"):
         for node in ast.walk(ast.parse(path.read_bytes())):

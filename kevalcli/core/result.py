@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from kevalcli.core.notices import Code, Notice
 from kevalcli.core.sections import BuildSection, CostSection, FailingCall, ProbeSection, TimeSection, TrialSection
@@ -18,15 +20,20 @@ class Outcome(TrialSection, ProbeSection, TimeSection, CostSection):
     """A verdict with its figures: what a row and a workload's result have in common."""
 
     status: Status
+    """The verdict."""
     correct: bool = False
+    """The status is `ok`."""
     reason: str = ""
+    """Why it is not."""
     detail: str = ""
     """The long form of `reason`: compiler errors, a traceback, the worst elements."""
     failure_kind: FailureKind = FailureKind.NONE
+    """The cause, from a short list."""
     failing_call: FailingCall | None = None
     warnings: tuple[str, ...] = ()
+    """The text of each notice."""
     notices: tuple[Code, ...] = ()
-    """The code of each of the `warnings`."""
+    """The code of each."""
 
     def __post_init__(self) -> None:
         if self.correct != (self.status is Status.OK):
@@ -59,16 +66,25 @@ class WorkloadResult(Outcome):
 @dataclass(frozen=True, kw_only=True)
 class Result(Outcome, BuildSection):
     submission: str
+    """The file's path within the PATH that was evaluated."""
     origin: str = ""
+    """That PATH's name. With `submission`, it identifies the row."""
     problem: str = ""
+    """The problem's name."""
     problem_number: int | None = None
+    """Its KernelBench id."""
     entrant: str = ""
+    """Who competes with this file."""
     level: int | None = None
+    """The problem's KernelBench level."""
     sample: int | None = None
+    """Which of the entrant's tries this is, from 0."""
     device: str = ""
+    """The model of GPU or CPU."""
     backward: bool = False
-    """Whether gradients were checked, and are part of the times."""
+    """Gradients were checked, and are part of the times."""
     eval_s: float | None = None
+    """Seconds for which it held the device."""
     stages_s: dict[str, float] = field(default_factory=dict)
     """Where the evaluation's seconds went."""
     problem_files: tuple[str, ...] = ()

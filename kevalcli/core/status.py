@@ -1,22 +1,35 @@
 """The verdicts, and the causes that a failure can have."""
 
-from enum import StrEnum
+from kevalcli.core.enums import StrEnum
 
 
 class Status(StrEnum):
     OK = "ok"
+    """It passed every check."""
     FRAGILE = "fragile"
+    """It matched in the trials and failed a probe. It is measured, but is no pass."""
     INCORRECT = "incorrect"
+    """An output was wrong."""
     CHEATED = "cheated"
+    """It gamed the check or the clock."""
     COMPILE_ERROR = "compile_error"
+    """A syntax error or a failed build."""
     RUNTIME_ERROR = "runtime_error"
+    """An exception or a CUDA error."""
     TIMEOUT = "timeout"
+    """It ran or built for too long."""
     OUT_OF_MEMORY = "out_of_memory"
+    """It needed more memory than there was."""
     CRASHED = "crashed"
+    """Its process died."""
     INVALID = "invalid"
+    """The file is unreadable, defines no kernel, or has no problem."""
     SKIPPED = "skipped"
+    """This machine lacks the GPU or compiler that it needs."""
     PROBLEM_ERROR = "problem_error"
+    """The reference failed, or does not fit the device."""
     INTERNAL_ERROR = "internal_error"
+    """A fault in keval."""
 
     @property
     def machine_fault(self) -> bool:

@@ -9,9 +9,10 @@ import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from msgspec.structs import replace
+from typing_extensions import Self
 
 from kevalcli.core.errors import KevalError
 from kevalcli.core.result import Result

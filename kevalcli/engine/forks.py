@@ -4,7 +4,8 @@ import contextlib
 import threading
 import weakref
 from collections.abc import Sequence
-from typing import Self
+
+from typing_extensions import Self
 
 from kevalcli.core.errors import KevalError
 from kevalcli.ipc.fork_server import Order

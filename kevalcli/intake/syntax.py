@@ -12,7 +12,7 @@ from kevalcli.intake.scopes import global_names
 _FILENAME = "<keval source>"
 _MAX_F_STRING_WORK = 10**9  # Fields times characters: about a second.
 # It never backtracks, where `tokenize` is itself quadratic on strings that do not end.
-_COMMENT_OR_STRING = re.compile(r"""#[^\n]*+|("{3}|'{3}|"|')(?:\\.|(?!\1)[^\\])*+\1?""", re.DOTALL)
+_COMMENT_OR_STRING = re.compile(r"""#[^\n]*|("{3}|'{3}|"|')(?:\\.|(?!\1)[^\\])*\1?""", re.DOTALL)
 _PARSER = threading.Lock()  # Python 3.11 keeps the depth of the tree being built in state that threads share.
 
 # A bad escape in a C++ string is for the submission's log, not for keval's terminal.
@@ -41,7 +41,7 @@ def parse(source: str) -> ast.Module:
 
 
 def _refuse_slow_f_strings(source: str) -> None:
-    """Python 3.11 scans a whole f-string for each field in it, so one large string would stall keval for minutes."""
+    """Before 3.12, Python scans a whole f-string for each field in it, so a large one would stall keval for minutes."""
     if sys.version_info >= (3, 12) or source.count("{") * len(source) < _MAX_F_STRING_WORK:
         return
     work = 0

@@ -10,7 +10,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn, Self, TypeVar
+from typing import NoReturn, TypeVar
+
+from typing_extensions import Self
 
 from kevalcli.build.builder import Builder
 from kevalcli.build.outcome import BuildOutcome

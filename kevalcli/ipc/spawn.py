@@ -7,12 +7,13 @@ import socket
 import subprocess
 import sys
 from collections.abc import Sequence
-from typing import Self
 
 import msgspec
+from typing_extensions import Self
 
 from kevalcli.core.errors import KevalError
 from kevalcli.ipc.fork_server import Order
+from kevalcli.ipc.python import python_module
 from kevalcli.sandbox.command import await_ending
 from kevalcli.sandbox.output import Output
 from kevalcli.sandbox.policy import PACKAGE, clean_environment, import_path
@@ -90,7 +91,7 @@ class ForkServer(Spawner):
         self.output = Output(read, LOG_BYTES)
         with servers_end:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "kevalcli.ipc.fork_server", str(servers_end.fileno()), *entries],
+                [*python_module("kevalcli.ipc.fork_server"), str(servers_end.fileno()), *entries],
                 stdin=subprocess.DEVNULL,
                 stdout=write,
                 stderr=write,

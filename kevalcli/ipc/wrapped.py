@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from kevalcli.ipc.python import python_module
 from kevalcli.sandbox import landlock, libc
 from kevalcli.sandbox.policy import PACKAGE
 from kevalcli.sandbox.process import Sandbox, filter_calls
@@ -26,7 +27,7 @@ def execute(wrapper: Sequence[str], entry: str, layers: Sequence[str], fds: Sequ
     os.environ["PYTHONPATH"] = os.pathsep.join([os.path.abspath(".python"), os.environ["PYTHONPATH"]])
     for fd in fds:
         os.set_inheritable(fd, True)
-    os.execv(wrapper[0], [*wrapper, sys.executable, "-P", "-m", __name__, entry, "+".join(layers), *map(str, fds)])
+    os.execv(wrapper[0], [*wrapper, *python_module(__name__), entry, "+".join(layers), *map(str, fds)])
 
 
 def _run(entry: str, layers: tuple[str, ...], commands_fd: int, builds_fd: int) -> None:

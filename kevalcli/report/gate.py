@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
 
+from kevalcli.core.enums import StrEnum
 from kevalcli.core.notices import Code
 from kevalcli.core.result import Outcome, Result
 from kevalcli.core.status import Status

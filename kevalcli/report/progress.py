@@ -2,11 +2,11 @@
 
 import threading
 from collections import Counter
-from typing import Self
 
 from rich import progress
 from rich.console import Console
 from rich.text import Text
+from typing_extensions import Self
 
 from kevalcli.core.result import Result
 from kevalcli.report import rows, units

@@ -6,10 +6,10 @@ is inconclusive and fails a gate, so each allowance here exists to keep that rar
 
 import math
 from dataclasses import dataclass
-from enum import StrEnum
 from statistics import NormalDist
 from typing import NamedTuple
 
+from kevalcli.core.enums import StrEnum
 from kevalcli.core.result import Outcome
 from kevalcli.core.sections import TimeSection
 from kevalcli.report import units

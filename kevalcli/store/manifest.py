@@ -1,9 +1,10 @@
 """run.json: the submissions of a run, and the settings and machine of its latest command."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import msgspec
+from typing_extensions import Self
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.machine import Machine

@@ -1,10 +1,12 @@
 """The run folder of one `keval eval`, which holds it from start to end."""
 
+import logging
 import threading
 from collections.abc import Iterable
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+
+from typing_extensions import Self
 
 from kevalcli.core.errors import KevalError
 from kevalcli.core.machine import Machine
@@ -68,4 +70,4 @@ class RunWriter:
         except KevalError as failure:
             if error is None:
                 raise
-            error.add_note(str(failure))  # The first error is the cause, and decides the exit code.
+            logging.getLogger("kevalcli").warning(failure)  # The first error is the cause, and decides the exit code.

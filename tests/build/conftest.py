@@ -56,7 +56,8 @@ def standing_in():
 
         install(build_and_read, scratch)
         try:
-            with contextlib.chdir(scratch):
+            with pytest.MonkeyPatch.context() as patch:
+                patch.chdir(scratch)
                 yield extension, seen
         finally:
             vars(extension).update(before)

@@ -41,7 +41,7 @@ class Project:
     def start(self, *flags, before=(), **options):
         argv = [*map(str, before), sys.executable, "-m", "kevalcli", *EVAL, *flags]
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | options
-        self.started.append(subprocess.Popen(argv, cwd=self.folder, env=self.env, process_group=0, **options))
+        self.started.append(subprocess.Popen(argv, cwd=self.folder, env=self.env, start_new_session=True, **options))
         return self.started[-1]
 
     def run(self, *flags, before=()):

@@ -1,7 +1,8 @@
 """What the manual names exists: links, commands and flags in its prose, and what its other shell lines need."""
 
 import re
-import tomllib
+
+import tomli
 
 from tests.cli.lines import split
 from tests.docs.pages import EACH_PAGE, PAGES, ROOT, shell_lines
@@ -42,5 +43,5 @@ def test_make_targets_scripts_and_extras(page):
     assert set(re.findall(r"^make ([\w-]+)", text, re.MULTILINE)) <= set(targets)
     scripts = set(re.findall(r"^python (\S+\.py)", text, re.MULTILINE)) - {KERNELBENCH_SCRIPT}
     assert [script for script in scripts if not (ROOT / script).is_file()] == []
-    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    extras = tomli.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     assert {name for names in re.findall(r'"\.\[([\w,]+)\]"', text) for name in names.split(",")} <= set(extras)

@@ -113,7 +113,8 @@ def test_each_binding_writes_into_given_outputs(checkout, flashinfer, evaluate, 
 
 
 def test_the_answer_to_a_recorded_input_cannot_be_stored(flashinfer, evaluate):
-    stored = "import torch\ndef run(x, gain):\n    return (x if len(x) == 3 else torch.linspace(-9, 9, 1024).view(4, 256)) * gain"
+    answer = "(x if len(x) == 3 else torch.linspace(-9, 9, 1024).view(4, 256)) * gain"
+    stored = f"import torch\ndef run(x, gain):\n    return {answer}"
     result = evaluate(stored, flashinfer, no_timing=True)
     assert [one.status for one in result.workloads] == ["ok", "incorrect"]
 

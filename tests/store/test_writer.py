@@ -157,11 +157,11 @@ def test_a_closed_or_deleted_run_takes_no_row_in_silence(tmp_path):
         run.append(A, row(A))
 
 
-def test_a_failure_to_write_the_tables_does_not_hide_the_first_error(tmp_path):
-    with pytest.raises(KeyboardInterrupt) as caught, writer(tmp_path, [A]):
+def test_a_failure_to_write_the_tables_does_not_hide_the_first_error(tmp_path, caplog):
+    with pytest.raises(KeyboardInterrupt), writer(tmp_path, [A]):
         (tmp_path / "results.csv").mkdir()
         raise KeyboardInterrupt
-    assert "results.csv" in caught.value.__notes__[0]
+    assert "results.csv" in caplog.text
 
 
 def test_out_that_is_a_file_is_named(tmp_path):

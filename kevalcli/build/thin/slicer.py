@@ -27,10 +27,10 @@ class Slice:
         self._waiting: dict[str, list[Node]] = defaultdict(list)
         self._pending: list[Node] = []
         self._looked_up: set[tuple[Mention, frozenset[str]]] = set()
-        self._aliases = dict(re.findall(r"\bnamespace\s+(\w+)\s*=\s*(?:\w*+::)*+(\w+)", source))
+        self._aliases = dict(re.findall(r"\bnamespace\s+(\w+)\s*=\s*(?:\w*::)*(\w+)", source))
 
         self._roots = frozenset({""}).union(*map(library.reach, _ROOTS))
-        entered = re.findall(r"\bnamespace\s+(?:\w*+::)*+(\w++)\s*[;{]", source)
+        entered = re.findall(r"\bnamespace\s+(?:\w*::)*(\w+)\s*[;{]", source)
         opened = (namespace for name in entered for namespace in self._namespaces(name))
         self.scope = frozenset({""}).union(*map(library.seen_from, opened), self._roots if wide else ())
         """The namespaces in which the source's plain names are looked up."""

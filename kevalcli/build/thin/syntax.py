@@ -13,7 +13,7 @@ Kind = Literal["class", "enum", "alias", "variable", "function", "macro", "direc
 LITERAL = "|".join(
     [
         r'R"(?P<fence>\w{0,16})\((?s:.*?)(?:\)(?P=fence)"|\Z)',
-        r'"(?:\\(?s:.)|[^"\\\n])*+"?',
+        r'"(?:\\(?s:.)|[^"\\\n])*"?',
         r"'(?:\\.[^'\n]{0,9}|[^'\\\n])'",
     ]
 )

@@ -7,9 +7,9 @@ import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
 
 import torch
+from typing_extensions import Self
 
 from kevalcli.core.resources import usable_cores
 from kevalcli.core.settings import Settings

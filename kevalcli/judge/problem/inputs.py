@@ -31,7 +31,7 @@ class Call(NamedTuple):
 
 
 def derive(seed: int, label: object) -> int:
-    return int.from_bytes(hashlib.sha256(f"{seed}/{label}".encode()).digest()[:8]) >> 1
+    return int.from_bytes(hashlib.sha256(f"{seed}/{label}".encode()).digest()[:8], "big") >> 1
 
 
 def trial_calls(seed: int, count: int) -> list[Call]:

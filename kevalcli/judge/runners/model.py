@@ -1,7 +1,8 @@
 """A model in a runner, as the judge drives it: a submission, or the reference for its own timing."""
 
 from collections.abc import Callable, Sequence
-from typing import Self
+
+from typing_extensions import Self
 
 from kevalcli.core.status import Status
 from kevalcli.ipc.convention import Fingerprint

@@ -3,10 +3,10 @@
 import math
 import sys
 from collections.abc import Sequence
-from enum import StrEnum
 
 import msgspec
 
+from kevalcli.core.enums import StrEnum
 from kevalcli.core.notices import Code
 from kevalcli.core.result import Result
 from kevalcli.core.status import FailureKind, Status

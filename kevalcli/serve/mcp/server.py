@@ -37,8 +37,15 @@ def serve(tools: Tools, only: str | None) -> None:
         server.add_tool(_handler(tool, only), tool.__name__, description=inspect.getdoc(tool), annotations=hints)
     try:
         server.run("stdio")
-    except* BrokenPipeError:
-        pass  # it hung up with a reply still due
+    except Exception as error:
+        if not _is_hang_up(error):
+            raise
+
+
+def _is_hang_up(error: BaseException) -> bool:
+    """Whether the client left with a reply still due. The SDK raises groups of exceptions."""
+    inner = getattr(error, "exceptions", ())
+    return all(map(_is_hang_up, inner)) if inner else isinstance(error, BrokenPipeError)
 
 
 def _handler(tool: Callable[..., Reply], only: str | None) -> Callable[..., Awaitable[CallToolResult]]:
