@@ -1,4 +1,4 @@
-# keval with the CUDA toolkit. docs/guarantees.md has the commands that build and run it.
+# keval with the CUDA toolkit. docs/install.md has the commands that build and run it.
 # The toolkit's major version has to be that of the torch that pip installs.
 ARG BASE=nvidia/cuda:13.0.1-devel-ubuntu24.04
 FROM ${BASE}

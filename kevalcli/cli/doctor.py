@@ -11,7 +11,7 @@ _COLOURS = {"ok": "green", "missing": "yellow", "broken": "red"}
 _LAYERS = {
     "namespaces": (
         "hides other processes and the network, and mounts files read-only",
-        "optional. Allow unprivileged user namespaces; for Docker, see docs/guarantees.md",
+        "optional. Allow unprivileged user namespaces; for Docker, see docs/install.md",
     ),
     "landlock": ("limits which files can be read and written", "needs Linux 5.13 with landlock in lsm=, and Docker 23"),
     "seccomp": ("refuses sockets and tracing", "needs seccomp filters, on x86-64 or 64-bit Arm"),
@@ -25,6 +25,7 @@ _PACKAGES = {
     "tilelang": "TileLang submissions cannot run. pip install tilelang",
     "nvidia-cutlass-dsl": "CuTe DSL submissions cannot run. pip install nvidia-cutlass-dsl",
     "mcp": "there is no `keval mcp`. Install keval with its extra [mcp]",
+    "fastapi": "there is no `keval serve`. Install keval with its extra [serve]",
     "ray": "there is no --ray. Install keval with its extra [ray]",
 }
 

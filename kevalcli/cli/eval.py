@@ -63,7 +63,7 @@ from kevalcli.cli.options import switch
 def command(paths: tuple[Path, ...], config: Path | None, watch: bool, **flags: Any) -> None:
     """Build, check and measure submissions.
 
-    PATH is a folder, a file, or a JSONL or Parquet table of sources. NAME=PATH names its entrant.
+    PATH is a folder, a file, or a CSV, JSONL or Parquet table of sources. NAME=PATH names its entrant.
     The same command resumes an interrupted run. Settings that have no flag go in a --config file.
 
     \b

@@ -1,5 +1,5 @@
 # A build that is red unless every submission is right, on hard inputs too.
-# keval eval submissions/ --config configs/ci.yaml
+# keval eval submissions/ --config ci
 
 gate: true
 strict: true         # a failed probe ends a file before it is measured

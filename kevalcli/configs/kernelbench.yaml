@@ -1,5 +1,5 @@
 # Verdicts comparable with KernelBench's own evaluator.
-# keval eval runs/my_run --problems KernelBench/ --config configs/kernelbench.yaml
+# keval eval runs/my_run --problems KernelBench/ --config kernelbench
 
 allow_fragile: true     # it has no probes, so one that fails leaves the row ok
 scaled_atol: false      # plain allclose, even where zeros would pass

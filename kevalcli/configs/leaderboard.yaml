@@ -1,5 +1,5 @@
 # Ranking files from strangers: more evidence, tighter intervals, and no credit for calling torch.
-# keval eval runs/* --problems KernelBench/ --config configs/leaderboard.yaml
+# keval eval runs/* --problems KernelBench/ --config leaderboard
 
 require_sandbox: true
 trials: 10

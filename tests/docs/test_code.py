@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -14,7 +16,15 @@ CONFIGS = [(page, text) for page in PAGES for text in blocks(page, "yaml") if "r
 
 def test_no_python_example_is_left_unrun():
     unrun = {page for page in PAGES if set(blocks(page, "python")) - set(named_files(page).values())}
-    assert unrun == {"agents"}
+    assert unrun <= {"agents", "python", "training"}
+
+
+def test_the_python_example_names_a_wrong_files_fault(env, tmp_path):
+    write(tmp_path, FILES)
+    said = subprocess.check_output(
+        [sys.executable, "-c", *blocks("python", "python")], cwd=tmp_path, env=env, text=True
+    )
+    assert re.match(r"incorrect .* elements differ", said)
 
 
 @pytest.mark.parametrize(("page", "text"), CONFIGS, ids=[page for page, _ in CONFIGS])

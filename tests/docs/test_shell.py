@@ -1,6 +1,7 @@
 """The manual's shell examples run, and do what their pages say."""
 
 import json
+import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -8,33 +9,48 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
+from kevalcli.build.toolchain import find_tool
 from kevalcli.store import read_run
 from tests.docs.pages import PAGES, blocks, shell_lines
-from tests.docs.reader import Reader, is_typed
+from tests.docs.reader import Reader, environment, is_typed
 
 SOFTMAX = {"softmax/torch.py": "ok", "softmax/wrong_tail.py": "incorrect"}
+NEED_A_CHECKOUT = {page for page, path in PAGES.items() if path.parent.name == "formats"}
+"""tests/formats evaluates small benchmarks of each of these forms."""
 
 
 def statuses(run):
     return {row.submission: row.status for row in read_run(run).results}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any("keval" in line for line in shell_lines(page))])
-def test_each_command_exits_as_it_should(follow, page):
-    assert list(follow(page).said) == list(dict.fromkeys(filter(is_typed, shell_lines(page))))
+@pytest.mark.parametrize("page", [p for p in PAGES if any(map(is_typed, shell_lines(p))) and p not in NEED_A_CHECKOUT])
+def test_each_command_succeeds(follow, page):
+    assert [line for line, _ in follow(page).said] == list(filter(is_typed, shell_lines(page)))
 
 
-def test_the_readme_evaluates_a_new_project_as_init_advises(follow):
-    reader = follow("README")
-    assert reader.output("keval eval") is reader.said[reader.output("keval init").strip().splitlines()[-1].strip()]
-    assert {row.submission: (row.status, row.robust) for row in read_run(reader.folder / "results").results} == {
-        "linear_relu/torch.py": ("ok", True),
-        "softsign/cuda.py": ("skipped", None),
-        "softsign/torch.py": ("ok", True),
-        "softsign/wrong_fragile.py": ("fragile", False),
-        "squared_relu/torch.py": ("ok", True),
-        **{f"squared_relu/{name}.py": ("skipped", None) for name in ("triton", "wrong_gradient", "wrong_tail")},
+def test_the_readmes_project_has_a_right_and_a_fragile_file(follow):
+    assert statuses(follow("README").folder / "results") == {
+        "softsign/cuda.py": "skipped",
+        "softsign/torch.py": "ok",
+        "softsign/triton.py": "skipped",
+        "softsign/wrong_fragile.py": "fragile",
     }
+
+
+@pytest.mark.skipif(not find_tool("nvcc"), reason="needs nvcc")
+def test_each_version_of_the_tutorials_kernel_compiles(follow):
+    lines = (follow("tutorial").folder / "results/results.jsonl").read_text().splitlines()
+    assert [(row["status"], row["compiled"]) for row in map(json.loads, lines)] == [("skipped", True)] * 4
+
+
+@pytest.mark.gpu
+def test_the_tutorial_goes_from_wrong_to_fast(tmp_path_factory, tmp_path):
+    def verdicts(outputs):
+        return [found[1] for output in outputs if (found := re.search(r"^  mine\.py +(\w+)", output, re.MULTILINE))]
+
+    reader = Reader(tmp_path, environment(tmp_path_factory.mktemp("programs"), gpu=True)).follow("tutorial")
+    assert verdicts(reader.outputs("keval eval")) == ["incorrect", "fragile", "ok", "ok"]
+    assert verdicts(blocks("tutorial", "")) == ["incorrect", "fragile", "ok", "ok"]
 
 
 def test_a_wrong_file_is_explained(follow):
@@ -50,34 +66,46 @@ def test_the_example_problem_is_sound_and_its_submission_robust(follow):
     assert "scaled_norm  no finding" in reader.output("keval audit")
 
 
-@pytest.mark.parametrize("page", ["run-folder", "clusters"])
-def test_merged_shards_hold_each_row(follow, page):
-    reader = follow(page)
+def test_merged_shards_hold_each_row(follow):
+    reader = follow("clusters")
     assert statuses(reader.folder / "results") == SOFTMAX
     assert sum(len(statuses(shard)) for shard in reader.folder.glob("shards/*")) == len(SOFTMAX)
     assert "warning" not in reader.output("keval merge")
 
 
-@pytest.mark.parametrize(
-    ("page", "export"), [("kernelbench", "eval_results.json"), ("leaderboards", "exported/my_run/eval_results.json")]
-)
-def test_a_kernelbench_run_is_scored_and_exported(follow, page, export):
-    reader = follow(page)
-    assert "my_run" in reader.output("keval score")
-    (sample,) = json.loads((reader.folder / export).read_text())["19"]
+def test_a_model_is_scored_for_a_paper(follow):
+    folder = follow("scoring").folder
+    assert r"my\_run" in (folder / "table.tex").read_text()
+    assert (folder / "fast_p.pdf").read_bytes().startswith(b"%PDF")
+    (sample,) = json.loads((folder / "eval_results.json").read_text())["19"]
     assert sample["correctness"] and sample["runtime"] > 0
 
 
-def test_the_workflows_steps_fail_a_wrong_file_and_leave_their_reports(follow):
-    folder = follow("ci").folder
-    shutil.copytree(folder / "submissions", folder / "base/submissions")
-    reader = Reader(folder, follow("ci").env | {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": "summary.md"})
+def test_a_competition_refuses_torch_calls_and_publishes_no_workload(follow):
+    folder = follow("competition").folder
+    (row,) = [row for row in read_run(folder / "results").results if row.entrant == "torch"]
+    assert row.failure_kind == "no_own_kernels"
+    assert "3000017" in (folder / "results/workloads.csv").read_text()
+    assert not re.search("3,?000,?017", (folder / "board.html").read_text())
+
+
+def test_the_workflows_steps_fail_a_wrong_file_and_leave_their_reports(follow, tmp_path):
+    shutil.copytree(follow("ci").folder, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(follow("ci").folder, tmp_path / "base")
+    (tmp_path / "submissions/softsign/torch.py").write_text("def kernel(x):\n    return x\n")
+    reader = Reader(tmp_path, follow("ci").env | {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": "summary.md"})
     (workflow,) = map(yaml.safe_load, blocks("ci", "yaml"))
-    for step in workflow["jobs"]["gate"]["steps"]:
-        reader.type(step.get("run", ""))
-    assert "::error file=submissions/softmax/wrong_tail.py" in reader.output("keval gate")
-    assert len(ElementTree.parse(folder / "results/junit.xml").findall(".//failure")) == 1
-    assert all("wrong_tail.py" in (folder / name).read_text() for name in ("summary.md", "results/report.html"))
+    for line in (step.get("run", "") for step in workflow["jobs"]["gate"]["steps"]):
+        reader.type(line, exit_code=int(line.startswith("keval gate")))
+    assert "::error file=submissions/softsign/torch.py" in reader.output("keval gate")
+    assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//failure")) == 1
+    assert "softsign/torch.py" in (tmp_path / "summary.md").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on PATH")
+def test_actionlint_accepts_the_workflow():
+    linted = subprocess.run(["actionlint", "-"], input=blocks("ci", "yaml")[0], text=True, capture_output=True)
+    assert (linted.returncode, linted.stdout) == (0, "")
 
 
 def test_bash_completes_a_command(env):
