@@ -14,8 +14,15 @@ from kevalcli.ipc.messages import MAX_LEAVES, Leaf
 ALIGNMENT = 512
 DTYPES = {str(dtype): dtype for dtype in vars(torch).values() if isinstance(dtype, torch.dtype)}
 
+WRITTEN = "@"
+"""Starts the path of an input or a buffer that a call writes to."""
+
 _MAX_DEPTH = 32
-_Tensor, _to_tensor = torch.Tensor, torch.tensor
+_Tensor, _to_tensor, _Base = torch.Tensor, torch.tensor, torch._C.TensorBase
+_dtype, _is_quantized = (vars(_Base)[name].__get__ for name in ("dtype", "is_quantized"))
+_no_functions = torch._C.DisableTorchFunction
+_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_COMPUTABLE = {torch.bool, torch.int8, *_BITS.values(), torch.float16, torch.bfloat16, torch.float32, torch.float64}
 
 
 class Value(NamedTuple):
@@ -26,7 +33,7 @@ class Value(NamedTuple):
     tensor: torch.Tensor | None = None
 
     def cloned(self) -> "Value":
-        return self if self.tensor is None else self._replace(tensor=self.tensor.clone())
+        return self if self.tensor is None else self._replace(tensor=copy_of(self.tensor))
 
 
 class Labelled(list[tuple[str, Any]]):
@@ -35,12 +42,27 @@ class Labelled(list[tuple[str, Any]]):
 
 def title(path: str) -> str:
     """What a message calls the value at this path."""
-    return f"output{path}" if is_returned(path) else path
+    return f"output{path}" if is_returned(path) else path.removeprefix(WRITTEN)
+
+
+def is_written(path: str) -> bool:
+    return path.startswith(WRITTEN)
 
 
 def is_returned(path: str) -> bool:
     """Whether the path leads into what the model itself returned."""
     return path[:1] in ("", "[", ".")
+
+
+def as_bits(tensor: torch.Tensor) -> torch.Tensor:
+    """A view that torch can copy and compare. It cannot for its narrowest dtypes, so those are seen as integers."""
+    dtype = _dtype(tensor)
+    return tensor if dtype in _COMPUTABLE or dtype.is_complex else _Base.view(tensor, _BITS[dtype.itemsize])
+
+
+def copy_of(tensor: torch.Tensor) -> torch.Tensor:
+    bits = as_bits(tensor)
+    return tensor.clone() if bits is tensor else bits.clone().view(tensor.dtype)
 
 
 def flatten(tree: Any) -> list[Value]:
@@ -56,7 +78,9 @@ def flatten(tree: Any) -> list[Value]:
 def _walk(item: Any, path: str, depth: int) -> Iterator[Value]:
     kind = type(item)
     if issubclass(kind, _Tensor):
-        yield Value(path, "tensor", item)
+        with _no_functions():
+            tensor = _Base.dequantize(item) if _is_quantized(item) else item
+        yield Value(path, "tensor", tensor)
     elif (children := _children(item, kind)) and depth < _MAX_DEPTH:
         for step, child in children:
             yield from _walk(child, (path + step)[:500], depth + 1)
@@ -130,7 +154,7 @@ class _Splitter(pickle.Pickler):
     tensors: list[torch.Tensor]
 
     def persistent_id(self, obj: Any) -> int | None:
-        if not isinstance(obj, _Tensor) or obj.layout != torch.strided:
+        if not isinstance(obj, _Tensor) or obj.layout != torch.strided or obj.is_quantized:
             return None
         self.tensors.append(obj)
         return len(self.tensors) - 1
