@@ -24,8 +24,28 @@ class Backward(Struct, frozen=True):
     parameters: tuple[Fingerprint, ...]
 
 
+class Buffer(Struct, frozen=True):
+    """One that the reference's calls write to."""
+
+    first: Fingerprint
+    """As it is constructed."""
+    start: float | None = None
+    """For a norm layer's running statistic: what each call finds in it, so that no call depends on another."""
+
+
+class Writes(Struct, frozen=True):
+    """What a call writes and does not return. It is part of the call's result."""
+
+    inputs: dict[str, str] = {}
+    """By path, with what each is called."""
+    buffers: tuple[Buffer, ...] = ()
+
+
 class Convention(Struct, frozen=True):
     """How a model is called, beyond handing it its inputs."""
 
     requires_grad: tuple[str, ...] = ()
     backward: Backward | None = None
+    writes: Writes | None = None
+    precision: str = ""
+    """"tf32", "fp16" or "bf16", for a reference that is timed at a lower precision than its own."""

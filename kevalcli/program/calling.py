@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.backends.cuda import matmul
 
 from kevalcli.ipc.convention import Backward, Convention, Fingerprint
 from kevalcli.ipc.tensors import Labelled, flatten
-from kevalcli.program.models import fingerprints
+from kevalcli.program.models import DTYPES, fingerprints
+from kevalcli.program.writes import WrittenTensors
 
 
 class NoGradient(Exception):
@@ -22,14 +24,26 @@ class Program:
     def __init__(self, model: Any, convention: Convention, parameters: Sequence[torch.Tensor | None]) -> None:
         """`parameters` are the model's own, for each of those whose gradient the convention asks for."""
         self.convention, self._model, self._parameters = convention, model, parameters
+        self._writes = convention.writes and WrittenTensors(model, convention.writes)
 
     def bind(self, arguments: list[Any]) -> Callable[[], Any]:
         """One call, with all done beforehand that is no part of its time."""
         if self.convention == _PLAIN:
             return functools.partial(self._model, *arguments)
+        # The inputs are there and no clock runs yet, so no override of the submission's may run either.
+        with _no_functions(), _no_dispatch():
+            call = self._bound(arguments)
+            if self.convention.precision:
+                call = functools.partial(_at_precision, call, self.convention.precision)
+            if self._writes is None:
+                return call
+            self._writes.reset()
+            return functools.partial(_with_writes, call, self._writes.reader(arguments))
+
+    def _bound(self, arguments: list[Any]) -> Callable[[], Any]:
         inputs = _tensors_of(arguments)
         for path in self.convention.requires_grad:
-            inputs[path].requires_grad_()
+            _requires_grad(inputs[path])
         if (backward := self.convention.backward) is None:
             return functools.partial(self._model, *arguments)
         *arguments, upstream = arguments
@@ -43,6 +57,25 @@ class Program:
 
 
 _PLAIN = Convention()
+_no_functions, _no_dispatch = torch._C.DisableTorchFunction, torch._C._DisableTorchDispatch
+_requires_grad = torch._C.TensorBase.requires_grad_
+
+
+def _with_writes(call: Callable[[], Any], read: Callable[[], Labelled]) -> Labelled:
+    result = call()
+    return Labelled([*(result if type(result) is Labelled else [("", result)]), *read()])
+
+
+def _at_precision(call: Callable[[], Any], precision: str) -> Any:
+    """As a user of PyTorch gets that precision in one line."""
+    if precision != "tf32":
+        with torch.autocast("cuda" if torch.cuda.is_initialized() else "cpu", DTYPES[precision]):  # type: ignore[no-untyped-call]
+            return call()
+    before, matmul.allow_tf32 = matmul.allow_tf32, True
+    try:
+        return call()
+    finally:
+        matmul.allow_tf32 = before
 
 
 def _differentiate(

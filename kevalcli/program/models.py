@@ -12,12 +12,14 @@ from torch.utils._pytree import tree_map_only
 from kevalcli.device.base import Device
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.messages import Weights
+from kevalcli.ipc.tensors import as_bits
 from kevalcli.program.filling import filling_in_parallel
 from kevalcli.program.loading import arguments_from
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 _NORMS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
+_MODAL = (nn.modules.batchnorm._BatchNorm, nn.modules.dropout._DropoutNd)
 _FINGERPRINT_CHUNK = 1 << 23
 
 
@@ -39,24 +41,33 @@ def construct(factory: Any, arguments: list[Any], weights: Weights, device: Devi
             stack.enter_context(device.torch_device)
         model = factory(*arguments)
     if isinstance(model, nn.Module):
-        model.to(device=device.torch_device, dtype=DTYPES.get(weights.precision or ""))
+        model.to(device.torch_device)
+        if weights.precision:
+            cast(model, DTYPES[weights.precision])
     return model
 
 
+def cast(model: nn.Module, dtype: torch.dtype) -> nn.Module:
+    """As `model.to(dtype)`, but weights in fp8 or fp4 stay what they are."""
+    return model._apply(lambda t: t.to(dtype) if t.is_floating_point() and t.dtype.itemsize > 1 else t)  # type: ignore[no-any-return,no-untyped-call]
+
+
 def place(tree: Any, device: Device, precision: str | None) -> Any:
-    """Move the tensors of a tree to the device. Only floating ones are cast."""
+    """Move the tensors of a tree to the device. Only floating ones are cast, and not fp8 or fp4, which are codes."""
 
     def move(tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.detach().to(
-            device.torch_device, DTYPES.get(precision or "") if tensor.is_floating_point() else None
-        )
+        is_cast = tensor.is_floating_point() and tensor.element_size() > 1
+        return tensor.detach().to(device.torch_device, DTYPES.get(precision or "") if is_cast else None)
 
     return tree_map_only(torch.Tensor, move, tree)
 
 
 def in_eval_mode(model: Any) -> bool:
-    kinds = (nn.modules.batchnorm._BatchNorm, nn.modules.dropout._DropoutNd)
-    return isinstance(model, nn.Module) and any(isinstance(m, kinds) and not m.training for m in model.modules())
+    return isinstance(model, nn.Module) and any(isinstance(m, _MODAL) and not m.training for m in model.modules())
+
+
+def depends_on_mode(model: Any) -> bool:
+    return isinstance(model, nn.Module) and any(isinstance(m, _MODAL) and m.training for m in model.modules())
 
 
 def fingerprints(model: Any, *, buffers: bool) -> list[Fingerprint]:
@@ -64,14 +75,18 @@ def fingerprints(model: Any, *, buffers: bool) -> list[Fingerprint]:
     if not isinstance(model, nn.Module):
         return []
     in_norms = {id(p) for layer in model.modules() if isinstance(layer, _NORMS) for p in layer.parameters()}
-    found = []
-    for name, tensor in (*model.named_parameters(), *(model.named_buffers() if buffers else ())):
-        if nn.parameter.is_lazy(tensor) or tensor.layout != torch.strided or tensor.is_meta or tensor.is_quantized:
-            continue
-        parts = tensor.detach().real.reshape(-1).split(_FINGERPRINT_CHUNK)
-        digest = sum(int(part.float().contiguous().view(torch.int32).sum()) for part in parts) % 2**63
-        found.append(Fingerprint(name[:200], tensor.numel(), digest, id(tensor) in in_norms))
-    return found
+    named = (*model.named_parameters(), *(model.named_buffers() if buffers else ()))
+    return [fingerprint(name, tensor, id(tensor) in in_norms) for name, tensor in named if has_values(tensor)]
+
+
+def has_values(tensor: torch.Tensor) -> bool:
+    return not (nn.parameter.is_lazy(tensor) or tensor.layout != torch.strided or tensor.is_meta or tensor.is_quantized)
+
+
+def fingerprint(name: str, tensor: torch.Tensor, in_norm: bool = False) -> Fingerprint:
+    parts = as_bits(tensor.detach()).real.reshape(-1).split(_FINGERPRINT_CHUNK)
+    digest = sum(int(part.float().contiguous().view(torch.int32).sum()) for part in parts) % 2**63
+    return Fingerprint(name[:200], tensor.numel(), digest, in_norm)
 
 
 @contextlib.contextmanager

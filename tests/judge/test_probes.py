@@ -143,3 +143,17 @@ def test_an_output_that_is_only_rounding_is_not_probed_for_its_digits(probe):
 def test_a_loose_atol_does_not_make_zeros_robust(probe):
     result = probe(submission("x * 0"), problem("x.softmax(1)", sizes="rows, cols = 2, 9999"), atol=1e-2)
     assert (result.status, result.robust) == ("fragile", False)
+
+
+def test_probes_keep_the_strides_of_their_inputs(probe):
+    sliced = problem("x + b", "torch.rand(8, 40)[:, 3:35:2], torch.rand(1, 16).expand(8, 16)", arguments="x, b")
+    assert probe(
+        submission("x.as_strided((8, 16), (40, 2)) + b.as_strided((8, 16), (0, 1))", "", "x, b"), sliced
+    ).robust
+
+
+def test_inputs_of_opposite_signs_reach_very_negative_scores(probe):
+    model = {"arguments": "q, v, k"}
+    attention = problem("(q @ k.T / 8).softmax(1) @ v", "*torch.randn(3, 16, 64)", **model)
+    finite = "s = q @ k.T / 8; p = (s - s.amax(1, True).clamp(min=-5e4)).exp(); p @ v / p.sum(1, True)"
+    assert probe(submission(finite, **model), attention).failed_probes == ("opposed_pairs",)

@@ -30,7 +30,7 @@ def test_a_pass_records_its_errors_and_tolerance(check):
         ("(x * 2).t().reshape(x.shape)", "transposed"),
         ("x * 0", "all zeros"),
         ("torch.empty_like(x)", "never written"),
-        ("(x * 2).half().float()", "rounding"),
+        ("(x * 2).half().float()", "those of fp16"),
         ("(x * 2).t()", "shape (64, 32), expected (32, 64)"),
         ("(x * 2).double()", "dtype torch.float64, expected torch.float32"),
         ("x * 2, x", "returned a tensor at [0], a tensor at [1], expected a tensor"),

@@ -16,7 +16,7 @@ from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.handle import Fault
 from kevalcli.ipc.tensors import Value
 from kevalcli.judge.checks import shapes
-from kevalcli.judge.checks.verdict import check_probe, compare
+from kevalcli.judge.checks.verdict import Verdict, check_probe, compare
 from kevalcli.judge.compare import explain, tolerance
 from kevalcli.judge.compare.tensors import pairs, scale_of
 from kevalcli.judge.problem.inputs import CHANGES, Call, derive
@@ -58,14 +58,24 @@ class _Tally:
 
 
 class Probes:
-    def __init__(self, model: RemoteModel, settings: Settings, fatal: tuple[str, ...], notices: list[Notice]) -> None:
+    def __init__(
+        self,
+        model: RemoteModel,
+        settings: Settings,
+        fatal: tuple[str, ...],
+        notices: list[Notice],
+        trials: list[Verdict],
+    ) -> None:
         self._model, self._settings, self._fatal, self._notices = model, settings, set(fatal), notices
         if "signed" in fatal:  # it would cost the judge its context once more
-            self._fatal.add("negative")
+            self._fatal |= {"negative", "opposed", "opposed_pairs"}
         self._reference, self._facts = model.reference, model.facts
         self._seed = derive(settings.seed, "probes")
         self._values, self._shapes = _Tally(), _Tally()
         self._findings: list[str] = []
+        self._left_out = next((trial.left_out for trial in trials if trial.left_out), None)
+        if self._left_out:
+            self._findings.append(f"writes: {self._left_out.reason}")
 
     def run(self) -> None:
         settings = self._settings
@@ -76,28 +86,29 @@ class Probes:
 
     def section(self) -> ProbeSection:
         return ProbeSection(
-            robust=self._values.passed,
+            robust=False if self._left_out else self._values.passed,
             failed_probes=tuple(self._values.failed),
             general=self._shapes.passed,
             failed_shape_probes=tuple(self._shapes.failed),
             findings=tuple(self._findings),
         )
 
-    def failure(self, status: Status) -> Fault | None:
+    def failure(self) -> Fault | None:
         if not (failed := self._values.failed):
             return None
         first = next(iter(failed.values()))
         names = f"probe{'s' * (len(failed) > 1)} {', '.join(failed)}"
         reason = f"passed the trials, but not the {names}. It {first.reason}"
-        return Fault(status, reason, first.detail, kind=FailureKind.FAILED_PROBE, call=first.call)
+        return Fault(Status.FRAGILE, reason, first.detail, kind=FailureKind.FAILED_PROBE, call=first.call)
 
     def _value_probes(self) -> Iterator[_Probe]:
         if self._facts.stateful:  # the profiler's and the energy meter's calls went uncounted
             yield _Probe("restart", "when constructed again", lambda: self._construct(self._reference), False)
         else:
             yield _Probe("repeat", "on a repeated input", self._repeat, False)
-        for name, change in CHANGES.items() if self._facts.continuous else ():
-            yield _Probe(name, change.phrase, functools.partial(self._other_inputs, name))
+        for name, change in CHANGES.items():
+            if len(self._facts.continuous) >= change.least_inputs:
+                yield _Probe(name, change.phrase, functools.partial(self._other_inputs, name))
         if self._facts.weights:
             yield _Probe("weights", "with other weights", self._other_weights)
 
@@ -174,7 +185,9 @@ class Probes:
         self._next_step()
         try:
             done = model.inspect(call, expected)
-            verdict = check_probe(done.deliveries[0], expected, call, model.reference, self._facts.scales)
+            verdict = check_probe(
+                done.deliveries[0], expected, call, model.reference, self._facts.scales, not self._left_out
+            )
             if not verdict.passed:
                 raise Fault(Status.INCORRECT, verdict.reason, verdict.detail)
         except Fault as fault:
@@ -200,7 +213,7 @@ class Probes:
                 raise
             why = fault.reason
         # One input's domain, such as a variance's, need not spare the others.
-        for position in positions[:_MOST_SINGLE_INPUTS] if len(positions) > 1 else ():
+        for position in positions[:_MOST_SINGLE_INPUTS] if len(positions) > 1 == CHANGES[change].least_inputs else ():
             try:
                 with contextlib.suppress(_Inapplicable):
                     self._try(call._replace(only=position))

@@ -1,7 +1,11 @@
 """The stages that check one workload. Each fills its section of the draft, or raises `Fault`."""
 
-from kevalcli.core.status import Status
+from dataclasses import replace
+
+from kevalcli.core.status import FailureKind, Status
+from kevalcli.ipc.handle import Fault
 from kevalcli.judge.attempt import Attempt
+from kevalcli.judge.checks.causes import REDUCED, REMEDIES
 from kevalcli.judge.checks.probes import Probes
 from kevalcli.judge.checks.sanitize import sanitize
 from kevalcli.judge.checks.trials import Trials
@@ -15,22 +19,25 @@ def run_trials(attempt: Attempt, draft: Draft) -> None:
             trials.run()
     finally:
         draft.trials, draft.verdicts = trials.section(), trials.verdicts
+    if trials.fragility:
+        _weaken(attempt, draft, trials.fragility)
+    if attempt.settings.require_full_precision and (name := trials.verdicts[0].reduced):
+        reason = f"its errors are those of {REDUCED[name]}, and these settings demand full precision. {REMEDIES[name]}"
+        raise Fault(Status.INCORRECT, reason, kind=FailureKind.LOW_PRECISION)
 
 
 def run_probes(attempt: Attempt, draft: Draft) -> None:
     settings = attempt.settings
     if not (settings.probes or settings.strict or settings.shape_probes):
         return
-    probes = Probes(attempt.instance(draft), settings, attempt.task.fatal_probes, draft.notices)
+    probes = Probes(attempt.instance(draft), settings, attempt.task.fatal_probes, draft.notices, draft.verdicts)
     try:
         with attempt.stage("probes"):
             probes.run()
     finally:
         draft.probes = probes.section()
-    if settings.strict and (fault := probes.failure(Status.INCORRECT)):
-        raise fault
-    if not settings.allow_fragile:
-        draft.fragility = probes.failure(Status.FRAGILE)
+    if fault := probes.failure():
+        _weaken(attempt, draft, fault)
 
 
 def run_sanitizer(attempt: Attempt, draft: Draft) -> None:
@@ -42,3 +49,13 @@ def run_sanitizer(attempt: Attempt, draft: Draft) -> None:
     draft.probes = report.added_to(draft.probes)
     draft.notices += report.notices
     attempt.tool_logs += report.log
+
+
+def _weaken(attempt: Attempt, draft: Draft, fault: Fault) -> None:
+    """The row is fragile, for the first reason that was found, unless the settings make it more or less than that."""
+    draft.probes = replace(draft.probes, robust=False)
+    if attempt.settings.strict:
+        fault.status = Status.INCORRECT
+        raise fault
+    if not attempt.settings.allow_fragile:
+        draft.fragility = draft.fragility or fault

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kevalcli.build.device_code import flag_at_fault
 from kevalcli.core.notices import Code, Notice
@@ -9,9 +10,13 @@ from kevalcli.core.sections import TrialSection
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.ipc.handle import Build, Fault
+from kevalcli.ipc.tensors import Value, is_written
+from kevalcli.judge.checks.causes import REDUCED, joined, reduced_precision
 from kevalcli.judge.checks.verdict import Verdict, check, check_unseen
 from kevalcli.judge.compare import explain
+from kevalcli.judge.compare.tolerance import NOISE_MARGIN
 from kevalcli.judge.problem.inputs import Call, trial_calls
+from kevalcli.judge.runners.exchange import Delivery, Round
 from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.judge.runners.overrun import Overrun
 from kevalcli.judge.station import Station
@@ -26,6 +31,8 @@ class Trials:
     def __init__(self, model: RemoteModel, settings: Settings, station: Station, notices: list[Notice]) -> None:
         self._model, self._settings, self._station, self._notices = model, settings, station, notices
         self.verdicts: list[Verdict] = []
+        self.fragility: Fault | None = None
+        """Set where it leaves out what the reference writes and does not return."""
         self._secret = Call(secrets.randbits(63))
         self._begun, self._passed, self._tf32 = 0, 0, ""
 
@@ -74,10 +81,18 @@ class Trials:
                 done.deliveries[0], expected, call, model.reference, model.facts.scales, self.verdicts
             )
         else:
-            verdict = check(done.deliveries[0], expected, call, model.reference)
+            verdict = check(done.deliveries[0], expected, call, model.reference, self.verdicts)
+        if verdict.passed and number == 1:
+            verdict = replace(verdict, reduced=self._reduced(verdict, done, expected, call))
+        if verdict.left_out:
+            reason = f"its output is right, but not what the reference writes beside it. In {verdict.left_out.reason}"
+            recipe = model.reference.recipe(call)
+            self.fragility = Fault(
+                Status.FRAGILE, reason, verdict.left_out.detail, kind=verdict.left_out.kind, call=recipe
+            )
         self.verdicts.append(verdict)
         self._tf32 = done.ran.tf32
-        if done.ran.changed_inputs:
+        if done.ran.changed_inputs and not model.facts.habits.written_inputs:
             self._notices.append(Notice(Code.WRITES_INPUT, "it writes to its input"))
         if verdict.matched == "check":
             self._notices.append(Notice(Code.PROBLEMS_RULE, "only the problem's own check lets it pass"))
@@ -86,9 +101,26 @@ class Trials:
         if not verdict.passed:
             when = f"trial {number}, after {number - 1} passed: " if number > 1 else ""
             cause, kind = (launch, FailureKind.LAUNCH_FAILED) if launch else self._cause(verdict)
-            raise Fault(Status.INCORRECT, when + _joined(verdict.reason, cause), verdict.detail, kind=kind)
+            raise Fault(Status.INCORRECT, when + joined(verdict.reason, cause), verdict.detail, kind=kind)
         if launch:  # the caller's next torch operation would raise it
             raise Fault(Status.RUNTIME_ERROR, f"{launch}. Its output matches even so", kind=FailureKind.LAUNCH_FAILED)
+
+    def _reduced(self, verdict: Verdict, done: Round, expected: list[Value], call: Call) -> str:
+        model = self._model
+        errors = {i: found.sum_abs / max(1, found.size) for i, found in verdict.differences.items()}
+        if len(expected) != len(model.facts.noise):
+            return ""
+        unusual = [i for i, error in errors.items() if error > NOISE_MARGIN * model.facts.noise[i]]
+        own = [leaf for leaf in done.deliveries[0].leaves if not is_written(leaf.path)]
+        values = Delivery(own, done.deliveries[0].data).values()
+        name = reduced_precision(values, expected, {i: errors[i] for i in unusual}, call, model.reference)
+        if name == "fp16" and "matmul" in done.ran.tf32:  # cuBLAS rounds to TF32 as a cast to fp16 does
+            name = "tf32"
+        if name:
+            self._notices.append(
+                Notice(Code.REDUCED_PRECISION, f"it passes, but its errors are those of {REDUCED[name]}")
+            )
+        return name
 
     def _cause(self, verdict: Verdict) -> tuple[str, FailureKind]:
         """What in its construction explains wrong values, if anything does."""
@@ -104,7 +136,3 @@ class Trials:
 def arch_hint(builds: Sequence[Build], arch: str | None) -> str:
     flags = (flag_at_fault(build.request, arch) for build in builds) if arch else ()
     return next((f", since {flag} leaves no code for this GPU" for flag in flags if flag), "")
-
-
-def _joined(reason: str, cause: str) -> str:
-    return f"{reason}{'' if reason.endswith('?') else '.'} {cause}" if cause else reason

@@ -6,13 +6,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from kevalcli.core.status import FailureKind
-from kevalcli.ipc.tensors import Value, is_returned
+from kevalcli.ipc.tensors import Value, is_returned, is_written
+from kevalcli.judge.checks.causes import deeper_cause, joined
+from kevalcli.judge.checks.rounding import Rounding, without_unwritten
+from kevalcli.judge.checks.written import written_by, wrong_update
 from kevalcli.judge.compare import explain, tolerance
 from kevalcli.judge.compare.tensors import Difference, Tolerance, alike, difference, pairs, scale_of
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
+from kevalcli.judge.problem.variations import Nudge, Variation
 from kevalcli.judge.runners.exchange import Delivery
 
+_Comparison = Callable[[list[Value], list[Value], Call, Reference], "Verdict"]
+
+_NUDGED = Variation(nudge=Nudge(1))
 _MOST_TIES = 0.01
 """As a share of an output. In 16 bits a rounding can change nearly all of it."""
 
@@ -25,6 +32,10 @@ class Verdict:
     reason: str = ""
     detail: str = ""
     kind: FailureKind = FailureKind.WRONG_VALUES
+    left_out: "Verdict | None" = None
+    """The verdict on what the reference writes and does not return, where that alone is wrong."""
+    reduced: str = ""
+    """For a pass with fewer bits than the problem has: "tf32", "fp16" or "bf16"."""
 
     @property
     def passed(self) -> bool:
@@ -39,9 +50,17 @@ class Verdict:
         return max((d.worst for d in self.differences.values()), default=0.0)
 
 
-def check(got: Delivery, expected: list[Value], call: Call, reference: Reference, slack: float = 1) -> Verdict:
-    """Right means within tolerance of the default reference or of an exact one, which runs only if needed."""
-    return _judged(got, expected, call, reference, functools.partial(_within_tolerance, slack=slack))
+def check(
+    got: Delivery,
+    expected: list[Value],
+    call: Call,
+    reference: Reference,
+    trials: Sequence[Verdict] = (),
+    slack: float = 1,
+) -> Verdict:
+    """Right means within tolerance of the reference, or as near to the truth. Further runs come only after a miss."""
+    comparison = functools.partial(_within_tolerance, slack=slack)
+    return _judged(got, expected, call, reference, comparison, writes=not any(trial.left_out for trial in trials))
 
 
 def check_unseen(
@@ -53,11 +72,12 @@ def check_unseen(
     trials: Sequence[Verdict],
 ) -> Verdict:
     """For inputs from a secret seed. A kernel that came close in the `trials` must not fail on them by chance."""
-    verdict = check(got, expected, call, reference, slack_after(trials))
+    verdict = check(got, expected, call, reference, trials, slack_after(trials))
+    if verdict.left_out and trials:  # it made these writes before
+        return verdict.left_out
     wrong = {i: found for i, found in verdict.differences.items() if found.wrong}
     only_ties = wrong and all(
-        not tolerance.is_inexact(expected[i]) and found.wrong <= 1 + _MOST_TIES * found.size
-        for i, found in wrong.items()
+        tolerance.holds_codes(expected[i]) and found.wrong <= 1 + _MOST_TIES * found.size for i, found in wrong.items()
     )
     # Integers may differ where rounding changes them in the reference itself.
     if only_ties and not reference.has_check and check_probe(got, expected, call, reference, usual).passed:
@@ -70,16 +90,33 @@ def slack_after(trials: Sequence[Verdict]) -> float:
 
 
 def _judged(
-    got: Delivery,
-    expected: list[Value],
-    call: Call,
-    reference: Reference,
-    comparison: Callable[[list[Value], list[Value], Call, Reference], Verdict],
+    got: Delivery, expected: list[Value], call: Call, reference: Reference, comparison: _Comparison, writes: bool
+) -> Verdict:
+    """A miss in the `writes` alone is kept apart, unless they are the reference's whole result."""
+    own = [value for value in expected if not is_written(value.path)]
+    leaves = [leaf for leaf in got.leaves if not is_written(leaf.path)]
+    if mismatch := explain.structure(leaves, own):
+        return Verdict(reason=mismatch.reason, kind=mismatch.kind)
+    values, written = Delivery(leaves, got.data).values(), expected[len(own) :]
+    if not (written and writes):
+        return _by_the_rules(values + written, expected, call, reference, comparison)
+    if isinstance(theirs := written_by(got, written), str):
+        whole = Verdict(reason=theirs)
+    elif (whole := _by_the_rules(values + theirs, expected, call, reference, comparison)).passed:
+        is_trial = reference.habits.written_inputs and not (call.change or call.timed)
+        if not (complaint := is_trial and wrong_update(theirs, written, call, reference)):
+            return whole
+        whole = Verdict(reason=complaint)
+    if all(value.tensor is None for value in own) or any(d.wrong for i, d in whole.differences.items() if i < len(own)):
+        return whole
+    rest = _by_the_rules(values + written, expected, call, reference, comparison)
+    return replace(rest, left_out=replace(whole, kind=FailureKind.MISSING_WRITE)) if rest.passed else rest
+
+
+def _by_the_rules(
+    values: list[Value], expected: list[Value], call: Call, reference: Reference, comparison: _Comparison
 ) -> Verdict:
     """By `comparison`, except that a problem's own check decides on what the model returned."""
-    if mismatch := explain.structure(got.leaves, expected):
-        return Verdict(reason=mismatch.reason, kind=mismatch.kind)
-    values = got.values()
     if not reference.has_check:
         return comparison(values, expected, call, reference)
     if complaint := reference.objection(values, expected, call):
@@ -100,40 +137,47 @@ def _within_tolerance(
     allowed = {i: _times(tolerance.scaled(expected[i], sizes[i], settings), slack) for i in limits}
 
     def loosened(other: list[Value]) -> Verdict:
-        noise = _noise(expected, other, chunk)
+        noise = _noise(expected, other, allowed, chunk)
         allowed.update({i: tolerance.above_noise(allowed[i], limits[i], noise[i], sizes[i]) for i in limits})
         return compare(values, expected, allowed, chunk)
 
     first = compare(values, expected, allowed, chunk)
+    if not first.passed and reference.habits.allocates:
+        values = without_unwritten(values, expected, call, reference)
+        first = compare(values, expected, allowed, chunk)
     if first.passed:
         return first
-    ran_fp64, nearer = False, None
-    for mode, exact in reference.exact(call):
+    truth, second = (Variation(), expected), first
+    for variation, exact in reference.exact(call):
         if alike(exact, expected):
-            ran_fp64 = mode == "fp64"
+            truth = variation, exact
             if allowed != limits and (first := loosened(exact)).passed:
                 return first
             if (second := compare(values, exact, allowed, chunk)).passed:
                 return replace(second, matched="exact")
-            if 2 * second.wrong < (nearer or first).wrong:  # the reference's own rounding would bury the fault
-                nearer = _explained(second, values, exact, chunk)
-        del exact  # before the next one is computed
-    if allowed != limits and not ran_fp64 and not reference.stateful:
-        # With no exact answer to measure it by, the reference's rounding shows on inputs that are off by a rounding.
-        nudged = reference.expected(call._replace(nudged=True))
-        if alike(nudged, expected) and (first := loosened(nudged)).passed:
-            return first
-    if nearer:
+    # With no exact answer to measure it by, the reference's rounding shows on inputs that are off by a rounding.
+    nudged = reference.varied(call, _NUDGED) if allowed != limits and not truth[0].wide else None
+    if nudged and alike(nudged, expected) and (first := loosened(nudged)).passed:
+        return first
+    if settings.exact_reference:
+        missed = {i: allowed[i] for i, found in first.differences.items() if found.wrong}
+        settled = Rounding(values, expected, truth, call, reference).settle(missed, slack, settings.atol is None)
+        first, second = (replace(one, differences=one.differences | settled) for one in (first, second))
+        if first.passed:
+            return replace(first, matched="exact")
+    if 0 < 2 * second.wrong < first.wrong:  # the reference's own rounding would bury the fault
+        nearer = _explained(second, values, truth[1], call, reference)
         return replace(nearer, reason=f"against the exact reference, {nearer.reason}")
-    return _explained(first, values, expected, chunk)
+    return _explained(first, values, expected, call, reference)
 
 
 def check_probe(
-    got: Delivery, expected: list[Value], call: Call, reference: Reference, usual: Sequence[float]
+    got: Delivery, expected: list[Value], call: Call, reference: Reference, usual: Sequence[float], writes: bool = True
 ) -> Verdict:
     """A probe allows for whatever the reference itself loses to rounding on it, and for its conditioning."""
     comparison = functools.partial(_within_probe_tolerance, usual=usual)
-    verdict = _judged(got, expected, call, reference, comparison)
+    verdict = _judged(got, expected, call, reference, comparison, writes)
+    verdict = verdict.left_out or verdict
     if verdict.passed or not reference.has_check or explain.structure(got.leaves, expected):
         return verdict
     # A check's own tolerances are for the problem's inputs, and may be too tight for a probe's.
@@ -149,24 +193,31 @@ def _within_probe_tolerance(
     scales = {i: max(size, usual[i]) for i, size in sizes.items()} if call.change == "negative" else sizes
     allowed = {i: tolerance.for_probe(expected[i], scale, usual[i], settings) for i, scale in scales.items()}
     verdict = compare(values, expected, allowed, chunk)
+    if not verdict.passed and reference.habits.allocates:
+        values = without_unwritten(values, expected, call, reference)
+        verdict = compare(values, expected, allowed, chunk)
     if verdict.passed:
         return verdict
-    excused = dict.fromkeys(allowed, 0)
-    for other in _neighbours(call, reference):
+    excused, truth = dict.fromkeys(allowed, 0), (Variation(), expected)
+    for variation, other in _neighbours(call, reference):
         if not alike(other, expected):
             return Verdict()
-        moved = compare(expected, other, allowed, chunk).differences
-        del other
+        truth = truth if variation.nudge else (variation, other)
+        moved, noise = compare(expected, other, allowed, chunk).differences, _noise(expected, other, allowed, chunk)
         for i, found in moved.items():
-            if math.isinf(found.max_abs) or not any(allowed[i]):
-                # Rounding alone changes some integers or NaNs, so about as many may differ in the submission.
+            if math.isinf(found.max_abs) or tolerance.holds_codes(expected[i]):
+                # Rounding alone changes some codes or NaNs, so about as many may differ in the submission.
                 excused[i] = max(excused[i], tolerance.NOISE_MARGIN * (found.wrong + bool(found.wrong)))
             else:
-                allowed[i] = tolerance.above_probe_noise(expected[i], allowed[i], found.max_abs, sizes[i], settings)
+                allowed[i] = tolerance.above_probe_noise(expected[i], allowed[i], noise[i], sizes[i], settings)
         verdict = compare(values, expected, allowed, chunk)
         if all(found.wrong <= excused[i] for i, found in verdict.differences.items()):
             return Verdict()
-    return _explained(verdict, values, expected, chunk)
+    missed = {i: allowed[i] for i, found in verdict.differences.items() if found.wrong > excused[i]}
+    settled = Rounding(values, expected, truth, call, reference).settle(missed)
+    if not (left := {i: verdict.differences[i] for i in missed if i not in settled}):
+        return Verdict()
+    return _explained(replace(verdict, differences=left), values, expected, call, reference)
 
 
 def compare(got: Sequence[Value], want: Sequence[Value], allowed: dict[int, Tolerance], chunk: int) -> Verdict:
@@ -175,27 +226,31 @@ def compare(got: Sequence[Value], want: Sequence[Value], allowed: dict[int, Tole
     )
 
 
-def _neighbours(call: Call, reference: Reference) -> Iterator[list[Value]]:
-    if not reference.stateful:
-        yield reference.expected(call._replace(nudged=True))
-    for _, outputs in reference.exact(call):
-        yield outputs
-        del outputs
+def _neighbours(call: Call, reference: Reference) -> Iterator[tuple[Variation, list[Value]]]:
+    if nudged := reference.varied(call, _NUDGED):
+        yield _NUDGED, nudged
+    del nudged
+    yield from reference.exact(call)
 
 
-def _noise(expected: Sequence[Value], other: Sequence[Value], chunk: int) -> dict[int, float]:
-    return {i: difference(left, right, Tolerance(0, 0), chunk).max_abs for i, left, right in pairs(expected, other)}
+def _noise(
+    expected: Sequence[Value], other: Sequence[Value], allowed: dict[int, Tolerance], chunk: int
+) -> dict[int, float]:
+    """The most that two runs differ by, beyond what a relative tolerance covers: a huge element has a huge rounding."""
+    relative = {i: Tolerance(0, one.rtol / tolerance.NOISE_MARGIN) for i, one in allowed.items()}
+    return {i: found.max_beyond for i, found in compare(expected, other, relative, chunk).differences.items()}
 
 
 def _times(allowed: Tolerance, factor: float) -> Tolerance:
     return Tolerance(allowed.atol * factor, allowed.rtol * factor)
 
 
-def _explained(verdict: Verdict, got: Sequence[Value], want: Sequence[Value], chunk: int) -> Verdict:
-    # A wrong output comes before the gradients that follow from it.
+def _explained(verdict: Verdict, got: list[Value], want: list[Value], call: Call, reference: Reference) -> Verdict:
+    # A wrong output comes before the gradients that follow from it, and wrong values before their indices.
     wrong = {i: found for i, found in verdict.differences.items() if found.wrong}
-    index = max(wrong, key=lambda i: (is_returned(got[i].path), wrong[i].worst))
-    reason, detail = explain.values(
-        got[index], want[index], verdict.differences[index], verdict.tolerances[index], chunk
-    )
-    return replace(verdict, reason=reason, detail=detail, kind=explain.kind_at(got[index].path, verdict.kind))
+    index = max(wrong, key=lambda i: (is_returned(got[i].path), not tolerance.holds_codes(got[i]), wrong[i].worst))
+    account = explain.values(got[index], want[index], wrong[index], verdict.tolerances[index], reference.device.chunk)
+    cause, kind = account.cause, explain.kind_at(got[index].path, verdict.kind)
+    if not (call.change or reference.has_check):
+        cause, kind = deeper_cause(got, want, index, call, reference) or (cause, kind)
+    return replace(verdict, reason=joined(account.fact, cause), detail=account.detail, kind=kind)

@@ -11,11 +11,16 @@ import torch
 from kevalcli.core.status import FailureKind
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.messages import Leaf
-from kevalcli.ipc.tensors import Value, is_returned, title
-from kevalcli.judge.compare.tensors import Difference, Tolerance, chunks, difference, errors
+from kevalcli.ipc.tensors import Value, as_bits, is_returned, is_written, title
+from kevalcli.judge.compare.dtypes import numbers, shape_of
+from kevalcli.judge.compare.error_map import ErrorMap
+from kevalcli.judge.compare.tensors import Difference, Tolerance, chunks, difference, errors, sample_of
 
 _SHOWN = 5
 _CPU_POISON = -1e38
+_SAMPLE = 1 << 18
+_MOST_SORTED = 1 << 24
+IF_FREE = "If several answers are right, give the problem a check(got, expected, inputs)"
 
 
 class _Element(NamedTuple):
@@ -31,6 +36,15 @@ class _Wrong(NamedTuple):
     worst: list[_Element]
     unwritten: int
     zeros: int
+    map: ErrorMap
+
+
+class Account(NamedTuple):
+    fact: str
+    """How many elements differ, and the worst."""
+    cause: str
+    """What their pattern suggests, if anything."""
+    detail: str
 
 
 class Mismatch(NamedTuple):
@@ -52,7 +66,7 @@ def structure(leaves: Sequence[Leaf], expected: Sequence[Value]) -> Mismatch | N
 
 
 def kind_at(path: str, usual: FailureKind) -> FailureKind:
-    return usual if is_returned(path) else FailureKind.WRONG_GRADIENT
+    return usual if is_returned(path) or is_written(path) else FailureKind.WRONG_GRADIENT
 
 
 def _form(leaf: Leaf, want: torch.Tensor) -> Mismatch | None:
@@ -66,25 +80,25 @@ def _form(leaf: Leaf, want: torch.Tensor) -> Mismatch | None:
     return None
 
 
-def values(got: Value, want: Value, found: Difference, allowed: Tolerance, chunk: int) -> tuple[str, str]:
-    """A reason of one line, and the worst few elements."""
+def values(got: Value, want: Value, found: Difference, allowed: Tolerance, chunk: int) -> Account:
     assert got.tensor is not None and want.tensor is not None
     left, right = got.tensor, want.tensor.to(got.tensor.device)
-    shape = (*left.shape, 2) if left.is_complex() else tuple(left.shape)
+    shape = shape_of(left)
     wrong = _locate(left, right, allowed, chunk)
     worst = wrong.worst[0]
     prefix = f"{title(got.path)}: " if got.path else ""
-    sample = f"got {worst.got:.7g}, expected {worst.want:.7g}"
+    digits = 15 if left.dtype.itemsize >= 8 else 7
+    sample = f"got {worst.got:.{digits}g}, expected {worst.want:.{digits}g}"
     if found.size == 1:
-        reason = f"{prefix}{sample}"
+        fact = f"{prefix}{sample}"
     else:
         counted = f"{found.wrong:,} of {found.size:,} elements differ{_where(wrong, found, shape)}"
-        reason = f"{prefix}{counted} (worst at {_position(worst.at, shape)}: {sample})"
-    cause = _cause(left, right, wrong, found, allowed, chunk)
+        fact = f"{prefix}{counted} (worst at {_position(worst.at, shape)}: {sample})"
     lines = [f"The worst elements of {title(got.path)}, at atol {allowed.atol:.3g} and rtol {allowed.rtol:.3g}:"]
-    lines += [f"  {_position(e.at, shape)}  got {e.got:.9g}, expected {e.want:.9g}" for e in wrong.worst]
+    for e in wrong.worst:
+        lines.append(f"  {_position(e.at, shape)}  got {e.got:.{digits + 2}g}, expected {e.want:.{digits + 2}g}")
     lines.append(f"Wrong elements lie from {_position(wrong.first, shape)} to {_position(wrong.last, shape)}.")
-    return f"{reason}. {cause}" if cause else reason, "\n".join(lines)
+    return Account(fact, _cause(left, right, wrong, found, allowed, chunk), "\n".join(lines + wrong.map.lines()))
 
 
 def unmatched_weights(reference: Sequence[Fingerprint], submission: Sequence[Fingerprint]) -> list[Fingerprint]:
@@ -110,11 +124,13 @@ def _outline(items: Sequence[Leaf] | Sequence[Value]) -> str:
 def _locate(got: torch.Tensor, want: torch.Tensor, allowed: Tolerance, chunk: int) -> _Wrong:
     first, last, offset, unwritten, zeros = -1, -1, 0, 0, 0
     worst: list[_Element] = []
+    places = ErrorMap(shape_of(got))
     for left, right in chunks((got, want), chunk):
         error, limit, _ = errors(left, right, allowed)
         at = (error > limit).nonzero()[:, 0]
         if at.numel():
             first, last = (offset + int(at[0]) if first < 0 else first), offset + int(at[-1])
+            places.add(at + offset)
             bad = left[at].double()
             unwritten += int((bad.isnan() | ((bad < _CPU_POISON) & bad.isfinite())).sum())
             zeros += int((bad == 0).sum())
@@ -122,7 +138,7 @@ def _locate(got: torch.Tensor, want: torch.Tensor, allowed: Tolerance, chunk: in
             columns = (excess, at[top] + offset, left[at[top]].double(), right[at[top]].double())
             worst += [_Element(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
         offset += left.numel()
-    return _Wrong(first, last, sorted(worst, key=lambda e: (-e.excess, e.at))[:_SHOWN], unwritten, zeros)
+    return _Wrong(first, last, sorted(worst, key=lambda e: (-e.excess, e.at))[:_SHOWN], unwritten, zeros, places)
 
 
 def _position(index: int, shape: tuple[int, ...]) -> str:
@@ -145,7 +161,9 @@ def _is_tail(wrong: _Wrong, found: Difference) -> bool:
 def _cause(
     got: torch.Tensor, want: torch.Tensor, wrong: _Wrong, found: Difference, allowed: Tolerance, chunk: int
 ) -> str:
-    left, right = (part.double() for part in next(chunks((got, want), 1 << 18)))
+    left, right = (sample_of(tensor, _SAMPLE).double() for tensor in (got, want))
+    if freedom := _freedom(got, want, wrong, found, allowed, chunk):
+        return f"{freedom}. {IF_FREE}"
     if _is_tail(wrong, found):
         return "A tail that the loop or the grid leaves out?"
     if wrong.zeros == found.wrong:
@@ -155,18 +173,56 @@ def _cause(
         return "The wrong values are NaN or poison: memory that was never written, or an invalid operation?"
     if math.isinf(found.max_abs):
         return "NaN matches only NaN, and an infinity only the same infinity"
-    if got.dim() > 1 and found.wrong > found.size // 4:
-        flipped = want.mT.reshape(want.shape)
-        if not difference(got, flipped, allowed, chunk).wrong:
+    if found.wrong > found.size // 4:
+        if _is_transposed(got, want, allowed, chunk):
             return "It matches the expected output with its last two dimensions transposed"
-    if got.is_floating_point() and left.numel() > 1 and found.wrong > found.size // 4:
-        factor, shift = float((left / right).nanmedian()), float((left - right).nanmedian())
-        for name, constant, fitted in (("factor", factor, right * factor), ("offset", shift, right + shift)):
-            residue = (left - fitted).nan_to_num(0, 0, 0).abs().mean()
-            if math.isfinite(constant) and residue < 0.05 * (left - right).nan_to_num(0, 0, 0).abs().mean():
-                return f"It is off by a constant {name} of {constant:.6g}"
+        if got.is_floating_point() and left.numel() > 1 and (constant := _constant(left, right, wrong)):
+            return constant
+    if not got.is_floating_point() and found.max_abs == 1 and got.dtype != torch.bool:
+        return "Each is off by one, and not at a boundary where rounding could decide"
     if found.worst < 10:
         return f"At most {found.worst:.2g} times the tolerance: rounding, or a slightly different formula?"
     if got.is_floating_point() and left.numel() == 1 and left.item() and right.item():
         return f"That is {left.item() / right.item():.6g} times the expected value"
+    return ""
+
+
+def _is_transposed(got: torch.Tensor, want: torch.Tensor, allowed: Tolerance, chunk: int) -> bool:
+    if got.dim() < 2:
+        return False
+    return not difference(got, as_bits(want).mT.reshape(want.shape).view(want.dtype), allowed, chunk).wrong
+
+
+def _constant(left: torch.Tensor, right: torch.Tensor, wrong: _Wrong) -> str:
+    """A factor or an offset that fits a sample, and also the worst elements, which the reason shows beside it."""
+    shown_left, shown_right = torch.tensor([(e.got, e.want) for e in wrong.worst], dtype=torch.float64).unbind(1)
+    factor, shift = float((left / right).nanmedian()), float((left - right).nanmedian())
+    for name, constant, gain, offset in (("factor", factor, factor, 0), ("offset", shift, 1, shift)):
+        residue = (left - right * gain - offset).nan_to_num(0, 0, 0).abs().mean()
+        fits = residue < 0.05 * (left - right).nan_to_num(0, 0, 0).abs().mean()
+        fits_shown = (shown_left - shown_right * gain - offset).abs() <= 0.01 * shown_left.abs().maximum(
+            shown_right.abs()
+        )
+        if math.isfinite(constant) and fits and fits_shown.all():
+            return f"It is off by a constant {name} of {constant:.6g}"
+    return ""
+
+
+def _freedom(
+    got: torch.Tensor, want: torch.Tensor, wrong: _Wrong, found: Difference, allowed: Tolerance, chunk: int
+) -> str:
+    """What alone differs, if that is something which a problem may leave free."""
+    if found.size < 2 or found.size > _MOST_SORTED or wrong.unwritten or shape_of(got) != tuple(got.shape):
+        return ""
+    left, right = numbers(got).view(got.shape), numbers(want).view(want.shape)
+    if left.dtype == torch.bool:
+        return ""
+    # One sign for the whole output is a constant factor.
+    if not difference(left.abs(), right.abs(), allowed, chunk).wrong and difference(left, -right, allowed, chunk).wrong:
+        return "Only signs differ"
+    if _is_transposed(got, want, allowed, chunk):
+        return ""
+    for dim in dict.fromkeys((left.dim() - 1, 0)):
+        if not difference(left.sort(dim).values, right.sort(dim).values, allowed, chunk).wrong:
+            return f"Only the order along dimension {dim} differs"
     return ""

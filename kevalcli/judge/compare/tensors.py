@@ -4,9 +4,17 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
-from kevalcli.ipc.tensors import Value
+from kevalcli.ipc.tensors import Value, as_bits
+from kevalcli.judge.compare.dtypes import numbers, shape_of
+
+_SAMPLE = 4096
+_OUTLIER = 8
+"""Times the 99th percentile."""
+_FILL, _GAP = 1000, 64
+"""A fill value is at least this large, and this many times the next smaller value."""
 
 
 class Tolerance(NamedTuple):
@@ -24,19 +32,21 @@ class Difference(NamedTuple):
     max_rel: float = 0.0
     worst: float = 0.0
     """The largest error as a multiple of what its element was allowed."""
+    max_beyond: float = 0.0
+    """The largest error beyond its element's relative tolerance, which is the atol that would let all pass."""
 
 
 class Scale(NamedTuple):
     rms: float
-    """Of the finite values."""
+    """Of the finite values, without huge ones: a fill value of -1e9 says nothing of how exact the rest should be."""
     non_finite: int
 
 
 def chunks(tensors: Sequence[torch.Tensor], size: int) -> Iterator[tuple[torch.Tensor, ...]]:
-    """Matching flat pieces of tensors of one shape, in row-major order, whatever their strides."""
+    """Matching flat pieces of tensors of one shape, as plain numbers in row-major order, whatever their strides."""
     first = tensors[0]
     if first.numel() <= size:
-        yield tuple(_real(tensor).reshape(-1) for tensor in tensors)
+        yield tuple(map(numbers, tensors))
     elif first.shape[0] == 1:
         yield from chunks([tensor[0] for tensor in tensors], size)
     else:
@@ -51,44 +61,85 @@ def errors(got: torch.Tensor, want: torch.Tensor, tolerance: Tolerance) -> tuple
         error = torch.where(got == want, 0, (got.double() - want.double()).abs().clamp_(min=1))
         return error, torch.zeros_like(error), want.double().abs()
     wide = torch.float64 if got.dtype == torch.float64 else torch.float32
-    # A more exact reference is rounded first, so that it overflows where the output's dtype must.
-    got, want = got.to(wide), want.to(got.dtype).to(wide)
+    got, want = got.to(wide), _rounded(want, got.dtype).to(wide)
     error = (got - want).abs_().nan_to_num_(nan=math.inf, posinf=math.inf)
     error.masked_fill_((got == want) | (got.isnan() & want.isnan()), 0)
     size = want.abs().nan_to_num_(nan=0, posinf=0)
     return error, (size * tolerance.rtol).add_(tolerance.atol), size
 
 
-def difference(got: torch.Tensor, want: torch.Tensor, tolerance: Tolerance, chunk: int) -> Difference:
-    want = want.to(got.device)
-    if not got.numel() or (got.dtype == want.dtype and _identical(got, want, chunk)):
-        return Difference(got.numel())
-    rows = []
+def _rounded(exact: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """It overflows where the output must, but a fill value of `finfo(x.dtype).min` stays one."""
+    if exact.dtype == torch.float64 != dtype:
+        exact = exact.where(exact.abs() != torch.finfo(exact.dtype).max, exact.sign() * torch.finfo(dtype).max)
+    return exact.to(dtype)
+
+
+def difference(
+    got: torch.Tensor, want: torch.Tensor, tolerance: Tolerance, chunk: int, extra: torch.Tensor | None = None
+) -> Difference:
+    """`extra` is flat, and holds what each element is allowed on top of the tolerance."""
+    want, count = want.to(got.device), math.prod(shape_of(got))
+    if not count or (got.dtype == want.dtype and _identical(got, want, chunk)):
+        return Difference(count)
+    rows, offset = [], 0
     for got_part, want_part in chunks((got, want), chunk):
         error, allowed, size = errors(got_part, want_part, tolerance)
+        beyond = (error - allowed).max() + (tolerance.atol if got_part.is_floating_point() else 0)
+        if extra is not None:
+            allowed += extra[offset : offset + len(error)]
+        offset += len(error)
         figures = (
             torch.count_nonzero(error > allowed),
             error.max(),
             error.sum(),
             (error / size).masked_fill_(size == 0, 0).max(),
             error.div_(allowed).nan_to_num_(nan=0, posinf=math.inf).max(),
+            beyond.clamp_(min=0),
         )
         rows.append(torch.stack([figure.double() for figure in figures]))
     table = torch.stack(rows)
     sums, maxima = table.sum(0).tolist(), table.amax(0).tolist()
-    return Difference(_real(got).numel(), int(sums[0]), maxima[1], sums[2], maxima[3], maxima[4])
+    return Difference(count, int(sums[0]), maxima[1], sums[2], *maxima[3:])
 
 
 def scale_of(tensor: torch.Tensor, chunk: int) -> Scale:
     if not tensor.numel():
         return Scale(0.0, 0)
-    rows = []
+    rows, ceiling = [], None
     for (part,) in chunks((tensor,), chunk):
-        part = part.double() if part.dtype == torch.float64 else part.float()
-        norm = torch.linalg.vector_norm(part.nan_to_num(0, 0, 0), dtype=torch.float64)
-        rows.append(torch.stack([norm.square(), torch.count_nonzero(part.isfinite())]))
-    squares, finite = torch.stack(rows).sum(0).tolist()
-    return Scale(math.sqrt(squares / max(finite, 1)), _real(tensor).numel() - int(finite))
+        sizes = (part if part.dtype == torch.float64 else part.float()).abs()
+        finite = torch.count_nonzero(sizes < math.inf)
+        if ceiling is None and bool((sizes.nan_to_num(0, 0) > 1).any()):
+            ceiling = _ceiling(sample_of(tensor, _SAMPLE).double().abs())
+        counted = sizes <= min(ceiling or 1, torch.finfo(sizes.dtype).max)
+        norm = torch.linalg.vector_norm(sizes.where(counted, 0), dtype=torch.float64)
+        rows.append(torch.stack([norm.square(), torch.count_nonzero(counted), finite]))
+    squares, count, finite = torch.stack(rows).sum(0).tolist()
+    return Scale(math.sqrt(squares / max(count, 1)), math.prod(shape_of(tensor)) - int(finite))
+
+
+def sample_of(tensor: torch.Tensor, count: int) -> torch.Tensor:
+    """Up to about `count` of its numbers, from the same scattered places in any tensor of its shape."""
+    if tensor.numel() <= count:
+        return numbers(tensor)
+    places = torch.arange(count, device=tensor.device) * 2_654_435_761 % tensor.numel()
+    index = []
+    for size in reversed(tensor.shape):
+        index.append(places % size)
+        places = places // size
+    return numbers(as_bits(tensor)[tuple(reversed(index))].view(tensor.dtype))
+
+
+def _ceiling(sizes: torch.Tensor) -> float:
+    """Above it lie outliers and fill values. Nothing up to 1 is one, so that a peaked softmax keeps its scale."""
+    ordered = np.sort(sizes.cpu().numpy())
+    ordered = ordered[(ordered > 0) & np.isfinite(ordered)]
+    if not len(ordered):
+        return math.inf
+    gaps = np.flatnonzero((ordered[1:] >= _FILL) & (ordered[1:] / _GAP > ordered[:-1]))
+    usual = ordered[: gaps[0] + 1] if len(gaps) else ordered
+    return max(1.0, _OUTLIER * float(usual[int(0.99 * (len(usual) - 1))]))
 
 
 def pairs(got: Sequence[Value], want: Sequence[Value]) -> Iterator[tuple[int, torch.Tensor, torch.Tensor]]:
@@ -108,7 +159,3 @@ def _form(value: Value) -> tuple[object, ...]:
 
 def _identical(got: torch.Tensor, want: torch.Tensor, chunk: int) -> bool:
     return all(torch.equal(left, right) for left, right in chunks((got, want), 8 * chunk))
-
-
-def _real(tensor: torch.Tensor) -> torch.Tensor:
-    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor

@@ -4,18 +4,21 @@ import torch
 
 from kevalcli.core.settings import InputOptions
 from kevalcli.ipc.tensors import Value
+from kevalcli.judge.compare.dtypes import is_code
 from kevalcli.judge.compare.tensors import Tolerance
 
 NOISE_MARGIN = 4
 """Another order of the same arithmetic may be this many times further from exact than the reference is."""
 _LOOSEST_SHARE = 0.1
+_DEFAULTS = {4: 1e-4, 8: 1e-10}
+"""By the bytes of a dtype. One rounding to fp32 is 3e-8, and must not pass for fp64."""
 
 
 def plain(value: Value, settings: InputOptions) -> Tolerance:
     """KernelBench's tolerance for this output's dtype, unless one was set. Integers must match exactly."""
     if not is_inexact(value):
         return Tolerance(0, 0)
-    default = 1e-2 if _is_half(value) else 1e-4
+    default = _DEFAULTS.get(_dtype(value).itemsize, 1e-2)
     atol, rtol = (default if chosen is None else chosen for chosen in (settings.atol, settings.rtol))
     return Tolerance(atol, rtol)
 
@@ -23,7 +26,11 @@ def plain(value: Value, settings: InputOptions) -> Tolerance:
 def scaled(value: Value, rms: float, settings: InputOptions) -> Tolerance:
     """The plain tolerance, with atol kept to a small share of the output's typical size."""
     tolerance = plain(value, settings)
-    if settings.atol is not None or not settings.scaled_atol or not rms or not is_inexact(value):
+    if settings.atol is not None or not settings.scaled_atol or not is_inexact(value):
+        return tolerance
+    if holds_codes(value):
+        return Tolerance(0, settings.rtol or 0)
+    if not rms:
         return tolerance
     share = 5e-2 if _is_half(value) else 5e-3
     return tolerance._replace(atol=min(tolerance.atol, max(share * rms, 2 * _spacing_at_zero(value))))
@@ -31,20 +38,22 @@ def scaled(value: Value, rms: float, settings: InputOptions) -> Tolerance:
 
 def above_noise(tight: Tolerance, limit: Tolerance, noise: float, rms: float) -> Tolerance:
     """Loosen a scaled atol, up to `limit`, to what the reference's own rounding needs."""
+    if not tight.atol:
+        return tight
     only_noise = rms <= NOISE_MARGIN * noise  # the true output is zero, so it has no scale to follow
     return limit if only_noise else tight._replace(atol=min(limit.atol, max(tight.atol, NOISE_MARGIN * noise)))
 
 
 def for_probe(value: Value, rms: float, usual_rms: float, settings: InputOptions) -> Tolerance:
     """A probe looks for wrong formulas, not for rounding, so it is looser, and follows the probe's own output."""
-    if not is_inexact(value):
-        return Tolerance(0, 0)
+    if holds_codes(value):
+        return scaled(value, rms, settings)
     usual = scaled(value, usual_rms, settings)
     rtol = usual.rtol * (4 if _is_half(value) else 10)
     if not rms or not usual_rms:
         return Tolerance(plain(value, settings).atol, rtol)
     # Terms of the usual size, such as the 1 in 1 + erf(x), still round as before when the inputs are tiny.
-    rounding = 2 * torch.finfo(_dtype(value)).eps * usual_rms + 2 * _spacing_at_zero(value)
+    rounding = 2 * eps(value) * usual_rms + 2 * _spacing_at_zero(value)
     return Tolerance(max(rms * max(rtol, min(2 * usual.atol / usual_rms, _LOOSEST_SHARE)), rounding), rtol)
 
 
@@ -55,10 +64,18 @@ def above_probe_noise(value: Value, allowed: Tolerance, noise: float, rms: float
 
 def rounding(value: Value, rms: float) -> Tolerance:
     """What two runs on one input may differ by, given that atomics add in any order."""
-    if not is_inexact(value):
+    if holds_codes(value):
         return Tolerance(0, 0)
-    size = torch.finfo(_dtype(value)).eps * (4 if _is_half(value) else 256)
+    size = eps(value) * (4 if _is_half(value) else 256)
     return Tolerance(size * rms, size)
+
+
+def holds_codes(value: Value) -> bool:
+    return value.tensor is None or is_code(value.tensor.dtype)
+
+
+def eps(value: Value) -> float:
+    return torch.finfo(_dtype(value)).eps
 
 
 def _dtype(value: Value) -> torch.dtype:

@@ -1,4 +1,4 @@
-"""ProblemFacts a problem once: how large it is, how its reference behaves, and what a pass on it would prove."""
+"""Study a problem once: how large it is, how its reference behaves, and what a pass on it would prove."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,13 +8,15 @@ import torch
 from kevalcli.core.status import Status
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.handle import Fault
-from kevalcli.ipc.tensors import Value, dense_bytes, flatten
+from kevalcli.ipc.tensors import Value, as_bits, dense_bytes, flatten
 from kevalcli.judge.checks.verdict import compare
 from kevalcli.judge.compare import tolerance
 from kevalcli.judge.compare.tensors import Tolerance, alike, pairs, scale_of
+from kevalcli.judge.problem.habits import Habits, Watch, leaves_unwritten
 from kevalcli.judge.problem.inputs import Call, continuous_positions, derive, sample_values
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.state import is_lazy, state_of
+from kevalcli.judge.problem.variations import EXACT, Nudge, Variation
 from kevalcli.judge.protocol import Finding
 from kevalcli.judge.runners.memory import Footprint, MemoryBudget
 from kevalcli.program.models import fingerprints
@@ -30,9 +32,12 @@ class ProblemFacts:
     continuous: tuple[int, ...]
     """The positions of the inputs that probes can change."""
     scales: list[float]
+    noise: list[float]
+    """For each output, the mean distance of the reference from the exact answer, or 0 where that is unknown."""
     non_finite: int
     random: bool
     stateful: bool
+    habits: Habits
     tight: bool
     """Whether its tensors are so large for the device that no copy or cache can be spared."""
     fp64: bool
@@ -43,7 +48,7 @@ class ProblemFacts:
     findings: tuple[Finding, ...]
 
     def apply(self, reference: Reference) -> None:
-        reference.random, reference.stateful = self.random, self.stateful
+        reference.random, reference.stateful, reference.habits = self.random, self.stateful, self.habits
         if not self.fp64:
             reference.forgo_fp64()
 
@@ -60,14 +65,18 @@ def study(reference: Reference, memory: MemoryBudget) -> ProblemFacts:
     continuous = tuple(position for position in positions if reference.domains.get(position, True))
 
     lazy = is_lazy(model)  # its weights then depend on the first call's random state
-    first = reference.run(model, inputs, call.random_seed)
-    del inputs
+    reference.habits = Habits()
+    watch = Watch(model, inputs)
+    first = reference.run(model, inputs, call.random_seed, watch.steps)
+    reference.habits = watch.habits(first)
+    first += reference.written(model, inputs)
+    del inputs, watch
     state = state_of(model)  # what the first call fills in may be a mere cache
     state_after = device.random_state()
     device.seed(call.random_seed)
     reference.random = state_after != device.random_state()
     if all(value.tensor is None for value in first):
-        raise Fault(Status.PROBLEM_ERROR, f"the reference returns {first[0].kind}, so there is nothing to compare")
+        raise Fault(Status.PROBLEM_ERROR, f"the reference returns {first[0].kind} and writes nothing to compare")
     if reference.has_check and (complaint := reference.objection(first, first, call)):
         raise Fault(Status.PROBLEM_ERROR, f"the problem's check() refuses the reference's own output: {complaint}")
     size = Footprint(input_bytes, dense_bytes(first), weight_bytes)
@@ -87,6 +96,8 @@ def study(reference: Reference, memory: MemoryBudget) -> ProblemFacts:
         non_finite=sum(scale.non_finite for scale in audit.scales),
         random=reference.random,
         stateful=reference.stateful,
+        habits=reference.habits,
+        noise=audit.noise,
         tight=tight,
         fp64=audit.has_fp64,
         ran_short=(not fp64_fits and memory.would_fit_fp64_alone(size)) or device.failed_allocations() > failed_before,
@@ -101,13 +112,17 @@ def _floating(values: list[Value]) -> torch.dtype | None:
     return next((tensor.dtype for tensor in tensors if tensor.is_floating_point()), None)
 
 
+def _zeros_like(tensor: torch.Tensor) -> torch.Tensor:
+    return as_bits(tensor).new_zeros(()).expand(tensor.shape).view(tensor.dtype)
+
+
 class _Audit:
     """Questions about the reference, each answered by comparing another run with the first."""
 
     def __init__(self, reference: Reference, call: Call, first: list[Value]) -> None:
         self._reference, self._call, self._first = reference, call, first
         self._chunk = reference.device.chunk
-        self.has_fp64 = False
+        self.has_fp64, self.noise = False, [0.0] * len(first)
         self.scales = [scale_of(torch.empty(0) if v.tensor is None else v.tensor, self._chunk) for v in first]
         sized = [(i, first[i], self.scales[i].rms) for i, _, _ in pairs(first, first)]
         self._plain = {i: tolerance.plain(value, reference.options) for i, value, _ in sized}
@@ -137,14 +152,13 @@ class _Audit:
             yield Finding("random", "the reference is random, so only a kernel that draws as PyTorch does can pass")
         if count := sum(scale.non_finite for scale in self.scales):
             yield Finding("non_finite", f"the reference's output holds {count:,} values that are NaN or infinite")
+        if reference.habits.allocates and leaves_unwritten(self._first, self._varied(Variation(fill=1))):
+            yield Finding("unwritten", "the reference leaves part of its output unwritten, and that is not compared")
         yield from self._weak_outputs(other, constant and not reference.stateful)
         yield from self._inexact()
 
     def _weak_outputs(self, other: Call, constant: bool) -> Iterator[Finding]:
-        zeros = [
-            v if v.tensor is None else v._replace(tensor=v.tensor.new_zeros(()).expand_as(v.tensor))
-            for v in self._first
-        ]
+        zeros = [v if v.tensor is None else v._replace(tensor=_zeros_like(v.tensor)) for v in self._first]
         zeros_pass = self.same(zeros, self._plain)
         atol = max(allowed.atol for allowed in self._plain.values())
         ignores = constant and self._ignores_input(other, zeros_pass)
@@ -170,20 +184,26 @@ class _Audit:
     def _is_noise(self) -> bool:
         """Whether a tiny output is only rounding: then inputs that are off by a rounding give a wholly other one."""
         half = {i: Tolerance(self.scales[i].rms / 2, 0) for i in self._plain}
-        return not self.same(self._from_the_start(self._call._replace(nudged=True), self._call.random_seed), half)
+        nudged = self._varied(Variation(nudge=Nudge(1)))
+        return nudged is not None and not self.same(nudged, half)
+
+    def _varied(self, variation: Variation) -> list[Value] | None:
+        self._reference.restart()
+        self._reference.follow(self._call)
+        return self._reference.varied(self._call, variation)
 
     def _inexact(self) -> Iterator[Finding]:
         reference = self._reference
         if not reference.options.exact_reference:
             return
-        reference.restart()
-        reference.follow(self._call)
-        exact = reference.fp64(self._call)
+        exact = self._varied(EXACT)
         self.has_fp64 = exact is not None
         if exact is None:
             exact = next((outputs for _, outputs in reference.exact(self._call)), None)
         if exact is not None and alike(exact, self._first):
             verdict = compare(self._first, exact, self._plain, self._chunk)
+            for i, found in verdict.differences.items():
+                self.noise[i] = found.sum_abs / max(1, found.size)
             if not verdict.passed:
                 distance = max(found.max_abs for found in verdict.differences.values())
                 yield Finding("inexact", f"the reference is {distance:.2g} from the exact answer, past the tolerance")

@@ -9,6 +9,7 @@ from torch import nn
 
 from kevalcli.ipc.convention import Backward, Convention
 from kevalcli.ipc.tensors import flatten
+from kevalcli.judge.compare.dtypes import is_code
 from kevalcli.program.models import fingerprints
 
 
@@ -27,7 +28,7 @@ def backward_convention(
     What the reference's output does not depend on is left out. None if that is everything.
     """
     tensors = {path: tensor for path, kind, tensor in flatten(inputs) if kind == "tensor" and tensor is not None}
-    paths = marked or [path for path, tensor in tensors.items() if tensor.is_floating_point() or tensor.is_complex()]
+    paths = marked or [path for path, tensor in tensors.items() if not is_code(tensor.dtype)]
     targets = {path: tensors[path].requires_grad_() for path in paths}
     with torch.enable_grad():
         values = flatten(model(*inputs))
@@ -41,14 +42,15 @@ def backward_convention(
     reached = {name for name, gradient in zip(targets, gradients, strict=True) if gradient is not None}
     backward = Backward(
         outputs=tuple(outputs),
-        inputs={path: _label(path, names) for path in paths if path in reached},
+        inputs={path: f"the gradient of {input_title(path, names)}" for path in paths if path in reached},
         parameters=tuple(found for found in fingerprints(model, buffers=False) if found.name in reached),
     )
     upstream = [Upstream(output.shape, output.dtype) for output in outputs.values()]
     return Convention(tuple(backward.inputs), backward), upstream
 
 
-def _label(path: str, names: Sequence[str]) -> str:
+def input_title(path: str, names: Sequence[str]) -> str:
+    """What a message calls the input at this path."""
     position, inside = re.findall(r"\[(\d+)\](.*)", path)[0]
     name = f" ({names[int(position)]}{inside})" if int(position) < len(names) else inside
-    return f"the gradient of input {position}{name}"
+    return f"input {position}{name}"

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from kevalcli.ipc.tensors import as_bits, span
 from kevalcli.judge.problem.domains import Domain
 
 _SAMPLE = 1 << 16
+_OWN_SCALES = (160, 224, 288)
 
 
 class Call(NamedTuple):
@@ -19,8 +21,6 @@ class Call(NamedTuple):
     seed: int
     change: str = ""
     timed: bool = False
-    nudged: bool = False
-    """Each floating input is off by a few roundings, to see how much the reference minds."""
     only: int | None = None
     """The position of the one input to change."""
 
@@ -43,26 +43,32 @@ def trial_calls(seed: int, count: int) -> list[Call]:
 def changed(inputs: list[Any], call: Call, domains: Mapping[int, Domain | None]) -> list[Any]:
     if call.change == "strided":
         return list(tree_map_only(torch.Tensor, _strided, inputs))
-    for position in range(len(inputs)) if call.change or call.nudged else ():
-        domain, steps = domains.get(position), []
+    rank = 0
+    for position in range(len(inputs)) if call.change else ():
+        domain = domains.get(position)
         if position in domains and domain is None:
             continue
-        if call.change and call.only in (None, position):
-            steps += [CHANGES[call.change].apply, *([domain.folded] if domain else [])]
-        if call.nudged:
-            steps += [_nudged, *([domain.clamped] if domain else [])]
-        inputs[position] = tree_map_only(_is_continuous, functools.partial(_in_turn, steps), inputs[position])
+
+        def change(tensor: torch.Tensor, domain: Domain | None = domain) -> torch.Tensor:
+            nonlocal rank
+            tensor, rank = CHANGES[call.change].apply(tensor, rank), rank + 1
+            return domain.folded(tensor) if domain else tensor
+
+        if call.only in (None, position):
+            inputs[position] = tree_map_only(
+                is_continuous, functools.partial(keeping_strides, change), inputs[position]
+            )
     return inputs
 
 
-def _in_turn(steps: list[Callable[[torch.Tensor], torch.Tensor]], tensor: torch.Tensor) -> torch.Tensor:
-    for step in steps:
-        tensor = step(tensor)
-    return tensor
+def keeping_strides(change: Callable[[torch.Tensor], torch.Tensor], tensor: torch.Tensor) -> torch.Tensor:
+    """Apply an elementwise `change` to the memory under a tensor, so that a slice or a broadcast stays one."""
+    shape, strides = tensor.shape, tensor.stride()
+    return change(tensor.as_strided((span(shape, strides),), (1,))).as_strided(shape, strides)
 
 
 def continuous_positions(inputs: list[Any]) -> tuple[int, ...]:
-    return tuple(position for position, tree in enumerate(inputs) if any(map(_is_continuous, tree_leaves(tree))))
+    return tuple(position for position, tree in enumerate(inputs) if any(map(is_continuous, tree_leaves(tree))))
 
 
 def versions(inputs: list[Any]) -> list[int]:
@@ -74,12 +80,12 @@ def sample_values(inputs: list[Any]) -> list[object]:
     """Equal for equal inputs, and far smaller."""
     leaves = (leaf for leaf in tree_leaves(inputs) if isinstance(leaf, torch.Tensor | int | float))
     return [
-        _sample(leaf.to_dense().real).cpu().numpy().tobytes() if isinstance(leaf, torch.Tensor) else repr(leaf)
+        _sample(as_bits(leaf.to_dense()).real).cpu().numpy().tobytes() if isinstance(leaf, torch.Tensor) else repr(leaf)
         for leaf in leaves
     ]
 
 
-def _is_continuous(leaf: Any) -> bool:
+def is_continuous(leaf: Any) -> bool:
     """Indices, masks and labels are not, also where they are stored as floats."""
     if not isinstance(leaf, torch.Tensor) or not leaf.is_floating_point():
         return False
@@ -94,7 +100,7 @@ def _sample(tensor: torch.Tensor) -> torch.Tensor:
     return flat[:: max(1, flat.numel() // _SAMPLE) | 1].float()
 
 
-def _signed(tensor: torch.Tensor) -> torch.Tensor:
+def _signed(tensor: torch.Tensor, _: int) -> torch.Tensor:
     """About -3.7 to 3.2 for uniform inputs: off centre, so that sums do not cancel to nothing.
 
     The map is elementwise and keeps zeros, so triangular, diagonal and symmetric inputs stay so.
@@ -107,17 +113,18 @@ def _signed(tensor: torch.Tensor) -> torch.Tensor:
     return (tensor - (mean + spread / 8)).mul_(2 / spread).masked_fill_(tensor == 0, 0)
 
 
-def _nudged(tensor: torch.Tensor) -> torch.Tensor:
-    size = torch.finfo(tensor.dtype).eps * (1 if tensor.element_size() == 2 else 8)
-    return torch.empty_like(tensor).uniform_(-size, size).mul_(tensor).add_(tensor)
+def _opposed(bit: int, tensor: torch.Tensor, rank: int) -> torch.Tensor:
+    """All of one sign, which this bit of the input's rank decides. Products of two such inputs are far below zero."""
+    return tensor.abs().mul_(_OWN_SCALES[rank % len(_OWN_SCALES)] * (-1 if rank >> bit & 1 else 1))
 
 
 def _strided(tensor: torch.Tensor) -> torch.Tensor:
     if tensor.dim() == 0 or tensor.layout != torch.strided:
         return tensor
+    bits = as_bits(tensor)
     if tensor.dim() > 1 and min(tensor.shape[-2:]) > 1:
-        return tensor.mT.contiguous().mT
-    return torch.stack([tensor, torch.zeros_like(tensor)], dim=-1)[..., 0]
+        return bits.mT.contiguous().mT.view(tensor.dtype)
+    return torch.stack([bits, torch.zeros_like(bits)], dim=-1)[..., 0].view(tensor.dtype)
 
 
 class Change(NamedTuple):
@@ -125,12 +132,17 @@ class Change(NamedTuple):
 
     phrase: str
     """Completes "it fails ..."."""
-    apply: Callable[[torch.Tensor], torch.Tensor]
+    apply: Callable[[torch.Tensor, int], torch.Tensor]
+    """Takes the values, and the tensor's rank among those that are changed."""
+    least_inputs: int = 1
+    """With fewer, it would show nothing that the others do not."""
 
 
 CHANGES = {
     "signed": Change("with signed inputs", _signed),
-    "large": Change("with inputs x100", lambda tensor: tensor * 100),
-    "negative": Change("with inputs x-100", lambda tensor: tensor * -100),
-    "tiny": Change("with inputs x0.001", lambda tensor: tensor * 1e-3),
+    "large": Change("with inputs x100", lambda tensor, _: tensor * 100),
+    "negative": Change("with inputs x-100", lambda tensor, _: tensor * -100),
+    "tiny": Change("with inputs x0.001", lambda tensor, _: tensor * 1e-3),
+    "opposed": Change("with large inputs of the signs + - + -", functools.partial(_opposed, 0), 2),
+    "opposed_pairs": Change("with large inputs of the signs + + - -", functools.partial(_opposed, 1), 3),
 }

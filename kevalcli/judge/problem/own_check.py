@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from kevalcli.device.base import is_out_of_memory
-from kevalcli.ipc.tensors import Labelled, Value, rebuilt
+from kevalcli.ipc.tensors import Labelled, Value, copy_of, rebuilt
 from kevalcli.program.loading import axes_for
 
 _ARGUMENTS = ("got", "expected", "inputs")
@@ -59,6 +59,8 @@ def _filled(form: Any, values: Sequence[Value]) -> Any:
         _, kind, tensor = by_path[path]
         if tensor is None:
             return old
-        return tensor.clone() if kind == "tensor" else tensor.cpu().numpy().copy() if kind == "array" else tensor.item()
+        return (
+            copy_of(tensor) if kind == "tensor" else tensor.cpu().numpy().copy() if kind == "array" else tensor.item()
+        )
 
     return rebuilt(form, leaf)

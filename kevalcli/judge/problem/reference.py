@@ -7,30 +7,33 @@ import inspect
 import pickle
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
+from msgspec.structs import replace
 
 from kevalcli.core.sections import FailingCall
 from kevalcli.core.settings import InputOptions, Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.device.base import Device, is_out_of_memory
-from kevalcli.ipc.convention import Convention
+from kevalcli.ipc.convention import Buffer, Convention
 from kevalcli.ipc.handle import Fault
 from kevalcli.ipc.messages import Construct, Weights
 from kevalcli.ipc.tensors import Value, dense_bytes, flatten
 from kevalcli.judge.problem.domains import Domain, read_domains
 from kevalcli.judge.problem.gradients import Upstream, backward_convention
 from kevalcli.judge.problem.guard import Guard
+from kevalcli.judge.problem.habits import Habits, first_buffers
 from kevalcli.judge.problem.inputs import Call, changed, derive, versions
 from kevalcli.judge.problem.own_check import form_of, objection, takes_outputs
+from kevalcli.judge.problem.variations import EXACT, NO_TF32, Steps, Variation, default_dtype, eval_mode, varied_inputs
 from kevalcli.judge.problem.workloads import Workload
 from kevalcli.program import loading, models
 from kevalcli.program.calling import Program
+from kevalcli.program.writes import WrittenTensors, is_buffer
 
-Mode = Literal["default", "no_tf32", "fp64"]
+_DEFAULT = Variation()
 
 
 class Reference:
@@ -50,11 +53,13 @@ class Reference:
         self._settings = settings
         self.weights = weights or Weights(settings.seed, settings.precision, settings.sizes | workload.sizes)
         self.random = self.stateful = False
+        self.habits, self._precision = Habits(), ""
         self._draws_on_device = True
         self._fp64_feasible = True
         self._history: list[Call] = []
-        self._replays: dict[Mode, tuple[Any, int]] = {}
+        self._replays: dict[Variation | None, tuple[Any, int]] = {}
         self._model: Any = None
+        self._first_buffers: dict[str, Buffer] = {}
         with self._running("loading the problem"):
             self.module = loading.load_problem(problem, self.weights.sizes)
         if (factory := loading.reference_factory(self.module)) is None:
@@ -68,12 +73,22 @@ class Reference:
 
     def variant(self, weights: Weights) -> "Reference":
         other = Reference(self.key, self.problem, self.workload, self._settings, self.device, self._guard, weights)
-        other.random, other.stateful = self.random, self.stateful
+        other.random, other.stateful, other.habits = self.random, self.stateful, self.habits
+        return other
+
+    def at_precision(self, precision: str) -> "Reference":
+        """To be timed with "tf32" allowed, or under autocast to "fp16" or "bf16"."""
+        other = self.variant(self.weights)
+        other._precision = precision
         return other
 
     @property
     def convention(self) -> Convention:
-        return self._calling[0]
+        convention = replace(self._calling[0], precision=self._precision)
+        if not (self.habits.written_inputs or self.habits.written_buffers):
+            return convention
+        _ = self.habits.written_buffers and self.model
+        return replace(convention, writes=self.habits.writes(self._first_buffers, self._argument_names))
 
     @functools.cached_property
     def _calling(self) -> tuple[Convention, list[Upstream]]:
@@ -83,7 +98,7 @@ class Reference:
             return Convention(marked), []
         model = self.new_model()  # this call must not count in the state of the real one
         with self._running("the reference's backward pass"):
-            found = backward_convention(model, inputs, marked, self._argument_names())
+            found = backward_convention(model, inputs, marked, self._argument_names)
         if found is None:
             raise Fault(Status.PROBLEM_ERROR, "the reference's output has no gradient, so --backward does not apply")
         return found
@@ -93,7 +108,7 @@ class Reference:
         if not hasattr(self.module, "DOMAINS"):
             return {}
         inputs = self._drawn(Call(self.options.seed, timed=True))
-        return read_domains(self.module.DOMAINS, inputs, self._argument_names())
+        return read_domains(self.module.DOMAINS, inputs, self._argument_names)
 
     @property
     def model(self) -> Any:
@@ -106,6 +121,7 @@ class Reference:
         with self._running("the reference's constructor"):
             model = models.construct(self._factory, arguments, self.weights, self.device)
         self.construct_s = time.monotonic() - started
+        self._first_buffers = self._first_buffers or first_buffers(model)
         return model
 
     def construction(self) -> Construct:
@@ -190,41 +206,59 @@ class Reference:
 
     def expected(self, call: Call) -> list[Value]:
         """The outputs as PyTorch gives them by default, on inputs drawn anew: lent ones may have been changed."""
-        return self._outputs(call, "default")
+        if not self.stateful or call not in self._history:
+            return self._run_in(_DEFAULT, self.model, call)
+        model = self._before(call, None)
+        outputs = self._run_in(_DEFAULT, model, call)
+        self._replays[None] = model, self._history.index(call) + 1
+        return outputs
 
-    def exact(self, call: Call) -> Iterator[tuple[Mode, list[Value]]]:
+    def exact(self, call: Call) -> Iterator[tuple[Variation, list[Value]]]:
         """The outputs of ever more exact runs, as far as those are feasible."""
         if not self.options.exact_reference:
             return
-        if self.device.has_tf32:
-            yield "no_tf32", self._outputs(call, "no_tf32")
-        if (outputs := self.fp64(call)) is not None:
-            yield "fp64", outputs
+        for variation in (NO_TF32, EXACT) if self.device.has_tf32 else (EXACT,):
+            if (outputs := self.varied(call, variation)) is not None:
+                yield variation, outputs
+            del outputs
 
-    def fp64(self, call: Call) -> list[Value] | None:
+    def varied(self, call: Call, variation: Variation) -> list[Value] | None:
+        """The outputs of another kind of run, or None where the reference cannot run so. Its state stays as it is."""
         # Random numbers come out differently in another dtype.
-        if self.random or not self._fp64_feasible:
+        if variation.wide and (self.random or not self._fp64_feasible):
             return None
         try:
-            with self.device.failing_harmlessly():
-                return self._outputs(call, "fp64")
+            with self.device.failing_harmlessly() if variation.wide else contextlib.nullcontext():
+                return self._run_in(variation, self._model_for(call, variation), call)
         except (Fault, RuntimeError, MemoryError) as error:
-            self._fp64_feasible = is_out_of_memory(error)  # another submission may leave more room
+            if not self.device.healthy():
+                raise
+            if variation == EXACT and not call.change:
+                self._fp64_feasible = is_out_of_memory(error)  # another submission may leave more room
         self.device.trim()
         return None
 
     def forgo_fp64(self) -> None:
         self._fp64_feasible = False
 
-    def run(self, model: Any, inputs: list[Any], random_seed: int) -> list[Value]:
+    def run(self, model: Any, inputs: list[Any], random_seed: int, steps: Steps | None = None) -> list[Value]:
         program = self._program(model)
+        if steps is None and self.habits.allocates:  # what it leaves unwritten must be the same each time
+            steps = Steps(_DEFAULT)
         with self._running("the reference"):
             self.device.seed(random_seed)
-            output = program.bind(inputs)()
+            call = program.bind(inputs)
+            with steps or contextlib.nullcontext():
+                output = call()
             outputs = flatten(output)
             self._form = form_of(output) if self.has_check else None
             self.device.synchronize()
-        return [v if v.tensor is None else v._replace(tensor=v.tensor.detach().to_dense()) for v in outputs]
+        return _settled(outputs)
+
+    def written(self, model: Any, inputs: list[Any]) -> list[Value]:
+        """Those of these inputs, and of the model's buffers, that a call writes to and does not return."""
+        writes = self.convention.writes
+        return _settled(flatten(WrittenTensors(model, writes).reader(inputs)())) if writes else []
 
     def repeat(self, times: int, around: Callable[[Callable[[], Any]], Any], call: Call) -> list[Any]:
         """Let `around` observe or time calls on one set of inputs, drawn again whenever a call has changed it."""
@@ -239,41 +273,51 @@ class Reference:
                 inputs = self.draw(call)
         return seen
 
-    def _outputs(self, call: Call, mode: Mode) -> list[Value]:
+    def _model_for(self, call: Call, variation: Variation) -> Any:
         if not self.stateful or call not in self._history:
-            return self._run_in(mode, self._in_mode(self.model, mode), call)
-        target = self._history.index(call)
-        model, done = self._replays.pop(mode, (None, 0))
-        if model is None or done > target:
-            model, done = self._in_mode(self.new_model(), mode), 0
-        for earlier in self._history[done:target]:
-            self._run_in(mode, model, earlier)
-        outputs = self._run_in(mode, model, call)
-        self._replays[mode] = model, target + 1
-        return outputs
-
-    def _in_mode(self, model: Any, mode: Mode) -> Any:
+            return self._widened(self.model) if variation.wide else self.model
+        arithmetic = Variation(variation.wide, variation.tf32)
+        model = self._before(call, arithmetic)
+        self._replays[arithmetic] = model, self._history.index(call)
         with self._running("the reference"):
-            return copy.deepcopy(model).double() if mode == "fp64" and isinstance(model, torch.nn.Module) else model
+            return copy.deepcopy(model)
 
-    def _run_in(self, mode: Mode, model: Any, call: Call) -> list[Value]:
+    def _before(self, call: Call, arithmetic: Variation | None) -> Any:
+        """A model that has seen the calls before this one."""
+        target, variation = self._history.index(call), arithmetic or _DEFAULT
+        model, done = self._replays.pop(arithmetic, (None, 0))
+        if model is None or done > target:
+            model, done = self._widened(self.new_model()) if variation.wide else self.new_model(), 0
+        for earlier in self._history[done:target]:
+            self._run_in(variation, model, earlier)
+        return model
+
+    def _widened(self, model: Any) -> Any:
+        with self._running("the reference"):
+            return models.cast(copy.deepcopy(model), torch.float64) if isinstance(model, torch.nn.Module) else model
+
+    def _run_in(self, variation: Variation, model: Any, call: Call) -> list[Value]:
         inputs = self.draw(call)
-        if mode != "fp64":
-            with self.device.tf32(False) if mode == "no_tf32" else contextlib.nullcontext():
-                return self.run(model, inputs, call.random_seed)
-        inputs = tree_map_only(torch.Tensor, lambda t: t.double() if t.is_floating_point() else t, inputs)
-        default = torch.get_default_dtype()
-        torch.set_default_dtype(torch.float64)
-        try:
+        if variation == _DEFAULT:
             return self.run(model, inputs, call.random_seed)
-        finally:
-            torch.set_default_dtype(default)
+        if variation.nudge:
+            self.device.seed(derive(call.seed, abs(variation.nudge.stream)))
+        inputs = varied_inputs(inputs, variation, self.domains)
+        with contextlib.ExitStack() as stack:
+            if not variation.tf32:
+                stack.enter_context(self.device.tf32(False))
+            if variation.wide:
+                stack.enter_context(default_dtype(torch.float64))
+            if variation.eval_mode:
+                stack.enter_context(eval_mode(model))
+            return self.run(model, inputs, call.random_seed, Steps(variation))
 
     def _program(self, model: Any) -> Program:
         convention = self.convention
         wanted = convention.backward.parameters if convention.backward else ()
         return Program(model, convention, [model.get_parameter(one.name) for one in wanted])
 
+    @functools.cached_property
     def _argument_names(self) -> list[str]:
         function = (
             getattr(self.module.Model, "forward", None) if hasattr(self.module, "Model") else self.module.reference
@@ -287,3 +331,9 @@ class Reference:
 
     def _running(self, what: str) -> contextlib.AbstractContextManager[None]:
         return self._guard(what, self._settings.timeout)
+
+
+def _settled(outputs: list[Value]) -> list[Value]:
+    """Plain tensors that the next call does not change."""
+    plain = [v if v.tensor is None else v._replace(tensor=v.tensor.detach().to_dense()) for v in outputs]
+    return [value.cloned() if is_buffer(value.path) else value for value in plain]

@@ -1,0 +1,174 @@
+"""Causes that show only when the reference runs in another way: ties, eval mode, and arithmetic with fewer bits."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import torch
+
+from kevalcli.core.status import FailureKind
+from kevalcli.device.base import is_out_of_memory
+from kevalcli.ipc.tensors import Value, is_written
+from kevalcli.judge.checks.rounding import differs_only_in_ties
+from kevalcli.judge.compare import tolerance
+from kevalcli.judge.compare.explain import IF_FREE
+from kevalcli.judge.compare.tensors import alike, sample_of, scale_of
+from kevalcli.judge.problem.inputs import Call
+from kevalcli.judge.problem.reference import Reference
+from kevalcli.judge.problem.variations import NO_TF32, Coarse, Variation
+from kevalcli.program.models import depends_on_mode
+
+REDUCED = {"tf32": "TF32", "fp16": "fp16 (or TF32, which has as many bits)", "bf16": "bf16", "fp32": "fp32"}
+REMEDIES = {
+    "tf32": 'Pass input_precision="ieee" to tl.dot, and leave TF32 off elsewhere',
+    "fp16": "Keep operands and intermediate values in fp32, with TF32 off",
+    "bf16": "Keep operands and intermediate values in fp32",
+    "fp32": "Keep operands, constants and sums in fp64",
+}
+
+_SIMULATIONS = (
+    ("tf32", Coarse(10, truncates=True)),
+    *(
+        (name, Coarse(bits, reach=reach))
+        for reach in ("operands", "results", "inputs")
+        for name, bits in (("fp16", 10), ("bf16", 7))
+    ),
+)
+_SAMPLE = 1 << 16
+_LEAST_FOR_STATISTICS = 16
+_ROUNDING_SIZES = {"fp32": (2**-28, 2**-19), "fp16": (2**-14, 2**-10.5), "bf16": (2**-10.5, 2**-7)}
+"""The errors, as a share of an output's typical size, that a few roundings in each dtype give."""
+
+
+def joined(reason: str, cause: str) -> str:
+    return f"{reason}{'' if reason.endswith('?') else '.'} {cause}" if cause else reason
+
+
+def deeper_cause(
+    got: list[Value], want: list[Value], index: int, call: Call, reference: Reference
+) -> tuple[str, FailureKind] | None:
+    """Why the output at `index` is wrong, where another run of the reference shows that."""
+    try:
+        if tolerance.holds_codes(got[index]):
+            if differs_only_in_ties(got[index], want[index], index, call, reference):
+                return f"It only breaks ties in another way. {IF_FREE}", FailureKind.WRONG_VALUES
+        elif not is_written(got[index].path) and _matches_eval_mode(got, want, index, call, reference):
+            return "It matches the reference in eval mode, but models run in training mode", FailureKind.WRONG_VALUES
+        elif cause := _low_precision(got, want, index, call, reference):
+            return f"{cause}, or set atol and rtol to allow it", FailureKind.LOW_PRECISION
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+    return None
+
+
+def reduced_precision(
+    got: Sequence[Value], want: Sequence[Value], errors: Mapping[int, float], call: Call, reference: Reference
+) -> str:
+    """The precision whose rounding errors an fp32 result has, if any. `errors` holds the outputs' mean errors.
+
+    An error's size proves nothing, since a long sum or a fast intrinsic has one too. But rounding is a function of
+    the values, so the reference with its operands rounded has the same error, element for element.
+    """
+    suspects = {}
+    for i, error in errors.items():
+        if i < len(got) and (left := got[i].tensor) is not None and left.dtype == torch.float32 and left.numel():
+            sample = _sample(want[i])
+            if error > tolerance.eps(got[i]) * float(sample.nan_to_num(0, 0, 0).abs().median()):
+                suspects[i] = _sample(got[i]), sample
+    if not suspects:
+        return ""
+    if stored := next(filter(None, (_stored_in(*pair) for pair in suspects.values())), ""):
+        return stored
+    full = reference.varied(call, NO_TF32) if reference.device.has_tf32 else want
+    if full is None or not alike(full, want):
+        return ""
+    bases = {i: _sample(full[i]) for i in suspects}
+    del full
+    best, found = 0.0, ""
+    for name, run in _simulated(want, call, reference):
+        for i, (left, right) in suspects.items():
+            if (score := _likeness(left, _sample(run[i]), right, bases[i])) > best:
+                best, found = score, name
+        if best > 0.95:
+            break
+    return found
+
+
+def _simulated(want: Sequence[Value], call: Call, reference: Reference) -> Iterator[tuple[str, list[Value]]]:
+    for name, coarse in _SIMULATIONS:
+        if coarse.reach != "operands" or reference.habits.multiplies:
+            run = reference.varied(call, NO_TF32._replace(coarse=coarse))
+            if run is not None and alike(run, want):
+                yield name, run
+            del run
+
+
+def _likeness(got: torch.Tensor, simulated: torch.Tensor, default: torch.Tensor, base: torch.Tensor) -> float:
+    """The correlation of two errors, or 0 where it could be chance, or where the reference has that error itself."""
+    rows = torch.stack([got - base, simulated - base, default - base, base])
+    rows = rows[:, rows.isfinite().all(0)]
+    count = rows.shape[1]
+    if count < _LEAST_FOR_STATISTICS:
+        own, theirs, usual = rows[:3]
+        is_same = (own - theirs).norm() < 0.05 * theirs.norm() and theirs.norm() > tolerance.NOISE_MARGIN * usual.norm()
+        return float(is_same)
+    rows /= rows[3].abs() + rows[3].abs().median() + 1e-30  # or a few large elements would decide
+    if rows[3].any():  # truncation shrinks all values, and so does a wrong gain
+        rows[:3] -= (rows[:3] @ rows[3] / rows[3].square().sum())[:, None] * rows[3]
+    own, theirs, usual = rows[:3]
+    if not own.any() or theirs.norm() <= tolerance.NOISE_MARGIN * usual.norm():
+        return 0.0
+    correlation, slope = float(own @ theirs / own.norm() / theirs.norm()), float(own @ theirs / theirs.square().sum())
+    return correlation if correlation > min(0.9, 0.25 + 4 / math.sqrt(count)) and 0.3 < slope < 3 else 0.0
+
+
+def _stored_in(got: torch.Tensor, want: torch.Tensor) -> str:
+    """The 16-bit dtype that holds every value of the output, if it does not hold the expected ones."""
+    for name, dtype in (("bf16", torch.bfloat16), ("fp16", torch.float16)):
+        held, lost = got.to(dtype).double(), want.to(dtype).double() != want
+        is_rounded = torch.equal(held.nan_to_num(), got.nan_to_num()) and got[lost].unique().numel() > 4
+        if is_rounded and (got - want)[lost].nan_to_num().norm() < 0.02 * want[lost].nan_to_num().norm():
+            return name
+    return ""
+
+
+def _low_precision(got: list[Value], want: list[Value], index: int, call: Call, reference: Reference) -> str:
+    left, right = _sample(got[index]), _sample(want[index])
+    share = (left - right).abs() / (right.abs() + scale_of(right, _SAMPLE).rms)
+    share = (
+        share[right.isfinite()].nan_to_num(nan=0, posinf=math.inf) if left[right.isfinite()].isfinite().all() else None
+    )
+    if tolerance.eps(got[index]) > 2**-20 or share is None or not share.numel() or share.max() > 2**-3:
+        return ""
+    if name := reduced_precision(got, want, {index: math.inf}, call, reference):
+        return f"Its errors are those of {REDUCED[name]}. {REMEDIES[name]}"
+    # Rounding errors have both signs and reach most elements, unlike those of a wrong constant.
+    signs = torch.stack([(left - right).sign(), ((left - right) * right).sign()]).nan_to_num()
+    if left.numel() < _LEAST_FOR_STATISTICS or signs.mean(1).abs().max() > 0.5 or signs[0].abs().mean() < 0.5:
+        return ""
+    if not _is_rough(left - right, right):
+        return ""
+    size = float(share.square().mean().sqrt())
+    for name, (low, high) in _ROUNDING_SIZES.items():
+        if low <= size < high and low > 2 * tolerance.eps(got[index]):
+            return f"Its errors have the size of rounding to {REDUCED[name]}. {REMEDIES[name]}"
+    return ""
+
+
+def _is_rough(error: torch.Tensor, want: torch.Tensor) -> bool:
+    """Whether near values have unrelated errors. Those of another formula, such as GELU by tanh, are related."""
+    ordered = error[want.argsort()].nan_to_num(0, 0, 0)
+    return bool(ordered.diff().abs().median() > 0.5 * ordered.abs().median())
+
+
+def _matches_eval_mode(got: list[Value], want: list[Value], index: int, call: Call, reference: Reference) -> bool:
+    run = reference.varied(call, Variation(eval_mode=True)) if depends_on_mode(reference.model) else None
+    if run is None or not alike(run, want):
+        return False
+    own = _sample(got[index])
+    return bool((own - _sample(run[index])).norm() < 0.05 * (own - _sample(want[index])).norm())
+
+
+def _sample(value: Value) -> torch.Tensor:
+    assert value.tensor is not None
+    return sample_of(value.tensor, _SAMPLE).double().cpu()

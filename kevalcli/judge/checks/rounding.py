@@ -1,0 +1,169 @@
+"""Whether rounding explains a miss: the reference runs again, in ways that differ from it only by rounding."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import torch
+
+from kevalcli.device.base import is_out_of_memory
+from kevalcli.ipc.tensors import Value, as_bits
+from kevalcli.judge.compare import tolerance
+from kevalcli.judge.compare.spread import Spread
+from kevalcli.judge.compare.tensors import Difference, Tolerance, alike, difference, pairs, scale_of
+from kevalcli.judge.problem.habits import unwritten
+from kevalcli.judge.problem.inputs import Call
+from kevalcli.judge.problem.reference import Reference
+from kevalcli.judge.problem.variations import EXACT, Nudge, Variation
+
+_ROUNDS = 8
+_FINE = 2**-18
+"""What a few dozen fp32 roundings or a fast intrinsic amount to."""
+_COARSE = 2**-6
+"""What a few bf16 roundings amount to."""
+_ROUGH = 2**-10
+"""A nudge that changes every rounding, even one to TF32."""
+_INFINITESIMAL = 2**-40
+"""A nudge that decides exact ties and nothing else."""
+_FEW = 0.001
+"""As a share of an output: more codes than this are not decided by fp32's rounding."""
+
+
+def without_unwritten(values: list[Value], expected: list[Value], call: Call, reference: Reference) -> list[Value]:
+    """The outputs, with the reference's zeros wherever it writes nothing."""
+    marked = reference.varied(call, Variation(fill=1))
+    if marked is None or not alike(marked, expected):
+        return values
+    values = list(values)
+    for i, want, other in pairs(expected, marked):
+        got = _tensor(values[i])
+        if (idle := unwritten(want, other).to(got.device)).any():
+            values[i] = values[i]._replace(tensor=as_bits(got).masked_fill(idle, 0).view(got.dtype))
+    return values
+
+
+def differs_only_in_ties(got: Value, want: Value, index: int, call: Call, reference: Reference) -> bool:
+    """Whether each wrong element of an output is one that the slightest change of the inputs would change."""
+    wanted = as_bits(_tensor(want))
+    unexplained = as_bits(_tensor(got)) != wanted
+    for stream in (1, -1, 2, -2, 3, -3):
+        run = reference.varied(call, EXACT._replace(nudge=Nudge(stream, _INFINITESIMAL, fine=True)))
+        if run is None or len(run) <= index or not alike([run[index]], [want]):
+            return False
+        before = int(unexplained.sum())
+        unexplained &= as_bits(_tensor(run[index])) == wanted
+        if not (left := int(unexplained.sum())) or (stream == -1 and left == before > 8):
+            return not left
+    return False
+
+
+class Rounding:
+    """For one call's outputs that miss their tolerance. `truth` is the most exact run, made as `exact` says."""
+
+    def __init__(
+        self,
+        values: list[Value],
+        expected: list[Value],
+        truth: tuple[Variation, list[Value]],
+        call: Call,
+        reference: Reference,
+    ) -> None:
+        self._values, self._expected, self._call, self._reference = values, expected, call, reference
+        self._exact, self._truth = truth
+        self._chunk = reference.device.chunk
+        self._open: dict[int, Spread] = {}
+        self._settled: dict[int, Difference] = {}
+
+    def settle(self, allowed: dict[int, Tolerance], slack: float = 1, noise: bool = True) -> dict[int, Difference]:
+        """Those of the outputs in `allowed` that rounding explains, each with its distance from the truth."""
+        self._slack, self._allowed = slack, allowed
+        try:
+            self._open = {i: Spread(*self._pair(i), allowed[i], self._chunk) for i in allowed}
+            self._review(list(self._open))
+            self._settle_steps()
+            self._settle_near_ties()
+            if noise:
+                self._settle_noise()
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+        return self._settled
+
+    def _settle_steps(self) -> None:
+        """A value that lies at the boundary between two codes may get either."""
+        if not (self._open and self._reference.habits.rounds):
+            return
+        # The reference's own 16-bit steps decide many codes, so as many may be decided otherwise.
+        own = {i: self._distance(self._expected, i) for i in self._open}
+        coarse = [i for i, found in own.items() if found.wrong > _FEW * found.size]
+        coarse = [i for i in coarse if self._distance(self._values, i).wrong <= tolerance.NOISE_MARGIN * own[i].wrong]
+        for tilt, indices in ((_FINE, list(self._open)), (_COARSE, coarse)):
+            if not (indices := [i for i in indices if i in self._open]):
+                continue
+            for run in self._runs(self._exact._replace(tilt=sign * tilt) for sign in (1, -1)):
+                for i in indices:
+                    self._open[i].add_steps(_tensor(run[i]))
+            self._review(indices)
+
+    def _settle_near_ties(self) -> None:
+        """So may one that a comparison picks from two that rounding cannot tell apart. An exact tie is not that."""
+        for stream in (1, -1, 2, -2) if self._exact.wide and self._reference.habits.input_eps else ():
+            few = {i: spread.difference() for i, spread in self._open.items() if tolerance.holds_codes(self._values[i])}
+            if not (indices := [i for i, found in few.items() if found.wrong <= 1 + _FEW * found.size]):
+                return
+            nudges = (Nudge(stream, size, fine=True) for size in (_FINE, _INFINITESIMAL))
+            if len(runs := list(self._runs(EXACT._replace(nudge=nudge) for nudge in nudges))) < 2:
+                return
+            for i in indices:
+                self._open[i].add_steps(_tensor(runs[0][i]), unless=_tensor(runs[1][i]))
+            self._review(indices)
+
+    def _settle_noise(self) -> None:
+        """Where terms cancel, an element has the rounding error of the terms, in the reference as in any kernel."""
+        floats = [i for i in self._open if not tolerance.holds_codes(self._values[i])]
+        typical = {i: scale_of(_tensor(self._expected[i]), self._chunk).rms for i in floats}
+        input_eps = self._reference.habits.input_eps
+
+        def add(one: Sequence[Value], other: Sequence[Value], indices: Sequence[int]) -> None:
+            for i in indices:
+                self._open[i].add_noise(_tensor(one[i]), _tensor(other[i]), typical[i])
+
+        add(self._expected, self._truth, floats)
+        self._review(floats, by_element=bool(input_eps))
+        for stream in range(1, _ROUNDS + 1) if input_eps else ():
+            if not (floats := [i for i in floats if i in self._open]):
+                return
+            # An output may be the answer for inputs that are off by one rounding, if it has no more bits than they.
+            coarse = [i for i in floats if tolerance.eps(self._values[i]) >= input_eps]
+            for run in self._runs([Variation(nudge=Nudge(stream))] * bool(coarse)):
+                add(run, self._expected, coarse)
+            # And it may have the error that the reference has on such inputs. In 16 bits the first holds that too.
+            fine = [i for i in floats if i not in coarse or tolerance.eps(self._values[i]) < _ROUGH]
+            both = (variation._replace(nudge=Nudge(stream, _ROUGH)) for variation in (Variation(), self._exact))
+            if fine and self._exact != Variation() and len(runs := list(self._runs(both))) == 2:
+                add(runs[0], runs[1], fine)
+            found = self._review(floats)
+            if any(i in self._open and self._open[i].is_hopeless(found[i]) for i in floats):
+                return
+
+    def _review(self, indices: Sequence[int], by_element: bool = True) -> dict[int, Difference]:
+        found = {i: self._open[i].difference(by_element, self._slack) for i in indices}
+        for i in indices:
+            if not found[i].wrong and self._open[i].is_typical(self._slack):
+                self._settled[i] = found[i]
+                del self._open[i]
+        return found
+
+    def _distance(self, outputs: Sequence[Value], index: int) -> Difference:
+        return difference(_tensor(outputs[index]), _tensor(self._truth[index]), self._allowed[index], self._chunk)
+
+    def _pair(self, index: int) -> tuple[torch.Tensor, torch.Tensor]:
+        return _tensor(self._values[index]), _tensor(self._truth[index])
+
+    def _runs(self, variations: Iterable[Variation]) -> Iterator[list[Value]]:
+        for variation in variations:
+            if (outputs := self._reference.varied(self._call, variation)) and alike(outputs, self._expected):
+                yield outputs
+
+
+def _tensor(value: Value) -> torch.Tensor:
+    assert value.tensor is not None
+    return value.tensor

@@ -1,0 +1,110 @@
+"""What a reference does beside returning its output, as seen in its first call."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from kevalcli.ipc.convention import Buffer, Writes
+from kevalcli.ipc.tensors import Value, flatten, span
+from kevalcli.judge.compare.tensors import alike, pairs
+from kevalcli.judge.problem.gradients import input_title
+from kevalcli.judge.problem.inputs import is_continuous
+from kevalcli.judge.problem.variations import Steps, Variation
+from kevalcli.program.models import fingerprint, has_values
+
+_NormBase = nn.modules.batchnorm._NormBase
+
+
+class Habits(NamedTuple):
+    written_inputs: tuple[str, ...] = ()
+    """The paths of those that it writes to and does not return."""
+    written_buffers: tuple[str, ...] = ()
+    allocates: bool = False
+    """Whether it calls `torch.empty`, and so may leave part of an output unwritten."""
+    rounds: bool = False
+    """Whether it rounds to integers, fp8 or the like."""
+    multiplies: bool = False
+    """Whether it takes a matrix product or a convolution."""
+    input_eps: float = 0
+    """The coarsest rounding of its continuous inputs, or 0 if it has none."""
+
+    def writes(self, buffers: Mapping[str, Buffer], names: Sequence[str]) -> Writes:
+        inputs = {path: input_title(path, names) for path in self.written_inputs}
+        return Writes(inputs, tuple(buffers[name] for name in self.written_buffers if name in buffers))
+
+
+class Watch:
+    """Made before a call, which then runs within `steps`."""
+
+    def __init__(self, model: Any, inputs: list[Any]) -> None:
+        self._model, self.steps = model, Steps(Variation())
+        self._inputs = {v.path: v.tensor for v in flatten(inputs) if v.kind == "tensor" and v.tensor is not None}
+        self._inputs = {path: tensor for path, tensor in self._inputs.items() if has_values(tensor)}
+        self._eps = max((torch.finfo(t.dtype).eps for t in self._inputs.values() if is_continuous(t)), default=0)
+        self._before = _marks(self._inputs), _marks(dict(_buffers(model)))
+
+    def habits(self, outputs: Sequence[Value]) -> Habits:
+        returned = [value.tensor for value in outputs if value.tensor is not None]
+
+        def written(before: dict[str, _Mark], tensors: Mapping[str, torch.Tensor]) -> tuple[str, ...]:
+            changed = (name for name, mark in _marks(tensors).items() if name in before and before[name].is_older(mark))
+            return tuple(name for name in changed if not any(_covers(one, tensors[name]) for one in returned))
+
+        inputs, buffers = written(self._before[0], self._inputs), written(self._before[1], dict(_buffers(self._model)))
+        return Habits(inputs, buffers, self.steps.allocates, self.steps.rounds, self.steps.multiplies, self._eps)
+
+
+class _Mark(NamedTuple):
+    shape: torch.Size
+    version: int
+    digest: int
+    """Not every write raises the version: a batch norm's and a custom kernel's do not."""
+
+    def is_older(self, other: "_Mark") -> bool:
+        return self.shape == other.shape and self != other
+
+
+def _marks(tensors: Mapping[str, torch.Tensor]) -> dict[str, _Mark]:
+    return {
+        name: _Mark(tensor.shape, 0 if tensor.is_inference() else tensor._version, fingerprint("", tensor).digest)
+        for name, tensor in tensors.items()
+    }
+
+
+def _covers(output: torch.Tensor, tensor: torch.Tensor) -> bool:
+    same_start = has_values(output) and output.data_ptr() == tensor.data_ptr()
+    return same_start and output.nbytes >= min(tensor.nbytes, span(tensor.shape, tensor.stride()) * tensor.itemsize)
+
+
+def _buffers(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
+    """Those that a checkpoint holds. A norm layer's count of batches matters only where it has no momentum."""
+    for prefix, module in model.named_modules() if isinstance(model, nn.Module) else ():
+        for key, tensor in module._buffers.items():
+            is_idle = key == "num_batches_tracked" and isinstance(module, _NormBase) and module.momentum is not None
+            if tensor is not None and has_values(tensor) and not (is_idle or key in module._non_persistent_buffers_set):
+                yield f"{prefix}.{key}".removeprefix("."), tensor
+
+
+def first_buffers(model: Any) -> dict[str, Buffer]:
+    """Of a model that has not been called yet."""
+    found = {}
+    for name, tensor in _buffers(model):
+        is_statistic = isinstance(model.get_submodule(name.rpartition(".")[0]), _NormBase) and tensor.numel()
+        low, high = map(float, tensor.aminmax()) if is_statistic else (0, 1)
+        found[name] = Buffer(fingerprint(name, tensor), low if low == high else None)
+    return found
+
+
+def unwritten(zeroed: torch.Tensor, marked: torch.Tensor) -> torch.Tensor:
+    """Where an output still holds what `torch.empty` gave, which was bytes of 0 in one run and of 1 in the other."""
+    return (_bytes(zeroed) == 0).all(-1) & (_bytes(marked) == 1).all(-1)
+
+
+def leaves_unwritten(zeroed: Sequence[Value], marked: Sequence[Value] | None) -> bool:
+    return bool(marked and alike(zeroed, marked) and any(unwritten(a, b).any() for _, a, b in pairs(zeroed, marked)))
+
+
+def _bytes(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.resolve_conj().unsqueeze(-1).view(torch.uint8)

@@ -1,0 +1,79 @@
+"""The inputs and buffers that a call writes to, in the reference or in a submission."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from kevalcli.ipc.convention import Fingerprint, Writes
+from kevalcli.ipc.tensors import WRITTEN, Labelled, flatten
+from kevalcli.program.models import fingerprint, has_values
+
+_BUFFER = f"{WRITTEN}the buffer "
+_fill, _detach = torch._C.TensorBase.fill_, torch._C.TensorBase.detach
+
+
+class _Place(NamedTuple):
+    """Where a model holds a tensor. A call may put another one there."""
+
+    holder: dict[str, Any]
+    key: str
+
+    def tensor(self) -> Any:
+        return dict.get(self.holder, self.key)
+
+
+def is_buffer(path: str) -> bool:
+    return path.startswith(_BUFFER)
+
+
+class WrittenTensors:
+    def __init__(self, model: Any, writes: Writes) -> None:
+        self._writes = writes
+        self._places = _matching(getattr(model, "_orig_mod", model), [buffer.first for buffer in writes.buffers])
+
+    def reset(self) -> None:
+        for buffer, place in zip(self._writes.buffers, self._places, strict=True):
+            if buffer.start is not None and place and issubclass(type(tensor := place.tensor()), torch.Tensor):
+                _fill(_detach(tensor), buffer.start)
+
+    def reader(self, arguments: list[Any]) -> Callable[[], Labelled]:
+        """A function that gives them after a call on these arguments. A buffer that the model lacks is None."""
+        tensors = {value.path: value.tensor for value in flatten(arguments)}
+        inputs = [(f"{WRITTEN}{name} after the call", tensors[path]) for path, name in self._writes.inputs.items()]
+        labels = [f"{_BUFFER}{buffer.first.name} after the call" for buffer in self._writes.buffers]
+        places = list(zip(labels, self._places, strict=True))
+        return lambda: Labelled([*inputs, *((label, place and place.tensor()) for label, place in places)])
+
+
+def _matching(model: Any, wanted: Sequence[Fingerprint]) -> list[_Place | None]:
+    """For each buffer, the tensor of its name, or else one that starts with its values, at best of a similar name."""
+    free = dict(_held(model)) if wanted and isinstance(model, nn.Module) else {}
+    found = {one.name: free.pop(one.name) for one in wanted if one.name in free}
+    if len(found) < len(wanted):
+        values = {name: fingerprint("", place.tensor()) for name, place in free.items()}
+        for is_similar in (_ends_alike, _shares_its_last_word, lambda *_: True):
+            for one in (one for one in wanted if one.name not in found):
+                alike = (name for name in free if (values[name].count, values[name].digest) == (one.count, one.digest))
+                similar = [name for name in alike if is_similar(name, one.name)]
+                named = is_similar in (_ends_alike, _shares_its_last_word)
+                if name := next((n for n in similar if named or not isinstance(free[n].tensor(), nn.Parameter)), None):
+                    found[one.name] = free.pop(name)
+    return [found.get(one.name) for one in wanted]
+
+
+def _ends_alike(name: str, wanted: str) -> bool:
+    return name.endswith(wanted.rpartition(".")[2])
+
+
+def _shares_its_last_word(name: str, wanted: str) -> bool:
+    return wanted.replace(".", "_").rpartition("_")[2] in name
+
+
+def _held(model: nn.Module) -> Iterator[tuple[str, _Place]]:
+    for prefix, module in model.named_modules():
+        for holder in (module._buffers, module._parameters, vars(module)):
+            for key, value in holder.items():
+                if isinstance(value, torch.Tensor) and has_values(value):
+                    yield f"{prefix}.{key}".removeprefix("."), _Place(holder, key)

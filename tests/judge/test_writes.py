@@ -1,0 +1,61 @@
+"""What the reference writes and does not return is part of its result."""
+
+import pytest
+
+from tests.judge.sources import function_problem, kernel, problem, submission
+
+CACHE = function_problem("c[:, -1] = k; c.sum(1)", "torch.rand(4, 8, 16), torch.rand(4, 16)", "c, k")
+SKIPS = kernel("c[:, :-1].sum(1) + k", "c, k")
+NORM = problem("self.norm(x)", init="self.norm = nn.BatchNorm1d(64)")
+OWN = "self.register_buffer('var', torch.ones(64)); self.register_buffer('mean', torch.zeros(64))"
+
+
+def test_a_write_that_is_left_out_is_fragile_and_measured(evaluate_anywhere):
+    result = evaluate_anywhere(SKIPS, CACHE, energy=False, time_budget=0.02)
+    assert (result.status, result.failure_kind, result.failed_probes) == ("fragile", "missing_write", ())
+    assert "input 0 (c) after the call: 64 of 512" in result.reason and result.speedup
+    allowed = evaluate_anywhere(SKIPS, CACHE, no_timing=True, allow_fragile=True)
+    assert (allowed.status, allowed.robust) == ("ok", False)
+
+
+def test_it_has_to_write_while_it_is_timed(evaluate_anywhere):
+    body = "calls.append(0); len(calls) > 2 or c[:, -1].copy_(k); c[:, :-1].sum(1) + k"
+    result = evaluate_anywhere(kernel(body, "c, k", "calls = []"), CACHE, trials=2, energy=False, time_budget=0.02)
+    assert result.status == "incorrect" and "timed call" in result.reason
+
+
+def test_an_input_that_is_returned_need_not_be_written(evaluate_anywhere):
+    assert evaluate_anywhere(submission("x.tanh()"), problem("x.tanh_()"), no_timing=True).correct
+
+
+@pytest.mark.parametrize(
+    ("forward", "init", "status"),
+    [
+        ("self.bn(x)", "self.bn = nn.BatchNorm1d(64)", "ok"),
+        ("F.batch_norm(x, self.mean, self.var, training=True)", OWN, "ok"),
+        ("F.batch_norm(x, self.mean, self.var, training=True, momentum=0.9)", OWN, "fragile"),
+        ("F.batch_norm(x, None, None, training=True)", "", "fragile"),
+    ],
+)
+def test_running_statistics_under_any_name(evaluate_anywhere, forward, init, status):
+    result = evaluate_anywhere(submission(forward, init), NORM, energy=False, time_budget=0.02, trials=2)
+    assert result.status == status, result.reason
+
+
+def test_running_statistics_that_start_anywhere_are_followed(evaluate_anywhere):
+    init = "self.norm = nn.BatchNorm1d(64); self.norm.running_mean.normal_()"
+    reference = problem("self.norm(x)", init=init)
+    assert evaluate_anywhere(submission("self.norm(x + 0)", init), reference, no_timing=True).correct
+
+
+@pytest.mark.parametrize(("step", "status"), [("p.add_(g * -1e-5)", "ok"), ("p", "incorrect")])
+def test_a_small_step_is_not_within_the_tolerance_of_none(evaluate_anywhere, step, status):
+    optimiser = function_problem("p.sub_(g, alpha=1e-5); None", "torch.rand(99), torch.rand(99)", "p, g")
+    assert evaluate_anywhere(kernel(f"{step}; None", "p, g"), optimiser, no_timing=True).status == status
+
+
+def test_a_missing_write_is_no_wrong_gradient(evaluate_anywhere):
+    init = "self.norm = nn.BatchNorm1d(64)"
+    forward = "F.batch_norm(x, None, None, self.norm.weight, self.norm.bias, True)"
+    result = evaluate_anywhere(submission(forward, init), NORM, no_timing=True, backward=True)
+    assert (result.status, result.failure_kind) == ("fragile", "missing_write")
