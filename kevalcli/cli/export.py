@@ -11,6 +11,7 @@ from kevalcli.core.errors import UsageError
 if TYPE_CHECKING:
     from kevalcli.report.field import Field
 
+_TRACES = ("flashinfer-bench", "sol-execbench")
 _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
 
@@ -19,7 +20,7 @@ _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
     "--format",
     "kind",
     required=True,
-    type=click.Choice(["csv", "parquet", "json", "junit", "markdown", "kernelbench"]),
+    type=click.Choice(["csv", "parquet", "json", "junit", "markdown", "kernelbench", *_TRACES]),
     help="What to write.",
 )
 @click.option("--output", "-o", type=_FILE, default="-", help="The file to write. By default, standard output.")
@@ -32,7 +33,7 @@ def command(
     """Write runs in another format.
 
     csv and parquet hold the columns; json adds workloads, raw samples, kernels and provenance. kernelbench is the
-    eval_results.json of one entrant and level.
+    eval_results.json of one entrant and level. flashinfer-bench and sol-execbench are those benchmarks' traces.
 
     \b
     Examples:
@@ -55,6 +56,8 @@ def command(
         _json(field, output)
     elif kind == "kernelbench":
         _kernelbench(field, output, baseline_output)
+    elif kind in _TRACES:
+        _traces(field, kind, output)
     else:
         _for_ci(field, kind, output)
     if absent := sum(len(entries) for _, entries in field.missing()):
@@ -94,6 +97,22 @@ def _for_ci(field: "Field", kind: str, path: Path) -> None:
     else:
         devices = " + ".join(sorted({run.machine.device for run in field.runs}))
         output.write_text(path, markdown.results_markdown(list(field.results()), devices), output.MARKDOWN)
+
+
+def _traces(field: "Field", benchmark: str, path: Path) -> None:
+    from kevalcli.compat.traces import Traces
+    from kevalcli.report import output
+
+    traces = Traces(field.whole_rows(), benchmark)
+    lines = iter(traces)
+    if (first := next(lines, None)) is None:
+        causes = "".join(f" Left out: {what} ({number:,})." for what, number in traces.left_out.items())
+        raise UsageError(f"there is no trace to write.{causes}")
+    with output.opened(path, output.TRACES) as file:
+        file.write(first)
+        file.writelines(lines)
+    for what, number in traces.left_out.items():
+        click.echo(f"warning: left out {what}: {number:,}", err=True)
 
 
 def _kernelbench(field: "Field", path: Path, baseline_path: Path | None) -> None:

@@ -1,5 +1,6 @@
 """`keval score`."""
 
+import dataclasses
 import math
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,7 @@ def command(
     """Score each entrant: fast_p, geometric mean speedup, pass@k.
 
     The definitions are KernelBench's. Each figure and each difference between entrants has a 95% interval.
+    Problems of another benchmark also get that benchmark's own score.
 
     \b
     Examples:
@@ -60,6 +62,7 @@ def command(
 
     from kevalcli.report.scores import files, notes, score, terminal, wording
     from kevalcli.report.scores.attempts import Attempt
+    from kevalcli.report.scores.benchmarks import benchmark_scores
     from kevalcli.report.selection import one_entrant
     from kevalcli.report.text import one_line
 
@@ -72,7 +75,8 @@ def command(
     attempts = [Attempt.of(result, min_own_share) for result in field.results()]
     every_p = sorted({*score.THRESHOLDS, *thresholds})
     found = score.score(attempts, field.chosen.problems, every_p, sorted(ks) or None, versus)
-    caveats = notes.notes(field, attempts, found.scores)
+    found = dataclasses.replace(found, benchmarks=benchmark_scores(field.results(), field.benchmarks(), versus))
+    caveats = [*notes.notes(field, attempts, found.scores), *notes.about_benchmarks(field, found.benchmarks)]
     meanings = [wording.meaning(counting, min_own_share) for counting in found.countings()[1:]]
     if kind is None:
         terminal.print_scores(found, meanings + caveats, Console(), full=full or bool(thresholds or ks))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.result import Result
+from kevalcli.core.sources import Benchmark
 from kevalcli.report.selection import Chosen, Selection, choose
 from kevalcli.store import Entry, Run, read_run
 
@@ -37,6 +38,11 @@ class Field:
             chosen = self._entrants(index)
             if absent := [entry for entry in run.missing if entry.identity in chosen]:
                 yield run, absent
+
+    def benchmarks(self) -> dict[str, Benchmark]:
+        """What the chosen problems of other benchmarks keep for those benchmarks' scores, by problem."""
+        problems = (p for run in self.runs for p in run.problems if (p.level, p.name) in self.chosen.problems)
+        return {problem.name: problem.benchmark for problem in problems if problem.benchmark}
 
     @property
     def size(self) -> int:

@@ -41,6 +41,7 @@ MARKDOWN = Kind("Markdown export", rb"\*\*[\d,]+ submissions?\b.*\n\| submission
 SUMMARY = Kind("gate summary", rb"### The gate (passed|failed)")
 PAGE = Kind("HTML report", rb'<!doctype html>.*(<meta name="generator" content="keval|<code>keval export</code>)')
 KERNELBENCH = Kind("KernelBench export", rb'\{\s*"\d+":\s*\[.*"keval_status"')
+TRACES = Kind("traces", rb'\{"definition":[^\n]*?"evaluation":\{"status":"\w+","log":"keval: ')
 BASELINE = Kind("baseline export", rb'\{\s*"level\d+":[^\[]*?("device":\s*"(cuda|cpu)"|"num_trials":\s*0\b)')
 
 

@@ -132,7 +132,7 @@ def test_a_row_says_when_only_the_benchmarks_rule_lets_it_pass(sol, evaluate):
     spoiling = "def run(x, gain):\n    y = x * gain\n    y[0, :{}] = 99\n    return dict(y=y)"
     few, many = (evaluate(spoiling.format(count), sol, no_timing=True) for count in (10, 11))
     assert few.status == "ok" and "problems_rule" in few.notices
-    assert many.status == "incorrect" and "y has 11 of 1,024 elements" in many.reason
+    assert many.status == "incorrect" and "y has 11 of 1,024 elements" in many.reason and many.max_abs_err > 80
 
 
 @pytest.mark.parametrize(

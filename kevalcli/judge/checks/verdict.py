@@ -120,7 +120,9 @@ def _by_the_rules(
     if not reference.has_check:
         return comparison(values, expected, call, reference)
     if complaint := reference.objection(values, expected, call):
-        return Verdict(reason=f"the problem's check refuses it: {complaint}")
+        exactly = dict.fromkeys(range(len(expected)), Tolerance(0, 0))
+        errors = compare(values, expected, exactly, reference.device.chunk).differences
+        return Verdict(errors, reason=f"the problem's check refuses it: {complaint}")
     if (verdict := comparison(values, expected, call, reference)).passed:
         return verdict
     rest = [want if is_returned(want.path) else value for value, want in zip(values, expected, strict=True)]

@@ -24,7 +24,7 @@ def write(
 ) -> None:
     with output.opened(path, _KINDS.get(kind, _FIGURE)) as file:
         if kind == "json":
-            document = {"scores": found.scores, "differences": found.differences, "notes": notes}
+            document = {**vars(found), "notes": notes}
             file.write(f"{records.to_json(document)}\n".encode())
         elif kind == "csv":
             text = io.StringIO()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from kevalcli.report import rows, units
 from kevalcli.report.field import Field
 from kevalcli.report.scores.attempts import Attempt, ProblemKey
+from kevalcli.report.scores.benchmarks import BASELINE, BenchmarkScore
 from kevalcli.report.scores.score import Score
 from kevalcli.report.selection import are_shards, run_names
 from kevalcli.store import absent_shards, unlike
@@ -19,6 +20,23 @@ def notes(field: Field, attempts: Sequence[Attempt], scores: Sequence[Score]) ->
         *_about_rows(attempts),
         *_about_scores(field, scores),
     ]
+
+
+def about_benchmarks(field: Field, scores: Sequence[BenchmarkScore]) -> Iterator[str]:
+    names = {(one.benchmark, one.score) for one in scores}
+    if ("flashinfer-bench", "speedup") in names and ("flashinfer-bench", "speedup_over_baseline") not in names:
+        yield (
+            f"flashinfer-bench ranks against the author {BASELINE!r}, who has no timed pass beside another's. "
+            "`--versus NAME` names another baseline."
+        )
+    if ("sol-execbench", "sol_score") in names:
+        entered = {one.problem for one in scores if one.score == "sol_score" and one.problem}
+        records = {name: benchmark.workloads for name, benchmark in field.benchmarks().items() if name in entered}
+        unknown = sorted(name for name in entered if any(None in (r.baseline_ms, r.bound_ms) for r in records[name]))
+        if unknown:
+            yield f"No metadata.json gives the times that a sol_score needs for: {units.first_few(unknown)}."
+        if len(unknown) < len(entered) and any("B200" not in run.machine.device for run in field.runs):
+            yield "SOL-ExecBench publishes a B200's times, so a sol_score from another device is not its leaderboard's."
 
 
 def _about_work(attempts: Sequence[Attempt]) -> Iterator[str]:

@@ -10,6 +10,7 @@ import msgspec
 
 from kevalcli.report.scores import intervals
 from kevalcli.report.scores.attempts import Attempt, Counting, ProblemKey
+from kevalcli.report.scores.benchmarks import BenchmarkScore
 from kevalcli.report.scores.intervals import Estimate
 
 THRESHOLDS = (0.0, 0.5, 0.8, 1.0, 1.5, 2.0)
@@ -84,6 +85,8 @@ class Scores:
     scores: list[Score]
     """Each level's, best first, then those over all levels if there are several."""
     differences: list[Difference]
+    benchmarks: Sequence[BenchmarkScore] = ()
+    """What the problems' own benchmarks would score, where those are not KernelBench."""
 
     def by_level(self) -> dict[Level, list[Score]]:
         levels = defaultdict(list)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from kevalcli.report.scores import wording
@@ -10,7 +11,7 @@ from kevalcli.report.scores.attempts import Counting
 from kevalcli.report.scores.score import Metrics, Scores
 from kevalcli.report.text import markdown_code, one_line
 
-CSV_COLUMNS = ("level", "entrant", "versus", "counting", "score", "value", "low", "high", "problems")
+CSV_COLUMNS = ("level", "entrant", "versus", "counting", "score", "value", "low", "high", "problems", "problem")
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -67,7 +68,7 @@ def tables(found: Scores, asked_for: Sequence[str], meanings: Sequence[str]) -> 
             if d.counting in countings
         ],
     )
-    return [table for table in (scores, differences, _failures(found)) if table.rows]
+    return [table for table in (scores, differences, *_of_benchmarks(found), _failures(found)) if table.rows]
 
 
 def _figure_names(found: Scores, asked_for: Sequence[str]) -> list[str]:
@@ -76,6 +77,12 @@ def _figure_names(found: Scores, asked_for: Sequence[str]) -> list[str]:
     shared = [k for k in first.pass_at_k if k != "1" and all(entry.scores.pass_at_k[k] for entry in found.scores)]
     wanted = {"fast_0", "fast_1", "geomean", *asked_for, *(f"pass@{k}" for k in shared[-1:])}
     return [name for name in first.named() if name in wanted]
+
+
+def _of_benchmarks(found: Scores) -> Iterator[Table]:
+    for title, group in groupby(found.benchmarks, wording.benchmark_title):
+        rows = [([problem, entrant], [figure]) for problem, entrant, figure in map(wording.benchmark_cells, group)]
+        yield Table(title, ["Problem", "Entrant"], ["Score"], rows)
 
 
 def _failures(found: Scores) -> Table:
@@ -127,7 +134,7 @@ def latex(found: Sequence[Table], notes: Sequence[str]) -> str:
 
 
 def csv_rows(found: Scores) -> Iterator[tuple[object, ...]]:
-    """One figure a row, unrounded, under CSV_COLUMNS. A difference has a `versus`."""
+    """One figure a row, unrounded. A difference has a `versus`, and a benchmark's own score names it as `counting`."""
 
     def each(metrics: Metrics | None) -> Iterator[tuple[object, ...]]:
         for name, e in (metrics.named() if metrics else {}).items():
@@ -136,11 +143,14 @@ def csv_rows(found: Scores) -> Iterator[tuple[object, ...]]:
     for entry in found.scores:
         who = (entry.level, one_line(entry.entrant), "")
         for counting in Counting:
-            yield from ((*who, counting.label, *figure, entry.problems) for figure in each(entry.under(counting)))
+            yield from ((*who, counting.label, *figure, entry.problems, "") for figure in each(entry.under(counting)))
         for kind, number in entry.failure_kinds.items():
-            yield (*who, "", f"failures_{kind}", number, None, None, entry.problems)
+            yield (*who, "", f"failures_{kind}", number, None, None, entry.problems, "")
     sizes = {entry.level: entry.problems for entry in found.scores}
     for d in found.differences:
         for figure in each(d.difference):
             problems = d.both_timed if figure[0] == "geomean" else sizes[d.level]
-            yield (d.level, one_line(d.entrant), one_line(d.versus), d.counting.label, *figure, problems)
+            yield (d.level, one_line(d.entrant), one_line(d.versus), d.counting.label, *figure, problems, "")
+    for one in found.benchmarks:
+        figure = (one.score, one.value, None, None)
+        yield (None, one_line(one.entrant), "", one.benchmark, *figure, one.problems, one_line(one.problem))

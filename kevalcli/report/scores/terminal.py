@@ -1,6 +1,7 @@
 """Scores on a terminal."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 
 from rich.console import Console
 from rich.text import Text
@@ -8,6 +9,7 @@ from rich.text import Text
 from kevalcli.report import units
 from kevalcli.report.scores import wording
 from kevalcli.report.scores.attempts import Counting
+from kevalcli.report.scores.benchmarks import BenchmarkScore
 from kevalcli.report.scores.score import Difference, Metrics, Score, Scores
 from kevalcli.report.terminal import emit, grid, paragraph
 from kevalcli.report.text import one_line
@@ -29,9 +31,17 @@ def print_scores(found: Scores, notes: Sequence[str], console: Console, *, full:
             lines += _listed("Differences on the same problems", [_lead(d) for d in differences], console)
             failures = [f"{entry.entrant}: {wording.failures(entry)}" for entry in entries if entry.failure_kinds]
             lines += _listed("Failures", failures, console)
+    for title, group in groupby(found.benchmarks, wording.benchmark_title):
+        lines += [*paragraph(title, console.width, "bold"), *_of_benchmark(list(group), console, full), Text()]
     if not full and len({entry.entrant for entry in found.scores}) > 1:
         notes = [*notes, "--full adds every threshold, pass@k and interval."]
     emit(console, [*lines, *(line for note in notes for line in paragraph(note, console.width, rest="  "))])
+
+
+def _of_benchmark(scores: Sequence[BenchmarkScore], console: Console, full: bool) -> Iterator[Text]:
+    """Where a benchmark has a mean, each problem is shown only in full."""
+    shown = [one for one in scores if full or not one.problem] or scores
+    return grid(console, ("problem", "entrant", scores[0].score), map(wording.benchmark_cells, shown))
 
 
 def _ranking(entries: Sequence[Score], countings: Sequence[Counting], console: Console) -> Iterator[Text]:

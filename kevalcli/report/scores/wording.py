@@ -2,6 +2,7 @@
 
 from kevalcli.report import units
 from kevalcli.report.scores.attempts import Counting
+from kevalcli.report.scores.benchmarks import MEANINGS, BenchmarkScore
 from kevalcli.report.scores.intervals import Estimate
 from kevalcli.report.scores.score import Level, Score
 
@@ -41,6 +42,20 @@ def level_name(level: Level) -> str:
 
 def meaning(counting: Counting, min_own_share: float) -> str:
     return f"{counting.label.capitalize()}: {counting.meaning.format(share=f'{100 * min_own_share:g}%')}."
+
+
+def benchmark_title(one: BenchmarkScore) -> str:
+    return f"{one.benchmark}, {one.score}: {MEANINGS[one.benchmark, one.score]}."
+
+
+def benchmark_cells(one: BenchmarkScore) -> tuple[str, str, str]:
+    """The problem, the entrant and the figure."""
+    problem = one.problem or f"mean of {units.plural(one.problems, 'problem')}"
+    if one.value is None:
+        return problem, one.entrant, "-"
+    if one.score == "seconds":
+        return problem, one.entrant, units.duration(1e3 * one.value)
+    return problem, one.entrant, f"{one.value:.3f}" if one.score == "sol_score" else units.ratio(one.value)
 
 
 def failures(entry: Score) -> str:
