@@ -123,7 +123,7 @@ class Steps(TorchFunctionMode):
 
 
 def _is_arithmetic(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and value.is_floating_point() and value.element_size() > 1
+    return isinstance(value, torch.Tensor) and value.is_floating_point() and value.dtype.itemsize > 1
 
 
 def _is_whole(tensor: torch.Tensor) -> bool:
