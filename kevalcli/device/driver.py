@@ -51,8 +51,9 @@ def new_handle(name: str, *args: object) -> int:
 class SharedDeviceMemory(Shared):
     """Device memory that travels as a file descriptor, which, unlike a legacy IPC handle, crosses namespaces."""
 
-    def __init__(self, size: int, fd: int | None = None) -> None:
-        self.size = -(-size // _GRANULE) * _GRANULE
+    def __init__(self, size: int, fd: int | None = None, margin: int = 0) -> None:
+        """For `margin` bytes on either side, nothing is ever mapped."""
+        self.size, self._margin = -(-size // _GRANULE) * _GRANULE, margin
         if fd is None:
             properties = struct.pack("iiiiP8x", _PINNED, _POSIX_FD, _ON_DEVICE, 0, 0)
             handle = new_handle("cuMemCreate", c_size_t(self.size), properties, 0)
@@ -61,7 +62,7 @@ class SharedDeviceMemory(Shared):
             self.fd = exported.value
         else:
             handle, self.fd = new_handle("cuMemImportFromShareableHandle", fd, _POSIX_FD), fd
-        self.address = new_handle("cuMemAddressReserve", self.size, 0, 0, 0)
+        self.address = new_handle("cuMemAddressReserve", self.size + 2 * margin, 0, 0, 0) + margin
         bind("cuMemMap")(self.address, self.size, 0, handle, 0)
         bind("cuMemSetAccess")(self.address, self.size, struct.pack("iii", _ON_DEVICE, 0, _READ_WRITE), 1)
         bind("cuMemRelease")(handle)  # the mapping keeps it alive
@@ -76,4 +77,4 @@ class SharedDeviceMemory(Shared):
         os.close(self.fd)
         bind("cuCtxSynchronize")()
         bind("cuMemUnmap")(self.address, self.size)
-        bind("cuMemAddressFree")(self.address, self.size)
+        bind("cuMemAddressFree")(self.address - self._margin, self.size + 2 * self._margin)

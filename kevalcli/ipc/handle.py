@@ -98,6 +98,8 @@ class Runner:
         self._build_limit = 0.0
         self._watch: Callable[[], str] | None = None
         self.builds: list[Build] = []
+        self.substitutes: dict[str, bytes] = {}
+        """Libraries that it gets in place of the built ones, by their builds' keys."""
         self.stage = "starting"
         self.closed = False
         self.accepts_cuda = order.sandbox.gpu
@@ -202,7 +204,7 @@ class Runner:
         if outcome.status == "built" and request.cuda and not self.accepts_cuda:
             raise Fault(Status.SKIPPED, COMPILED_WITHOUT_GPU)
         library = Path(outcome.library).read_bytes() if outcome.status == "built" and outcome.library else b""
-        self._builds.send(Built(outcome, library), timeout=self.remaining)
+        self._builds.send(Built(outcome, self.substitutes.get(outcome.key, library)), timeout=self.remaining)
 
     def _fail(self, error: Exception) -> NoReturn:
         ending = self._child.end(patience=5 if isinstance(error, EOFError) else 0)

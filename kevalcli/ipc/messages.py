@@ -139,6 +139,8 @@ class Run(_Message, frozen=True):
     inspect: bool = False
     """Poison free memory before the call, and look for changed inputs and failed launches after it."""
     poison: list[int] = []
+    fence: Literal["", "start", "end"] = ""
+    """In an inspected call: the side of each tensor that touches unmapped memory."""
     tight: bool = False
     """Memory is short: use the inputs where they lie, and cache nothing after an inspected call."""
 
@@ -181,6 +183,7 @@ class Ran(_Message, frozen=True):
     launch_error: _Name = ""
     tf32: _Name = ""
     ran_short: bool = False
+    wrote_outside: bool = False
 
 
 class Traced(Struct, frozen=True, array_like=True):

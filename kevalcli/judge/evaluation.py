@@ -7,7 +7,7 @@ from kevalcli.ipc.handle import Fault
 from kevalcli.judge import remarks
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.counters import read_counters
-from kevalcli.judge.checks.stages import run_probes, run_sanitizer, run_trials
+from kevalcli.judge.checks.stages import run_probes, run_sanitizer, run_trials, search_for_races
 from kevalcli.judge.draft import Draft
 from kevalcli.judge.measure.stages import measure_reference, profile_submission, time_submission
 from kevalcli.judge.problem.workloads import Workload
@@ -51,6 +51,7 @@ def _run_stages(attempt: Attempt) -> None:
     if not settings.strict:
         attempt.each(run_probes)  # last: probes may crash the runner
     measure_reference(attempt)
+    search_for_races(attempt)
     attempt.each(run_sanitizer)
     read_counters(attempt)
 

@@ -17,6 +17,7 @@ from kevalcli.device.switches import tf32_in_use
 from kevalcli.ipc.messages import Leaf, Ran, Run, Turn
 from kevalcli.ipc.tensors import DTYPES, aligned, flatten, join_arguments, span_bytes, view_of
 from kevalcli.program.calling import Program
+from kevalcli.worker.fences import Fences
 
 _Base = torch._C.TensorBase
 _no_functions, _no_dispatch = torch._C.DisableTorchFunction, torch._C._DisableTorchDispatch
@@ -75,6 +76,8 @@ class Caller:
     def _inspect(self, model: Program, order: Run) -> Ran:
         (turn,) = order.turns
         tensors = self._stage(turn, order.tight)
+        if order.fence:
+            return self._fenced(model, turn, tensors, Fences(self._device, at_end=order.fence == "end"))
         with self._device.poisoned(order.poison):
             reading = self._call(model, turn, tensors)
         launch_error = self._device.launch_error()
@@ -84,6 +87,14 @@ class Caller:
         tf32 = tf32_in_use() if self._device.has_tf32 else ""
         ran_short = self._device.was_starved()
         return Ran([reading.kept], [reading.time_ms], [reading.host_ms], changed, launch_error, tf32, ran_short)
+
+    def _fenced(self, model: Program, turn: Turn, tensors: list[torch.Tensor], fences: Fences) -> Ran:
+        _set_grad(False)
+        call = model.bind(join_arguments(turn.tree, [fences.moved(tensor) for tensor in tensors]))
+        with fences:
+            call()
+        self._device.synchronize()
+        return Ran([[]], [0], [0], wrote_outside=fences.overwritten())
 
     def _occupy_other_places(self, order: Run) -> list[torch.Tensor]:
         """Hold all but one of several blocks of each tensor's size, so that each round's tensors lie elsewhere.

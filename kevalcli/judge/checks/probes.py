@@ -19,7 +19,7 @@ from kevalcli.judge.checks import shapes
 from kevalcli.judge.checks.verdict import Verdict, check_probe, compare
 from kevalcli.judge.compare import explain, tolerance
 from kevalcli.judge.compare.tensors import pairs, scale_of
-from kevalcli.judge.problem.inputs import CHANGES, Call, derive
+from kevalcli.judge.problem.inputs import CHANGES, Call, derive, trial_calls
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.program.models import fingerprints
@@ -65,7 +65,9 @@ class Probes:
         fatal: tuple[str, ...],
         notices: list[Notice],
         trials: list[Verdict],
+        has_own_code: bool,
     ) -> None:
+        self._has_own_code = has_own_code
         self._model, self._settings, self._fatal, self._notices = model, settings, set(fatal), notices
         if "signed" in fatal:  # it would cost the judge its context once more
             self._fatal |= {"negative", "opposed", "opposed_pairs"}
@@ -99,7 +101,8 @@ class Probes:
         first = next(iter(failed.values()))
         names = f"probe{'s' * (len(failed) > 1)} {', '.join(failed)}"
         reason = f"passed the trials, but not the {names}. It {first.reason}"
-        return Fault(Status.FRAGILE, reason, first.detail, kind=FailureKind.FAILED_PROBE, call=first.call)
+        kind = FailureKind.ILLEGAL_ACCESS if [*failed] == ["bounds"] else FailureKind.FAILED_PROBE
+        return Fault(Status.FRAGILE, reason, first.detail, kind=kind, call=first.call)
 
     def _value_probes(self) -> Iterator[_Probe]:
         if self._facts.stateful:  # the profiler's and the energy meter's calls went uncounted
@@ -109,6 +112,8 @@ class Probes:
         for name, change in CHANGES.items():
             if len(self._facts.continuous) >= change.least_inputs:
                 yield _Probe(name, change.phrase, functools.partial(self._other_inputs, name))
+        if self._has_own_code and self._settings.races:
+            yield _Probe("bounds", "with unmapped memory around its tensors", self._bounds, False)
         if self._facts.weights:
             yield _Probe("weights", "with other weights", self._other_weights)
 
@@ -245,6 +250,24 @@ class Probes:
                 distance = max(found.max_abs for found in verdict.differences.values())
                 text = f"one input gave outputs {distance:.2g} apart, more than rounding: a race or unset memory?"
                 self._notices.append(Notice(Code.UNSTEADY_OUTPUT, text))
+
+    def _bounds(self) -> None:
+        """On inputs that it has passed, so that only the place of its tensors is new."""
+        if self._facts.tight:
+            raise _Inapplicable("the tensors are too large")
+        (call,) = trial_calls(self._settings.seed, 1)
+        for side, where in (("end", "past the end"), ("start", "before the start")):
+            self._next_step()
+            try:
+                if self._model.fenced(call, side).ran.wrote_outside:
+                    raise Fault(Status.INCORRECT, "it writes outside a tensor")
+            except Fault as fault:
+                if fault.status is Status.CRASHED or (fault.claim and fault.claim.kind == "device_fault"):
+                    fault.reason = f"it reads or writes {where} of a tensor"
+                elif fault.claim:  # it resizes a tensor, say, or captures a graph
+                    raise _Inapplicable(f"it cannot run on such tensors: {fault.reason}") from None
+                fault.call = self._reference.recipe(call)
+                raise
 
     def _other_weights(self) -> None:
         """By construction, not by assignment, so that constants which `__init__` derives from weights stay valid."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from kevalcli.build.toolchain import find_tool
 from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import ProbeSection
-from kevalcli.core.status import Status
+from kevalcli.core.status import FailureKind, Status
 from kevalcli.ipc.handle import Fault
 from kevalcli.ipc.messages import Done, Load, Open
 from kevalcli.judge.checks.ownership import OwnKernels
@@ -32,6 +32,8 @@ class Report:
     notices: list[Notice] = field(default_factory=list)
     log: str = ""
     complete: bool = True
+    fault: Fault | None = None
+    """For the first finding that is no mere warning."""
 
     def added_to(self, probes: ProbeSection) -> ProbeSection:
         count = len(self.findings) if self.findings or self.complete else None
@@ -64,6 +66,9 @@ def sanitize(
         report.log += "\n".join([f"[{tool}]", *(lines[-200:] if failure else printed[:200]), ""])
         found = parse(printed, task.submission, runner.builds)
         report.findings += [f"{tool}: {line}" for line in found]
+        if proven := next((line for line in found if not line.startswith("Warning")), None):
+            kind = FailureKind.RACE if tool == "racecheck" else FailureKind.ILLEGAL_ACCESS
+            report.fault = report.fault or Fault(Status.FRAGILE, f"{tool}: {proven}", kind=kind)
         if not found and (why := _why_not_clean(failure, printed)):
             report.complete = False
             report.notices.append(not_measured(tool, why))

@@ -1,5 +1,6 @@
 """The stages that check one workload. Each fills its section of the draft, or raises `Fault`."""
 
+import contextlib
 from dataclasses import replace
 
 from kevalcli.core.status import FailureKind, Status
@@ -7,6 +8,7 @@ from kevalcli.ipc.handle import Fault
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.causes import REDUCED, REMEDIES
 from kevalcli.judge.checks.probes import Probes
+from kevalcli.judge.checks.races import Races
 from kevalcli.judge.checks.sanitize import sanitize
 from kevalcli.judge.checks.trials import Trials
 from kevalcli.judge.draft import Draft
@@ -30,7 +32,8 @@ def run_probes(attempt: Attempt, draft: Draft) -> None:
     settings = attempt.settings
     if not (settings.probes or settings.strict or settings.shape_probes):
         return
-    probes = Probes(attempt.instance(draft), settings, attempt.task.fatal_probes, draft.notices, draft.verdicts)
+    model, has_own_code = attempt.instance(draft), attempt.own_kernels().any_code
+    probes = Probes(model, settings, attempt.task.fatal_probes, draft.notices, draft.verdicts, has_own_code)
     try:
         with attempt.stage("probes"):
             probes.run()
@@ -38,6 +41,26 @@ def run_probes(attempt: Attempt, draft: Draft) -> None:
         draft.probes = probes.section()
     if fault := probes.failure():
         _weaken(attempt, draft, fault)
+
+
+def search_for_races(attempt: Attempt) -> None:
+    """In a runner of its own, after the submission's has ended."""
+    settings = attempt.settings
+    if not (settings.races and (settings.probes or settings.strict)):
+        return
+
+    def search(_: Attempt, draft: Draft) -> None:
+        if any(one.fragility for one in attempt.drafts):
+            return
+        with attempt.stage("races"):
+            fault = races.search(draft)
+        if fault:
+            failed, findings = (*draft.probes.failed_probes, "race"), (*draft.probes.findings, fault.reason)
+            draft.probes = replace(draft.probes, failed_probes=failed, findings=findings)
+            _weaken(attempt, draft, fault)
+
+    with contextlib.closing(Races(attempt)) as races:
+        attempt.each(search)
 
 
 def run_sanitizer(attempt: Attempt, draft: Draft) -> None:
@@ -49,6 +72,8 @@ def run_sanitizer(attempt: Attempt, draft: Draft) -> None:
     draft.probes = report.added_to(draft.probes)
     draft.notices += report.notices
     attempt.tool_logs += report.log
+    if report.fault:
+        _weaken(attempt, draft, report.fault)
 
 
 def _weaken(attempt: Attempt, draft: Draft, fault: Fault) -> None:

@@ -30,6 +30,8 @@ class Verdict:
     tolerances: dict[int, Tolerance] = field(default_factory=dict)
     matched: str = "default"
     reason: str = ""
+    fact: str = ""
+    """For wrong values: the reason without its guess at a cause."""
     detail: str = ""
     kind: FailureKind = FailureKind.WRONG_VALUES
     left_out: "Verdict | None" = None
@@ -255,4 +257,4 @@ def _explained(verdict: Verdict, got: list[Value], want: list[Value], call: Call
     cause, kind = account.cause, explain.kind_at(got[index].path, verdict.kind)
     if not (call.change or reference.has_check):
         cause, kind = deeper_cause(got, want, index, call, reference) or (cause, kind)
-    return replace(verdict, reason=joined(account.fact, cause), detail=account.detail, kind=kind)
+    return replace(verdict, reason=joined(account.fact, cause), fact=account.fact, detail=account.detail, kind=kind)

@@ -69,6 +69,8 @@ def study(reference: Reference, memory: MemoryBudget) -> ProblemFacts:
     watch = Watch(model, inputs)
     first = reference.run(model, inputs, call.random_seed, watch.steps)
     reference.habits = watch.habits(first)
+    if reference.problem.benchmark and any(value.tensor is not None for value in first):  # its rule is about these
+        reference.habits = reference.habits._replace(written_inputs=(), written_buffers=())
     first += reference.written(model, inputs)
     del inputs, watch
     state = state_of(model)  # what the first call fills in may be a mere cache

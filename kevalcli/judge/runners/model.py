@@ -112,6 +112,10 @@ class RemoteModel:
         sizes = [dense_bytes([value]) for value in expected]
         return self._run([call], max(self._room, sum(sizes)), inspect=True, poison=sizes)
 
+    def fenced(self, call: Call, side: str) -> Round:
+        """One call with this side of each tensor beside unmapped memory. It gives no outputs."""
+        return self._run([call], self._room, inspect=True, fence=side)
+
     def time(self, calls: Sequence[Call]) -> Round:
         for call in calls:
             self.reference.follow(call)
