@@ -36,7 +36,7 @@ def environment(programs, gpu=False):
 
 
 def is_typed(line):
-    """Installs, tests and benchmarks are not, nor what never ends, would reach a cluster or empties the shared cache."""
+    """Installs, tests and benchmarks are not, nor what never ends, reaches a cluster or empties the shared cache."""
     left_out = r"--ray|--watch|keval (serve|mcp)|cache (clear|prune)"
     return bool(re.match(r"(keval|cd|rm|sbatch|eval) ", line)) and not re.search(left_out, line)
 
