@@ -2,20 +2,21 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTHON ?= python3
+PYTEST := $(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-gpu test-slow lint docs bench calibrate
+.PHONY: demo test test-all test-gpu lint docs bench calibrate
 
 demo: $(VENV)/.keval
 	$(BIN)/keval eval submissions/
 
 test: $(VENV)/.keval-dev
-	$(BIN)/pytest -m "not slow" -n auto --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not slow and not gpu"
+
+test-all: $(VENV)/.keval-dev
+	$(PYTEST)
 
 test-gpu: $(VENV)/.keval-dev
 	$(BIN)/pytest -m gpu
-
-test-slow: $(VENV)/.keval-dev
-	$(BIN)/pytest -m slow
 
 lint: $(VENV)/.keval-dev
 	$(BIN)/ruff check .

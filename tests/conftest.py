@@ -6,6 +6,8 @@ from textwrap import dedent
 
 import pytest
 
+pytest_plugins = ["tests.skips"]
+
 
 @functools.cache
 def has_gpu():

@@ -16,7 +16,8 @@ def anchors(path):
 
 @EACH_PAGE
 def test_links(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
+    prose = re.sub(r"(?s)```.*?```", "", PAGES[page].read_text())
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         linked = PAGES[page].parent / target if target else PAGES[page]
         assert linked.exists(), target
         assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
