@@ -28,7 +28,7 @@ def run_batch(paths: Sequence[Path], settings: Settings, console: Console) -> li
             [*found.paths, *private_paths(settings)],
             lambda text: emit(console, [Text(one_line(text), "dim")]),
         ) as engine,
-        RunWriter(out, settings, engine.machine, found.problems, found.submissions) as run,
+        RunWriter(out, settings, engine.machine, found.problems, found.submissions, found.paths) as run,
         Progress(len(found.submissions), len(run.kept), console) as progress,
     ):
         for note in (*found.notes, *run.notes):

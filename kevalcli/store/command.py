@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -37,7 +38,7 @@ class Command:
         """Whether run.json is true of this command too, so that it can add rows without beginning anew."""
         return self._folder.manifest is not None and self._keys.describe(self._folder.manifest)
 
-    def begin(self, problems: Iterable[Problem], submissions: Iterable[Submission]) -> None:
+    def begin(self, problems: Iterable[Problem], submissions: Iterable[Submission], paths: Iterable[Path] = ()) -> None:
         """Sort the submissions into kept and pending, and write run.json."""
         settings, given = self._settings, list(submissions)
         if len({(s.origin, s.name) for s in given}) < len(given):
@@ -48,7 +49,7 @@ class Command:
             run.results.clear()  # Only its entries and stamps are needed.
             earlier = Earlier(run, given, self._keys, self._dependencies)
             given = earlier.named_as_before(given)
-            staying, other_problems = earlier.staying(given, infos, settings)
+            staying, other_problems = earlier.staying(given, infos, settings, paths)
             infos |= {problem.name: problem for problem in other_problems}
             self.notes = earlier.notes()
             if staying and not run.settings.shard:  # A shard's files do not make a whole run a shard.

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -41,13 +41,14 @@ class Earlier:
         return renamed if len({(s.origin, s.name) for s in renamed}) == len(given) else list(given)
 
     def staying(
-        self, given: Sequence[Submission], problems: dict[str, ProblemInfo], settings: Settings
+        self, given: Sequence[Submission], problems: dict[str, ProblemInfo], settings: Settings, paths: Iterable[Path]
     ) -> tuple[list[Entry], list[ProblemInfo]]:
         """The entries that stay beside the given ones, and the problems that stay with them."""
         identities, rows = {(s.origin, s.name) for s in given}, {(s.path, s.name) for s in given}
         is_filtered = settings.shard or settings.levels or settings.only or settings.entrants
         others = {p.name: p for p in self._run.problems if p.name not in problems}
         current = {name: p for name, p in others.items() if self._is_unchanged(p.file)} | problems
+        searched = [] if is_filtered else [os.path.abspath(path) for path in paths if path.is_dir()]
         entries = []
         for entry in self._run.manifest.submissions:
             path = self._paths[entry.identity]
@@ -55,6 +56,8 @@ class Earlier:
                 continue
             if path in self._given and (_is_one_file(path) or not is_filtered or (path, entry.name) in rows):
                 continue  # It is given under another name, or its table no longer has it.
+            if path and _is_one_file(path) and any(_is_searched(path, folder) for folder in searched):
+                continue  # Its folder was given, and it no longer counts as a submission: another may import it now.
             if path is None:
                 self._counts["deleted"] += 1
             else:
@@ -70,7 +73,10 @@ class Earlier:
             "deleted": "Left out of the run, since their files are gone",
         }
         counts = ((text, self._counts[what]) for what, text in texts.items())
-        return [f"{text}: {count:,} submission{'s' * (count > 1)}." for text, count in counts if count]
+        notes = [f"{text}: {count:,} submission{'s' * (count > 1)}." for text, count in counts if count]
+        if self._counts["outdated"] or self._counts["changed"]:
+            notes.append("These fail a gate. Give them too, or choose another --out for a run without them.")
+        return notes
 
     def _as_of_now(self, entry: Entry, path: str, problem: ProblemInfo | None) -> Entry:
         if entry.file:
@@ -119,6 +125,13 @@ def _root(path: str, name: str) -> str:
 
 def _is_one_file(path: str | None) -> bool:
     return bool(path and path.lower().endswith(".py"))
+
+
+def _is_searched(path: str, folder: str) -> bool:
+    """Whether a search of the folder, which passes over hidden folders and links to folders, sees the file."""
+    within = path.removeprefix(f"{folder}/")
+    is_linked = os.path.realpath(os.path.dirname(path)) != os.path.dirname(f"{os.path.realpath(folder)}/{within}")
+    return within != path and "/." not in f"/{within}" and not is_linked
 
 
 def _renamed(submission: Submission, before: Entry) -> Submission:

@@ -34,13 +34,15 @@ class RunWriter:
         machine: Machine,
         problems: Iterable[Problem],
         submissions: Iterable[Submission],
+        paths: Iterable[Path] = (),
     ) -> None:
+        """`paths` are the PATHs in which the submissions were found."""
         self._mutex = threading.Lock()
         self._closed = False
         self._folder = Folder(out)
         self._command = Command(self._folder, settings, machine)
         with self._folder.hold() as held:
-            self._command.begin(problems, submissions)
+            self._command.begin(problems, submissions, paths)
             self._held = held.pop_all()
         self.kept, self.pending, self.notes = self._command.kept, self._command.pending, self._command.notes
 

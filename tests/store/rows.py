@@ -38,9 +38,9 @@ def row(item, status=Status.OK, **fields):
     return replace(who, **fields)
 
 
-def writer(out, submissions, /, machine=MACHINE, **settings):
+def writer(out, submissions, /, machine=MACHINE, paths=(), **settings):
     problems = dict.fromkeys(item.problem for item in submissions if item.problem)
-    return RunWriter(out, Settings.parse(settings), machine, problems, submissions)
+    return RunWriter(out, Settings.parse(settings), machine, problems, submissions, paths)
 
 
 def evaluate(out, submissions, status=Status.OK, **options):

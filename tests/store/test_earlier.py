@@ -45,7 +45,7 @@ def test_a_changed_file_has_no_row_until_it_is_given(project, name):
     Path(bad.path).with_name(name).write_text("edited")
     for _ in range(2):
         with writer(out, [good]) as run:
-            assert run.notes == ["Changed since they were judged, and without a row until given again: 1 submission."]
+            assert run.notes[0] == "Changed since they were judged, and without a row until given again: 1 submission."
         assert rows(out) == {"good": "ok"}
         assert [entry.name for entry in read_run(out).missing] == [bad.name]
 
@@ -55,6 +55,13 @@ def test_a_deleted_file_leaves_the_run(project):
     Path(bad.path).unlink()
     evaluate(out, [good])
     assert (rows(out), read_run(out).missing) == ({"good": "ok"}, [])
+
+
+def test_a_file_that_its_folder_no_longer_counts_as_a_submission_leaves_the_run(project):
+    out, good, _ = project
+    for given, left in (("submissions/relu", {"good", "bad"}), ("submissions", {"good"})):
+        evaluate(out, [good], paths=[out.parent / given])
+        assert rows(out).keys() == left
 
 
 def test_a_row_judged_under_other_conditions_stays_and_says_so(project):
