@@ -39,6 +39,7 @@ from kevalcli.core.errors import UsageError
 @options.setting("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights.")
 @switch("--strict", "A failed probe makes the kernel incorrect, before it is timed.")
 @switch("--backward", "Also check and time the gradients.")
+@switch("--counters", "Put Nsight Compute's counters in the feedback.")
 @switch("--require-own-kernels", "Fail a file whose own kernels do not run.")
 @switch("--require-sandbox", "Refuse to run where confinement is incomplete.")
 @options.allow_unconfined

@@ -41,6 +41,7 @@ def profile(result: Result) -> list[str]:
         *figures(result, "speedup", "torch.compile", "floor", "each call", "launches", "energy", "peak memory"),
         *_kernels("Kernels in one call:", result.kernels),
         *_kernels("The reference's kernels:", result.ref_kernels),
+        *(f"Counters of {one_line(k.name, 160)}: {k.figures()}. {k.advice}" for k in result.counters[:_KERNELS]),
     ]
 
 

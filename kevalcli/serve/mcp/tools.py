@@ -36,8 +36,8 @@ from kevalcli.serve.rows import for_author, open_run
 
 _REMEMBERED = 64
 _WARM_UP_BUILD_S = 20
-_PROFILE: dict[str, Any] = {"trials": 1, "shape_probes": False, "sanitize": False, "no_timing": False}
-_ONE_TRIAL = _PROFILE | {"probes": False, "strict": False, "no_timing": True}
+_PROFILE: dict[str, Any] = {"trials": 1, "shape_probes": False, "sanitize": False, "no_timing": False, "counters": True}
+_ONE_TRIAL = _PROFILE | {"probes": False, "strict": False, "no_timing": True, "counters": False}
 _AUDIT = _ONE_TRIAL | {"require_own_kernels": False, "min_own_share": 0.0}
 
 
@@ -94,7 +94,7 @@ class Tools:
         return replies.checked("submit_kernel", result, [*lines, f"Saved as {submission.name} in {out}."], run=str(out))
 
     def profile_kernel(self, problem: str, kernel_code: str) -> Reply:
-        """Time a correct kernel: each GPU kernel's share, and how far the whole is from the device's limit."""
+        """Time a correct kernel: each GPU kernel's share and counters, and how far it is from the device's limit."""
         return replies.profiled("profile_kernel", self._evaluate(self._load(problem, kernel_code), **_PROFILE))
 
     def disassemble_kernel(self, problem: str, kernel_code: str) -> Reply:
