@@ -84,9 +84,10 @@ def command(paths: tuple[Path, ...], config: Path | None, watch: bool, **flags: 
         from kevalcli.engine import watching
 
         watching.watch(paths, settings, Console())
-    results = run_batch(paths, settings, Console(stderr=True))
-    print_table(results, Console())
+    run = run_batch(paths, settings, Console(stderr=True))
+    print_table(run.results, Console())
     click.echo(f"Results: {one_line(str(Path(settings.out, 'results.csv')))}")
-    if settings.gate and (failures := gate.failures(results, settings.allow_skipped)):
-        click.echo("\n".join(["The gate failed:", *(f"  {line}" for line in failures[:10])]), err=True)
+    if settings.gate and (failures := gate.failures(run, settings.allow_skipped)):
+        rest = [f"and {len(failures) - 10:,} more, which `keval gate` lists"] if failures[10:] else []
+        click.echo("\n  ".join(["The gate failed:", *failures[:10], *rest]), err=True)
         raise SystemExit(1)

@@ -92,7 +92,7 @@ def _for_ci(field: "Field", kind: str, path: Path) -> None:
     if kind == "junit":
         results = [result for _, result in field.whole_rows()]
         missing = [entry.name for _, entries in field.missing() for entry in entries]
-        checks = gate.check(results, gate.Policy(allow_skipped=True), missing=missing)
+        checks = gate.check(results, gate.Rules(allow_skipped=True), missing=missing)
         output.write_text(path, junit.junit(checks), output.JUNIT)
     else:
         devices = " + ".join(sorted({run.machine.device for run in field.runs}))

@@ -6,7 +6,6 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.engine.engine import Engine
 from kevalcli.engine.window import as_finished
@@ -16,10 +15,10 @@ from kevalcli.report.progress import Progress
 from kevalcli.report.terminal import emit
 from kevalcli.report.text import one_line
 from kevalcli.report.units import plural
-from kevalcli.store import RunWriter, read_run
+from kevalcli.store import Run, RunWriter, read_run
 
 
-def run_batch(paths: Sequence[Path], settings: Settings, console: Console) -> list[Result]:
+def run_batch(paths: Sequence[Path], settings: Settings, console: Console) -> Run:
     found = discover(paths, settings)
     settings, out = found.settings, Path(settings.out)
     with (
@@ -38,4 +37,4 @@ def run_batch(paths: Sequence[Path], settings: Settings, console: Console) -> li
         for submission, result in as_finished((submission, engine.submit(submission)) for submission in run.pending):
             run.append(submission, result)
             progress.advance(result)
-    return read_run(out).results
+    return read_run(out, details=False)

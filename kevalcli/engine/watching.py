@@ -74,7 +74,8 @@ class _Watch:
         """Bring the run folder up to date, or return at the next save. Work on a file that has not changed goes on."""
         settings = found.settings
         self._saves.watch(self._folders(found))
-        with RunWriter(Path(settings.out), settings, self._engine.machine, found.problems, found.submissions) as run:
+        out, machine = Path(settings.out), self._engine.machine
+        with RunWriter(out, settings, machine, found.problems, found.submissions, found.paths) as run:
             self._start(run.pending, settings)
             problems = {problem.name: problem for problem in found.problems}
             for result in run.kept:

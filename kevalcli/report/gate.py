@@ -45,9 +45,6 @@ class Rules:
     """Whether times are held against a baseline's, so that a pass needs one."""
 
 
-Policy = Rules
-
-
 class Finding(NamedTuple):
     grade: Grade
     message: str
@@ -76,9 +73,9 @@ class Check:
         return "; ".join(map(str, self.findings))
 
 
-def failures(results: Sequence[Result], allow_skipped: bool, missing: Sequence[str] = ()) -> list[str]:
+def failures(run: Run, allow_skipped: bool) -> list[str]:
     """A line for each thing that fails `keval eval --gate`."""
-    checks = check(results, Rules(allow_skipped=allow_skipped), missing=missing)
+    checks = check(run.results, Rules(allow_skipped=allow_skipped), missing=without_a_row(run))
     return [one_line(f"{c.name}: {c.message}") for c in (*checks, *nothing_judged(checks)) if c.grade.fails]
 
 

@@ -11,7 +11,8 @@ from kevalcli.core.status import Status
 from kevalcli.report.gate import Rules, check, failures
 from kevalcli.report.markdown import gate_markdown
 from kevalcli.report.slowdown import Change, Conditions, judge
-from tests.report.made_up import HOSTILE, assert_inert, failed, invoke, passed
+from kevalcli.store import read_run
+from tests.report.made_up import HOSTILE, assert_inert, failed, invoke, passed, write_run
 from tests.report.versions import fragile, over, twelve, write_version
 
 
@@ -30,10 +31,10 @@ def gate(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("status", [status for status in Status if status is not Status.OK])
-def test_only_ok_and_allowed_skips_pass(status):
-    results = [passed(), failed(status=status, reason="why")]
-    assert failures(results, allow_skipped=False) == [f"relu/b.py: {status}: why"]
-    assert bool(failures(results, allow_skipped=True)) == (status is not Status.SKIPPED)
+def test_only_ok_and_allowed_skips_pass(tmp_path, status):
+    run = read_run(write_run(tmp_path, [passed(), failed(status=status, reason="why")]))
+    assert failures(run, allow_skipped=False) == [f"relu/b.py: {status}: why"]
+    assert bool(failures(run, allow_skipped=True)) == (status is not Status.SKIPPED)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,7 @@ def test_an_empty_run_never_passes(gate):
 
 def test_a_row_that_is_out_of_date_settles_nothing(gate):
     stale = passed(warnings=("any words",), notices=(Code.OUTDATED,))
-    assert "Evaluate it again" in failures([stale], allow_skipped=False)[0]
+    assert "Evaluate it again" in gate([stale]).output
     result = gate([passed()], baseline=[stale])
     assert result.exit_code == 1 and "out of date" in result.output
 
@@ -129,10 +130,13 @@ def test_a_row_that_is_skipped_throughout_is_one_skipped_test(gate):
     assert (result.output.count("needs a GPU"), suite.get("tests"), suite.get("skipped")) == (1, "2", "1")
 
 
-def test_the_gate_of_eval_needs_a_verdict_and_every_row():
-    assert "nothing was judged" in failures([], allow_skipped=True)[0]
-    assert "nothing was judged" in failures([failed(status=Status.SKIPPED)], allow_skipped=True)[0]
-    assert "did not finish" in failures([passed()], allow_skipped=True, missing=["relu/late.py"])[0]
+def test_the_gate_of_eval_needs_a_verdict_and_every_row(tmp_path):
+    def failure(results, **options):
+        return failures(read_run(write_run(tmp_path, results, **options)), allow_skipped=True)[0]
+
+    assert "nothing was judged" in failure([])
+    assert "nothing was judged" in failure([failed(status=Status.SKIPPED)])
+    assert "did not finish" in failure([passed()], missing=[passed("relu/late.py")])
 
 
 @pytest.mark.parametrize(("flags", "code"), [([], 1), (["--verdicts-only"], 1), (["--allow-removed"], 0)])

@@ -33,18 +33,21 @@ def test_one_file_in_a_larger_run_and_then_data_at_a_computed_path_changes(tmp_p
     def keval(*arguments):
         return subprocess.run([sys.executable, "-m", "kevalcli", *arguments], cwd=tmp_path, capture_output=True)
 
-    def evaluate(path):
-        done = keval("eval", path, "--device", "cpu", "--no-timing", "--no-probes")
-        assert done.returncode == 0, done.stderr
+    def evaluate(path, gate_names):
+        done = keval("eval", path, "--device", "cpu", "--no-timing", "--no-probes", "--gate")
+        assert done.returncode == 1 and gate_names in done.stderr.partition(b"The gate failed:")[2], done.stderr
         return {line["entrant"]: f"{line['status']} {line['notices']}" for line in table(tmp_path / "results")}
 
-    first = evaluate("submissions")
+    first = evaluate("submissions", b"thrice.py: incorrect")
     assert (first["twice"].split()[0], first["thrice"].split()[0]) == ("ok", "incorrect")
-    assert evaluate("submissions/scale/twice.py") == first
+    assert evaluate("submissions/scale/twice.py", b"thrice.py: incorrect") == first
     assert len((tmp_path / "results/results.jsonl").read_text().splitlines()) == 2
     assert keval("gate", "results").returncode == 1
 
     (tmp_path / "factor").write_text("3")
-    after = evaluate("submissions/scale/thrice.py")
+    after = evaluate("submissions/scale/thrice.py", b"twice.py: its row is from other")
     assert after["thrice"].startswith("ok") and "outdated" in after["twice"]
     assert keval("gate", "results").returncode == 1
+
+    (tmp_path / "submissions/scale/twice.py").write_text("def kernel(x):\n    return x\n")
+    assert evaluate("submissions/scale/thrice.py", b"twice.py: has no row").keys() == {"thrice"}
