@@ -25,7 +25,9 @@ def statuses(run):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if any(map(is_typed, shell_lines(p))) and p not in NEED_A_CHECKOUT])
 def test_each_command_succeeds(follow, page):
-    assert [line for line, _ in follow(page).said] == list(filter(is_typed, shell_lines(page)))
+    """The reader checks each exit code. A fault in keval can also hide in a row, which leaves that at 0."""
+    said = follow(page).said
+    assert [line for line, output in said if re.search("Traceback|(internal|problem)_error", output)] == []
 
 
 def test_the_readmes_project_has_a_right_and_a_fragile_file(follow):

@@ -3,6 +3,7 @@
 import pytest
 
 import kevalcli
+from kevalcli.core.notices import Code
 from kevalcli.core.status import Status
 from kevalcli.ipc.spawn import LOG_BYTES
 from kevalcli.sandbox.tree import MAX_PROCESSES
@@ -159,7 +160,8 @@ def test_an_unwritable_source_name_is_never_the_machines_fault(evaluate):
         worker = next(o for o in gc.get_objects() if type(o).__name__ == "Worker")
         worker._build(BuildRequest(files={name: ""}, units=(name,)))
     """
-    assert evaluate(submission(top=top), AFFINE, **CHECK_ONLY).status in (Status.OK, Status.SKIPPED)
+    result = evaluate(submission(top=top), AFFINE, **CHECK_ONLY)
+    assert (result.status, Code.CAUGHT_BUILD in result.notices) == (Status.OK, True), result.reason
 
 
 def test_variables_that_tune_torch_reach_neither_side(monkeypatch):
