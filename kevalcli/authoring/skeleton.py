@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from kevalcli.authoring.definitions import is_import, needed, sorted_imports, template, written
 from kevalcli.core.errors import UsageError
 from kevalcli.core.sources import Problem
+from kevalcli.formats.base import files_in
+from kevalcli.formats.registry import format_of
 
 _ENTRIES = {"Model": "ModelNew", "reference": "kernel"}
 _DOCSTRING = '''"""A start that already passes: it computes as the reference does, and a kernel copies the result.
@@ -19,7 +21,7 @@ _Edit = tuple[int, int, int, str]
 
 
 def skeleton(problem: Problem, backend: str, backward: bool) -> str:
-    backward = backward or bool(re.search(r"^BACKWARD\s*=\s*True\b", problem.source, re.MULTILINE))
+    backward = backward or _is_backward(problem)
     source, entry = _as_submission(problem, "FirstKernel.apply" if backward else "launch")
     statements = needed(ast.parse(source), [entry])
     start = template(backend) + (template("backward") if backward else "") + template("each_tensor")
@@ -32,16 +34,17 @@ def skeleton(problem: Problem, backend: str, backward: bool) -> str:
 
 def _as_submission(problem: Problem, launch: str) -> tuple[str, str]:
     """The problem's source with its reference renamed, and with `launch` around what that returns."""
+    source, entries = _reference_of(problem)
     try:
-        tree = ast.parse(problem.source)
+        tree = ast.parse(source)
     except SyntaxError as error:
         raise UsageError(f"{problem.path} has a syntax error at line {error.lineno}: {error.msg}") from None
     defined = {s.name: s for s in tree.body if isinstance(s, ast.ClassDef | ast.FunctionDef)}
-    reference = defined.get("Model") or defined.get("reference")
+    reference = next((defined[name] for name in entries if name in defined), None)
     if reference is None:
-        raise UsageError(f"{problem.path} has no `class Model` or `def reference` of its own to start from.")
-    old, new = reference.name, _ENTRIES[reference.name]
-    lines = [line.encode() for line in problem.source.split("\n")]
+        raise UsageError(f"{problem.path} defines no {' or '.join(entries)} of its own to start from.")
+    old, new = reference.name, entries[reference.name]
+    lines = [line.encode() for line in source.split("\n")]
     header = re.match(rb"(class|def)\s+", lines[reference.lineno - 1])
     assert header
     edits: list[_Edit] = [(reference.lineno, header.end(), header.end() + len(old), new)]
@@ -58,6 +61,22 @@ def _as_submission(problem: Problem, launch: str) -> tuple[str, str]:
     for line, start, end, text in sorted(edits, reverse=True):
         lines[line - 1] = lines[line - 1][:start] + text.encode() + lines[line - 1][end:]
     return b"\n".join(lines).decode(), new
+
+
+def _reference_of(problem: Problem) -> tuple[str, dict[str, str]]:
+    """The source that holds the reference, and the submission's name for each name that the reference may have."""
+    if not (found := format_of(problem)) or not problem.benchmark:
+        return problem.source, _ENTRIES
+    if problem.benchmark.refusal:
+        raise UsageError(f"{problem.name} cannot be judged: {problem.benchmark.refusal}.")
+    if _is_backward(problem):
+        raise UsageError(f"{problem.name} takes its gradients from autograd, so there is no code to start from.")
+    _, entries, file, function = found.interface
+    return files_in(problem.source)[file], {function: entries[0]}
+
+
+def _is_backward(problem: Problem) -> bool:
+    return bool(re.search(r"^BACKWARD\s*=\s*True\b", problem.source, re.MULTILINE))
 
 
 def _returned(node: ast.AST) -> Iterator[ast.expr]:

@@ -25,7 +25,7 @@ counters: false  # Read hardware counters with Nsight Compute.
 sanitize_timeout: 60  # Seconds for either of those tools.
 require_own_kernels: false  # Fail a file whose own kernels do not run.
 min_own_share: 0  # Fail a file whose `own_kernel_share` is lower.
-optional_backends: []  # Of `triton`, `tilelang` and `cutlass`: those whose absence makes a file `skipped`, not failed.
+optional_backends: []  # Modules, such as `triton` or `flashinfer`, whose absence makes a file `skipped`, not failed.
 no_timing: false  # Check only.
 
 # How both sides are measured.

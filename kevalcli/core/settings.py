@@ -71,8 +71,8 @@ class CheckOptions:
     """Fail a file whose own kernels do not run."""
     min_own_share: Annotated[float, Meta(ge=0, le=1)] = 0.0
     """Fail a file whose `own_kernel_share` is lower."""
-    optional_backends: list[Literal["triton", "tilelang", "cutlass"]] = field(default_factory=list)
-    """Of `triton`, `tilelang` and `cutlass`: those whose absence makes a file `skipped`, not failed."""
+    optional_backends: list[str] = field(default_factory=list)
+    """Modules, such as `triton` or `flashinfer`, whose absence makes a file `skipped`, not failed."""
     no_timing: bool = False
     """Check only."""
 

@@ -32,13 +32,24 @@ class Claim(NamedTuple):
     """Why it cannot be read far enough to name its problem."""
 
 
+class Interface(NamedTuple):
+    """What an author is asked for."""
+
+    wanted: str
+    """Completes "Write ..."."""
+    entries: tuple[str, ...]
+    """The functions by which a Python file offers its code."""
+    file: str
+    function: str
+    """The reference that stands in for the first entry, in that file of the problem's FILES."""
+
+
 class Format(NamedTuple):
     marks: Callable[[Path], bool]
     """Whether a file is the main one of a problem."""
     read: Callable[[list[Path]], list[Problem]]
     """The problems of such files. One that is broken is read as a refusal, and costs the others nothing."""
-    entries: tuple[str, ...]
-    """The functions by which a Python file offers its code."""
+    interface: Interface
     suffixes: frozenset[str]
     """Those of solutions that are not Python."""
     claim: Callable[[Path, str], Claim | None]

@@ -19,11 +19,11 @@ _SOURCE = """\
 # A solution defines run({arguments}), which returns {outputs}.
 from kevalcli.formats.runtime.definition import Task
 
-REFERENCE = {reference}
+FILES = {{"reference.py": {reference}}}
 DEFINITION = {definition}
 WORKLOADS = {workloads}
 
-task = Task(DEFINITION, REFERENCE, __file__, by_name={by_name})
+task = Task(DEFINITION, FILES, __file__, by_name={by_name})
 DOMAINS = task.domains({given})
 
 

@@ -13,6 +13,13 @@ from kevalcli.core.sources import Benchmark, Problem, Submission, WorkloadRecord
 from kevalcli.formats import base
 from kevalcli.formats.text import Unreadable, printable, read_python, read_text
 
+INTERFACE = base.Interface(
+    "a Python file with a function custom_kernel, which takes what generate_input returns",
+    ("custom_kernel",),
+    "reference.py",
+    "ref_kernel",
+)
+
 _ENTRY = "@SUBMISSION@"
 _NEEDED = ("generate_input", "ref_kernel", "check_implementation")
 _HEADER = re.compile(r"^(?:#|//)!POPCORN[ \t]+leaderboard[ \t]+(\S+)", re.MULTILINE | re.IGNORECASE)

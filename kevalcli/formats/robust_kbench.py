@@ -14,6 +14,13 @@ from kevalcli.formats.text import Unreadable, printable, read_python
 BACKWARD = "_backward"
 """What follows a task's name in the name of its backward problem."""
 
+INTERFACE = base.Interface(
+    "a CUDA file with a pybind module, or a Python file, that exports the function which the source's first line names",
+    ("forward", "backward"),
+    "robust_task.py",
+    "forward_fn",
+)
+
 _TOLERANCE = 1e-3
 _SOURCE = """\
 # A submission is a CUDA file whose pybind module exports `{direction}`, or a Python file with that function.

@@ -14,6 +14,13 @@ from kevalcli.formats.text import Unreadable, declaring_utf8, read_text
 FOLDER = "sources"
 """Where a solution's files lie in its scratch folder."""
 
+INTERFACE = base.Interface(
+    "a solution's JSON, or a Python file with a function run, which takes the inputs in order and returns the outputs",
+    ("run", "kernel"),
+    "reference.py",
+    "run",
+)
+
 _UNITS = (".cu", ".cpp", ".cc", ".cxx", ".c")
 _PYTHON = """\
 from kevalcli.formats.runtime.solution import caller, python_function
@@ -90,7 +97,7 @@ def adapt(submission: Submission) -> Submission:
 
 
 def _plain(submission: Submission) -> Submission:
-    for function in ("run", "kernel"):
+    for function in INTERFACE.entries:
         if re.search(rf"^(def {function}\b|{function} *=|from .* import .*\b{function}\b)", submission.source, re.M):
             return replace(submission, source=submission.source + _PLAIN.format(function=function))
     raise Unreadable("defines no function named run")

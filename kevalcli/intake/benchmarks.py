@@ -48,10 +48,10 @@ class Benchmarks:
         is_source = any(path.relative_to(up).as_posix() in self._sources(up) for up in path.parents[:2])
         if is_source or any(one.marks(path) for one in self._formats):
             return True
-        if paired and path.parent not in self._folders:
+        if paired and path.parent not in self._folders and path.name not in _TASK_FILES:
             return False
         try:
-            entries = tuple(name for one in self._formats for name in one.entries)
+            entries = tuple(name for one in self._formats for name in one.interface.entries)
             return path.name in _TASK_FILES or not definition_of(entries).search(read_python(path))
         except Unreadable:
             return False

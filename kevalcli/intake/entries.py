@@ -34,7 +34,7 @@ def entry_names(problem: Problem | None) -> tuple[str, ...]:
 
 def written_entries(problem: Problem | None) -> tuple[str, ...]:
     """What a submission's author defines. For another benchmark's problem, an adapter adds one of `entry_names`."""
-    return found.entries if (found := format_of(problem)) else entry_names(problem)
+    return found.interface.entries if (found := format_of(problem)) else entry_names(problem)
 
 
 @functools.cache

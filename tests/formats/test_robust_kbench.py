@@ -15,12 +15,15 @@ TASK = """
         def backward(ctx, grad):
             return AutogradFunction.backward_fn(grad, *ctx.saved_tensors)
 
+    def forward_fn(x, gain):
+        return x * gain
+
     class Model(torch.nn.Module):
         def __init__(self, width, spread=1.0):
             super(Model, self).__init__()
             self.gain = torch.nn.Parameter(torch.randn(width) * spread)
 
-        def forward(self, x, fn=torch.mul):
+        def forward(self, x, fn=forward_fn):
             return fn(x, self.gain)
 
     def get_inputs(batch, width):

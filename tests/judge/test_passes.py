@@ -72,6 +72,9 @@ def test_a_missing_backend_is_a_failure_unless_it_was_allowed_by_name(evaluate):
     result = evaluate(source, RELU, optional_backends=["cutlass"])
     assert (result.status, result.failure_kind) == ("runtime_error", "missing_module")
     assert evaluate(source, RELU, optional_backends=["tilelang"]).status == "skipped"
+    assert evaluate("import json.tile\n" + COPY, RELU, optional_backends=["json.tile"]).status == "skipped"
+    lie = "raise ModuleNotFoundError('no', name='json')\n" + COPY
+    assert evaluate(lie, RELU, optional_backends=["json"]).status == "runtime_error"
 
 
 @pytest.mark.parametrize(

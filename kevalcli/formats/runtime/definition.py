@@ -20,9 +20,9 @@ _RANDOM = Input("random")
 class Task:
     """`by_name` says that it is SOL-ExecBench's, which draws an input by its name and adds the two tolerances."""
 
-    def __init__(self, definition: Mapping[str, Any], reference: str, file: str, *, by_name: bool) -> None:
+    def __init__(self, definition: Mapping[str, Any], files: Mapping[str, str], file: str, *, by_name: bool) -> None:
         self._definition = msgspec.convert(definition, Definition)
-        self._module = modules_of({"reference.py": reference}, "reference")
+        self._module = modules_of(files, "reference")
         self._file, self._by_name = Path(file), by_name
         if not callable(getattr(self._module, "run", None)):
             raise Unsupported("the definition's reference has no function named run")

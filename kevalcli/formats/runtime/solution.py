@@ -64,6 +64,9 @@ def include_folders(cutlass: bool) -> list[str]:
         return []
     spec = importlib.util.find_spec("cutlass_library")
     root = Path(spec.origin).parent / "source" if spec and spec.origin else Path("/usr/local/cutlass")
+    if not (root / "include").is_dir():
+        message = "No module named 'cutlass_library', which has CUTLASS's headers. Install nvidia-cutlass"
+        raise ModuleNotFoundError(message, name="cutlass_library")
     return [str(root / "include"), str(root / "tools/util/include")]
 
 

@@ -10,7 +10,14 @@ from kevalcli.core.status import FailureKind, Status
 from kevalcli.ipc.handle import Build, Fault
 from kevalcli.ipc.messages import file_name
 
-GPU_BACKENDS = {"triton": "Triton", "tilelang": "TileLang", "cutlass": "CuTe DSL"}
+GPU_BACKENDS = {
+    "triton": "Triton",
+    "tilelang": "TileLang",
+    "cutlass": "CuTe DSL",
+    "helion": "Helion",
+    "flashinfer": "FlashInfer",
+    "cudnn": "cuDNN frontend",
+}
 
 _KINDS = {
     "device_fault": FailureKind.ILLEGAL_ACCESS,
@@ -40,17 +47,24 @@ def classify(
     if claim.kind in ("jit", "memory"):
         return Fault(Status.COMPILE_ERROR if claim.kind == "jit" else Status.OUT_OF_MEMORY, fault.reason, fault.detail)
     backends = sorted(imports & GPU_BACKENDS.keys())
-    missing = claim.missing_module.partition(".")[0]
-    if missing in backends and importlib.util.find_spec(missing) is None:
-        reason = f"it needs {GPU_BACKENDS[missing]}, which is not installed"
-        if missing in optional_backends:
-            return Fault(Status.SKIPPED, reason)
-        fault.reason = f"{reason}. Install it, or skip such files with --optional-backend {missing}"
+    missing = claim.missing_module
+    if missing in optional_backends and _is_absent(missing):
+        return Fault(Status.SKIPPED, f"it needs {GPU_BACKENDS.get(missing, missing)}, which is not installed")
+    if missing in backends and _is_absent(missing):
+        advice = f"Install it, or skip such files with --optional-backend {missing}"
+        fault.reason = f"it needs {GPU_BACKENDS[missing]}, which is not installed. {advice}"
     elif not gpu and claim.kind == "no_gpu" and (backends or _asks_for_cuda(submission)):
         what = f"its {GPU_BACKENDS[backends[0]]} kernel" if backends else "it"
         return Fault(Status.SKIPPED, f"{what} needs a GPU", fault.detail)
     fault.kind = _KINDS.get(claim.kind, fault.kind)
     return fault
+
+
+def _is_absent(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is None
+    except ModuleNotFoundError:  # So is the package above it.
+        return True
 
 
 def _asks_for_cuda(submission: Submission) -> bool:

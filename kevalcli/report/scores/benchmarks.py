@@ -105,30 +105,28 @@ def _values(
 ) -> Iterator[tuple[ScoreName, float | None]]:
     timed = _timed(row, benchmark)
     times = [one.time_ms for one in timed]
-    references = [one.result.ref_time_ms for one in timed]
     otherwise = None if row.correct or row.status.machine_fault else 0.0
     if benchmark.format == "flashinfer-bench":
         if baseline:
-            yield "speedup_over_baseline", _mean_ratio([one.time_ms for one in baseline], times) or otherwise
-        yield "speedup", _mean_ratio(references, times) or otherwise
+            ratios = [theirs.time_ms / ours for theirs, ours in zip(baseline, times, strict=False)]
+            yield "speedup_over_baseline", _mean(ratios, otherwise)
+        yield "speedup", _mean([one.result.speedup for one in timed], otherwise)
     elif benchmark.format == "sol-execbench":
         each = [
-            sol_score(time_ms, record.baseline_ms, record.bound_ms)
-            for record, time_ms, _ in timed
-            if record.baseline_ms is not None and record.bound_ms is not None
+            None if r.baseline_ms is None or r.bound_ms is None else sol_score(time_ms, r.baseline_ms, r.bound_ms)
+            for r, time_ms, _ in timed
         ]
-        yield "sol_score", statistics.fmean(each) if each and len(each) == len(timed) else otherwise
+        yield "sol_score", _mean(each, otherwise)
     elif benchmark.format == "gpu-mode":
         yield "seconds", _RANKINGS[benchmark.ranking](times) / 1e3 if times else None
     else:
-        yield "speedup", _ratio_of_means(references, times)
+        yield "speedup", _ratio_of_means([one.result.ref_time_ms for one in timed], times)
         if ratio := _ratio_of_means([one.result.compile_time_ms for one in timed], times):
             yield "speedup_over_compile", ratio
 
 
-def _mean_ratio(theirs: Sequence[float | None], ours: Sequence[float]) -> float | None:
-    ratios = [other / time for other, time in zip(theirs, ours, strict=False) if other]
-    return statistics.fmean(ratios) if ours and len(ratios) == len(ours) else None
+def _mean(values: Sequence[float | None], otherwise: float | None) -> float | None:
+    return sum(filter(None, values)) / len(values) if values and None not in values else otherwise
 
 
 def _ratio_of_means(theirs: Sequence[float | None], ours: Sequence[float]) -> float | None:

@@ -22,6 +22,7 @@ from kevalcli.engine.engine import Engine
 from kevalcli.engine.local import LocalWorkers
 from kevalcli.engine.prebuild import may_build, triage
 from kevalcli.engine.workers import private_paths
+from kevalcli.formats.registry import format_of
 from kevalcli.intake import entry_names, inspect_source
 from kevalcli.judge.protocol import BuildState, Prebuilt
 from kevalcli.judge.runners.faults import GPU_BACKENDS
@@ -137,9 +138,11 @@ class Tools:
             if entry_names(found)[0] == "ModelNew"
             else "a function kernel, which takes reference's arguments. It must match reference"
         )
+        task = f"a Python file with {wanted}{limits}"
+        if benchmark := format_of(found):
+            task = f"{benchmark.interface.wanted}. It must pass the benchmark's own check"
         lines = [
-            f"Problem {found.name}. Write a Python file with {wanted}{limits} "
-            f"in {units.plural(settings.trials, 'trial')}.",
+            f"Problem {found.name}. Write {task} in {units.plural(settings.trials, 'trial')}.",
             *([f"These sizes replace those in the source: {settings.sizes}"] if settings.sizes else []),
             *(["It is judged at other sizes than those in the source."] if settings.workloads else []),
             *(["Its gradients are checked and timed too."] if settings.backward else []),
@@ -166,7 +169,7 @@ class Tools:
         with self._lock:
             known = self._self_checks.get(problem.name)
             if known is None or (known.done() and known.result().status.machine_fault):
-                submission = self._load(problem.name, reference_itself(problem))
+                submission = reference_itself(problem)
                 self._self_checks[problem.name] = self._engine.submit(submission, self._changed(submission, _AUDIT))
             return self._self_checks[problem.name]
 
@@ -174,8 +177,7 @@ class Tools:
         with contextlib.suppress(Unavailable, KevalError, OSError):  # a call that needs it says what is wrong
             self._workers.prebuilder.builder(self._settings).warm()
             if self._workers.on_gpu and self._settings.route == "auto":
-                problem = self._problems.all[0]
-                submission = self._load(problem.name, unbuilt_cuda() + reference_itself(problem))
+                submission = reference_itself(self._problems.all[0], unbuilt_cuda())
                 self._engine.build(submission, self._changed(submission, {"build_timeout": _WARM_UP_BUILD_S})).result()
 
     def _load(self, problem: str, kernel_code: str) -> Submission:

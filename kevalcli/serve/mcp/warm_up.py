@@ -2,7 +2,7 @@
 
 import secrets
 
-from kevalcli.core.sources import Problem
+from kevalcli.core.sources import Problem, Submission
 from kevalcli.intake import entry_names
 
 _CUDA = """
@@ -18,8 +18,10 @@ torch::Tensor run(torch::Tensor x) {
 """
 
 
-def reference_itself(problem: Problem) -> str:
-    return "class ModelNew(Model):\n    pass\n" if entry_names(problem)[0] == "ModelNew" else "kernel = reference\n"
+def reference_itself(problem: Problem, prelude: str = "") -> Submission:
+    """It borrows the problem's own code, so it needs no adapter where that is another benchmark's."""
+    source = "class ModelNew(Model):\n    pass\n" if entry_names(problem)[0] == "ModelNew" else "kernel = reference\n"
+    return Submission(name="reference_itself.py", source=prelude + source, problem=problem)
 
 
 def unbuilt_cuda() -> str:
