@@ -50,7 +50,7 @@ def command(config: Path | None, entrant: str, **flags: Any) -> None:
     from kevalcli.serve.problems import Problems
 
     if importlib.util.find_spec("mcp") is None:
-        raise UsageError("`keval mcp` needs the MCP SDK. Install it with: pip install 'mcp>=2.4,<3'")
+        raise UsageError("`keval mcp` needs the MCP SDK. Install it with: pip install 'mcp>=2.3,<3'")
     settings = options.settings_from(config, flags, timeout=_TIMEOUT_S, out="results-mcp", problems="")
     if settings.problem is None and not settings.problems:
         raise UsageError("name what the agent works on: keval mcp --problem FILE, or --problems DIR")

@@ -178,7 +178,7 @@ def test_hostile_text_stays_text_on_a_terminal(project):
     assert "=SUM" in row["reason"] and not row["reason"].startswith("=")
 
 
-def test_dockers_default_confinement_just_works(project):
+def test_dockers_defaults_just_work(project):
     """It has Landlock and seccomp, and no namespaces."""
     need("landlock+seccomp")
     before, library = [sys.executable, LESSER_KERNEL, "namespaces"], project.folder / "library"
