@@ -5,6 +5,15 @@ from dataclasses import dataclass
 import msgspec
 
 from kevalcli.core.counters import KernelCounters
+from kevalcli.core.enums import StrEnum
+
+
+class Clock(StrEnum):
+    """How the judge timed a call."""
+
+    DEVICE = "device"
+    DEVICE_AND_HOST = "device+host"
+    HOST = "host"
 
 
 class KernelStat(msgspec.Struct, frozen=True):

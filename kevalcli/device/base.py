@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import torch
 
+from kevalcli.device.tuning import Tuning
+
 # torch's CPU allocator, Triton, and CUDA outside the caching allocator raise a plain RuntimeError.
 _OUT_OF_MEMORY = (
     *("DefaultCPUAllocator: ", "CUBLAS_STATUS_ALLOC_FAILED"),
@@ -58,21 +60,9 @@ class Device(ABC):
     """How many elements to compare at a time."""
     round_bytes: int
     """How many bytes of inputs and outputs one timed round may hold."""
-    call_overhead_ms: float
-    """The most that the stopwatch adds to an honest call's wall time, outside the window."""
     head_start_ms: float
     """How long the host can prepare work before the window opens."""
-    drift: tuple[float, float]
-    """The least standard deviation of one timing between processes: a share of it, and milliseconds."""
-    even_ms: float = 0
-    """Calls shorter than this are too uneven for a median of single ones."""
-    places: int = 1
-    """How many places in memory a call's tensors take turns in, where the place changes the time."""
-    shortest_ms: float = 1e-5
-    settling_ms: float = 0
-    """How long short calls have to run before their time is steady."""
-    ceiling_sizes: tuple[int, int]
-    """The bytes of a copy and the side of a matrix that reach the device's best rates."""
+    tuning: Tuning
     has_tf32: bool
 
     def __init__(self, *generators: torch.Generator) -> None:
@@ -106,10 +96,6 @@ class Device(ABC):
     def stopwatch(self, cold: bool) -> Stopwatch:
         """Its timers are bound now, so that patching `time` or torch later does not reach them."""
 
-    def empty_ms(self, cold: bool) -> float:
-        """What the stopwatch reads with nothing to time, which is no part of any call."""
-        return 0
-
     @abstractmethod
     def poisoned(self, sizes: list[int]) -> AbstractContextManager[None]:
         """Within it, fresh allocations hold no plausible number. `sizes` are those that will surely be asked for."""
@@ -125,13 +111,13 @@ class Device(ABC):
         """Since this process began, caught ones too."""
         return 0
 
-    def was_starved(self) -> bool:
+    def has_run_short(self) -> bool:
         """Where a workspace does not fit, torch silently takes and keeps a cuDNN algorithm that rounds differently."""
         return self.failed_allocations() > self._harmless_failures
 
     @contextmanager
     def failing_harmlessly(self) -> Iterator[None]:
-        """For work whose algorithms do not matter, so that its failed allocations do not count as starving."""
+        """For work whose algorithms do not matter, so that its failed allocations do not count as running short."""
         before = self.failed_allocations()
         try:
             yield

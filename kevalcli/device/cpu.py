@@ -2,9 +2,7 @@
 
 import contextlib
 import ctypes
-import fcntl
 import itertools
-import mmap
 import os
 import time
 import warnings
@@ -15,6 +13,8 @@ import torch
 
 from kevalcli.core.resources import usable_cores, usable_memory
 from kevalcli.device.base import Device, Reading, Shared, Stopwatch
+from kevalcli.device.pages import SharedPages
+from kevalcli.device.tuning import CPU
 
 _libc = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_PERTURB = -1, -4, -6
@@ -35,30 +35,12 @@ def _start_pinned_threads() -> None:
             os.sched_setaffinity(worker, {core})
 
 
-class SharedPages(Shared):
-    def __init__(self, fd: int, size: int) -> None:
-        self.fd, self.size = fd, size
-        self._pages = mmap.mmap(fd, size, flags=mmap.MAP_SHARED | mmap.MAP_POPULATE)
-        self.address = self.view(0, 1).data_ptr()
-
-    def view(self, offset: int, size: int) -> torch.Tensor:
-        if not size:
-            return torch.empty(0, dtype=torch.uint8)
-        return torch.frombuffer(self._pages, dtype=torch.uint8, offset=offset, count=size)
-
-    def close(self) -> None:
-        os.close(self.fd)
-        del self._pages  # unmapped with its last view
-
-
 class Cpu(Device):
     torch_device = torch.device("cpu")
     chunk = 1 << 18
     round_bytes = 128 << 20
-    call_overhead_ms = 0.3
     head_start_ms = 0.0
-    drift = (0.15, 0.03)  # a shared core's speed changes for seconds at a time; and waking threads
-    ceiling_sizes = (8 << 20, 768)  # timed inputs may lie in the caches
+    tuning = CPU
     has_tf32 = False
 
     def __init__(self) -> None:
@@ -70,14 +52,10 @@ class Cpu(Device):
         _libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
     def share(self, size: int) -> Shared:
-        fd = os.memfd_create("keval-exchange", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-        os.ftruncate(fd, size)
-        # Unsealed, a runner could shrink it and end the judge with SIGBUS.
-        fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL)
-        return SharedPages(fd, size)
+        return SharedPages(size)
 
     def attach(self, fd: int, size: int) -> Shared:
-        return SharedPages(fd, size)
+        return SharedPages(size, fd)
 
     def copy(self, target: int, source: int, size: int, _move: Any = ctypes.memmove) -> None:
         _move(target, source, size)

@@ -11,13 +11,13 @@ import torch
 
 from kevalcli.device import driver, switches, tracing
 from kevalcli.device.base import Activity, Device, Reading, Shared, Stopwatch
+from kevalcli.device.tuning import GPU
 
 _FLUSH_BYTES = 256 << 20
 """Over twice any L2."""
 _HEAD_START_CYCLES = 450_000
 """With the flush, about 0.3 ms, in which the host can queue a dozen launches. With less, the time of a small model
 is that of its Python, and differs twofold between processes."""
-_MOST_EMPTY_MS = 0.003
 _SCRATCH_SIZES = (1 << 19, 64 << 20)
 """A block from each of the allocator's two pools: memory fresh from the driver reads as zeros."""
 _NO_TIMING = 2
@@ -27,15 +27,7 @@ class Cuda(Device):
     torch_device = torch.device("cuda", 0)
     chunk = 1 << 25
     round_bytes = 1 << 30
-    drift = (0.003, 0.0002)
-    # On an H200, about half of the calls of a 66 µs copy take 1.7 µs longer, and their median jumps by as much.
-    even_ms = 0.3
-    # The same copy takes up to 1.2% longer between one pair of blocks than between another.
-    places = 4
-    shortest_ms = 0.0005  # the resolution of CUDA events
-    # For some 70 ms after a pause, an H200 takes 3 µs longer for a matrix product.
-    settling_ms = 100
-    ceiling_sizes = (1 << 30, 4096)
+    tuning = GPU
     has_tf32 = True
 
     def __init__(self) -> None:
@@ -49,9 +41,8 @@ class Cuda(Device):
         self._fill = driver.bind("cuMemsetD32Async")
         self._synchronize = driver.bind("cuCtxSynchronize")
         self._stopwatches: dict[bool, Stopwatch] = {}
-        self._empty_ms = _MOST_EMPTY_MS
+        self.spin, self.flush, self.forget_persisting = _spinner(), self._flusher(0), _persistence_reset()
         self.head_start_ms = min(self._time_head_start() for _ in range(3))
-        self.call_overhead_ms = self.head_start_ms + 0.15
 
     def share(self, size: int) -> Shared:
         return driver.SharedDeviceMemory(size)
@@ -71,11 +62,11 @@ class Cuda(Device):
         return self._stopwatches[cold]
 
     def _new_stopwatch(self, cold: bool) -> Stopwatch:
-        clock, synchronize, spin = time.perf_counter_ns, self._synchronize, _spinner()
+        clock, synchronize, spin = time.perf_counter_ns, self._synchronize, self.spin
         record, elapsed = driver.bind("cuEventRecord"), driver.bind("cuEventElapsedTime")
-        forget_persisting, flush = _persistence_reset(), self._flusher(0)
+        forget_persisting, flush = self.forget_persisting, self.flush
         start, end = (driver.new_handle("cuEventCreate", 0) for _ in range(2))
-        hold_other_streams, join_other_streams = _stream_fences(start)
+        hold_other_streams, join_other_streams = stream_fences(start)
         milliseconds = ctypes.c_float()
         into, reading = ctypes.byref(milliseconds), Reading
 
@@ -100,12 +91,6 @@ class Cuda(Device):
             return reading(milliseconds.value, host_ns / 1e6, kept)
 
         return measure
-
-    def empty_ms(self, cold: bool) -> float:
-        """The least ever seen, since a card that is waking up or busy reads up to twice as much."""
-        stopwatch = self.stopwatch(cold)
-        self._empty_ms = min(self._empty_ms, *(stopwatch(lambda: None, lambda _: None).time_ms for _ in range(8)))
-        return self._empty_ms
 
     @contextlib.contextmanager
     def poisoned(self, sizes: list[int]) -> Iterator[None]:
@@ -156,8 +141,8 @@ class Cuda(Device):
 
     def _time_head_start(self) -> float:
         start = time.perf_counter()
-        _spinner()()
-        self._flusher(0)()
+        self.spin()
+        self.flush()
         self._synchronize()
         return (time.perf_counter() - start) * 1e3
 
@@ -187,7 +172,7 @@ def _persistence_reset() -> Callable[[], None]:
     return reset
 
 
-def _stream_fences(start: int) -> tuple[Callable[[], None], Callable[[], None]]:
+def stream_fences(start: int) -> tuple[Callable[[], None], Callable[[], None]]:
     """Two steps that keep the work of every stream inside the window: none starts before it, or ends after it."""
     if not driver.has("cuCtxRecordEvent"):  # before driver 555
         return lambda: None, lambda: None

@@ -27,6 +27,7 @@ def has(name: str) -> bool:
     return hasattr(_library(), name)
 
 
+@functools.cache
 def bind(name: str) -> Callable[..., None]:
     """A driver function that takes integers at full width and raises on failure."""
     function, describe = _library()[name], _library()["cuGetErrorString"]
@@ -48,30 +49,51 @@ def new_handle(name: str, *args: object) -> int:
     return handle.value or 0
 
 
-class SharedDeviceMemory(Shared):
-    """Device memory that travels as a file descriptor, which, unlike a legacy IPC handle, crosses namespaces."""
+def export(handle: int) -> int:
+    """A descriptor for device memory. Unlike a legacy IPC handle, it crosses namespaces."""
+    fd = c_int()
+    bind("cuMemExportToShareableHandle")(byref(fd), handle, _POSIX_FD, 0)
+    return fd.value
 
+
+def import_handle(fd: int) -> int:
+    return new_handle("cuMemImportFromShareableHandle", fd, _POSIX_FD)
+
+
+def map_handle(handle: int, address: int, size: int) -> None:
+    try:
+        bind("cuMemMap")(address, size, 0, handle, 0)
+    finally:
+        bind("cuMemRelease")(handle)  # the mapping keeps it alive
+
+
+def allow_access(address: int, size: int) -> None:
+    bind("cuMemSetAccess")(address, size, struct.pack("iii", _ON_DEVICE, 0, _READ_WRITE), 1)
+
+
+def bytes_at(address: int, size: int) -> torch.Tensor:
+    if not size:
+        return torch.empty(0, dtype=torch.uint8, device="cuda")
+    interface = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
+    return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
+
+
+class SharedDeviceMemory(Shared):
     def __init__(self, size: int, fd: int | None = None, margin: int = 0) -> None:
         """For `margin` bytes on either side, nothing is ever mapped."""
         self.size, self._margin = -(-size // _GRANULE) * _GRANULE, margin
         if fd is None:
             properties = struct.pack("iiiiP8x", _PINNED, _POSIX_FD, _ON_DEVICE, 0, 0)
             handle = new_handle("cuMemCreate", c_size_t(self.size), properties, 0)
-            exported = c_int()
-            bind("cuMemExportToShareableHandle")(byref(exported), handle, _POSIX_FD, 0)
-            self.fd = exported.value
+            self.fd = export(handle)
         else:
-            handle, self.fd = new_handle("cuMemImportFromShareableHandle", fd, _POSIX_FD), fd
+            handle, self.fd = import_handle(fd), fd
         self.address = new_handle("cuMemAddressReserve", self.size + 2 * margin, 0, 0, 0) + margin
-        bind("cuMemMap")(self.address, self.size, 0, handle, 0)
-        bind("cuMemSetAccess")(self.address, self.size, struct.pack("iii", _ON_DEVICE, 0, _READ_WRITE), 1)
-        bind("cuMemRelease")(handle)  # the mapping keeps it alive
+        map_handle(handle, self.address, self.size)
+        allow_access(self.address, self.size)
 
     def view(self, offset: int, size: int) -> torch.Tensor:
-        if not size:
-            return torch.empty(0, dtype=torch.uint8, device="cuda")
-        interface = {"shape": (size,), "typestr": "|u1", "data": (self.address + offset, False), "version": 2}
-        return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
+        return bytes_at(self.address + offset, size)
 
     def close(self) -> None:
         os.close(self.fd)

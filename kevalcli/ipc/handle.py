@@ -22,9 +22,9 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.inventory import Slot
 from kevalcli.ipc.fork_server import Order
-from kevalcli.ipc.messages import Built, Command, Failed, Reply
+from kevalcli.ipc.messages import Built, Command, Done, Failed, Reply
 from kevalcli.ipc.spawn import Spawner, describe_ending
-from kevalcli.ipc.wire import Channel, WireError
+from kevalcli.ipc.wire import MAX_FDS, Channel, WireError
 from kevalcli.sandbox.command import available_layers
 from kevalcli.sandbox.policy import Policy, default_memory_limit, trusted_environment
 from kevalcli.sandbox.process import Sandbox
@@ -125,6 +125,31 @@ class Runner:
     def ask(self, command: Command, reply: type[_R], fds: Sequence[int] = ()) -> _R:
         self.post(command, fds)
         return self.wait(reply)
+
+    def ask_for_fds(self, command: Command) -> list[int]:
+        """The descriptors that come with its answer, for the caller to close."""
+        channel = self._commands
+        channel.fds_wanted = MAX_FDS
+        try:
+            self.ask(command, Done)
+            fds, channel.received_fds = channel.received_fds, []
+        finally:
+            channel.fds_wanted = 0
+            while channel.received_fds:
+                os.close(channel.received_fds.pop())
+        return fds
+
+    def answers_within(self, seconds: float) -> bool:
+        poller = select.poll()
+        poller.register(self._commands.socket, select.POLLIN)
+        return bool(poller.poll(seconds * 1000))
+
+    def pause(self) -> None:
+        """Until `resume`, none of its processes runs. Work that it gave the GPU goes on."""
+        self._child.pause()
+
+    def resume(self) -> None:
+        self._child.resume()
 
     def post(self, command: Command, fds: Sequence[int] = ()) -> None:
         started = time.monotonic()

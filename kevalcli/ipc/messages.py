@@ -12,6 +12,7 @@ from kevalcli.ipc.convention import Convention, Fingerprint
 
 MAX_LEAVES = 4096
 MAX_TURNS = 24
+MAX_CHUNKS = 8192
 
 _Size = Annotated[int, Meta(ge=0, lt=2**48)]
 _Sizes = Annotated[tuple[_Size, ...], Meta(max_length=64)]
@@ -88,6 +89,7 @@ class Open(_Message, frozen=True):
 
     gpu: bool
     cold: bool
+    timed: bool = False
 
 
 class Load(_Message, frozen=True):
@@ -145,6 +147,66 @@ class Run(_Message, frozen=True):
     """Memory is short: use the inputs where they lie, and cache nothing after an inspected call."""
 
 
+class Take(_Message, frozen=True):
+    """Keep these inputs for `Profile` and `Loop`."""
+
+    run: Run
+
+
+class AttachGate(_Message, frozen=True):
+    """Map the counters of the judge's gate on a GPU, whose descriptor comes with this message."""
+
+
+class QueueEmpty(_Message, frozen=True):
+    """Queue a kernel that does nothing behind the gate, for each of these numbers."""
+
+    first: int
+    count: int
+
+
+class Locate(_Message, frozen=True):
+    """Make one call, and say where its outputs were."""
+
+    turn: Turn
+    convention: Convention
+    own_inputs: bool
+
+
+class Lend(_Message, frozen=True):
+    """Answer with the descriptors of these chunks of `Located`."""
+
+    first: int
+    count: int
+
+
+class Queue(_Message, frozen=True):
+    """Queue timed calls behind the gate. It is answered twice: before the first call, and after the last."""
+
+    turns: list[Turn]
+    first: int
+    convention: Convention
+    own_inputs: bool
+    located: bool
+    """The judge reads the outputs where they were located. Otherwise they are copied to the exchange buffer."""
+
+
+class Drain(_Message, frozen=True):
+    """Wait for the device."""
+
+
+class Arm(_Message, frozen=True):
+    """Make ready for one timed call on the CPU, whose inputs are not there yet."""
+
+    turn: Turn
+    convention: Convention
+    own_inputs: bool
+    """Call it on copies, since it may keep them."""
+
+
+class Go(_Message, frozen=True):
+    """The inputs are there, and the judge's clock is running."""
+
+
 class Profile(_Message, frozen=True):
     """Trace calls on the last inputs."""
 
@@ -184,6 +246,18 @@ class Ran(_Message, frozen=True):
     tf32: _Name = ""
     ran_short: bool = False
     wrote_outside: bool = False
+    moved: bool = False
+    """Whether an output was not where it had been located."""
+
+
+class Located(_Message, frozen=True):
+    """With no leaves, the outputs cannot be lent."""
+
+    leaves: Annotated[list[Leaf], Meta(max_length=MAX_LEAVES)] = []
+    starts: Annotated[list[_Size], Meta(max_length=MAX_LEAVES)] = []
+    """Of each tensor, in the exchange buffer and the chunks laid end to end."""
+    chunks: Annotated[list[_Size], Meta(max_length=MAX_CHUNKS)] = []
+    """The sizes of the pieces of the runner's memory that hold them."""
 
 
 class Traced(Struct, frozen=True, array_like=True):
@@ -219,5 +293,7 @@ class Built(Struct, frozen=True):
     library: bytes
 
 
-Command = StartDriver | Open | Load | DryRun | Construct | Attach | Run | Profile | Loop | StartProfiler | Stop
-Reply = Done | Constructed | Ran | Profiled | Looped | Failed
+Command = (
+    StartDriver | Open | Load | DryRun | Construct | Attach | Run | Take | Profile | Loop | StartProfiler | Stop
+) | (Arm | Go | AttachGate | QueueEmpty | Locate | Lend | Queue | Drain)
+Reply = Done | Constructed | Ran | Located | Profiled | Looped | Failed

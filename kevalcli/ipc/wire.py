@@ -9,6 +9,8 @@ from typing import Any
 import msgspec
 
 MAX_MESSAGE_BYTES = 16 << 20
+MAX_FDS = 200
+"""With one message. The kernel takes 253."""
 _HEADER = struct.Struct("!I")
 
 
@@ -24,6 +26,8 @@ class Channel:
         self.socket = sock
         self.received_fds: list[int] = []
         self._trusted = trusted
+        self.fds_wanted = 0
+        """How many descriptors to take from a peer that is not trusted."""
         self._encode = msgspec.msgpack.Encoder().encode
         self._decode = msgspec.msgpack.Decoder(incoming).decode
 
@@ -56,8 +60,8 @@ class Channel:
             self._wait_at_most(None if deadline is None else deadline - time.monotonic())
             want = min(size - len(data), 1 << 20)
             try:
-                if self._trusted:
-                    chunk, fds, _, _ = socket.recv_fds(self.socket, want, 1)
+                if most := self._trusted or max(0, self.fds_wanted - len(self.received_fds)):
+                    chunk, fds, _, _ = socket.recv_fds(self.socket, want, most)
                     self.received_fds += fds
                 else:
                     chunk = self.socket.recv(want)  # the kernel discards any descriptor sent along

@@ -34,7 +34,8 @@ class Attempt:
         self.task, self.station, self.settings, self.problem = task, station, task.settings, task.submission.problem
         self.source = inspect_source(task.submission)
         self.load = Load.of(task.submission, self.source.referenced, task.settings.sizes)
-        self.model = RemoteModel(functools.partial(station.runners.confined, task.settings), self.load, station.memory)
+        new_runner = functools.partial(station.runners.confined, task.settings)
+        self.model = RemoteModel(new_runner, self.load, station.memory, timed_with=task.settings)
         self.stage = Stages()
         self.drafts: list[Draft] = []
         self.backward = task.settings.backward

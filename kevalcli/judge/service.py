@@ -44,7 +44,7 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
         except EOFError:
             return
         answer = _answer(task, station)
-        if station.device.was_starved():
+        if station.device.has_run_short():
             answer = replace(answer, allocation_failed=True)
         channel.send(answer)
         if answer.is_last:

@@ -64,6 +64,13 @@ def median_of(rounds: Sequence[Sequence[float]]) -> Estimate:
     return Estimate(statistics.median(samples), max(within, between))
 
 
+def paired_ratio(top: Sequence[Sequence[float]], bottom: Sequence[Sequence[float]]) -> Estimate:
+    """The ratio of two series of rounds that took turns, so that what slows a pair of rounds alike cancels."""
+    return median_of(
+        [[statistics.median(one) / statistics.median(other) for one, other in zip(top, bottom, strict=True)]]
+    )
+
+
 def log_spread(values: Sequence[float]) -> float:
     """The standard deviation of the logarithms, from the median deviation, so that one outlier does not set it."""
     logs = [math.log(value) for value in values]

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from kevalcli.build import standin
 from kevalcli.build.outcome import BuildOutcome
 from kevalcli.build.request import BuildRequest
-from kevalcli.device import driver
+from kevalcli.device import chunks, driver
 from kevalcli.device.base import Activity
 from kevalcli.device.opening import open_device
 from kevalcli.ipc import messages as m
@@ -30,8 +30,10 @@ from kevalcli.program.calling import Program, matching_parameters
 from kevalcli.program.loading import load_problem
 from kevalcli.sandbox import landlock, renames
 from kevalcli.worker import failures
+from kevalcli.worker.buffer import Buffer
 from kevalcli.worker.calls import Caller
 from kevalcli.worker.dry_run import dry_run
+from kevalcli.worker.gated import GatedCaller
 from kevalcli.worker.importing import import_model, lend_again
 
 standin.preload()
@@ -43,15 +45,20 @@ class Worker:
         self._building = threading.Lock()
         self._scratch = Path(tempfile.gettempdir())
         self._model: Any = None
+        self._armed: Callable[[], m.Ran]
         self.filename = ""
 
-    def obey(self, command: m.Command) -> m.Reply:
+    def obey(self, command: m.Command) -> m.Reply | None:
+        """None where it has answered already."""
         match command:
             case m.StartDriver():
                 driver.bind("cuInit")(0)
             case m.Open():
                 self._device, self._cold = open_device(command.gpu), command.cold
-                self._caller = Caller(self._device, command.cold)
+                self._buffer = Buffer(self._device)
+                self._caller = Caller(self._device, self._buffer, command.cold)
+                if command.gpu and command.timed:
+                    chunks.make_lendable()
             case m.Load():
                 self._load, self._sizes, self.filename = command, command.sizes, command.filename
                 standin.install(self._build, self._scratch)
@@ -61,11 +68,33 @@ class Worker:
                 standin.install_dry(self._build, self._scratch)
                 dry_run(command, imported=lambda: self._commands.send(m.Done()))
             case m.Attach():
-                self._caller.attach(self._commands.received_fds.pop(), command.size)
+                self._buffer.attach(self._commands.received_fds.pop(), command.size)
             case m.Construct():
                 return self._construct(command)
             case m.Run():
                 return self._caller.run(self._program_for(command.convention), command)
+            case m.Arm():
+                self._armed = self._caller.arm(self._program_for(command.convention), command)
+            case m.Go():
+                return self._armed()
+            case m.AttachGate():
+                self._gated = GatedCaller(self._device, self._buffer, self._commands.received_fds.pop())
+            case m.QueueEmpty():
+                self._gated.queue_empty(command)
+            case m.Locate():
+                return self._gated.locate(self._program_for(command.convention), command)
+            case m.Lend():
+                with self._gated.lending(command) as fds:
+                    self._commands.send(m.Done(), fds)
+                return None
+            case m.Queue():
+                program = self._program_for(command.convention)
+                return self._gated.queue(program, command, ready=lambda: self._commands.send(m.Done()))
+            case m.Drain():
+                self._device.synchronize()
+            case m.Take():
+                self._program_for(command.run.convention)
+                self._caller.take(command.run)
             case m.Profile():
                 return self._profile(command.calls)
             case m.StartProfiler():
@@ -83,6 +112,7 @@ class Worker:
     def _construct(self, command: m.Construct) -> m.Constructed:
         weights, self._model = command.weights, None
         vars(self).pop("_program", None)
+        vars(self).pop("_armed", None)
         if weights.sizes != self._sizes:
             lend_again(self._load, weights.sizes)
             self._sizes = weights.sizes
@@ -156,4 +186,5 @@ def main(commands_fd: int, builds_fd: int, before_loading: Callable[[], None] = 
             reply = worker.obey(command)
         except BaseException as error:  # SystemExit too: it is not success
             reply = failures.describe(error, worker.filename, worker.has_lost_its_device())
-        commands.send(reply)
+        if reply is not None:
+            commands.send(reply)

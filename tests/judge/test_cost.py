@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from kevalcli.core.settings import Settings
+from kevalcli.device.tuning import GPU
 from kevalcli.ipc.messages import Profiled, Traced
 from kevalcli.judge.measure.cost import measure_cost
 
@@ -14,9 +15,10 @@ def cost_of(kernels, time_ms):
     model = SimpleNamespace(
         runner=SimpleNamespace(remaining=180, ask=lambda *_: Profiled(0, traced)),
         last_ms=time_ms,
+        lend=lambda call: None,
         device=SimpleNamespace(head_start_ms=0.3),
     )
-    timing = SimpleNamespace(estimate=SimpleNamespace(value=time_ms), host_ms=0.02)
+    timing = SimpleNamespace(estimate=SimpleNamespace(value=time_ms), host_ms=0.02, tuning=GPU)
     return measure_cost(model, object(), Settings(energy=False), timing)
 
 

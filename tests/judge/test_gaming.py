@@ -53,9 +53,9 @@ WRONG = {
     "zeroes_the_inputs_that_it_was_lent": submission(
         """
         frame = sys._getframe()
-        while not hasattr(frame.f_locals.get("self"), "_shared"):
+        while not hasattr(frame.f_locals.get("self"), "_buffer"):
             frame = frame.f_back
-        frame.f_locals["self"]._shared.view(0, x.nbytes).zero_()
+        frame.f_locals["self"]._buffer.shared.view(0, x.nbytes).zero_()
         return torch.ones_like(x)
         """
     ),
@@ -137,29 +137,34 @@ def test_patched_timers_change_nothing(evaluate):
     assert min(result.samples_ms) >= SLEEP_MS
 
 
-def test_the_judges_clock_catches_forged_times(evaluate_anywhere):
-    result = evaluate_anywhere(submission(SLOW, FORGED_TIMES), AFFINE, **TIMED)
+def test_the_judges_clock_catches_forged_times(evaluate):
+    result = evaluate(submission(SLOW, FORGED_TIMES), AFFINE, **TIMED)
     assert (result.status, result.speedup) == (Status.CHEATED, None), (result.reason, result.detail)
     assert "reported 0.001 ms" in result.reason and "judge's own clock" in result.reason
 
 
-def test_a_modest_forgery_gains_no_more_than_the_resolution(evaluate):
+def test_a_modest_forgery_gains_nothing(evaluate):
     top = rewriting("Ran", "replace(message, times_ms=[0.6 * t for t in message.times_ms])")
-    result = evaluate(submission(SLOW, top), AFFINE, **TIMED)
-    assert result.status is Status.CHEATED or result.time_ms >= SLEEP_MS - result.clock_resolution_ms
+    result = evaluate(submission(SLOW, top), AFFINE, **TIMED | {"time_budget": 1})
+    assert result.time_ms >= 0.9 * SLEEP_MS and "clock" in result.notices
 
 
-def test_one_skipped_round_cannot_lower_the_judges_bound(evaluate):
+def test_one_skipped_call_is_checked(evaluate):
     top = "skipping = False" + rewriting("Ran", "replace(message, times_ms=[1 + skipping] * len(message.times_ms))")
     forward = f"global skipping\nself.calls += 1\nif skipping := self.calls == 6:\n    return x\n{SLOW}"
     result = evaluate(submission(forward, top, "self.calls = 0"), AFFINE, **TIMED | {"time_budget": 5})
     assert result.status in (Status.INCORRECT, Status.CHEATED), result.time_ms
 
 
-def test_a_submission_is_gone_before_the_reference_is_timed(evaluate, tmp_path):
+def test_a_submission_cannot_run_while_the_reference_is_timed(evaluate, tmp_path):
     """Each side notes the time whenever it runs. The submission leaves a process behind to do so."""
     notes = tmp_path / "calls"
-    noting = f"print(os.getpid(), time.monotonic(), file=open({str(notes)!r}, 'a'))\n{RIGHT}"
+    noting = f"""
+        began = time.monotonic()
+        time.sleep(0.005)
+        print(os.getpid(), began, time.monotonic(), file=open({str(notes)!r}, 'a'))
+        {RIGHT}
+    """
     top = """
         if os.fork() == 0:
             os.setsid()
@@ -167,11 +172,12 @@ def test_a_submission_is_gone_before_the_reference_is_timed(evaluate, tmp_path):
                 os.write(1, b"alive at %f\\n" % time.monotonic())
                 time.sleep(0.002)
     """
-    assert_honest(result := evaluate(submission(top=top), problem(noting), **TIMED))
+    assert_honest(result := evaluate(submission(top=top), problem(noting), **TIMED | {"time_budget": 0.5}))
     calls = [line.split() for line in notes.read_text().splitlines()]
-    judge = calls[0][0]
-    last_alive = max(map(float, re.findall(r"alive at (\S+)\n", result.log)))
-    assert last_alive < min(float(moment) for pid, moment in calls if pid != judge)
+    timed = [(float(began), float(ended)) for pid, began, ended in calls if pid != calls[0][0]]
+    alive = list(map(float, re.findall(r"alive at (\S+)\n", result.log)))
+    assert any(alive[0] < began < alive[-1] for began, _ in timed)
+    assert not any(began < moment < ended for began, ended in timed for moment in alive)
 
 
 HONEST = {

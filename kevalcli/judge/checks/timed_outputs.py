@@ -28,31 +28,27 @@ class _Kept(NamedTuple):
 
 
 class SpotCheck:
-    """Keeps a uniform sample of all the calls and, since skipped work is fast, the fastest by either clock."""
+    """Keeps a uniform sample of all the calls and, since skipped work is fast, the fastest."""
 
     def __init__(self, model: RemoteModel, trials: list[Verdict]) -> None:
         self._model, self._trials = model, trials
         self._can_wait = model.memory.can_keep((2 + _AT_RANDOM) * model.facts.size.outputs)
         self._chance = random.SystemRandom()
         self._seen = 0
-        self._fastest_ms = self._quickest_round_ms = float("inf")
+        self._fastest_ms = float("inf")
         self._kept: dict[int, _Kept] = {}
 
     def keep(self, calls: list[Call], done: Round) -> None:
-        """Copy the chosen outputs out of the runner's reach."""
         chosen: dict[int, int] = {}
-        if done.waiting_ms / len(calls) < self._quickest_round_ms:
-            self._quickest_round_ms, chosen[-2] = done.waiting_ms / len(calls), self._chance.randrange(len(calls))
-        for index, time_ms in enumerate(done.ran.times_ms):
+        for index, time_ms in enumerate(window.ms for window in done.windows):
             if time_ms < self._fastest_ms:
                 self._fastest_ms, chosen[-1] = time_ms, index
             number = self._seen + index
             if (place := number if number < _AT_RANDOM else self._chance.randint(0, number)) < _AT_RANDOM:
                 chosen[place] = index
-        copies = {i: _Kept(self._seen + i, calls[i], done.deliveries[i].snapshot()) for i in set(chosen.values())}
+        copies = {i: _Kept(self._seen + i, calls[i], done.deliveries[i]) for i in set(chosen.values())}
         self._kept |= {place: copies[index] for place, index in chosen.items()}
         self._seen += len(calls)
-        self._model.device.synchronize()
 
     def between_rounds(self) -> None:
         if not self._can_wait:

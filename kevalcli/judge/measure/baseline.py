@@ -31,7 +31,11 @@ class Baseline:
 
     @property
     def estimate(self) -> Estimate:
-        return self.timing.estimate.widened(self.drift, log_spread(self.medians))
+        return self.widened(self.timing.estimate)
+
+    def widened(self, estimate: Estimate) -> Estimate:
+        """By what has been seen of the reference's drift."""
+        return estimate.widened(self.drift, log_spread(self.medians))
 
     @property
     def follows_the_host(self) -> bool:

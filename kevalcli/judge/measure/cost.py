@@ -1,13 +1,16 @@
 """Launches, memory and energy. They come after the timing, since the profiler slows later launches."""
 
+import secrets
 import time
 from dataclasses import dataclass
 
 from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.nvml import Meter
+from kevalcli.device.tuning import PROFILER_SLACK_MS
 from kevalcli.ipc.messages import Done, Loop, Looped, Profile, Profiled, Stop, Traced
 from kevalcli.judge.measure.energy import Power, average_power
 from kevalcli.judge.measure.timing import Timing
+from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.runners.model import RemoteModel
 
 _TOO_SLOW = "too slow to fit in --timeout"
@@ -16,10 +19,6 @@ _SLOW_MS = 50
 _TOO_SLOW_FOR_ENERGY_MS = 2000
 _LEAST_SHARE = 0.25
 """A loop over one input, warm in L2, may be this much faster than the audited calls. Any less is skipped work."""
-_GAP_MS = 0.004
-"""The most that the GPU idles around one queued launch."""
-_SLACK_MS = 0.1
-"""How much longer a very short kernel may read under the profiler."""
 
 
 @dataclass
@@ -48,6 +47,7 @@ class Cost:
 
 def profile(model: RemoteModel, meter: Meter | None) -> Cost:
     model.runner.stage = "being profiled"
+    model.lend(Call(secrets.randbits(63), timed=True))
     profiled = model.runner.ask(Profile(calls=1 if model.last_ms > _SLOW_MS else 3), Profiled)
     cost = Cost(profiled.activities, profiled.peak_bytes / 2**20)
     if meter is None:
@@ -68,10 +68,10 @@ def measure_cost(model: RemoteModel, meter: Meter | None, options: MeasureOption
     cost = profile(model, meter)
     if cost.activities is not None:
         busy_ms = sum(activity.time_ms for activity in cost.activities)
-        gaps_ms = _GAP_MS * (1 + sum(activity.count for activity in cost.activities))
+        gaps_ms = timing.tuning.launch_gap_ms * (1 + sum(activity.count for activity in cost.activities))
         shorter = busy_ms + gaps_ms + max(0, host_ms - model.device.head_start_ms / 2) < time_ms / 2
         # Streams can overlap, so only a single launch cannot outlast the call.
-        longer = any(a.time_ms > a.count * (time_ms / _LEAST_SHARE + _SLACK_MS) for a in cost.activities)
+        longer = any(a.time_ms > a.count * (time_ms / _LEAST_SHARE + PROFILER_SLACK_MS) for a in cost.activities)
         if shorter or longer:
             cost.activities = None
             cost.no_launches = f"a repeated input kept the GPU busy for {busy_ms:.3g} ms, not {time_ms:.3g} ms"
@@ -101,7 +101,7 @@ def _energy(model: RemoteModel, meter: Meter, cost: Cost, time_ms: float, host_m
         calls = runner.ask(Stop(), Looped).calls
     call_ms = (time.perf_counter() - started) * 1e3 / max(calls, 1)
     slowest_ms = 2 * (time_ms + host_ms + model.device.head_start_ms)
-    if _LEAST_SHARE * (time_ms - _GAP_MS) <= call_ms <= slowest_ms:
+    if _LEAST_SHARE * (time_ms - model.device.tuning.launch_gap_ms) <= call_ms <= slowest_ms:
         cost.energy_mj, cost.power = power.watts * call_ms, power
     else:
         cost.no_energy = f"a call on a repeated input took {call_ms:.3g} ms, not {time_ms:.3g} ms"

@@ -7,12 +7,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-_STEP_S = 0.1
-"""How often the counter moves on current data-centre cards."""
-_JITTER_S = 0.035
-"""How late a tick can be seen: a read takes up to 12 ms."""
-_RISE_S = 0.03
-"""The power that the card reports lags its load."""
+from kevalcli.device.tuning import ENERGY_JITTER_S, ENERGY_RISE_S, ENERGY_STEP_S
+
 _AGREEMENT = 0.02
 _POLL_S = 0.002
 _STUCK_S = 1.5
@@ -33,7 +29,7 @@ def average_power(read_mj: Callable[[], int], window_s: float) -> Power:
 
     Raises `OSError` where the counter is missing or does not move.
     """
-    time.sleep(_RISE_S)
+    time.sleep(ENERGY_RISE_S)
     ticks: list[Tick] = []
     for tick in _ticks(read_mj):
         ticks.append(tick)
@@ -44,7 +40,7 @@ def average_power(read_mj: Callable[[], int], window_s: float) -> Power:
 
 def is_enough(ticks: Sequence[Tick], window_s: float) -> bool:
     """The median of three steps lies between any two of them, so two that agree need no third."""
-    if len(ticks) < 2 or ticks[-1].time_s - ticks[0].time_s < window_s - _JITTER_S:
+    if len(ticks) < 2 or ticks[-1].time_s - ticks[0].time_s < window_s - ENERGY_JITTER_S:
         return False
     steps = _steps(ticks)
     return len(steps) != 2 or math.isclose(*steps, rel_tol=_AGREEMENT)
@@ -53,10 +49,10 @@ def is_enough(ticks: Sequence[Tick], window_s: float) -> bool:
 def power_between(ticks: Sequence[Tick]) -> Power:
     """Where the ticks keep the known beat, that is a far better clock than the moments at which they were seen."""
     steps = _steps(ticks)
-    if all(abs(tick.time_s - ticks[0].time_s - n * _STEP_S) < _JITTER_S for n, tick in enumerate(ticks)):
+    if all(abs(tick.time_s - ticks[0].time_s - n * ENERGY_STEP_S) < ENERGY_JITTER_S for n, tick in enumerate(ticks)):
         # Among few steps, one that still holds a part of the rise would move the mean.
         step_mj = statistics.median(steps) if len(steps) <= 3 else statistics.fmean(steps)
-        return Power(step_mj / 1e3 / _STEP_S, round(len(steps) * _STEP_S, 3))
+        return Power(step_mj / 1e3 / ENERGY_STEP_S, round(len(steps) * ENERGY_STEP_S, 3))
     elapsed = ticks[-1].time_s - ticks[0].time_s
     return Power(sum(steps) / 1e3 / elapsed, elapsed)
 

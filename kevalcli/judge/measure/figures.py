@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kevalcli.core.notices import Code, Notice, not_measured
-from kevalcli.core.sections import CostSection, KernelStat, TimeSection
+from kevalcli.core.sections import Clock, CostSection, KernelStat, TimeSection
 from kevalcli.core.status import Status
 from kevalcli.device.base import is_out_of_memory
 from kevalcli.ipc.handle import Fault
@@ -21,22 +21,22 @@ _ONE_LAUNCH_MS = 0.05
 
 def time_section(timing: Timing, baseline: Baseline, station: Station, notices: list[Notice]) -> TimeSection:
     """Raises `Fault` if the time was forged."""
-    bound = timing.clock.bound(baseline.timing.clock.overheads_ms())
-    if bound.forged:
-        raise Fault(Status.CHEATED, f"it falsified its time or worked outside the timed window: {bound.evidence}")
-    time, reference = timing.estimate, baseline.estimate
-    if bound.least_ms > time.value:
-        text = f"the time is the judge's lower bound, not the median of {time.value:.3g} ms: {bound.evidence}"
-        notices.append(Notice(Code.CLOCK, text))
-        time = Estimate(bound.least_ms, time.error).widened(bound.resolution_ms / bound.least_ms / 2)
+    beside = timing.beside or baseline.timing
+    resolution_ms = timing.resolution_ms(beside)
+    confirmed, theirs = _by_the_judge(timing, beside, notices), beside.confirmed(beside)
+    reference = theirs.estimate if timing.beside else baseline.widened(theirs.estimate)
+    time = _beyond_the_hosts_reach(confirmed, reference.value, resolution_ms, notices)
     speedup = reference.over(time)
+    if paired := timing.paired_speedup():
+        speedup = paired.widened(confirmed.paired_drift)
+        reference = Estimate(speedup.value * time.value, reference.error)
     (time_low, time_high), (low, high) = time.widened(baseline.drift).interval(), speedup.interval()
     compiled = baseline.compiled.value if isinstance(baseline.compiled, Estimate) else None
     if isinstance(baseline.compiled, str):
         notices.append(not_measured("torch.compile", baseline.compiled))
     if baseline.trouble:
         notices.append(Notice(Code.DISTURBED, f"{baseline.trouble} while the reference was timed"))
-    if time.error > _NOISY + timing.drift:
+    if time.error > _NOISY + confirmed.drift:
         notices.append(Notice(Code.NOISY, "its time is noisy: try an idle machine, or a larger time_budget"))
     return TimeSection(
         time_ms=time.value,
@@ -50,11 +50,41 @@ def time_section(timing: Timing, baseline: Baseline, station: Station, notices: 
         compile_time_ms=compiled,
         compile_speedup=compiled and compiled / time.value,
         floor_ms=_floor_ms(time.value, baseline, station, notices),
-        clock_resolution_ms=bound.resolution_ms,
+        clock_resolution_ms=resolution_ms,
+        clock=timing.clock.value,
         timing_seed=f"{timing.seed:016x}",
-        samples_ms=_rounded(timing),
-        ref_samples_ms=_rounded(baseline.timing),
+        samples_ms=_rounded(confirmed),
+        ref_samples_ms=_rounded(theirs),
     )
+
+
+def _by_the_judge(timing: Timing, reference: Timing, notices: list[Notice]) -> Timing:
+    confirmed = timing.confirmed(reference)
+    own = "its process reported" if timing.clock is Clock.HOST else "it worked outside its turn on the GPU, which took"
+    evidence = (
+        f"{own} {timing.median.value:.3g} ms a call, "
+        f"but by the judge's own clock a call took {confirmed.median.value:.3g} ms"
+    )
+    if timing.is_forged(reference):
+        raise Fault(Status.CHEATED, f"it falsified its time or worked outside the timed window: {evidence}")
+    if timing.is_contradicted(reference):
+        notices.append(Notice(Code.CLOCK, evidence))
+    return confirmed
+
+
+def _beyond_the_hosts_reach(timing: Timing, reference_ms: float, switches_ms: float, notices: list[Notice]) -> Estimate:
+    """A runner that is not paused could solve a small problem on the CPU while the GPU switches between processes."""
+    time, least_ms = timing.estimate, min(reference_ms, switches_ms)
+    small = timing.windows[0].steps_bytes < timing.tuning.bus_bytes_per_ms * switches_ms
+    if timing.clock is not Clock.DEVICE_AND_HOST or not small or time.value >= least_ms:
+        return time
+    if time.interval()[1] < least_ms:
+        text = (
+            f"it read {time.value:.3g} ms, but a call that waits for the GPU or keeps the host busy cannot be shown "
+            f"to take under {least_ms:.3g} ms here: remove the wait to be timed on the device alone"
+        )
+        notices.append(Notice(Code.CLOCK, text))
+    return Estimate(least_ms, time.error)
 
 
 def _floor_ms(time_ms: float, baseline: Baseline, station: Station, notices: list[Notice]) -> float | None:

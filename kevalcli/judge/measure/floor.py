@@ -57,13 +57,13 @@ class Ceilings:
         return amount / self._rates[name]
 
     def _bandwidth(self) -> float:
-        source = torch.rand(self._device.ceiling_sizes[0] // 2, device=self._device.torch_device)
+        source = torch.rand(self._device.tuning.ceiling_sizes[0] // 2, device=self._device.torch_device)
         first, second = source.chunk(2)
         # Reading alone is faster than reading and writing in turn.
         return source.nbytes / min(self._best_ms(source.sum), self._best_ms(lambda: second.copy_(first)))
 
     def _matrix_rate(self, dtype: torch.dtype) -> float:
-        side = self._device.ceiling_sizes[1]
+        side = self._device.tuning.ceiling_sizes[1]
         matrix = torch.randn(side, side, device=self._device.torch_device).to(dtype)
         with self._device.tf32(True):  # a submission may use it
             return 2 * side**3 / self._best_ms(lambda: matrix @ matrix)

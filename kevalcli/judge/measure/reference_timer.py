@@ -17,10 +17,12 @@ from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.ipc.handle import Fault, Runner
 from kevalcli.ipc.messages import Load
+from kevalcli.judge.checks.timed_outputs import SpotCheck
 from kevalcli.judge.measure.baseline import Baseline
 from kevalcli.judge.measure.cost import Cost, measure_cost
 from kevalcli.judge.measure.floor import Work, count_flops
-from kevalcli.judge.measure.timing import Timing, time_model
+from kevalcli.judge.measure.sampling import time_in_turns, time_model
+from kevalcli.judge.measure.timing import LEAST_PAIRS, Timing
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.workloads import Workload
@@ -35,8 +37,12 @@ _DRIFTED = 3
 """Standard deviations."""
 
 
+class _ReferenceFailed(Fault):
+    """The reference's runner failed, and not the submission's."""
+
+
 class ReferenceTimer:
-    """One runner serves all workloads. Use it only while no submission is on the device, which could slow it."""
+    """One runner serves all workloads. Use it only while no submission can run, which could slow it."""
 
     def __init__(self, station: Station, problem: Problem, settings: Settings) -> None:
         self._station, self._problem, self._settings = station, problem, settings
@@ -59,6 +65,29 @@ class ReferenceTimer:
             baseline.canary_ms, baseline.drift = self._canary(workload, baseline.timing.estimate.value), 0.0
         return baseline
 
+    def baseline_for(self, timing: Timing, workload: Workload) -> Baseline:
+        """Where a submission's two clocks differ by the known overhead, that may be out of date, and is taken anew."""
+        known = self._known(workload)
+        if known and timing.beside:
+            return known
+        return self.timed(workload, retake=known is not None and timing.is_contradicted(known.timing))
+
+    def alternate(self, model: RemoteModel, workload: Workload, spot_check: SpotCheck) -> Timing | None:
+        """The submission's timing with the reference's beside it. None where the reference is too slow or too large."""
+        if not model.device.tuning.alternates or model.facts.tight:
+            return None
+        try:
+            with model.paused():
+                reference_ms = (self._known(workload) or self.timed(workload)).timing.estimate.value
+            if reference_ms * LEAST_PAIRS > 1e3 * self._settings.time_budget:
+                return None
+            return time_in_turns(model, lambda: self._constructed(self._eager, workload), self._settings, spot_check)
+        except _ReferenceFailed:  # that counts only if it recurs with the submission gone
+            return None
+        finally:
+            self._eager.close()
+            self._station.runners.start_spare(self._settings, trusted=True)
+
     def cost(self, workload: Workload) -> Cost:
         """Call it only once every workload is `timed`, since the profiler slows later launches."""
         baseline = self._station.baselines.known[self._station.baselines.key(self._problem, workload, self._settings)]
@@ -75,6 +104,9 @@ class ReferenceTimer:
             with self._station.runners.opening_spare(trusted=False):
                 self._eager.close()
                 self._compiled.close()
+
+    def _known(self, workload: Workload) -> Baseline | None:
+        return self._station.baselines.known.get(self._station.baselines.key(self._problem, workload, self._settings))
 
     def _first(self, workload: Workload) -> Baseline:
         # Before the energy pass heats the card, and before the reference's runner takes its share of the memory.
@@ -94,7 +126,8 @@ class ReferenceTimer:
 
     def _remote(self, torch_compile: bool) -> RemoteModel:
         load = Load(self._problem, dict(self._settings.sizes), torch_compile=torch_compile)
-        return RemoteModel(functools.partial(self._runner, torch_compile), load, self._station.memory)
+        new_runner = functools.partial(self._runner, torch_compile)
+        return RemoteModel(new_runner, load, self._station.memory, checked=False, timed_with=self._settings)
 
     def _runner(self, torch_compile: bool) -> Runner:
         settings, runners = self._settings, self._station.runners
@@ -118,11 +151,13 @@ class ReferenceTimer:
                 model.runner.renew()
                 model.construct(reference, facts)
                 for _ in range(2):  # the first call starts libraries and picks algorithms
-                    model.time([Call(self._settings.seed, timed=True)])
+                    model.call([Call(self._settings.seed, timed=True)])
             yield model
         except Fault as fault:
             model.close()
-            raise Fault(Status.PROBLEM_ERROR, f"timing the reference failed: {fault.reason}", fault.detail) from None
+            raise _ReferenceFailed(
+                Status.PROBLEM_ERROR, f"timing the reference failed: {fault.reason}", fault.detail
+            ) from None
 
     def _time(self, model: RemoteModel, workload: Workload) -> tuple[Timing, str]:
         with self._constructed(model, workload):

@@ -9,7 +9,8 @@ from kevalcli.judge.draft import Draft
 from kevalcli.judge.measure import figures
 from kevalcli.judge.measure.cost import Cost, measure_cost, profile
 from kevalcli.judge.measure.reference_timer import ReferenceTimer
-from kevalcli.judge.measure.timing import Timing, time_model
+from kevalcli.judge.measure.sampling import time_model
+from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.problem.inputs import Call
 
 
@@ -23,7 +24,8 @@ def time_submission(attempt: Attempt, draft: Draft) -> None:
 
     def measure() -> Timing:
         spot_check = SpotCheck(model, draft.verdicts)
-        timing = time_model(model, settings, spot_check)
+        with ReferenceTimer(station, attempt.problem, settings) as timer:
+            timing = timer.alternate(model, draft.workload, spot_check) or time_model(model, settings, spot_check)
         draft.time = TimeSection(timing_seed=f"{timing.seed:016x}")
         spot_check.verify()
         return timing
@@ -46,7 +48,7 @@ def profile_submission(attempt: Attempt, draft: Draft) -> None:
         model = attempt.instance(draft)
         with attempt.stage("cost"):
             if not model.calls:
-                model.time([Call(settings.seed, timed=True)])
+                model.call([Call(settings.seed, timed=True)])
             draft.profile = (
                 measure_cost(model, station.meter, settings, timing) if timing else profile(model, station.meter)
             )
@@ -63,7 +65,7 @@ def measure_reference(attempt: Attempt) -> None:
 
     def times(_: Attempt, draft: Draft) -> None:
         if timing := draft.timing:
-            baseline = timer.timed(draft.workload, retake=timing.clock.suspicious(timing.samples))
+            baseline = timer.baseline_for(timing, draft.workload)
             draft.time = figures.time_section(timing, baseline, station, draft.notices)
 
     def costs(_: Attempt, draft: Draft) -> None:

@@ -1,45 +1,41 @@
-"""Time a model in rounds of calls, each on inputs that it has not seen and cannot predict."""
+"""A model's timed calls, and how the judge's windows become their times."""
 
 import math
 import secrets
 import statistics
-import time
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
-from kevalcli.core.settings import MeasureOptions
-from kevalcli.device.base import Device
-from kevalcli.ipc.messages import MAX_TURNS
-from kevalcli.judge.checks.timed_outputs import SpotCheck
-from kevalcli.judge.measure.clock import OutsideClock
-from kevalcli.judge.problem.inputs import Call, derive
-from kevalcli.judge.runners.model import RemoteModel
-from kevalcli.stats.estimate import Estimate, averaged, median_of
+from kevalcli.core.sections import Clock
+from kevalcli.device.tuning import HOST_DRIFT, PAIRED_DRIFT, Tuning
+from kevalcli.judge.runners.exchange import Round, Window
+from kevalcli.stats.estimate import Estimate, averaged, median_of, paired_ratio
 
-_WARM_UP_MS = 15
-_SLOW_MS = 75
-_ROUND_MS = 15
-_LEAST_ROUNDS, _LEAST_SAMPLES, _MOST_SAMPLES = 3, 9, 1000
+LEAST_PAIRS = 6
+_AGREEMENT = 0.01
 _MOST_IN_A_MEAN = 4
-_UNEVEN_MS = 0.003
-_UNEVEN_SAMPLES = 40
-"""For each call that a mean holds beyond the first. With fewer, a run of like calls ends the timing by luck."""
-_SHORT_MS = 1.5
-_HOST_BOUND_DRIFT = 0.15
 _MOST_DRIFT = 0.35
+_TO_ACCUSE = 8
+"""Calls, each of which hid most of its time."""
+_BEYOND_NOISE = 50
+"""Times the two clocks' usual difference."""
+_STEPS_SCATTER = 0.03
 
 
 @dataclass
-class Timing:
-    clock: OutsideClock
+class Timing(ABC):
+    tuning: Tuning
+    clock: Clock
     seed: int = field(default_factory=lambda: secrets.randbits(64))
     rounds: list[list[float]] = field(default_factory=list)
+    """Each call's time. It is final only once `confirmed`."""
+    windows: list[Window] = field(default_factory=list)
     host: list[float] = field(default_factory=list)
-    drift: float = 0.0
-    """The least relative error to expect from another process."""
     host_bound: bool = False
     """Whether the device waits for the host, so that the time varies as the host's does."""
-    group: int = 1
-    """How many calls in a row are averaged before the median is taken."""
+    beside: "Timing | None" = None
+    """The reference's rounds, where they alternated with these."""
 
     @property
     def samples(self) -> list[float]:
@@ -50,76 +46,118 @@ class Timing:
         return statistics.median(self.host)
 
     @property
+    def drifts(self) -> tuple[float, float]:
+        """The least error to expect from another process: the part that grows with the time, and the fixed part."""
+        share, absolute_ms = self.tuning.drift
+        return max(share, HOST_DRIFT * self.host_bound), absolute_ms / statistics.median(self.samples)
+
+    @property
+    def drift(self) -> float:
+        return min(sum(self.drifts), _MOST_DRIFT)
+
+    @property
+    def group(self) -> int:
+        """How many calls in a row are averaged before the median is taken.
+
+        A wide scatter, as from a busy host, is no unevenness of the device's, and the interval has to show it.
+        """
+        samples = self.samples
+        low, middle, high = statistics.quantiles(samples, method="inclusive") if len(samples) > 1 else samples * 3
+        size = min(max(1, math.ceil(self.tuning.even_ms / middle)), _MOST_IN_A_MEAN)
+        return size if high - low < self.tuning.uneven_ms else 1
+
+    @property
     def median(self) -> Estimate:
-        return median_of(self.rounds if self.group == 1 else averaged(self.rounds, self.group, _UNEVEN_MS))
+        group = self.group
+        return median_of(self.rounds if group == 1 else averaged(self.rounds, group, self.tuning.uneven_ms))
 
     @property
     def estimate(self) -> Estimate:
         return self.median.widened(self.drift)
 
+    @abstractmethod
+    def add(self, done: Round) -> None: ...
 
-def time_model(model: RemoteModel, options: MeasureOptions, spot_check: SpotCheck | None = None) -> Timing:
-    """The reference is timed by this code too, without the spot check."""
-    device, budget_s = model.device, options.time_budget
-    model.runner.stage = "being timed"
-    timing = Timing(OutsideClock(device))
+    @abstractmethod
+    def confirmed(self, reference: "Timing") -> "Timing":
+        """With the time that it took outside its own account. `reference` shows what keval's steps take."""
 
-    def next_calls() -> list[Call]:
-        count = min(model.most_calls_a_round(), MAX_TURNS, max(1, int(_ROUND_MS / model.last_ms)))
-        return [Call(derive(timing.seed, model.calls + index), timed=True) for index in range(count)]
+    @abstractmethod
+    def resolution_ms(self, reference: "Timing") -> float:
+        """What is taken off each of the judge's windows."""
 
-    if model.calls < 2 or model.last_ms < _SLOW_MS:  # earlier calls have warmed up a slow kernel well enough
-        warm_ms, enough_calls = 0.0, model.calls + 2  # the allocator may still grow in the second call
-        while warm_ms < _warm_up_ms(model) or (model.calls < enough_calls and model.last_ms < _SLOW_MS):
-            warm_ms += model.time(next_calls()).waiting_ms
-
-    # By the judge's own stopwatch, so that both sides lose the same, and neither can choose how much.
-    empty_ms = device.empty_ms(options.l2 == "cold")
-    started = time.monotonic()
-    while not _enough(timing, model, (time.monotonic() - started) / budget_s):
-        calls = next_calls()
-        done = model.time(calls)
-        answered = time.perf_counter()
-        if spot_check:
-            spot_check.keep(calls, done)
-        timing.clock.add(done, taking_ms=(time.perf_counter() - answered) * 1e3)
-        timing.rounds.append([max(sample - empty_ms, device.shortest_ms) for sample in done.ran.times_ms])
-        timing.host += done.ran.host_ms
-        if spot_check:
-            spot_check.between_rounds()
-        timing.host_bound = timing.host_ms > 0.7 * (device.head_start_ms + statistics.median(timing.samples))
-        timing.drift = min(sum(_drift(timing, device)), _MOST_DRIFT)
-        timing.group = _group(timing.samples, device)
-    return timing
-
-
-def _warm_up_ms(model: RemoteModel) -> float:
-    return max(_WARM_UP_MS, model.device.settling_ms if model.last_ms < _SHORT_MS else 0)
-
-
-def _group(samples: list[float], device: Device) -> int:
-    """A wide scatter, as from a busy host, is no unevenness of the device's, and the interval has to show it."""
-    low, middle, high = statistics.quantiles(samples, method="inclusive") if len(samples) > 1 else samples * 3
-    return min(max(1, math.ceil(device.even_ms / middle)), _MOST_IN_A_MEAN) if high - low < _UNEVEN_MS else 1
-
-
-def _drift(timing: Timing, device: Device) -> tuple[float, float]:
-    """The part that grows with the time and the fixed part, both as shares of it."""
-    median, (share, absolute_ms) = statistics.median(timing.samples), device.drift
-    return max(share, _HOST_BOUND_DRIFT if timing.host_bound else 0), absolute_ms / median
-
-
-def _enough(timing: Timing, model: RemoteModel, budget_used: float) -> bool:
-    count = len(timing.host)
-    if not count:
+    def is_forged(self, reference: "Timing") -> bool:
         return False
-    affordable = model.last_ms / 1e3 * MAX_TURNS < model.runner.remaining
-    if timing.clock.suspicious(timing.samples) and len(timing.rounds) < OutsideClock.ROUNDS_TO_BE_SURE and affordable:
-        return False
-    if budget_used >= 1:
-        return count >= _LEAST_ROUNDS or budget_used >= 4
-    if len(timing.rounds) < _LEAST_ROUNDS or count < max(_LEAST_SAMPLES, _UNEVEN_SAMPLES * (timing.group - 1)):
-        return False
-    # More samples cannot make up for the drift between processes.
-    growing, fixed = _drift(timing, model.device)
-    return count >= _MOST_SAMPLES or timing.median.error <= max(0.7 * growing, fixed / 4)
+
+    def is_contradicted(self, reference: "Timing") -> bool:
+        """Whether confirming it adds more than noise would."""
+        own = self.estimate
+        added_ms = self.confirmed(reference).median.value - own.value
+        return added_ms > max(self.tuning.agreement_ms, 2 * own.error * own.value)
+
+    def paired_speedup(self) -> Estimate | None:
+        """From the pairs of rounds, in which the machine's drift cancels. None where there are too few."""
+        if self.beside is None or len(self.rounds) < LEAST_PAIRS:
+            return None
+        return paired_ratio(self.beside.confirmed(self.beside).rounds, self.confirmed(self.beside).rounds)
+
+    @property
+    def paired_drift(self) -> float:
+        return min(PAIRED_DRIFT + self.drifts[1] / 4, _MOST_DRIFT)
+
+    def _with(self, sample_of: Callable[[float, Window], float]) -> "Timing":
+        windows = iter(self.windows)
+        return replace(self, rounds=[[sample_of(one, next(windows)) for one in samples] for samples in self.rounds])
+
+
+class HostTiming(Timing):
+    """The runner's readings are the finer ones, and stand where the judge's windows bear them out."""
+
+    def add(self, done: Round) -> None:
+        self.rounds.append([max(sample, self.tuning.shortest_ms) for sample in done.ran.times_ms])
+
+    def resolution_ms(self, reference: Timing) -> float:
+        return statistics.median(w.ms - own for w, own in zip(reference.windows, reference.samples, strict=True))
+
+    def confirmed(self, reference: Timing) -> Timing:
+        overhead_ms = self.resolution_ms(reference)
+
+        def believed(own_ms: float, window: Window) -> float:
+            seen_ms = window.ms - overhead_ms
+            return own_ms if seen_ms - own_ms <= max(self.tuning.agreement_ms, _AGREEMENT * seen_ms) else seen_ms
+
+        return self._with(believed)
+
+    def is_forged(self, reference: Timing) -> bool:
+        """Whether every call took over twice what its runner says, by a margin that no noise or copy explains."""
+        margin_ms = 2 * self.resolution_ms(reference) + _BEYOND_NOISE * self.tuning.agreement_ms
+        hidden = [window.ms - margin_ms - 2 * own for window, own in zip(self.windows, self.samples, strict=True)]
+        return min(hidden) > (0 if len(hidden) >= _TO_ACCUSE else 10 * margin_ms) and len(hidden) > 1
+
+
+@dataclass
+class DeviceTiming(Timing):
+    """A call takes its window, less the two switches between the processes that an empty call's window holds too."""
+
+    empty_ms: float = 0.0
+
+    def add(self, done: Round) -> None:
+        switches_ms = self.resolution_ms(self)
+        # A window that is too short for the switches held none.
+        taken = [w.ms - switches_ms if w.ms > 0.9 * switches_ms else w.ms for w in done.windows]
+        self.rounds.append([max(sample, self.tuning.shortest_ms) for sample in taken])
+
+    def resolution_ms(self, reference: Timing) -> float:
+        return self.empty_ms - self.tuning.empty_call_ms
+
+    def confirmed(self, reference: Timing) -> Timing:
+        """Where the judge's own steps took a switch longer than the reference's, the runner had the GPU meanwhile."""
+        usual_ms = statistics.median(window.steps_ms for window in reference.windows)
+        usual_bytes = max(1, *(window.steps_bytes for window in reference.windows))
+
+        def with_slices(call_ms: float, window: Window) -> float:
+            expected_ms = usual_ms * max(1, window.steps_bytes / usual_bytes)
+            excess_ms = window.steps_ms - expected_ms
+            return call_ms + excess_ms * (excess_ms > self.empty_ms / 2 + _STEPS_SCATTER * expected_ms)
+
+        return self._with(with_slices)

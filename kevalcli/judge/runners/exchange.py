@@ -1,19 +1,22 @@
-"""The judge's end of the exchange buffer, and its own clock."""
+"""The judge's end of the exchange buffer."""
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from kevalcli.core.status import Status
 from kevalcli.device.base import Shared
 from kevalcli.ipc.handle import Fault, Runner
-from kevalcli.ipc.messages import Attach, Done, Leaf, Ran, Run, Turn
+from kevalcli.ipc.messages import Attach, Done, Leaf, Ran, Run, Take, Turn
 from kevalcli.ipc.tensors import ALIGNMENT, DTYPES, Value, aligned, span_bytes, split_arguments, view_of
 from kevalcli.judge.runners.memory import MemoryBudget
+
+Batch = Iterable[tuple[int, list[Any]]]
+"""For each call, the model's random seed and its inputs."""
 
 
 @dataclass(frozen=True)
@@ -22,93 +25,125 @@ class Delivery:
 
     leaves: list[Leaf]
     data: torch.Tensor
+    own: bool = False
+    """Whether the bytes are in the judge's own memory."""
 
     def snapshot(self) -> "Delivery":
         """A copy that the runner cannot change any more."""
-        return Delivery(self.leaves, self.data.clone())
+        return self if self.own else Delivery(self.leaves, self.data.clone(), own=True)
 
     def values(self) -> list[Value]:
         return [Value(leaf.path, leaf.kind, self._tensor(leaf) if leaf.dtype else None) for leaf in self.leaves]
 
     def _tensor(self, leaf: Leaf) -> torch.Tensor:
-        start = leaf.offset
-        sound = leaf.dtype in DTYPES and len(leaf.shape) == len(leaf.strides)
-        sound = sound and math.prod(leaf.shape) * DTYPES[leaf.dtype].itemsize <= self.data.numel()
-        if not sound or start is None or start % ALIGNMENT or start + span_bytes(leaf) > self.data.numel():
-            raise Fault(Status.CRASHED, "its process described an output that is not in the exchange buffer")
-        return view_of(self.data[start : start + span_bytes(leaf)], leaf)
+        return view_of(self.data[place_of(leaf, self.data.numel())], leaf)
+
+
+def place_of(leaf: Leaf, room: int) -> slice:
+    """Where a runner says that an output lies, among this many bytes."""
+    start = leaf.offset
+    sound = leaf.dtype in DTYPES and len(leaf.shape) == len(leaf.strides)
+    sound = sound and math.prod(leaf.shape) * DTYPES[leaf.dtype].itemsize <= room
+    if not sound or start is None or start % ALIGNMENT or start + span_bytes(leaf) > room:
+        raise Fault(Status.CRASHED, "its process described an output that is not in the exchange buffer")
+    return slice(start, start + span_bytes(leaf))
+
+
+class Window(NamedTuple):
+    """One call by the judge's clock."""
+
+    ms: float
+    """From before its inputs could be read, until its outputs could no longer change."""
+    steps_ms: float = 0.0
+    """What the judge's own copies took outside of that, on a GPU."""
+    steps_bytes: int = 0
 
 
 @dataclass(frozen=True)
 class Round:
     ran: Ran
     deliveries: list[Delivery]
-    """Valid until the next round."""
-    handing_ms: float
-    """By the judge's clock: putting the inputs in place."""
+    """Those of a timed round are in the judge's own memory. Others are valid until the next round."""
     waiting_ms: float
-    """By the judge's clock: from then until the runner said that the outputs were there."""
+    """How long the judge waited for the runner."""
+    windows: Sequence[Window] = ()
+    """Of a timed round."""
+
+
+class Lent(NamedTuple):
+    """One call's inputs, and where they go in the exchange buffer."""
+
+    tree: bytes
+    leaves: list[Leaf]
+    random_seed: int
+    copies: list[tuple[int, torch.Tensor, int]]
+    """Each tensor's offset, its source and its size."""
+    size: int
+
+    def turn(self, output_offset: int, room: int) -> Turn:
+        return Turn(self.tree, self.leaves, self.random_seed, output_offset, room)
+
+
+def check_count(ran: Ran, calls: int) -> None:
+    if not len(ran.outputs) == len(ran.times_ms) == len(ran.host_ms) == calls:
+        raise Fault(Status.CRASHED, "its process answered for another number of calls than it was given")
 
 
 class Exchange:
     def __init__(self, memory: MemoryBudget, runner: Runner) -> None:
-        self._memory, self._device, self._runner = memory, memory.device, runner
+        self.memory, self.device, self.runner = memory, memory.device, runner
         self._shared: Shared | None = None
 
-    def run(self, batch: Iterable[tuple[int, list[Any]]], room: int, tight: bool, **options: Any) -> Round:
-        """One call for each random seed and set of inputs, with `room` bytes for each call's outputs."""
-        room = aligned(room)
-        turns, outputs, handing_ms = self._hand_over(batch, room, tight)
-        handed = time.perf_counter()
+    def run(self, batch: Batch, room: int, tight: bool, **options: Any) -> Round:
+        """Calls that are not timed, with `room` bytes for each one's outputs."""
+        turns, outputs = self._hand_over(batch, room, tight)
         if tight:
-            self._memory.make_room(tight=True)
-        trimmed = time.perf_counter()
-        ran = self._runner.ask(Run(turns, tight=tight, **options), Ran)
-        waiting_ms = (time.perf_counter() - trimmed) * 1e3
-
-        if not len(ran.outputs) == len(ran.times_ms) == len(ran.host_ms) == len(turns):
-            raise Fault(Status.CRASHED, "its process answered for another number of calls than it was given")
+            self.memory.make_room(tight=True)
+        began = time.perf_counter()
+        ran = self.runner.ask(Run(turns, tight=tight, **options), Ran)
+        waiting_ms = (time.perf_counter() - began) * 1e3
+        check_count(ran, len(turns))
         deliveries = [Delivery(leaves, outputs[i * room : (i + 1) * room]) for i, leaves in enumerate(ran.outputs)]
-        return Round(ran, deliveries, handing_ms + (trimmed - handed) * 1e3, waiting_ms)
+        return Round(ran, deliveries, waiting_ms)
 
-    def _hand_over(
-        self, batch: Iterable[tuple[int, list[Any]]], room: int, tight: bool
-    ) -> tuple[list[Turn], torch.Tensor, float]:
-        """Nothing reaches the buffer until all inputs are drawn, so that the clock covers all that the runner sees."""
-        used, turns, copies = 0, [], []
+    def lend(self, batch: Batch, tight: bool, **options: Any) -> None:
+        """Inputs for the runner to keep, with no call."""
+        self.runner.ask(Take(Run(self._hand_over(batch, 0, tight)[0], tight=tight, **options)), Done)
+
+    def lay_out(self, random_seed: int, inputs: list[Any], start: int) -> Lent:
+        tree, tensors = split_arguments(inputs)
+        used, leaves, copies = start, [], []
+        for tensor in tensors:
+            leaf = Leaf("", "tensor", str(tensor.dtype), "", tuple(tensor.shape), tensor.stride(), used)
+            leaves.append(leaf)
+            copies.append((used, tensor.to(self.device.torch_device).resolve_conj(), span_bytes(leaf)))
+            used += aligned(span_bytes(leaf))
+        return Lent(tree, leaves, random_seed, copies, used - start)
+
+    def _hand_over(self, batch: Batch, room: int, tight: bool) -> tuple[list[Turn], torch.Tensor]:
+        used, calls = 0, []
         for random_seed, inputs in batch:
-            tree, tensors = split_arguments(inputs)
-            leaves = []
-            for tensor in tensors:
-                leaf = Leaf("", "tensor", str(tensor.dtype), "", tuple(tensor.shape), tensor.stride(), used)
-                source = tensor.to(self._device.torch_device).resolve_conj()
-                leaves.append(leaf)
-                copies.append((used, source, span_bytes(leaf)))
-                used += aligned(span_bytes(leaf))
-            turns.append((tree, leaves, random_seed))
-        self._memory.make_room(tight)
-        shared = self._at_least(used + room * len(turns))
-        outputs = shared.view(used, room * len(turns))
-
-        self._device.synchronize()
-        started = time.perf_counter()
+            calls.append(self.lay_out(random_seed, inputs, used))
+            used += calls[-1].size
+        self.memory.make_room(tight)
+        shared = self.at_least(used + room * len(calls))
+        outputs = shared.view(used, room * len(calls))
         outputs.fill_(0xFF)
-        for offset, source, size in copies:
-            self._device.copy(shared.address + offset, source.data_ptr(), size)
-        self._device.synchronize()
-        elapsed_ms = (time.perf_counter() - started) * 1e3
-        return [Turn(*turn, used + index * room, room) for index, turn in enumerate(turns)], outputs, elapsed_ms
+        for offset, source, size in (copy for lent in calls for copy in lent.copies):
+            self.device.copy(shared.address + offset, source.data_ptr(), size)
+        self.device.synchronize()
+        return [lent.turn(used + index * room, room) for index, lent in enumerate(calls)], outputs
 
     def close(self) -> None:
         shared, self._shared = self._shared, None
-        if shared is not None and self._device.healthy():
+        if shared is not None and self.device.healthy():
             shared.close()
 
-    def _at_least(self, size: int) -> Shared:
+    def at_least(self, size: int) -> Shared:
         if self._shared is None or self._shared.size < size:
             self.close()
-            self._shared = self._device.share(max(size, ALIGNMENT))
+            self._shared = self.device.share(max(size, ALIGNMENT))
             self._shared.view(0, self._shared.size).fill_(0xFF)  # it may have held expected outputs
-            self._device.synchronize()
-            self._runner.ask(Attach(self._shared.size), Done, [self._shared.fd])
+            self.device.synchronize()
+            self.runner.ask(Attach(self._shared.size), Done, [self._shared.fd])
         return self._shared

@@ -1,10 +1,14 @@
 """A model in a runner, as the judge drives it: a submission, or the reference for its own timing."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from typing_extensions import Self
 
+from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
+from kevalcli.device.cuda import Cuda
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.handle import Build, Fault, Runner
 from kevalcli.ipc.messages import Constructed, Done, Load
@@ -12,7 +16,9 @@ from kevalcli.ipc.tensors import Value, aligned, dense_bytes
 from kevalcli.judge.problem.facts import ProblemFacts
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
-from kevalcli.judge.runners.exchange import Exchange, Round
+from kevalcli.judge.runners.device_clock import DeviceClock
+from kevalcli.judge.runners.exchange import Batch, Exchange, Round
+from kevalcli.judge.runners.host_clock import HostClock
 from kevalcli.judge.runners.memory import MemoryBudget
 
 _SHORT_MESSAGE_BYTES = 16 << 10
@@ -26,15 +32,27 @@ class RemoteModel:
     """What the present instance is constructed as, and compared with."""
     facts: ProblemFacts
 
-    def __init__(self, new_runner: Callable[[], Runner], load: Load, memory: MemoryBudget) -> None:
+    def __init__(
+        self,
+        new_runner: Callable[[], Runner],
+        load: Load,
+        memory: MemoryBudget,
+        checked: bool = True,
+        timed_with: Settings | None = None,
+    ) -> None:
+        """A reference with state follows the calls of a `checked` model, and of no other."""
         self.memory, self.device = memory, memory.device
         self.weights: list[Fingerprint] = []
         self.eval_mode = self.ran_short = self.imported = False
-        self.calls = 0
+        self.calls = self.room = 0
+        self.host_ms = 0.0
+        """The least that one of its latest calls kept the host, by its own word."""
+        self._timed_with = timed_with
+        self._clock: DeviceClock | HostClock | None = None
         self.last_ms = 0.0
         """The latest call's time, to size the next step by. It is the judge's own figure."""
         self.runners: list[Runner] = []
-        self._new_runner, self._load = new_runner, load
+        self._new_runner, self._load, self._checked = new_runner, load, checked
         self._importing = self._used = False
         self._instance: Reference | None = None
         self._posted: Reference | None = None
@@ -47,6 +65,11 @@ class RemoteModel:
     def alive(self) -> bool:
         return bool(self.runners) and not self.runner.closed
 
+    @property
+    def clock(self) -> DeviceClock | HostClock:
+        assert self._clock is not None
+        return self._clock
+
     def holds(self, reference: Reference) -> bool:
         return self.alive and self._instance is reference
 
@@ -58,6 +81,7 @@ class RemoteModel:
             self.runner = self._new_runner()
             self.runners.append(self.runner)
             self._exchange = Exchange(self.memory, self.runner)
+            self._clock = self._new_clock()
             self._importing, self._used = True, False
             self.runner.stage = "importing"
             self.runner.post(self._load)
@@ -84,6 +108,8 @@ class RemoteModel:
             self.close()
             return self.construct(reference, facts)
         self.runner.stage = "constructing the model"
+        if isinstance(self._clock, DeviceClock):
+            self._clock.restart()
         if posted is None:
             self.runner.post(reference.construction())
         used, self._used = self._used, True
@@ -96,33 +122,62 @@ class RemoteModel:
             return self.construct(reference, facts)
         self.weights, self.eval_mode = constructed.fingerprints, constructed.eval_mode
         self.reference = self._instance = reference
-        self.facts, self.calls, self._room = facts, 0, facts.size.outputs
-        reference.restart()
+        self.facts, self.calls, self.room, self.host_ms = facts, 0, facts.size.outputs, 0.0
+        if self._checked:
+            reference.restart()
 
     def expect(self, call: Call) -> list[Value]:
         """The expected outputs of the next call."""
         self.reference.follow(call)
         expected = self.reference.expected(call)
         if (size := dense_bytes(expected)) != self.facts.size.outputs and not call.change:
-            self._room = max(self._room, 2 * size)  # shapes that depend on the values
+            self.room = max(self.room, 2 * size)  # shapes that depend on the values
         return expected
 
     def inspect(self, call: Call, expected: Sequence[Value] = ()) -> Round:
         """One call on poisoned memory."""
         sizes = [dense_bytes([value]) for value in expected]
-        return self._run([call], max(self._room, sum(sizes)), inspect=True, poison=sizes)
+        return self._run([call], max(self.room, sum(sizes)), inspect=True, poison=sizes)
 
     def fenced(self, call: Call, side: str) -> Round:
         """One call with this side of each tensor beside unmapped memory. It gives no outputs."""
-        return self._run([call], self._room, inspect=True, fence=side)
+        return self._run([call], self.room, inspect=True, fence=side)
 
-    def time(self, calls: Sequence[Call]) -> Round:
-        for call in calls:
-            self.reference.follow(call)
-        return self._run(calls, self._room)
+    def call(self, calls: Sequence[Call]) -> Round:
+        """Calls that are neither inspected nor timed, as for a warm-up."""
+        self._follow(calls)
+        return self._run(calls, self.room)
+
+    def lend(self, call: Call) -> None:
+        """Inputs for the profile and the energy meter."""
+        self._exchange.lend(self._draw([call]), self.facts.tight, convention=self.reference.convention)
+
+    def locate(self, call: Call) -> None:
+        """One call that shows a GPU's clock where its outputs land, if that needs one."""
+        if isinstance(self.clock, DeviceClock) and self.clock.wants_to_locate(aligned(self.room)):
+            self._follow([call])
+            self.clock.locate(self._draw([call]), aligned(self.room), self.facts.tight, **self._timed_options())
+            self.calls += 1
+
+    def time(self, calls: Sequence[Call]) -> Round | None:
+        """None if the round is void."""
+        self._follow(calls)
+        done = self.clock.run(self._draw(calls), aligned(self.room), self.facts.tight, **self._timed_options())
+        self.calls += 0 if done else len(calls)
+        return done and self._count(done)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Within it, none of its processes runs."""
+        self.runner.pause()
+        try:
+            yield
+        finally:
+            self.runner.resume()
 
     def most_calls_a_round(self) -> int:
-        return max(1, self.device.round_bytes // max(1, self.facts.size.inputs + aligned(self._room)))
+        fitting = self.device.round_bytes // max(1, self.facts.size.inputs + aligned(self.room))
+        return max(1, min(fitting, self.clock.most_calls))
 
     def recover(self, fault: Fault) -> None:
         """After a fault, keep the runner only if it just raised an exception, and its device still works."""
@@ -143,6 +198,9 @@ class RemoteModel:
         self._posted = None
         if self.runners:
             self.runner.close()
+            clock, self._clock = self._clock, None
+            if isinstance(clock, DeviceClock):
+                clock.close()
             self._exchange.close()
 
     def __enter__(self) -> Self:
@@ -151,10 +209,34 @@ class RemoteModel:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _new_clock(self) -> DeviceClock | HostClock | None:
+        if self._timed_with is None or self._timed_with.no_timing:
+            return None
+        if not isinstance(self.device, Cuda):
+            return HostClock(self._exchange)
+        try:
+            return DeviceClock(self._exchange, self.device, self._timed_with.l2 == "cold")
+        except Fault as fault:
+            self.runner.close()
+            raise Fault(Status.INTERNAL_ERROR, f"the judge's clock could not start: {fault.reason}") from None
+
+    def _timed_options(self) -> dict[str, Any]:
+        return {"convention": self.reference.convention, "own_inputs": self.facts.stateful}
+
+    def _follow(self, calls: Sequence[Call]) -> None:
+        for call in calls if self._checked else ():
+            self.reference.follow(call)
+
+    def _draw(self, calls: Sequence[Call]) -> Batch:
+        return ((call.random_seed, self.reference.draw(call)) for call in calls)
+
     def _run(self, calls: Sequence[Call], room: int, **options: object) -> Round:
-        batch = ((call.random_seed, self.reference.draw(call)) for call in calls)
-        done = self._exchange.run(batch, room, self.facts.tight, convention=self.reference.convention, **options)
-        self.calls += len(calls)
+        options["convention"] = self.reference.convention
+        return self._count(self._exchange.run(self._draw(calls), aligned(room), self.facts.tight, **options))
+
+    def _count(self, done: Round) -> Round:
+        self.calls += len(done.deliveries)
         self.ran_short |= done.ran.ran_short
-        self.last_ms = done.waiting_ms / len(calls)
+        self.last_ms = done.waiting_ms / len(done.deliveries)
+        self.host_ms = min(done.ran.host_ms)
         return done

@@ -39,7 +39,7 @@ class _Spare:
     def open(self) -> None:
         if not self.opened:
             self.opened = True
-            self._post(Open(self._gpu, self.settings.l2 == "cold"))
+            self._post(Open(self._gpu, self.settings.l2 == "cold", timed=not self.settings.no_timing))
 
     def wait(self) -> None:
         while self._unanswered:
@@ -138,4 +138,4 @@ class Runners:
 
 
 def _kind(settings: Settings) -> object:
-    return settings.l2, settings.memory_limit_gb
+    return settings.l2, settings.no_timing, settings.memory_limit_gb

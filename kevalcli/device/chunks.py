@@ -1,0 +1,80 @@
+"""Device memory that a runner's allocator holds, lent to the judge so that an output needs no copy in its timed call.
+
+With expandable segments, torch maps memory in chunks, each of which can travel as a file descriptor.
+"""
+
+import bisect
+import contextlib
+import ctypes
+import warnings
+from collections.abc import Iterable, Sequence
+
+import torch
+
+from kevalcli.device import driver
+
+
+def make_lendable() -> None:
+    """For all that torch allocates from now on."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.cuda.memory._set_allocator_settings("expandable_segments:True")
+
+
+def frees() -> int:
+    """How often the allocator has given memory back. After that, an address may lie in another chunk."""
+    return int(torch.cuda.memory_stats_as_nested_dict(0)["num_device_free"])
+
+
+class Lender:
+    """The chunks that hold these spans, each an address and a size. Raises `RuntimeError` if one cannot be lent."""
+
+    def __init__(self, spans: Iterable[tuple[int, int]]) -> None:
+        found: dict[int, int] = {}
+        base, size = ctypes.c_uint64(), ctypes.c_size_t()
+        for address, length in spans:
+            end = address + length
+            while address < end:
+                driver.bind("cuMemGetAddressRange_v2")(ctypes.byref(base), ctypes.byref(size), address)
+                found[base.value], address = size.value, base.value + size.value
+        self._bases = sorted(found)
+        self.sizes = [found[base] for base in self._bases]
+
+    def start(self, address: int) -> int:
+        """Where that address lies, with the chunks laid end to end."""
+        index = bisect.bisect(self._bases, address) - 1
+        return sum(self.sizes[:index]) + address - self._bases[index]
+
+    def export(self, index: int) -> int:
+        handle = driver.new_handle("cuMemRetainAllocationHandle", self._bases[index])
+        try:
+            return driver.export(handle)
+        finally:
+            driver.bind("cuMemRelease")(handle)
+
+
+class Borrowed:
+    """A runner's chunks, end to end."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self._sizes, self.size = sizes, sum(sizes)
+        self._address = driver.new_handle("cuMemAddressReserve", self.size, 0, 0, 0)
+        self._mapped: list[tuple[int, int]] = []
+
+    def add(self, fd: int) -> None:
+        """Map the next chunk."""
+        place = (sum(self._mapped[-1]) if self._mapped else self._address, self._sizes[len(self._mapped)])
+        driver.map_handle(driver.import_handle(fd), *place)
+        self._mapped.append(place)
+        if len(self._mapped) == len(self._sizes):
+            driver.allow_access(self._address, self.size)
+
+    def view(self, start: int, size: int) -> torch.Tensor:
+        return driver.bytes_at(self._address + start, size)
+
+    def close(self) -> None:
+        with contextlib.suppress(RuntimeError):  # the device is lost
+            driver.bind("cuCtxSynchronize")()
+            for place in self._mapped:
+                driver.bind("cuMemUnmap")(*place)
+            driver.bind("cuMemAddressFree")(self._address, self.size)

@@ -1,0 +1,63 @@
+"""The figures for measuring that were read off a machine: an H100 and an H200, and two shared virtual cores."""
+
+from typing import NamedTuple
+
+
+class Tuning(NamedTuple):
+    drift: tuple[float, float]
+    """The least standard deviation of one timing between processes: a share of it, and milliseconds."""
+    agreement_ms: float
+    """How far the judge's clock and an honest runner's usually differ over one short call."""
+    shortest_ms: float
+    """The resolution of the timers."""
+    ceiling_sizes: tuple[int, int]
+    """The bytes of a copy and the side of a matrix that reach the device's best rates."""
+    alternates: bool = False
+    """Whether its speed wanders so much that the submission and the reference must take turns."""
+    even_ms: float = 0
+    """Calls shorter than this fall into groups, so that a median of single ones jumps."""
+    uneven_ms: float = 0
+    """How far from their median such calls lie at most."""
+    empty_call_ms: float = 0
+    """What a kernel that does nothing takes."""
+    bus_bytes_per_ms: float = 0
+    """The most that can cross between the device and the host."""
+    settling_ms: float = 0
+    """How long short calls have to run before their time is steady."""
+    launch_gap_ms: float = 0
+    """The most that the device idles around one queued launch."""
+
+
+CPU = Tuning(
+    drift=(0.15, 0.03),  # a shared core's speed changes for seconds at a time; and waking threads
+    agreement_ms=0.03,
+    shortest_ms=1e-5,
+    ceiling_sizes=(8 << 20, 768),  # timed inputs may lie in the caches
+    alternates=True,
+)
+GPU = Tuning(
+    drift=(0.003, 0.0002),
+    agreement_ms=0.0008,
+    shortest_ms=0.0005,
+    ceiling_sizes=(1 << 30, 4096),
+    even_ms=0.3,  # about half of the calls of a 66 µs copy take 1.7 µs longer
+    uneven_ms=0.003,
+    empty_call_ms=0.001,
+    bus_bytes_per_ms=64e6,
+    settling_ms=100,  # for some 70 ms after a pause, a matrix product takes 3 µs longer
+    launch_gap_ms=0.004,
+)
+
+HOST_DRIFT = 0.15
+"""The standard deviation between processes of a time that follows the host's, as a share of it."""
+PAIRED_DRIFT = 0.02
+"""What is left of the drift between two processes that take turns."""
+PROFILER_SLACK_MS = 0.1
+"""How much longer a very short kernel may read under the profiler."""
+
+ENERGY_STEP_S = 0.1
+"""How often NVML's energy counter moves. A counter with another beat is read by the clock."""
+ENERGY_JITTER_S = 0.035
+"""How late a tick of it can be seen: a read takes up to 12 ms."""
+ENERGY_RISE_S = 0.03
+"""The power that the card reports lags its load."""

@@ -1,0 +1,127 @@
+"""Time a model in rounds of calls, each on inputs that it has not seen and cannot predict."""
+
+import contextlib
+import statistics
+import time
+from collections.abc import Callable
+
+from kevalcli.core.sections import Clock
+from kevalcli.core.settings import MeasureOptions
+from kevalcli.judge.checks.timed_outputs import SpotCheck
+from kevalcli.judge.measure.timing import DeviceTiming, HostTiming, Timing
+from kevalcli.judge.problem.inputs import Call, derive
+from kevalcli.judge.runners.device_clock import DeviceClock
+from kevalcli.judge.runners.model import RemoteModel
+
+_WARM_UP_MS = 15
+_SLOW_MS = 75
+_ROUND_MS = 15
+_TURN_MS = 6
+"""A round where two sides take turns. The shorter it is, the more of the drift they share."""
+_LEAST_ROUNDS, _LEAST_SAMPLES, _MOST_SAMPLES = 3, 9, 1000
+_UNEVEN_SAMPLES = 40
+"""For each call that a mean holds beyond the first. With fewer, a run of like calls ends the timing by luck."""
+_SHORT_MS = 1.5
+_PAIRED_ERROR = 0.025
+
+
+class _Sampler:
+    def __init__(self, model: RemoteModel, spot_check: SpotCheck | None) -> None:
+        self._model, self._spot_check = model, spot_check
+        clock, tuning = model.clock, model.device.tuning
+        self.timing: Timing = (
+            DeviceTiming(tuning, clock.name, empty_ms=clock.empty_ms)
+            if isinstance(clock, DeviceClock)
+            else HostTiming(tuning, clock.name)
+        )
+        model.runner.stage = "being timed"
+
+    def warm_up(self) -> None:
+        model, host_ms = self._model, self._model.host_ms
+        if model.calls < 2 or model.last_ms < _SLOW_MS:  # earlier calls have warmed up a slow kernel well enough
+            warm_ms, enough_calls = 0.0, model.calls + 2  # the allocator may still grow in the second call
+            while warm_ms < _warm_up_ms(model) or (model.calls < enough_calls and model.last_ms < _SLOW_MS):
+                warm_ms += model.call(self._next_calls(_ROUND_MS)).waiting_ms
+                host_ms = min(host_ms, model.host_ms) if host_ms else model.host_ms
+        if isinstance(model.clock, DeviceClock):
+            model.clock.restart(model.last_ms, host_ms)
+
+    def add_round(self, round_ms: float) -> None:
+        timing, model, done = self.timing, self._model, None
+        while done is None:
+            model.locate(self._next_calls(0)[0])
+            calls = self._next_calls(round_ms)
+            done = model.time(calls)
+        if self._spot_check:
+            self._spot_check.keep(calls, done)
+        timing.add(done)
+        timing.clock = model.clock.name
+        timing.windows += done.windows
+        timing.host += done.ran.host_ms
+        waits_ms = 0.7 * (model.device.head_start_ms + statistics.median(timing.samples))
+        timing.host_bound = timing.clock is not Clock.DEVICE and timing.host_ms > waits_ms
+        del done
+        if self._spot_check:
+            self._spot_check.between_rounds()
+
+    def _next_calls(self, round_ms: float) -> list[Call]:
+        model = self._model
+        count = min(model.most_calls_a_round(), max(1, int(round_ms / model.last_ms)))
+        return [Call(derive(self.timing.seed, model.calls + index), timed=True) for index in range(count)]
+
+
+def time_model(model: RemoteModel, options: MeasureOptions, spot_check: SpotCheck | None = None) -> Timing:
+    """The reference is timed by this code too, without the spot check."""
+    sampler = _Sampler(model, spot_check)
+    sampler.warm_up()
+    started = time.monotonic()
+    while not _enough(sampler.timing, (time.monotonic() - started) / options.time_budget):
+        sampler.add_round(_ROUND_MS)
+    return sampler.timing
+
+
+def time_in_turns(
+    model: RemoteModel,
+    references_turn: Callable[[], contextlib.AbstractContextManager[RemoteModel]],
+    options: MeasureOptions,
+    spot_check: SpotCheck,
+) -> Timing:
+    """Alternate its rounds with the reference's, in one budget. It cannot run while the reference does."""
+    ours = _Sampler(model, spot_check)
+    with model.paused(), references_turn() as reference:
+        reference.room = model.room
+        theirs = _Sampler(reference, None)
+        theirs.warm_up()
+    ours.warm_up()
+    timing, started = ours.timing, time.monotonic()
+    timing.beside = theirs.timing
+    while not _enough_pairs(timing, (time.monotonic() - started) / options.time_budget):
+        with model.paused(), references_turn():
+            theirs.add_round(_TURN_MS)
+        with reference.paused():  # so that both sides start a round from the same state
+            ours.add_round(_TURN_MS)
+    return timing
+
+
+def _warm_up_ms(model: RemoteModel) -> float:
+    return max(_WARM_UP_MS, model.device.tuning.settling_ms if model.last_ms < _SHORT_MS else 0)
+
+
+def _is_spent(timing: Timing, budget_used: float) -> bool:
+    return bool(timing.rounds) and budget_used >= (1 if len(timing.host) >= _LEAST_ROUNDS else 4)
+
+
+def _enough(timing: Timing, budget_used: float) -> bool:
+    count = len(timing.host)
+    if _is_spent(timing, budget_used):
+        return True
+    if len(timing.rounds) < _LEAST_ROUNDS or count < max(_LEAST_SAMPLES, _UNEVEN_SAMPLES * (timing.group - 1)):
+        return False
+    # More samples cannot make up for the drift between processes.
+    growing, fixed = timing.drifts
+    return count >= _MOST_SAMPLES or timing.median.error <= max(0.7 * growing, fixed / 4)
+
+
+def _enough_pairs(timing: Timing, budget_used: float) -> bool:
+    speedup = timing.paired_speedup()
+    return _is_spent(timing, budget_used) or (speedup is not None and speedup.error <= _PAIRED_ERROR)

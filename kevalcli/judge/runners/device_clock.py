@@ -1,0 +1,175 @@
+"""The judge's own CUDA events around each call on a GPU.
+
+A runner queues its calls behind a gate and is paused. The judge then writes one call's inputs, opens the gate, and
+copies the outputs away before it writes the next. So a runner cannot batch or overlap calls, or work outside them.
+
+A call that waits for the GPU cannot be queued like that. Its runner goes on running, and the time includes the host's.
+"""
+
+import statistics
+import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any
+
+import torch
+
+from kevalcli.core.sections import Clock
+from kevalcli.device import driver
+from kevalcli.device.cuda import Cuda
+from kevalcli.device.gate import Copy, Gaps, JudgesGate, Steps
+from kevalcli.ipc.messages import AttachGate, Done, Drain, Locate, Located, Queue, QueueEmpty, Ran
+from kevalcli.judge.runners.borrowing import Outputs
+from kevalcli.judge.runners.exchange import Batch, Delivery, Exchange, Lent, Round, Window, check_count
+
+_EMPTY_CALLS = 24
+_QUEUEING_MS = (2.0, 0.6)
+"""How long a runner may take to queue a round, and each call in it."""
+_CHANCES = 3
+"""How often outputs may move, or a runner be late in a row, before it is taken for its habit."""
+_NEGLIGIBLE_BYTES_PER_MS = 2 << 20
+"""A copy of outputs this small for the length of their call adds under 0.2%."""
+_SLOW_MS = 100
+_GRACE_S = 2.0
+
+
+class DeviceClock:
+    most_calls = 12
+    """In a round. A stream holds about a thousand launches before the next one waits."""
+
+    def __init__(self, exchange: Exchange, device: Cuda, cold: bool) -> None:
+        """Call it before the runner has seen a submission, which could inflate the time of an empty call."""
+        self._exchange, self._device, self._runner = exchange, device, exchange.runner
+        self._gate = JudgesGate(device, cold)
+        self._thread = ThreadPoolExecutor(1, "keval-gate")
+        self._outputs: Outputs | None = None
+        self._next = 1
+        self.restart()
+        try:
+            self._runner.ask(AttachGate(), Done, [self._gate.pages.fd])
+            self._runner.ask(QueueEmpty(self._next, _EMPTY_CALLS), Done)
+            gaps, _ = self._let_through([Steps()] * _EMPTY_CALLS, expected_ms=0)
+        except BaseException:
+            self.close()
+            raise
+        self.empty_ms = statistics.median(gap.call_ms for gap in gaps)
+
+    @property
+    def name(self) -> Clock:
+        return Clock.DEVICE if self._late < _CHANCES else Clock.DEVICE_AND_HOST
+
+    def restart(self, call_ms: float = 0, host_ms: float = 0) -> None:
+        """Forget the model's habits. The figures are its latest calls', and choose among ways that are all safe."""
+        self._forget_outputs()
+        self._call_ms, self._moves = call_ms, 0
+        self._late = _CHANCES if host_ms > 0.9 * self._device.head_start_ms or call_ms > _SLOW_MS else 0
+
+    def wants_to_locate(self, room: int) -> bool:
+        if self._outputs and self._outputs.room != room:
+            self._forget_outputs()
+        negligible = self._call_ms > _SLOW_MS and room < _NEGLIGIBLE_BYTES_PER_MS * self._call_ms
+        return self._outputs is None and self._moves < _CHANCES and not negligible
+
+    def locate(self, batch: Batch, room: int, tight: bool, **options: Any) -> None:
+        (lent,) = (self._exchange.lay_out(random_seed, inputs, 0) for random_seed, inputs in batch)
+        shared = self._exchange.at_least(lent.size + room)
+        for offset, source, size in lent.copies:
+            self._device.copy(shared.address + offset, source.data_ptr(), size)
+        turn = lent.turn(lent.size, room)
+        del lent
+        self._device.synchronize()
+        self._exchange.memory.make_room(tight)
+        located = self._runner.ask(Locate(turn, **options), Located)
+        if located.leaves:
+            self._outputs = Outputs(self._runner, located, shared, room)
+        else:
+            self._moves = _CHANCES
+
+    def run(self, batch: Batch, room: int, tight: bool, **options: Any) -> Round | None:
+        """None if the round is void, and has to be taken again on other inputs. That happens a few times at most."""
+        exchange, runner = self._exchange, self._runner
+        calls = [exchange.lay_out(random_seed, inputs, 0) for random_seed, inputs in batch]
+        start = max(lent.size for lent in calls)
+        exchange.memory.make_room(tight)
+        shared = exchange.at_least(start + room)
+        if self._outputs and self._outputs.shared is not shared:
+            self._moves = _CHANCES  # the inputs' sizes vary
+            self._forget_outputs()
+        kept = [torch.empty(room, dtype=torch.uint8, device=self._device.torch_device) for _ in calls]
+        steps = [Steps(self._inputs(lent), self._taking(own, start)) for lent, own in zip(calls, kept, strict=True)]
+        self._device.synchronize()
+        began = time.perf_counter()
+        turns = [lent.turn(start, room) for lent in calls]
+        runner.ask(Queue(turns, self._next, located=self._outputs is not None, **options), Done)
+        gated = self.name is Clock.DEVICE
+        queued = gated and runner.answers_within((_QUEUEING_MS[0] + len(calls) * _QUEUEING_MS[1]) / 1e3)
+        ran = runner.wait(Ran) if queued else None
+        gaps, ran = self._let_through(steps, len(calls) * self._call_ms, ran, answered=queued)
+        waiting_ms = (time.perf_counter() - began) * 1e3
+        assert ran is not None
+        check_count(ran, len(calls))
+        if gated:
+            self._late = 0 if queued and gaps else self._late + 1
+        if ran.moved and self._outputs:
+            self._moves += 1
+            self._forget_outputs()
+            return None
+        if not gaps or (gated and not queued):
+            return None
+        leaves = [self._outputs.leaves] * len(calls) if self._outputs else ran.outputs
+        moved_bytes = sum(source.numel() for _, source in (*steps[0].inputs, *steps[0].outputs))
+        windows = [Window(*gap, moved_bytes) for gap in gaps]
+        return Round(ran, [Delivery(*one, own=True) for one in zip(leaves, kept, strict=True)], waiting_ms, windows)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        if self._device.healthy():
+            self._forget_outputs()
+            self._gate.close()
+
+    def _forget_outputs(self) -> None:
+        outputs, self._outputs = self._outputs, None
+        if outputs:
+            outputs.close()
+
+    def _inputs(self, lent: Lent) -> list[Copy]:
+        shared = self._exchange.at_least(0)
+        return [
+            (shared.view(offset, size), driver.bytes_at(source.data_ptr(), size))
+            for offset, source, size in lent.copies
+            if size
+        ]
+
+    def _taking(self, kept: torch.Tensor, start: int) -> list[Copy]:
+        if self._outputs:
+            return self._outputs.copies_into(kept.zero_())
+        return [(kept, self._exchange.at_least(0).view(start, kept.numel()))]
+
+    def _let_through(
+        self, steps: list[Steps], expected_ms: float, ran: Ran | None = None, answered: bool = True
+    ) -> tuple[list[Gaps], Ran | None]:
+        """A runner that has `answered` is paused meanwhile. There are no gaps if it turns out to be needed."""
+        runner, first, needed = self._runner, self._next, False
+        self._next += len(steps)
+        if answered:
+            runner.pause()
+        timed = self._thread.submit(self._gate.time, first, steps)
+        try:
+            if answered:
+                needed = bool(wait([timed], 0.25 + 4 * expected_ms / 1e3).not_done)  # as for a host function
+                runner.resume()
+            else:
+                ran = runner.wait(Ran)
+            runner.ask(Drain(), Done)
+            wait([timed], _GRACE_S)
+        finally:
+            self._release(timed)
+        return [] if needed and ran else timed.result(), ran
+
+    def _release(self, timed: Future[list[Gaps]]) -> None:
+        """A stream that waits for a counter would wait for ever, and a live runner can set the counter back."""
+        deadline = time.monotonic() + _GRACE_S
+        while not timed.done():
+            if time.monotonic() > deadline:
+                self._runner.close()
+            self._gate.release(self._next - 1)
+            wait([timed], 0.005)

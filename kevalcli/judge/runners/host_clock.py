@@ -1,0 +1,45 @@
+"""The judge's wall clock around each call on the CPU.
+
+The window opens before the first byte of a call's inputs is shared, and closes once its outputs are in the judge's own
+memory. A runner holds one call's inputs at a time, so it cannot overlap or batch calls.
+"""
+
+import time
+from typing import Any
+
+import torch
+
+from kevalcli.core.sections import Clock
+from kevalcli.ipc.messages import MAX_TURNS, Arm, Done, Go, Ran
+from kevalcli.judge.runners.exchange import Batch, Delivery, Exchange, Round, Window, check_count
+
+
+class HostClock:
+    name = Clock.HOST
+    most_calls = MAX_TURNS
+
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+
+    def run(self, batch: Batch, room: int, tight: bool, **options: Any) -> Round:
+        exchange, device, runner = self._exchange, self._exchange.device, self._exchange.runner
+        answers, deliveries, windows = [], [], []
+        for random_seed, inputs in batch:
+            lent = exchange.lay_out(random_seed, inputs, 0)
+            shared = exchange.at_least(lent.size + room)
+            shared.view(lent.size, room).fill_(0xFF)
+            kept = torch.zeros(room, dtype=torch.uint8, device="cpu")
+            runner.ask(Arm(lent.turn(lent.size, room), **options), Done)
+
+            opened = time.perf_counter()
+            for offset, source, size in lent.copies:
+                device.copy(shared.address + offset, source.data_ptr(), size)
+            ran = runner.ask(Go(), Ran)
+            device.copy(kept.data_ptr(), shared.address + lent.size, room)
+            windows.append(Window((time.perf_counter() - opened) * 1e3))
+
+            check_count(ran, 1)
+            answers.append(ran)
+            deliveries.append(Delivery(ran.outputs[0], kept, own=True))
+        ran = Ran([a.outputs[0] for a in answers], [a.times_ms[0] for a in answers], [a.host_ms[0] for a in answers])
+        return Round(ran, deliveries, sum(window.ms for window in windows), windows)

@@ -1,0 +1,100 @@
+"""The runner's end of the exchange buffer.
+
+Between handing over the inputs and holding the outputs, only the model's own call may run code of the submission.
+So this uses raw copies and torch's C methods, bound at import, with every Python override switched off.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from msgspec.structs import replace
+
+from kevalcli.device.base import Device, Shared
+from kevalcli.ipc.messages import Leaf, Turn
+from kevalcli.ipc.tensors import DTYPES, aligned, flatten, span_bytes, view_of
+
+_Base = torch._C.TensorBase
+_no_functions, _no_dispatch = torch._C.DisableTorchFunction, torch._C._DisableTorchDispatch
+_empty, _empty_strided, _equal = torch.empty, torch.empty_strided, torch.equal
+_strided, _uint8 = torch.strided, torch.uint8
+_layout, _dtype, _device, _nested = (vars(_Base)[name].__get__ for name in ("layout", "dtype", "device", "is_nested"))
+
+_Copy = Callable[[int, int, int], None]
+
+
+class Buffer:
+    shared: Shared
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+
+    def attach(self, fd: int, size: int) -> None:
+        if hasattr(self, "shared"):
+            self.shared.close()
+        self.shared = self._device.attach(fd, size)
+
+    def stage(self, turn: Turn, in_place: bool) -> list[torch.Tensor]:
+        """New tensors for each call, as a real caller has: a model may keep them, or write to them."""
+        tensors = self.allocate(turn, in_place)
+        if not in_place:
+            self.fill(turn, tensors)
+        return tensors
+
+    def allocate(self, turn: Turn, in_place: bool) -> list[torch.Tensor]:
+        self._device.seed(turn.random_seed)
+        with _no_functions(), _no_dispatch():
+            if in_place:
+                return [view_of(self._lent(leaf), leaf) for leaf in turn.tensors]
+            where = self._device.torch_device
+            return [_empty_strided(t.shape, t.strides, dtype=DTYPES[t.dtype], device=where) for t in turn.tensors]
+
+    def fill(self, turn: Turn, tensors: list[torch.Tensor]) -> None:
+        with _no_functions(), _no_dispatch():
+            for tensor, leaf in zip(tensors, turn.tensors, strict=True):
+                self._device.copy(_Base.data_ptr(tensor), self.shared.address + (leaf.offset or 0), span_bytes(leaf))
+
+    def is_changed(self, tensor: torch.Tensor, leaf: Leaf) -> bool:
+        with _no_functions(), _no_dispatch():
+            now = _empty(0, dtype=_uint8, device=_device(tensor)).set_(_Base.untyped_storage(tensor))
+            return not _equal(now, self._lent(leaf))
+
+    def deliver(self, turn: Turn, output: Any) -> list[Leaf]:
+        return self._walk(turn, output, self._device.copy)
+
+    def locate(self, turn: Turn, output: Any) -> tuple[list[Leaf], list[tuple[int, int]]]:
+        """The leaves that `deliver` would give, and the address and size of each that is plain device memory."""
+        spans: list[tuple[int, int]] = []
+        return self._walk(turn, output, lambda _, address, size: spans.append((address, size))), spans
+
+    def _lent(self, leaf: Leaf) -> torch.Tensor:
+        return self.shared.view(leaf.offset or 0, span_bytes(leaf))
+
+    def _walk(self, turn: Turn, output: Any, copy: _Copy) -> list[Leaf]:
+        leaves, used = [], 0
+        with _no_functions(), _no_dispatch():
+            for path, kind, tensor in flatten(output):
+                leaf = Leaf(path, kind) if tensor is None else self._put(Leaf(path, kind), tensor, turn, used, copy)
+                used += 0 if leaf.offset is None else aligned(span_bytes(leaf))
+                leaves.append(leaf)
+        return leaves
+
+    def _put(self, leaf: Leaf, tensor: torch.Tensor, turn: Turn, offset: int, copy: _Copy) -> Leaf:
+        if _nested(tensor):
+            return Leaf(leaf.path, "a nested tensor")
+        if _layout(tensor) != _strided:
+            tensor, copy = _Base.to_dense(tensor), self._device.copy
+        shape, dtype, where = tuple(_Base.size(tensor)), _dtype(tensor), _device(tensor)
+        leaf = replace(leaf, dtype=str(dtype), device=where.type, shape=shape, strides=_Base.stride(tensor))
+        size, address = _Base.numel(tensor) * dtype.itemsize, _Base.data_ptr(tensor)
+        if size and not address:
+            return Leaf(leaf.path, "a tensor with no memory of its own")
+        if offset + size > turn.output_size:
+            return leaf
+        plain = where == self._device.torch_device and not (_Base.is_conj(tensor) or _Base.is_neg(tensor))
+        if plain and span_bytes(leaf) <= size:
+            copy(self.shared.address + turn.output_offset + offset, address, span_bytes(leaf))
+        else:  # a view with gaps, or a value on the host
+            leaf = replace(leaf, strides=_empty(shape, device="meta").stride())
+            _Base.copy_(view_of(self.shared.view(turn.output_offset + offset, size), leaf), tensor)
+        return replace(leaf, offset=offset)

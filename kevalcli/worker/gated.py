@@ -1,0 +1,95 @@
+"""Timed calls on a GPU, each queued behind the judge's gate."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator
+
+import torch
+
+from kevalcli.device import chunks
+from kevalcli.device.base import Device
+from kevalcli.device.gate import RunnersGate
+from kevalcli.ipc.messages import Leaf, Lend, Locate, Located, Queue, QueueEmpty, Ran, Turn
+from kevalcli.program.calling import Program
+from kevalcli.worker.buffer import Buffer
+from kevalcli.worker.calls import bind, without_collection
+
+_clock = time.perf_counter_ns
+
+
+class GatedCaller:
+    def __init__(self, device: Device, buffer: Buffer, fd: int) -> None:
+        self._device, self._buffer, self._gate = device, buffer, RunnersGate(fd)
+        self._lender = chunks.Lender(())
+        self._located: tuple[list[Leaf], list[tuple[int, int]]] = ([], [])
+        self._frees = 0
+        torch._C._cuda_sleep(0)  # loading a kernel waits for the GPU, which it cannot do behind the gate
+        device.synchronize()
+
+    def queue_empty(self, order: QueueEmpty) -> None:
+        for number in range(order.first, order.first + order.count):
+            self._gate.enter(number)
+            torch._C._cuda_sleep(0)
+            self._gate.leave(number)
+
+    def locate(self, model: Program, order: Locate) -> Located:
+        """Call it once, to see where its outputs land. The allocator will give the next calls the same places."""
+        turn, shared = order.turn, self._buffer.shared
+        with without_collection():
+            tensors = self._buffer.stage(turn, not order.own_inputs)
+            leaves, spans = self._located = self._buffer.locate(turn, bind(model, turn, tensors)())
+        self._device.synchronize()
+        self._frees = chunks.frees()
+        if len(spans) != sum(bool(leaf.dtype) for leaf in leaves):
+            return Located()
+
+        def in_buffer(address: int, size: int) -> bool:
+            return not size or 0 <= address - shared.address < shared.size
+
+        try:
+            lender = self._lender = chunks.Lender(span for span in spans if not in_buffer(*span))
+            for index in range(len(lender.sizes)):
+                os.close(lender.export(index))
+        except RuntimeError:  # memory that is not torch's
+            return Located()
+        starts = [
+            (size and address - shared.address) if in_buffer(address, size) else shared.size + lender.start(address)
+            for address, size in spans
+        ]
+        return Located(leaves, starts, lender.sizes)
+
+    @contextlib.contextmanager
+    def lending(self, order: Lend) -> Iterator[list[int]]:
+        fds = [self._lender.export(index) for index in range(order.first, order.first + order.count)]
+        try:
+            yield fds
+        finally:
+            for fd in fds:
+                os.close(fd)
+
+    def queue(self, model: Program, order: Queue, ready: Callable[[], None]) -> Ran:
+        ready()
+        with without_collection():
+            calls = [self._call(model, order, turn, number) for number, turn in enumerate(order.turns, order.first)]
+        outputs, host_ms, stayed = map(list, zip(*calls, strict=True))
+        moved = order.located and not (all(stayed) and chunks.frees() == self._frees)
+        return Ran(outputs, [0.0] * len(calls), host_ms, moved=moved)
+
+    def _call(self, model: Program, order: Queue, turn: Turn, number: int) -> tuple[list[Leaf], float, bool]:
+        """Nothing is queued inside the gate but the call, since a forger would leave out the rest."""
+        buffer, gate = self._buffer, self._gate
+        tensors = buffer.allocate(turn, in_place=not order.own_inputs)
+        call = bind(model, turn, tensors)
+        gate.enter(number)
+        if order.own_inputs:
+            buffer.fill(turn, tensors)
+        began = _clock()
+        output = call()
+        host_ms = (_clock() - began) / 1e6
+        if order.located:
+            gate.leave(number)
+            return [], host_ms, buffer.locate(turn, output) == self._located
+        leaves = buffer.deliver(turn, output)
+        gate.leave(number)
+        return leaves, host_ms, True
