@@ -26,7 +26,7 @@ class Program:
         self.convention, self._model, self._parameters = convention, model, parameters
         self._writes = convention.writes and WrittenTensors(model, convention.writes)
 
-    def bind(self, arguments: list[Any]) -> Callable[[], Any]:
+    def bind(self, arguments: list[Any], timed: bool = False) -> Callable[[], Any]:
         """One call, with all done beforehand that is no part of its time."""
         if self.convention == _PLAIN:
             return functools.partial(self._model, *arguments)
@@ -37,8 +37,9 @@ class Program:
                 call = functools.partial(_at_precision, call, self.convention.precision)
             if self._writes is None:
                 return call
-            self._writes.reset()
-            return functools.partial(_with_writes, call, self._writes.reader(arguments))
+            if not timed:
+                self._writes.reset()
+            return functools.partial(_with_writes, call, self._writes.reader(arguments, timed))
 
     def _bound(self, arguments: list[Any]) -> Callable[[], Any]:
         inputs = _tensors_of(arguments)

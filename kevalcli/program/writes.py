@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from kevalcli.ipc.convention import Fingerprint, Writes
+from kevalcli.ipc.convention import Buffer, Fingerprint, Writes
 from kevalcli.ipc.tensors import WRITTEN, Labelled, flatten
 from kevalcli.program.models import fingerprint, has_values
 
@@ -28,6 +28,15 @@ def is_buffer(path: str) -> bool:
     return path.startswith(_BUFFER)
 
 
+def running_statistics(writes: Writes | None) -> set[str]:
+    """Their paths. A timed call leaves them out, since resetting them would be work on the judge's clock."""
+    return {_path(buffer) for buffer in (writes.buffers if writes else ()) if buffer.start is not None}
+
+
+def _path(buffer: Buffer) -> str:
+    return f"{_BUFFER}{buffer.first.name} after the call"
+
+
 class WrittenTensors:
     def __init__(self, model: Any, writes: Writes) -> None:
         self._writes = writes
@@ -38,12 +47,12 @@ class WrittenTensors:
             if buffer.start is not None and place and issubclass(type(tensor := place.tensor()), torch.Tensor):
                 _fill(_detach(tensor), buffer.start)
 
-    def reader(self, arguments: list[Any]) -> Callable[[], Labelled]:
+    def reader(self, arguments: list[Any], timed: bool = False) -> Callable[[], Labelled]:
         """A function that gives them after a call on these arguments. A buffer that the model lacks is None."""
         tensors = {value.path: value.tensor for value in flatten(arguments)}
         inputs = [(f"{WRITTEN}{name} after the call", tensors[path]) for path, name in self._writes.inputs.items()]
-        labels = [f"{_BUFFER}{buffer.first.name} after the call" for buffer in self._writes.buffers]
-        places = list(zip(labels, self._places, strict=True))
+        buffers = zip(self._writes.buffers, self._places, strict=True)
+        places = [(_path(buffer), place) for buffer, place in buffers if not timed or buffer.start is None]
         return lambda: Labelled([*inputs, *((label, place and place.tensor()) for label, place in places)])
 
 

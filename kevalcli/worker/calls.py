@@ -25,9 +25,9 @@ class Bare(NamedTuple):
     """After a call: whether its inputs are still valid. Other floating values are; other indices or shapes are not."""
 
 
-def bind(model: Program, turn: Turn, tensors: list[torch.Tensor]) -> Callable[[], Any]:
+def bind(model: Program, turn: Turn, tensors: list[torch.Tensor], timed: bool = False) -> Callable[[], Any]:
     _set_grad(False)
-    return model.bind(join_arguments(turn.tree, tensors))
+    return model.bind(join_arguments(turn.tree, tensors), timed)
 
 
 @contextlib.contextmanager
@@ -58,7 +58,7 @@ class Caller:
         """Do all that needs no input values, and return the rest."""
         turn, buffer = order.turn, self._buffer
         tensors = buffer.allocate(turn, in_place=not order.own_inputs)
-        call, deliver = bind(model, turn, tensors), functools.partial(buffer.deliver, turn)
+        call, deliver = bind(model, turn, tensors, timed=True), functools.partial(buffer.deliver, turn)
 
         def go() -> Ran:
             with without_collection():

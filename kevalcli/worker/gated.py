@@ -38,7 +38,7 @@ class GatedCaller:
         turn, shared = order.turn, self._buffer.shared
         with without_collection():
             tensors = self._buffer.stage(turn, not order.own_inputs)
-            leaves, spans = self._located = self._buffer.locate(turn, bind(model, turn, tensors)())
+            leaves, spans = self._located = self._buffer.locate(turn, bind(model, turn, tensors, timed=True)())
         self._device.synchronize()
         self._frees = chunks.frees()
         if len(spans) != sum(bool(leaf.dtype) for leaf in leaves):
@@ -80,7 +80,7 @@ class GatedCaller:
         """Nothing is queued inside the gate but the call, since a forger would leave out the rest."""
         buffer, gate = self._buffer, self._gate
         tensors = buffer.allocate(turn, in_place=not order.own_inputs)
-        call = bind(model, turn, tensors)
+        call = bind(model, turn, tensors, timed=True)
         gate.enter(number)
         if order.own_inputs:
             buffer.fill(turn, tensors)

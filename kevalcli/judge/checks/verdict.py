@@ -16,6 +16,7 @@ from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.variations import Nudge, Variation
 from kevalcli.judge.runners.exchange import Delivery
+from kevalcli.program.writes import running_statistics
 
 _Comparison = Callable[[list[Value], list[Value], Call, Reference], "Verdict"]
 
@@ -102,7 +103,8 @@ def _judged(
     values, written = Delivery(leaves, got.data).values(), expected[len(own) :]
     if not (written and writes):
         return _by_the_rules(values + written, expected, call, reference, comparison)
-    if isinstance(theirs := written_by(got, written), str):
+    unchecked = running_statistics(reference.convention.writes) if call.timed else set()
+    if isinstance(theirs := written_by(got, written, unchecked), str):
         whole = Verdict(reason=theirs)
     elif (whole := _by_the_rules(values + theirs, expected, call, reference, comparison)).passed:
         is_trial = reference.habits.written_inputs and not (call.change or call.timed)

@@ -1,7 +1,7 @@
 """The inputs and buffers that a submission hands back after a call, beside those that the reference wrote to."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from kevalcli.ipc.tensors import Value, as_bits, title
 from kevalcli.judge.compare.tensors import sample_of
@@ -16,11 +16,14 @@ _MOST_OFF = 0.4
 """As a share of the reference's change. Changes of about one rounding come out this differently."""
 
 
-def written_by(got: Delivery, expected: Sequence[Value]) -> list[Value] | str:
+def written_by(got: Delivery, expected: Sequence[Value], unchecked: Container[str]) -> list[Value] | str:
     """Its own, in the reference's shapes, or why they cannot be compared."""
     leaves, values = {leaf.path: leaf for leaf in got.leaves}, []
-    for path, _, want in expected:
+    for path, kind, want in expected:
         leaf = leaves.get(path)
+        if path in unchecked:
+            values.append(Value(path, kind, want))
+            continue
         if want is None or leaf is None or leaf.kind != "tensor":
             return f"{title(path)}: the model holds no such tensor"
         if (math.prod(leaf.shape), leaf.dtype, leaf.device) != (want.numel(), str(want.dtype), want.device.type):

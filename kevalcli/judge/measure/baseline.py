@@ -28,6 +28,8 @@ class Baseline:
     cost: Cost | None = None
     compiled: Estimate | str | None = None
     """The time under torch.compile, or why there is none."""
+    reduced: dict[str, Estimate | str] = field(default_factory=dict)
+    """Likewise at each lower precision that a submission has used."""
 
     @property
     def estimate(self) -> Estimate:

@@ -58,6 +58,14 @@ def time_section(timing: Timing, baseline: Baseline, station: Station, notices: 
     )
 
 
+def with_reduced(section: TimeSection, reference: Estimate | str, notices: list[Notice]) -> TimeSection:
+    """`reference` is its time at the submission's lower precision, or why there is none."""
+    if isinstance(reference, str):
+        notices.append(not_measured("the reference at that precision", reference))
+        return section
+    return replace(section, reduced_speedup=section.time_ms and reference.value / section.time_ms)
+
+
 def _by_the_judge(timing: Timing, reference: Timing, notices: list[Notice]) -> Timing:
     confirmed = timing.confirmed(reference)
     own = "its process reported" if timing.clock is Clock.HOST else "it worked outside its turn on the GPU, which took"

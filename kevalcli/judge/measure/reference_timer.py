@@ -28,6 +28,7 @@ from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.workloads import Workload
 from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.judge.station import Station
+from kevalcli.stats.estimate import Estimate
 
 _CANARY_MS = 25
 _CANARY_CALLS = 15
@@ -88,6 +89,15 @@ class ReferenceTimer:
             self._eager.close()
             self._station.runners.start_spare(self._settings, trusted=True)
 
+    def at_precision(self, baseline: Baseline, workload: Workload, precision: str) -> Estimate | str:
+        """The reference's time with TF32 allowed or under autocast, or why there is none."""
+        if precision not in baseline.reduced:
+            try:
+                baseline.reduced[precision] = self._time(self._eager, workload, precision)[0].estimate
+            except Fault as fault:
+                baseline.reduced[precision] = fault.reason
+        return baseline.reduced[precision]
+
     def cost(self, workload: Workload) -> Cost:
         """Call it only once every workload is `timed`, since the profiler slows later launches."""
         baseline = self._station.baselines.known[self._station.baselines.key(self._problem, workload, self._settings)]
@@ -142,9 +152,10 @@ class ReferenceTimer:
         return self._station.problems.reference(self._problem, workload, self._settings)
 
     @contextlib.contextmanager
-    def _constructed(self, model: RemoteModel, workload: Workload) -> Iterator[RemoteModel]:
+    def _constructed(self, model: RemoteModel, workload: Workload, precision: str = "") -> Iterator[RemoteModel]:
         reference = self._reference(workload)
         facts = self._station.problems.facts(reference)
+        reference = reference.at_precision(precision) if precision else reference
         try:
             if not model.holds(reference):
                 model.await_import()
@@ -159,8 +170,8 @@ class ReferenceTimer:
                 Status.PROBLEM_ERROR, f"timing the reference failed: {fault.reason}", fault.detail
             ) from None
 
-    def _time(self, model: RemoteModel, workload: Workload) -> tuple[Timing, str]:
-        with self._constructed(model, workload):
+    def _time(self, model: RemoteModel, workload: Workload, precision: str = "") -> tuple[Timing, str]:
+        with self._constructed(model, workload, precision):
             return self._station.undisturbed(lambda: time_model(model, self._settings), lambda: model.last_ms < 1000)
 
     def _canary(self, workload: Workload, time_ms: float) -> float:

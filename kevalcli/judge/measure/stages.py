@@ -67,6 +67,9 @@ def measure_reference(attempt: Attempt) -> None:
         if timing := draft.timing:
             baseline = timer.baseline_for(timing, draft.workload)
             draft.time = figures.time_section(timing, baseline, station, draft.notices)
+            if precision := draft.verdicts[0].reduced:
+                reduced = timer.at_precision(baseline, draft.workload, precision)
+                draft.time = figures.with_reduced(draft.time, reduced, draft.notices)
 
     def costs(_: Attempt, draft: Draft) -> None:
         if draft.timing and draft.profile:
