@@ -1,4 +1,4 @@
-"""The HTML report in real browsers."""
+"""The HTML report in Chromium."""
 
 import os
 import shutil
@@ -15,33 +15,20 @@ from tests.report.scored import fragile, workloads
 
 
 @pytest.fixture(scope="module")
-def playwright():
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright
-
-
-@pytest.fixture(scope="module", params=["chromium"])
-def browser(playwright, request):
-    """The system's own builds. Playwright drives that Firefox through WebDriver BiDi."""
-    names = {"chromium": ("chromium", "chromium-browser", "google-chrome"), "firefox": ("firefox-esr", "firefox")}
-    path = next(filter(None, map(shutil.which, names[request.param])), None)
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if path is None:
-        pytest.skip(f"needs {request.param} on PATH")
-    channel = "moz-firefox" if request.param == "firefox" else None
-    with playwright[request.param].launch(executable_path=path, channel=channel) as browser:
-        yield browser
-
-
-def chromium_only(test):
-    return pytest.mark.parametrize("browser", ["chromium"], indirect=True)(test)
+        pytest.skip("needs chromium on PATH")
+    api = pytest.importorskip("playwright.sync_api")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture
 def open_report(browser, tmp_path, monkeypatch):
     """Opens a report of these rows, and fails the test if the page errs or asks for anything but itself."""
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # Ten thousand rows need not survive a power cut.
-    unforced = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")  # Firefox cannot.
-    page = browser.new_page(viewport={"width": 1280, "height": 900}, **unforced)
+    page = browser.new_page(viewport={"width": 1280, "height": 900})
     report = tmp_path / "report.html"
     trouble = []
     page.on("pageerror", trouble.append)
@@ -106,7 +93,6 @@ def test_the_ranking_and_charts_follow_the_robust_switch(open_report):
     assert [page.locator(mark).count() for mark in marks] == [1, 1, 1, 4]
 
 
-@chromium_only
 def test_a_copy_of_the_reference_is_flagged_even_without_sources(open_report):
     page = open_report(
         [passed("relu/ada.py", warnings=("a copy",), notices=(Code.IS_REFERENCE,)), passed("relu/bob.py")],
@@ -116,7 +102,6 @@ def test_a_copy_of_the_reference_is_flagged_even_without_sources(open_report):
     assert "just the reference (1)" in page.inner_text("#notes")
 
 
-@chromium_only
 def test_the_ranking_shows_the_highest_pass_at_k_that_all_entrants_have(open_report):
     samples = {"ada": 6, "bob": 5}
     page = open_report([passed(**kernelbench(1, n, entrant=name)) for name in samples for n in range(samples[name])])
@@ -160,7 +145,6 @@ def test_text_from_a_submission_stays_text(open_report):
     assert page.locator("img").count() == 0 and page.evaluate("window.hacked") is None
 
 
-@chromium_only
 def test_it_follows_the_systems_theme_and_the_button(open_report):
     page = open_report(FIELD)
     brightness = "Number(getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0])"
@@ -171,7 +155,6 @@ def test_it_follows_the_systems_theme_and_the_button(open_report):
     assert page.evaluate(brightness) > 200
 
 
-@chromium_only
 @pytest.mark.parametrize("row", [passed(time=None), failed("stray.py", Status.INVALID, "no problem")])
 def test_a_run_with_nothing_to_plot_says_so(open_report, row):
     page = open_report([row])
@@ -183,7 +166,6 @@ def test_a_run_with_nothing_to_plot_says_so(open_report, row):
     assert row.submission in open_row(page, "#rows tbody tr")
 
 
-@chromium_only
 def test_ten_thousand_rows(open_report):
     results = [
         passed(**kernelbench(number, sample, level=level, entrant=f"e{e}"), time=number + e + sample / level, **ENERGY)
