@@ -11,7 +11,7 @@ import pytest
 
 import kevalcli
 from kevalcli import Evaluator, Status, UsageError
-from tests.engine.kernels import CRASHES, PROBLEM, QUICK, RIGHT, WRONG, model
+from tests.engine.kernels import CRASHES, DOUBLE, PROBLEM, QUICK, RIGHT, WRONG, model
 
 ROOT = Path(__file__).parents[1]
 
@@ -66,6 +66,20 @@ if os.path.exists({str(stalled)!r}):
     assert {row.status for row in rows} == {Status.PROBLEM_ERROR} and len(waits.read_text()) == 2
     stalled.unlink()
     assert evaluator.evaluate(RIGHT, problem, timeout=3).status is Status.OK
+
+
+def test_an_edit_to_a_package_or_to_a_problems_module_is_seen(tmp_path):
+    (tmp_path / "mylib").mkdir()
+    (library := tmp_path / "mylib/__init__.py").write_text("def double(x): return x + x")
+    (factor := tmp_path / "factor.py").write_text("FACTOR = 2")
+    imports = f"import sys\nsys.path.append({str(tmp_path)!r})\nfrom factor import FACTOR\n"
+    (problem := tmp_path / "p.py").write_text(imports + DOUBLE.replace("* 2", "* FACTOR"))
+    with Evaluator(device="cpu", packages=[library.parent], **QUICK) as evaluator:
+        statuses = []
+        for path, text in ((factor, "FACTOR = 2"), (factor, "FACTOR = 30"), (library, "double = lambda x: x * 30")):
+            path.write_text(text)
+            statuses.append(evaluator.evaluate("from mylib import double as kernel", problem).status)
+    assert statuses == ["ok", "incorrect", "ok"]
 
 
 def test_a_batch_may_be_endless(evaluator):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pyarrow.parquet
 import pytest
 
+from kevalcli.build.toolchain import find_tool
 from tests.judge.sources import HEAD, problem, submission
 
 CPP = f"""{HEAD}
@@ -98,3 +99,17 @@ def test_doctor_says_how_to_get_what_is_missing(project, monkeypatch):
     lines = keval("doctor", cwd=project).stdout.splitlines()
     assert any(line.startswith("missing  c++") and "Install g++" in line for line in lines)
     assert any(line.startswith("ok       torch") for line in lines)
+
+
+@pytest.mark.skipif(not find_tool("nvcc"), reason="needs nvcc")
+def test_doctor_and_eval_blame_an_nvcc_that_does_not_fit_the_gpu(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "99.0")
+    lines = keval("doctor", cwd=project).stdout.splitlines()
+    assert any(line.startswith("broken   nvcc") and "compute_990" in line for line in lines)
+
+    (tmp_path / "cuda.py").write_text(CPP.replace("SOURCE, ", "SOURCE, '__global__ void k() {}', "))
+    problem_file = project / "reference_problems/copy.py"
+    keval("eval", "cuda.py", "--problem", problem_file, "--device", "cpu", "--route", "stock", cwd=tmp_path)
+    (row,) = csv.DictReader((tmp_path / "results/results.csv").open())
+    assert row["status"] == "skipped" and "compute_990" in row["reason"]
