@@ -71,6 +71,13 @@ def parse_json(text: str, kind: type[_Type]) -> _Type:
         raise Unreadable(f"is not valid JSON: {error}") from None
 
 
+def converted(value: object, kind: type[_Type]) -> _Type:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise Unreadable(f"does not have the expected form: {error}") from None
+
+
 def problem_at(path: Path, source: str, benchmark: Benchmark) -> Problem:
     return Problem(name=benchmark.name, source=source, path=printable(str(path)), benchmark=benchmark)
 

@@ -10,8 +10,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from kevalcli.core.errors import UsageError
 from kevalcli.core.sources import Benchmark, Problem, WorkloadRecord
 from kevalcli.formats import base
+from kevalcli.formats.records import Record, read_records
 from kevalcli.formats.schema import Definition, Tolerance, Workload
 from kevalcli.formats.text import Unreadable, printable, read_text
 
@@ -39,6 +41,9 @@ def check(got, expected, inputs, workload):
     task.check(got, expected, workload)
 """
 
+_JSON_COLUMNS = ("axes", "inputs", "outputs", "workloads")
+_TEXT_COLUMNS = ("name", "description", "reference", "custom_inputs_entrypoint")
+
 _Listed = list[dict[str, Any]]
 
 
@@ -53,6 +58,10 @@ def is_flashinfer(path: Path) -> bool:
 
 
 def is_sol(path: Path) -> bool:
+    """A problem's folder, or a part of the data set as it is published."""
+    if path.suffix == ".parquet":
+        with suppress(UsageError):  # It is then read as an ordinary table, which says what is wrong.
+            return next((record.columns >= {*_JSON_COLUMNS} for record in read_records(path, ("name",))), False)
     return path.name == "definition.json" and (path.with_name("workload.jsonl").exists() or _is_definition(path))
 
 
@@ -82,7 +91,26 @@ def read_sol(paths: list[Path]) -> list[Problem]:
     def listed(path: Path, _: str) -> _Listed:
         return list(_lines(path.with_name("workload.jsonl")))
 
-    return [_read(path, Benchmark(format="sol-execbench", name=printable(path.parent.name)), listed) for path in paths]
+    problems = []
+    for path in paths:
+        if path.suffix == ".parquet":
+            problems += [_of_row(path, record) for record in read_records(path, _JSON_COLUMNS + _TEXT_COLUMNS)]
+        else:
+            problems.append(_read(path, Benchmark(format="sol-execbench", name=printable(path.parent.name)), listed))
+    return problems
+
+
+def _of_row(path: Path, record: Record) -> Problem:
+    name = str(record.values.get("name") or f"{printable(path.stem)} {record.place}")
+    benchmark = Benchmark(format="sol-execbench", name=name)
+    try:
+        if record.error:
+            raise Unreadable(record.error)
+        parsed = {column: base.parse_json(str(record.values[column]), object) for column in _JSON_COLUMNS}
+        row = record.values | parsed
+        return _problem(path, benchmark, base.converted(row, Definition), base.converted(row["workloads"], _Listed), {})
+    except Unreadable as error:
+        return base.refused(path, benchmark, f"{record.place} of {printable(path.name)} {error}")
 
 
 def _workloads_by_definition(root: Path) -> dict[str, _Listed | Unreadable]:
@@ -115,13 +143,18 @@ def _read(path: Path, benchmark: Benchmark, workloads_of: Callable[[Path, str], 
     try:
         definition = base.read_json(path, Definition)
         benchmark = replace(benchmark, name=definition.name)
-        _refuse_special_rules(definition)
-        listed = workloads_of(path, definition.name)
-        workloads = _typed(listed, definition, benchmark)
+        times = _published_times(path.with_name("metadata.json"))
+        return _problem(path, benchmark, definition, workloads_of(path, definition.name), times)
     except Unreadable as error:
         return base.refused(path, benchmark, f"{printable(path.name)} {error}")
+
+
+def _problem(
+    path: Path, benchmark: Benchmark, definition: Definition, listed: _Listed, times: dict[int, _Times]
+) -> Problem:
+    _refuse_special_rules(definition)
+    workloads = _typed(listed, definition, benchmark)
     names = base.told_apart([base.spelled(workload.axes) for workload in workloads])
-    times = _published_times(path.with_name("metadata.json"))
     records = tuple(
         WorkloadRecord(
             name=name,

@@ -104,11 +104,9 @@ def _read(path: Path, aliases: tuple[str, ...]) -> Problem:
 
     benchmark = Benchmark(format="gpu-mode", name=printable(path.parent.name), aliases=aliases)
     try:
-        task = msgspec.convert(read_yaml(path), _Task)
+        task = base.converted(read_yaml(path), _Task)
         _refuse_unsupported(task)
         files = _files(task, path.parent)
-    except msgspec.ValidationError as error:
-        return base.refused(path, benchmark, f"{path.name} does not have the expected form: {error}")
     except Unreadable as error:
         return base.refused(path, benchmark, f"{path.name} {error}")
     cases = [(case, False) for case in task.tests if case not in task.benchmarks]

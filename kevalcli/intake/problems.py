@@ -34,6 +34,10 @@ def load_problem(problem: Path | str) -> Problem:
     if isinstance(problem, str) and looks_like_path(problem):
         raise UsageError(f"the problem is a str, which stands for source text. Pass Path({problem!r}) for a file.")
     if isinstance(problem, Path) and (marked := problems_among([absolute(problem)])):
+        if marked[1:]:
+            raise UsageError(
+                f"{problem} holds {len(marked):,} problems. Give it as --problems, and choose with --only."
+            )
         return marked[0]
     loaded = _read(problem)
     if not is_problem(loaded.source):

@@ -44,6 +44,7 @@ def test_a_backward_task_has_no_start(task):
         skeleton(load_problem(task / "func_backward.py"), "triton", backward=False)
 
 
+@pytest.mark.slow
 def test_an_agent_is_told_what_to_write_and_can_hand_it_in(problem):
     pytest.importorskip("mcp")
     from kevalcli.serve.mcp.tools import Tools
@@ -61,6 +62,7 @@ def test_an_agent_is_told_what_to_write_and_can_hand_it_in(problem):
         assert tools.run_correctness(loaded.name, code).text.startswith("run_correctness PASSED")
 
 
+@pytest.mark.slow
 def test_a_run_is_gated_scored_reported_exported_and_resumed(checkout, flashinfer):
     def seed_after_eval():
         done = keval("eval", "set/solutions", "--problems", "set", "--device", "cpu", "--time-budget", "0.02", "--gate")

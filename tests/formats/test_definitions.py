@@ -2,10 +2,12 @@ import json
 import os
 from pathlib import Path
 
+import pandas
 import pytest
 import torch
 from safetensors.torch import save_file
 
+from kevalcli.core.errors import UsageError
 from kevalcli.formats.runtime import drawing
 from kevalcli.formats.runtime.rule import objection
 from kevalcli.formats.schema import Tolerance
@@ -146,6 +148,32 @@ def test_a_row_says_when_only_the_benchmarks_rule_lets_it_pass(sol, evaluate):
 def test_a_definition_that_cannot_be_judged_gives_its_cause(checkout, flashinfer, evaluate, change, cause):
     result = evaluate("def run(x, gain): ...", checkout.write(flashinfer, SCALE | change))
     assert result.status == "problem_error" and cause in result.reason
+
+
+@pytest.mark.parametrize(("size", "lse", "status"), [(64, "", "ok"), (64, ", x", "incorrect"), (2, "", "incorrect")])
+def test_lse_may_be_left_out_where_the_benchmark_says_so(checkout, evaluate, size, lse, status):
+    name = f"dsa_sparse_attention_h16_ckv512_kpe64_topk2048_ps{size}"
+    both = {"outputs": dict.fromkeys(("y", "lse"), SCALE["outputs"]["y"]), "name": name}
+    checkout.write("set/workloads/w.jsonl", [{"definition": name, "workload": workload(3)}])
+    path = checkout.write("set/definitions/d.json", SCALE | both | {"reference": "def run(x, g): return x * g, -x"})
+    result = evaluate(f"def run(x, gain):\n    return x * gain{lse}", path)
+    assert (result.status, "problems_rule" in result.notices) == (status, status == "ok")
+
+
+def test_sols_data_set_is_read_as_it_is_published(checkout):
+    row = {key: json.dumps(SCALE[key]) for key in ("axes", "inputs", "outputs")}
+    row |= {"name": "scale", "reference": SCALE["reference"], "workloads": json.dumps([workload(4)]), "hf_id": None}
+    path = checkout.write("hub/data/L1.parquet", "")
+    pandas.DataFrame([row, row | {"name": "torn", "axes": "{"}]).to_parquet(path)
+    checkout.write("subs/a.json", solution(WRITES))
+    found = checkout.find("subs", problems="hub")
+    whole, torn = found.problems
+    assert found.submissions[0].problem == whole and "row 2 of L1.parquet is not valid JSON" in torn.benchmark.refusal
+    module = run_problem(whole, {})
+    inputs = module.get_inputs(module.WORKLOADS[0]["workload"])
+    assert inputs[0].shape == (4, 256) and module.reference(*inputs).equal(3 * inputs[0])
+    with pytest.raises(UsageError, match="holds 2 problems"):
+        load_problem(path)
 
 
 def test_custom_inputs_get_derived_axes_and_follow_kevals_seed(checkout):

@@ -15,6 +15,8 @@ from kevalcli.formats.runtime.solution import Outputs
 from kevalcli.formats.schema import Definition, Input, Tensor, Workload
 
 _RANDOM = Input("random")
+_WITH_OPTIONAL_LSE = tuple(f"dsa_sparse_attention_h16_ckv512_kpe64_topk2048_ps{size}" for size in (1, 64))
+"""flashinfer-bench's rule names these two."""
 
 
 class Task:
@@ -24,6 +26,7 @@ class Task:
         self._definition = msgspec.convert(definition, Definition)
         self._module = modules_of(files, "reference")
         self._file, self._by_name = Path(file), by_name
+        self._lse_is_optional = not by_name and self._definition.name in _WITH_OPTIONAL_LSE
         if not callable(getattr(self._module, "run", None)):
             raise Unsupported("the definition's reference has no function named run")
 
@@ -45,7 +48,7 @@ class Task:
             given = workload.inputs.get(name, _RANDOM)
             values.append(custom[name] if given.type == "custom" else self._input(name, tensor, given, axes))
         outputs = {name: (_shape(one, axes), drawing.dtype_of(one.dtype)) for name, one in definition.outputs.items()}
-        return [*values, Outputs(outputs)]
+        return [*values, Outputs(outputs, last_is_optional=self._lse_is_optional)]
 
     def run(self, inputs: Sequence[Any]) -> Any:
         return inputs[-1].collect(self._module.run(*inputs[:-1]))
@@ -54,6 +57,8 @@ class Task:
         tolerance = msgspec.convert(listed, Workload).tolerance
         for name in self._definition.outputs:
             pair = (got[name], expected[name]) if isinstance(expected, dict) else (got, expected)
+            if name == "lse" and self._lse_is_optional and bool(pair[0].isnan().all()):
+                continue
             if complaint := objection(*pair, tolerance, is_sol=self._by_name):
                 raise AssertionError(f"{name} {complaint}")
 

@@ -1,5 +1,6 @@
 """A solution of flashinfer-bench or SOL-ExecBench in the runner: finding its function, and calling it."""
 
+import functools
 import importlib
 import importlib.util
 import sys
@@ -18,14 +19,17 @@ _HALF_MACROS = ("HALF_OPERATORS", "HALF_CONVERSIONS", "HALF2_OPERATORS", "BFLOAT
 class Outputs:
     """The shape and dtype of each output, by name. It follows a call's inputs, which do not always determine it."""
 
-    def __init__(self, specs: Mapping[str, tuple[list[int], torch.dtype]]) -> None:
-        self.specs = specs
+    def __init__(self, specs: Mapping[str, tuple[list[int], torch.dtype]], *, last_is_optional: bool) -> None:
+        self.specs, self.last_is_optional = specs, last_is_optional
 
     def collect(self, result: Any) -> Any:
         """One form for a value, a sequence and a dict: the only tensor, or else the tensors by name."""
         if isinstance(result, dict):
             result = [result[name] for name in self.specs if name in result]
         values = result if isinstance(result, tuple | list) else [result]
+        if self.last_is_optional and len(values) == len(self.specs) - 1 and isinstance(values[0], torch.Tensor):
+            shape, dtype = list(self.specs.values())[-1]
+            values = [*values, _left_out(tuple(shape), dtype, values[0].device)]
         if len(values) != len(self.specs):
             return result  # The judge says what is wrong with its form.
         tensors = {
@@ -33,6 +37,12 @@ class Outputs:
             for (name, (_, dtype)), value in zip(self.specs.items(), values, strict=True)
         }
         return tensors if len(tensors) > 1 else next(iter(tensors.values()))
+
+
+@functools.cache
+def _left_out(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """NaN stands for an output that a solution may omit. It is made once, so that it costs no timed call a launch."""
+    return torch.full(shape, torch.nan, dtype=dtype, device=device)
 
 
 def caller(function: Function, outputs: Literal["returned", "empty", "zeros"]) -> Function:
