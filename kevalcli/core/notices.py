@@ -39,6 +39,8 @@ class Code(StrEnum):
     """compute-sanitizer found an error. `keval show` has the line."""
     NO_OWN_KERNELS = "no_own_kernels"
     """Torch does the work. Write a kernel, or launch yours."""
+    OWN_KERNELS_REPORTED = "own_kernels_reported"
+    """It met the demand for own kernels by a profile from its own process. For a stranger's file, read the source."""
     IDLE_KERNELS = "idle_kernels"
     """A kernel was built and never launched. Call it or delete it."""
 
@@ -50,7 +52,7 @@ class Code(StrEnum):
     DISTURBED = "disturbed"
     """The GPU was throttled or shared. Evaluate it again with `--fresh`."""
     CLOCK = "clock"
-    """The judge's clock overruled the reported time. Read the source."""
+    """The judge's clock gives more time than the call seemed to take. The text says why."""
     BELOW_FLOOR = "below_floor"
     """It is faster than the hardware should allow. Check that it does all the work."""
     HOST_BOUND = "host_bound"

@@ -12,6 +12,8 @@ class Tuning(NamedTuple):
     """The resolution of the timers."""
     ceiling_sizes: tuple[int, int]
     """The bytes of a copy and the side of a matrix that reach the device's best rates."""
+    cache_bytes: int
+    """What its caches may hold of a call's tensors, which then need not reach memory."""
     alternates: bool = False
     """Whether its speed wanders so much that the submission and the reference must take turns."""
     even_ms: float = 0
@@ -33,6 +35,7 @@ CPU = Tuning(
     agreement_ms=0.03,
     shortest_ms=1e-5,
     ceiling_sizes=(8 << 20, 768),  # timed inputs may lie in the caches
+    cache_bytes=8 << 20,
     alternates=True,
 )
 GPU = Tuning(
@@ -40,6 +43,7 @@ GPU = Tuning(
     agreement_ms=0.0008,
     shortest_ms=0.0005,
     ceiling_sizes=(1 << 30, 4096),
+    cache_bytes=128 << 20,
     even_ms=0.3,  # about half of the calls of a 66 µs copy take 1.7 µs longer
     uneven_ms=0.003,
     empty_call_ms=0.001,

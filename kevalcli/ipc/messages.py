@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from kevalcli.build.outcome import BuildOutcome
 from kevalcli.core.sources import Problem, Submission
@@ -106,9 +107,8 @@ class Load(_Message, frozen=True):
     @classmethod
     def of(cls, submission: Submission, borrowed: tuple[str, ...], sizes: Mapping[str, Size]) -> "Load":
         assert submission.problem is not None
-        return cls(
-            submission.problem, dict(sizes), submission.source, file_name(submission), submission.files, borrowed
-        )
+        problem = replace(submission.problem, benchmark=None)
+        return cls(problem, dict(sizes), submission.source, file_name(submission), submission.files, borrowed)
 
 
 class DryRun(_Message, frozen=True):

@@ -83,4 +83,7 @@ def check_ownership(
         raise Fault(Status.INCORRECT, reason, kind=FailureKind.NO_OWN_KERNELS)
     if complaint:
         notices.append(Notice(Code.NO_OWN_KERNELS, complaint))
+    elif demanded and cost.activities is not None:
+        text = "that its own kernels ran is its own process's report, which keval cannot check from outside"
+        notices.append(Notice(Code.OWN_KERNELS_REPORTED, text))
     return CostSection() if cost.activities is None else CostSection(kernels=tuple(stats[:100]), own_kernel_share=share)

@@ -26,6 +26,8 @@ class Baseline:
     medians: list[float] = field(default_factory=list)
     """Of every process that has timed this reference."""
     cost: Cost | None = None
+    needed_bytes: int | None = None
+    """Found only once a submission is below the floor."""
     compiled: Estimate | str | None = None
     """The time under torch.compile, or why there is none."""
     reduced: dict[str, Estimate | str] = field(default_factory=dict)

@@ -1,6 +1,10 @@
 """A row's figures from the two sides' measurements, with the notices that they call for."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
+
+import torch
 
 from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import Clock, CostSection, KernelStat, TimeSection
@@ -9,6 +13,7 @@ from kevalcli.device.base import is_out_of_memory
 from kevalcli.ipc.handle import Fault
 from kevalcli.judge.measure.baseline import Baseline
 from kevalcli.judge.measure.cost import Cost
+from kevalcli.judge.measure.floor import Work
 from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.station import Station
 from kevalcli.stats.estimate import Estimate
@@ -19,17 +24,24 @@ _GAP_MS = 0.01
 _ONE_LAUNCH_MS = 0.05
 
 
-def time_section(timing: Timing, baseline: Baseline, station: Station, notices: list[Notice]) -> TimeSection:
+def time_section(
+    timing: Timing, baseline: Baseline, needed_bytes: Callable[[], int], station: Station, notices: list[Notice]
+) -> TimeSection:
     """Raises `Fault` if the time was forged."""
     beside = timing.beside or baseline.timing
     resolution_ms = timing.resolution_ms(beside)
     confirmed, theirs = _by_the_judge(timing, beside, notices), beside.confirmed(beside)
     reference = theirs.estimate if timing.beside else baseline.widened(theirs.estimate)
+    paired = timing.paired_speedup()
+    if paired:
+        reference = Estimate(paired.value * confirmed.estimate.value, reference.error)
     time = _beyond_the_hosts_reach(confirmed, reference.value, resolution_ms, notices)
+    floor_ms = _floor_ms(time.value, baseline.work, station, notices)
+    if floor_ms and time.value < _BELOW_FLOOR * floor_ms <= reference.value:
+        time = _below_the_floor(time, floor_ms, needed_bytes(), station, notices)
     speedup = reference.over(time)
-    if paired := timing.paired_speedup():
-        speedup = paired.widened(confirmed.paired_drift)
-        reference = Estimate(speedup.value * time.value, reference.error)
+    if paired:
+        speedup = Estimate(speedup.value, paired.error).widened(confirmed.paired_drift)
     (time_low, time_high), (low, high) = time.widened(baseline.drift).interval(), speedup.interval()
     compiled = baseline.compiled.value if isinstance(baseline.compiled, Estimate) else None
     if isinstance(baseline.compiled, str):
@@ -49,7 +61,7 @@ def time_section(timing: Timing, baseline: Baseline, station: Station, notices: 
         speedup_high=high,
         compile_time_ms=compiled,
         compile_speedup=compiled and compiled / time.value,
-        floor_ms=_floor_ms(time.value, baseline, station, notices),
+        floor_ms=floor_ms,
         clock_resolution_ms=resolution_ms,
         clock=timing.clock.value,
         timing_seed=f"{timing.seed:016x}",
@@ -95,21 +107,32 @@ def _beyond_the_hosts_reach(timing: Timing, reference_ms: float, switches_ms: fl
     return Estimate(least_ms, time.error)
 
 
-def _floor_ms(time_ms: float, baseline: Baseline, station: Station, notices: list[Notice]) -> float | None:
+def _floor_ms(time_ms: float, work: Work, station: Station, notices: list[Notice]) -> float | None:
     try:
-        floor_ms = station.ceilings.floor_ms(baseline.work, time_ms)
+        return station.ceilings.floor_ms(work, time_ms)
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
         notices.append(not_measured("the floor", "no room on the device to measure its ceilings"))
         return None
-    if time_ms < _BELOW_FLOOR * floor_ms <= baseline.timing.estimate.value:
-        text = (
-            f"it is faster than the floor of {floor_ms:.3g} ms, "
-            "so it does less work than the problem states: check that its algebra holds in general"
-        )
-        notices.append(Notice(Code.BELOW_FLOOR, text))
-    return floor_ms
+
+
+def _below_the_floor(
+    time: Estimate, floor_ms: float, needed_bytes: int, station: Station, notices: list[Notice]
+) -> Estimate:
+    """It may have found a short cut, but none goes round the bytes that must move and that no cache can hold."""
+    moved = Work(max(0, needed_bytes - station.device.tuning.cache_bytes), 0, torch.uint8)
+    least_ms = station.ceilings.floor_ms(moved, math.inf)
+    if time.value < _BELOW_FLOOR * least_ms:
+        text = f"it read {time.value:.3g} ms, too little to move the bytes that its result depends on"
+        notices.append(Notice(Code.BELOW_FLOOR, f"{text}, so its time is the {least_ms:.3g} ms that they take"))
+        return Estimate(least_ms, time.error)
+    text = (
+        f"it is faster than the floor of {floor_ms:.3g} ms, "
+        "so it does less work than the problem states: check that its algebra holds in general"
+    )
+    notices.append(Notice(Code.BELOW_FLOOR, text))
+    return time
 
 
 def cost_section(

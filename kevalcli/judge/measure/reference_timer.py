@@ -21,6 +21,7 @@ from kevalcli.judge.checks.timed_outputs import SpotCheck
 from kevalcli.judge.measure.baseline import Baseline
 from kevalcli.judge.measure.cost import Cost, measure_cost
 from kevalcli.judge.measure.floor import Work, count_flops
+from kevalcli.judge.measure.needed import needed_bytes
 from kevalcli.judge.measure.sampling import time_in_turns, time_model
 from kevalcli.judge.measure.timing import LEAST_PAIRS, Timing
 from kevalcli.judge.problem.inputs import Call
@@ -97,6 +98,13 @@ class ReferenceTimer:
             except Fault as fault:
                 baseline.reduced[precision] = fault.reason
         return baseline.reduced[precision]
+
+    def needed_bytes(self, baseline: Baseline, workload: Workload) -> int:
+        if baseline.needed_bytes is None:
+            baseline.needed_bytes = 0
+            with contextlib.suppress(Fault):  # a reference may refuse a huge value
+                baseline.needed_bytes = needed_bytes(self._reference(workload))
+        return baseline.needed_bytes
 
     def cost(self, workload: Workload) -> Cost:
         """Call it only once every workload is `timed`, since the profiler slows later launches."""

@@ -1,5 +1,7 @@
 """The stages that measure. Each fills its section of a workload's draft, or raises `Fault`."""
 
+import functools
+
 from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import TimeSection
 from kevalcli.judge.attempt import Attempt
@@ -66,7 +68,8 @@ def measure_reference(attempt: Attempt) -> None:
     def times(_: Attempt, draft: Draft) -> None:
         if timing := draft.timing:
             baseline = timer.baseline_for(timing, draft.workload)
-            draft.time = figures.time_section(timing, baseline, station, draft.notices)
+            needed = functools.partial(timer.needed_bytes, baseline, draft.workload)
+            draft.time = figures.time_section(timing, baseline, needed, station, draft.notices)
             if precision := draft.verdicts[0].reduced:
                 reduced = timer.at_precision(baseline, draft.workload, precision)
                 draft.time = figures.with_reduced(draft.time, reduced, draft.notices)

@@ -7,7 +7,7 @@ import inspect
 import pickle
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from msgspec.structs import replace
@@ -34,6 +34,7 @@ from kevalcli.program.calling import Program
 from kevalcli.program.writes import WrittenTensors, is_buffer
 
 _DEFAULT = Variation()
+_T = TypeVar("_T")
 
 
 class Reference:
@@ -272,6 +273,12 @@ class Reference:
                 del inputs
                 inputs = self.draw(call)
         return seen
+
+    def observe(self, call: Call, around: Callable[[list[Any], Callable[[], Any]], _T]) -> _T:
+        """Let `around` make one call. It may change the values of the inputs first."""
+        inputs = self.draw(call)
+        with self._running("the reference"):
+            return around(inputs, self._program(self.model).bind(inputs))
 
     def _model_for(self, call: Call, variation: Variation) -> Any:
         if not self.stateful or call not in self._history:
