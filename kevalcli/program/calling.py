@@ -24,7 +24,7 @@ class Program:
     def __init__(self, model: Any, convention: Convention, parameters: Sequence[torch.Tensor | None]) -> None:
         """`parameters` are the model's own, for each of those whose gradient the convention asks for."""
         self.convention, self._model, self._parameters = convention, model, parameters
-        self._writes = convention.writes and WrittenTensors(model, convention.writes)
+        self._writes = WrittenTensors(model, convention.writes) if convention.writes else None
 
     def bind(self, arguments: list[Any], timed: bool = False) -> Callable[[], Any]:
         """One call, with all done beforehand that is no part of its time."""
@@ -70,7 +70,7 @@ def _with_writes(call: Callable[[], Any], read: Callable[[], Labelled]) -> Label
 def _at_precision(call: Callable[[], Any], precision: str) -> Any:
     """As a user of PyTorch gets that precision in one line."""
     if precision != "tf32":
-        with torch.autocast("cuda" if torch.cuda.is_initialized() else "cpu", DTYPES[precision]):  # type: ignore[no-untyped-call]
+        with torch.autocast("cuda" if torch.cuda.is_initialized() else "cpu", DTYPES[precision]):
             return call()
     before, matmul.allow_tf32 = matmul.allow_tf32, True
     try:

@@ -49,7 +49,7 @@ def construct(factory: Any, arguments: list[Any], weights: Weights, device: Devi
 
 def cast(model: nn.Module, dtype: torch.dtype) -> nn.Module:
     """As `model.to(dtype)`, but weights in fp8 or fp4 stay what they are."""
-    return model._apply(lambda t: t.to(dtype) if t.is_floating_point() and t.dtype.itemsize > 1 else t)  # type: ignore[no-any-return,no-untyped-call]
+    return model._apply(lambda t: t.to(dtype) if t.is_floating_point() and t.dtype.itemsize > 1 else t)  # type: ignore[no-any-return]
 
 
 def place(tree: Any, device: Device, precision: str | None) -> Any:

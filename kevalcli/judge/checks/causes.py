@@ -134,11 +134,11 @@ def _stored_in(got: torch.Tensor, want: torch.Tensor) -> str:
 
 def _low_precision(got: list[Value], want: list[Value], index: int, call: Call, reference: Reference) -> str:
     left, right = _sample(got[index]), _sample(want[index])
-    share = (left - right).abs() / (right.abs() + scale_of(right, _SAMPLE).rms)
-    share = (
-        share[right.isfinite()].nan_to_num(nan=0, posinf=math.inf) if left[right.isfinite()].isfinite().all() else None
-    )
-    if tolerance.eps(got[index]) > 2**-20 or share is None or not share.numel() or share.max() > 2**-3:
+    left, right = left[right.isfinite()], right[right.isfinite()]
+    if tolerance.eps(got[index]) > 2**-20 or not left.numel() or not left.isfinite().all():
+        return ""
+    share = ((left - right).abs() / (right.abs() + scale_of(right, _SAMPLE).rms)).nan_to_num(nan=0, posinf=math.inf)
+    if share.max() > 2**-3:
         return ""
     if name := reduced_precision(got, want, {index: math.inf}, call, reference):
         return f"Its errors are those of {REDUCED[name]}. {REMEDIES[name]}"
