@@ -18,7 +18,7 @@ def probe(evaluate_anywhere):
     [
         ("x.abs()", "x.clone()", "", ("signed", "negative")),
         ("x.amax(1)", "x.amax(1).clamp(min=0)", "", ("negative",)),
-        ("x.softmax(1)", "x.exp() / x.exp().sum(1, True)", "", ("large",)),
+        ("x.softmax(1)", "x.exp() / x.exp().sum(1, True)", "", ("large", "negative")),
         ("x * (x.square().mean(1, True) + 1e-5).rsqrt()", "x * x.square().mean(1, True).rsqrt()", "", ("tiny",)),
         ("self.norm(self.fc(x))", "F.layer_norm(self.fc(x), (64,))", NORM, ("weights",)),
     ],

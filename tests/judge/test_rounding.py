@@ -28,7 +28,7 @@ def judge(evaluate_anywhere):
         (NORMED + "(9 * (y * c - y.flip(1) * s)).bfloat16()", "ok"),
         (NORMED + "y = y.bfloat16().float(); (9 * (y * c - y.flip(1) * s)).bfloat16()", "ok"),
         (NORMED + "(9.25 * (y * c - y.flip(1) * s)).bfloat16()", "incorrect"),
-        (NORMED + "z = 9 * (y * c - y.flip(1) * s); z[-1, -1] += 2; z.bfloat16()", "incorrect"),
+        (NORMED + "z = 9 * (y * c - y.flip(1) * s); z[-1, -1] += 5; z.bfloat16()", "incorrect"),
     ],
     ids=["no_rounding", "fewer_roundings", "a_gain", "one_element"],
 )
@@ -167,3 +167,22 @@ def test_the_detail_maps_the_wrong_elements(evaluate):
 def test_a_constant_factor_fits_the_values_beside_it(evaluate):
     result = evaluate(submission("y = x * 2.73; y[0, 0] = x[0, 0] * 2.91 + 2; y"), problem("x * 1"), no_timing=True)
     assert "constant" not in result.reason
+
+
+def test_a_scale_may_round_up_and_its_codes_down(judge):
+    blocks = "s = (x.float().abs().amax(1, True) {}).to(torch.float8_e4m3fn).float(); (x {}).to(torch.float8_e5m2), s"
+    reference, inputs = blocks.format("/ 6", "/ s"), "torch.randn(8192, 16).bfloat16()"
+    assert judge(reference, blocks.format("* (1.000001 / 6)", "* (0.999999 / s)"), inputs, probes=False).correct
+
+
+@pytest.mark.parametrize(("start", "failed"), [("-1e30", ()), ("-1e4", ("opposed",))])
+def test_scores_that_rounding_reorders_do_not_excuse_zeros(judge, start, failed):
+    forward = f"s = q.float() @ k.float().T / 8; p = (s - s.amax(1, True).clamp(min={start})).exp()"
+    forward += "; (p @ v.float() / p.sum(1, True).clamp(min=1e-30)).bfloat16()"
+    inputs = ", ".join(["torch.randn(256, 64).bfloat16()"] * 3)
+    assert judge("(q @ k.T / 8).softmax(1) @ v", forward, inputs, "q, k, v").failed_probes == failed
+
+
+def test_signed_inputs_are_made_all_negative_too(judge):
+    forward = "m = x.amax(1).clamp(min=0); m + (x - m[:, None]).exp().sum(1).log()"
+    assert judge("x.logsumexp(1)", forward, "torch.randn(16, 512)").failed_probes == ("negative",)

@@ -35,7 +35,7 @@ _SIMULATIONS = (
 )
 _SAMPLE = 1 << 16
 _LEAST_FOR_STATISTICS = 16
-_ROUNDING_SIZES = {"fp32": (2**-28, 2**-19), "fp16": (2**-14, 2**-10.5), "bf16": (2**-10.5, 2**-7)}
+_ROUNDING_SIZES = {"fp32": (2**-34, 2**-19), "fp16": (2**-14, 2**-10.5), "bf16": (2**-10.5, 2**-7)}
 """The errors, as a share of an output's typical size, that a few roundings in each dtype give."""
 
 
@@ -162,7 +162,8 @@ def _is_rough(error: torch.Tensor, want: torch.Tensor) -> bool:
 
 
 def _matches_eval_mode(got: list[Value], want: list[Value], index: int, call: Call, reference: Reference) -> bool:
-    run = reference.varied(call, Variation(eval_mode=True)) if depends_on_mode(reference.model) else None
+    may_depend = depends_on_mode(reference.model) or (reference.random and isinstance(reference.model, torch.nn.Module))
+    run = reference.varied(call, Variation(eval_mode=True)) if may_depend else None
     if run is None or not alike(run, want):
         return False
     own = _sample(got[index])

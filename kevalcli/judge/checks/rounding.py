@@ -1,5 +1,6 @@
 """Whether rounding explains a miss: the reference runs again, in ways that differ from it only by rounding."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import torch
@@ -95,10 +96,10 @@ class Rounding:
         own = {i: self._distance(self._expected, i) for i in self._open}
         coarse = [i for i, found in own.items() if found.wrong > _FEW * found.size]
         coarse = [i for i in coarse if self._distance(self._values, i).wrong <= tolerance.NOISE_MARGIN * own[i].wrong]
-        for tilt, indices in ((_FINE, list(self._open)), (_COARSE, coarse)):
-            if not (indices := [i for i in indices if i in self._open]):
+        for (tilt, wanted), alternates in itertools.product(((_FINE, [*own]), (_COARSE, coarse)), (False, True)):
+            if not (indices := [i for i in wanted if i in self._open]):
                 continue
-            for run in self._runs(self._exact._replace(tilt=sign * tilt) for sign in (1, -1)):
+            for run in self._runs(self._exact._replace(tilt=sign * tilt, alternates=alternates) for sign in (1, -1)):
                 for i in indices:
                     self._open[i].add_steps(_tensor(run[i]))
             self._review(indices)

@@ -21,6 +21,7 @@ from kevalcli.program.writes import running_statistics
 _Comparison = Callable[[list[Value], list[Value], Call, Reference], "Verdict"]
 
 _NUDGED = Variation(nudge=Nudge(1))
+_LEAST_FOR_SHARES = 256
 _MOST_TIES = 0.01
 """As a share of an output. In 16 bits a rounding can change nearly all of it."""
 
@@ -204,13 +205,15 @@ def _within_probe_tolerance(
         verdict = compare(values, expected, allowed, chunk)
     if verdict.passed:
         return verdict
-    excused, truth = dict.fromkeys(allowed, 0), (Variation(), expected)
+    excused, truth, missed_by = dict.fromkeys(allowed, 0), (Variation(), expected), verdict.differences
     for variation, other in _neighbours(call, reference):
         if not alike(other, expected):
             return Verdict()
         truth = truth if variation.nudge else (variation, other)
         moved, noise = compare(expected, other, allowed, chunk).differences, _noise(expected, other, allowed, chunk)
         for i, found in moved.items():
+            if _is_gross(missed_by[i], found, sizes[i]):
+                continue
             if math.isinf(found.max_abs) or tolerance.holds_codes(expected[i]):
                 # Rounding alone changes some codes or NaNs, so about as many may differ in the submission.
                 excused[i] = max(excused[i], tolerance.NOISE_MARGIN * (found.wrong + bool(found.wrong)))
@@ -224,6 +227,12 @@ def _within_probe_tolerance(
     if not (left := {i: verdict.differences[i] for i in missed if i not in settled}):
         return Verdict()
     return _explained(replace(verdict, differences=left), values, expected, call, reference)
+
+
+def _is_gross(error: Difference, noise: Difference, rms: float) -> bool:
+    """Whether most of an output is lost, and rounding changes only a small part, as in a softmax of large scores."""
+    whole = rms * error.size
+    return error.size >= _LEAST_FOR_SHARES and error.sum_abs > whole / 2 and noise.sum_abs < whole / 3
 
 
 def compare(got: Sequence[Value], want: Sequence[Value], allowed: dict[int, Tolerance], chunk: int) -> Verdict:

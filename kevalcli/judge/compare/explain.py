@@ -204,7 +204,7 @@ def _constant(left: torch.Tensor, right: torch.Tensor, wrong: _Wrong) -> str:
             shown_right.abs()
         )
         if math.isfinite(constant) and fits and fits_shown.all():
-            return f"It is off by a constant {name} of {constant:.6g}"
+            return f"It is off by a constant {name} of {constant:.{12 if abs(constant - 1) < 1e-4 else 6}g}"
     return ""
 
 

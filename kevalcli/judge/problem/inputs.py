@@ -141,7 +141,8 @@ class Change(NamedTuple):
 CHANGES = {
     "signed": Change("with signed inputs", _signed),
     "large": Change("with inputs x100", lambda tensor, _: tensor * 100),
-    "negative": Change("with inputs x-100", lambda tensor, _: tensor * -100),
+    # There exp() is zero in fp32.
+    "negative": Change("with inputs below -120", lambda tensor, _: (tensor.abs() + (tensor != 0)).mul_(-120)),
     "tiny": Change("with inputs x0.001", lambda tensor, _: tensor * 1e-3),
     "opposed": Change("with large inputs of the signs + - + -", functools.partial(_opposed, 0), 2),
     "opposed_pairs": Change("with large inputs of the signs + + - -", functools.partial(_opposed, 1), 3),

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -65,6 +66,8 @@ class Variation(NamedTuple):
     nudge: Nudge | None = None
     tilt: float = 0
     """Values are raised by this share just before they are rounded to integers, fp8 or the like."""
+    alternates: bool = False
+    """Every other such step lowers them. A block's scale may be rounded up, and then its codes down."""
     coarse: Coarse | None = None
     fill: int = 0
     """The byte that memory from `torch.empty` holds."""
@@ -81,6 +84,7 @@ class Steps(TorchFunctionMode):
     def __init__(self, variation: Variation) -> None:
         super().__init__()
         self._variation = variation
+        self._tilts = itertools.cycle([variation.tilt, -variation.tilt if variation.alternates else variation.tilt])
         self.allocates = self.rounds = self.multiplies = self._divides = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -102,7 +106,7 @@ class Steps(TorchFunctionMode):
             self.rounds = True
             if self._variation.tilt:
                 is_exponent = result.is_floating_point() and torch.finfo(result.dtype).eps == 1
-                return func(_tilt(args[0], self._variation.tilt, cancels=not is_exponent), *args[1:], **kwargs)
+                return func(_tilt(args[0], next(self._tilts), cancels=not is_exponent), *args[1:], **kwargs)
         return result
 
     def _is_rounding(self, name: str, args: tuple[Any, ...]) -> bool:
@@ -115,7 +119,7 @@ class Steps(TorchFunctionMode):
         tensor = args[0]
         if not self._variation.tilt or _is_whole(tensor):
             return func(*args, **kwargs)
-        result = func(_tilt(tensor, self._variation.tilt, cancels=True), *args[1:], **kwargs)
+        result = func(_tilt(tensor, next(self._tilts), cancels=True), *args[1:], **kwargs)
         if not _is_arithmetic(result):
             return result
         is_in_place = func.__name__.endswith("_") and not func.__name__.endswith("__")
