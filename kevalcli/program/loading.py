@@ -1,12 +1,14 @@
 """Run a problem's file, and call its functions with a workload's axes."""
 
 import ast
+import contextlib
 import difflib
 import inspect
 import linecache
+import os
 import sys
 import types
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -35,8 +37,22 @@ def load_problem(problem: Problem, sizes: Mapping[str, Size]) -> types.ModuleTyp
     module = sys.modules[PROBLEM_MODULE] = types.ModuleType(PROBLEM_MODULE)
     vars(module).update(__file__=filename, __sizes__={name: _value(size) for name, size in sizes.items()})
     linecache.cache[filename] = (len(problem.source), None, problem.source.splitlines(keepends=True), filename)
-    exec(compile(tree, filename, "exec", dont_inherit=True), vars(module))
+    folder = os.path.dirname(os.path.abspath(problem.path)) if problem.path else ""
+    with _importable(folder) if folder and folder not in sys.path else contextlib.nullcontext():
+        exec(compile(tree, filename, "exec", dont_inherit=True), vars(module))
     return module
+
+
+@contextlib.contextmanager
+def _importable(folder: str) -> Iterator[None]:
+    """It comes last, so that a problem called triton.py hides no library. No bytecode is left among a user's files."""
+    sys.path.append(folder)
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = before
+        sys.path.remove(folder)
 
 
 def _value(size: Size) -> object:

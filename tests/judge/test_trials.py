@@ -175,3 +175,13 @@ def test_an_input_that_is_only_written_to_need_not_follow_the_seed(check):
 def test_no_constant_factor_is_named_where_zeros_were_expected(check):
     result = check(submission("x - 0.9"), problem("(x - 0.9).relu()"))
     assert result.status == "incorrect" and "constant" not in result.reason
+
+
+def test_a_problem_imports_the_modules_beside_it(evaluate, tmp_path):
+    for gain in (2, 3):
+        (folder := tmp_path / str(gain)).mkdir()
+        (folder / "constants.py").write_text(f"GAIN = {gain}\n")
+        (folder / "scale.py").write_text("from constants import GAIN\n" + problem("x * GAIN"))
+        result = evaluate(submission(f"x * {gain}"), folder / "scale.py", trials=1, probes=False)
+        assert result.correct and result.speedup, result.reason
+        assert sorted(path.name for path in folder.iterdir()) == ["constants.py", "scale.py"]
