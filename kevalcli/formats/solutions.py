@@ -22,6 +22,7 @@ INTERFACE = base.Interface(
 )
 
 _UNITS = (".cu", ".cpp", ".cc", ".cxx", ".c")
+_LIBRARIES = ("cuda", "cublas", "cublasLt")
 _PYTHON = """\
 from kevalcli.formats.runtime.solution import caller, python_function
 
@@ -147,6 +148,8 @@ def _adapter(solution: Solution, files: dict[str, str], *, is_sol: bool) -> str:
         raise Unreadable(f"has the entry point {file!r}, but no Python, C++ or CUDA file to build")
     text = "\n".join(files.values())
     is_torch = is_sol or spec.binding == "torch"
+    if not is_torch and "PYBIND11_MODULE" in text and "TVM_FFI" not in text:
+        raise Unreadable('has a pybind module, but binds through TVM-FFI, the default. Set "binding" to "torch"')
     return (_TORCH if is_torch else _TVM_FFI).format(
         folder=FOLDER,
         units=units,
@@ -155,5 +158,5 @@ def _adapter(solution: Solution, files: dict[str, str], *, is_sol: bool) -> str:
         options=spec.compile_options or CompileOptions(cuda_cflags=[], ld_flags=[]),
         cuda=any(unit.endswith(".cu") for unit in units) or bool(re.search(r"#\s*include\s*[<\"](cuda|cublas)", text)),
         cutlass=bool(re.search(r"#\s*include\s*[<\"](cutlass|cute)/", text)),
-        libraries=[name for name in ("cuda", "cublas") if re.search(rf"#\s*include\s*[<\"]{name}(_v2)?\.h", text)],
+        libraries=[name for name in _LIBRARIES if re.search(rf"#\s*include\s*[<\"]{name}(_v2)?\.h", text)],
     )

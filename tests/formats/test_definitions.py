@@ -176,6 +176,27 @@ def test_sols_data_set_is_read_as_it_is_published(checkout):
         load_problem(path)
 
 
+@pytest.mark.parametrize(("gain", "weak"), [(1e-3, True), (1, False)])
+def test_a_row_says_when_the_benchmarks_rule_would_pass_anything(checkout, evaluate, gain, weak):
+    inputs = {"gain": {"type": "scalar", "value": gain}}
+    checkout.write("set/workloads/w.jsonl", [{"definition": "scale", "workload": workload(3, inputs)}])
+    path = checkout.write("set/definitions/d.json", SCALE)
+    result = evaluate("def run(x, gain):\n    return x * gain", path, no_timing=True)
+    assert ("weak problem: an output of zeros passes the problem's check" in result.warnings) == weak
+
+
+def test_a_reference_that_needs_fp4_hardware_says_so(checkout, sol, evaluate):
+    reference = "import torch\ndef run(x, gain):\n    a = x.view(torch.uint8).view(torch.float4_e2m1fn_x2)\n"
+    reference += "    return torch._scaled_mm(a, a.T, x, x)"
+    result = evaluate("def run(x, gain): ...", checkout.write(sol, SCALE | {"reference": reference}))
+    assert result.status == "problem_error" and "Blackwell" in result.reason
+
+
+def test_a_pybind_module_without_its_binding_is_told_so(checkout, flashinfer):
+    checkout.write("subs/a.json", solution({"k.cpp": TORCH}))
+    assert 'Set "binding" to "torch"' in checkout.find("subs", problems="set").submissions[0].rejected
+
+
 def test_custom_inputs_get_derived_axes_and_follow_kevals_seed(checkout):
     reference = (
         "import torch\ndef make(axes, device):\n    own = torch.Generator().manual_seed(42)\n"

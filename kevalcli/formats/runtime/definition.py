@@ -9,6 +9,7 @@ import msgspec
 import torch
 
 from kevalcli.formats.runtime import Unsupported, drawing
+from kevalcli.formats.runtime.hardware import naming_the_gpu
 from kevalcli.formats.runtime.modules import modules_of
 from kevalcli.formats.runtime.rule import objection
 from kevalcli.formats.runtime.solution import Outputs
@@ -25,7 +26,7 @@ class Task:
     def __init__(self, definition: Mapping[str, Any], files: Mapping[str, str], file: str, *, by_name: bool) -> None:
         self._definition = msgspec.convert(definition, Definition)
         self._module = modules_of(files, "reference")
-        self._file, self._by_name = Path(file), by_name
+        self._files, self._file, self._by_name = files, Path(file), by_name
         self._lse_is_optional = not by_name and self._definition.name in _WITH_OPTIONAL_LSE
         if not callable(getattr(self._module, "run", None)):
             raise Unsupported("the definition's reference has no function named run")
@@ -51,7 +52,8 @@ class Task:
         return [*values, Outputs(outputs, last_is_optional=self._lse_is_optional)]
 
     def run(self, inputs: Sequence[Any]) -> Any:
-        return inputs[-1].collect(self._module.run(*inputs[:-1]))
+        with naming_the_gpu(self._files):
+            return inputs[-1].collect(self._module.run(*inputs[:-1]))
 
     def check(self, got: Any, expected: Any, listed: Mapping[str, Any]) -> None:
         tolerance = msgspec.convert(listed, Workload).tolerance

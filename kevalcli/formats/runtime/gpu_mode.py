@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from kevalcli.formats.runtime.hardware import naming_the_gpu
 from kevalcli.formats.runtime.modules import modules_of
 
 _SEEDS = 1 << 20
@@ -27,7 +28,7 @@ class _Poisoning(TorchFunctionMode):
 
 class Task:
     def __init__(self, files: Mapping[str, str]) -> None:
-        self.reference = modules_of(files, "reference")
+        self._files, self._module = files, modules_of(files, "reference")
 
     def inputs(self, case: Mapping[str, Any]) -> Any:
         """A task seeds its own generators, so the case's seed moves with keval's."""
@@ -35,11 +36,15 @@ class Task:
             case = {**case, "seed": case["seed"] + int(torch.randint(_SEEDS, (), device="cpu"))}
         # A task names the device wherever it does not mean the CPU.
         with torch.device("meta" if torch.get_default_device().type == "meta" else "cpu"), _Poisoning():
-            return self.reference.generate_input(**case)
+            return self._module.generate_input(**case)
+
+    def run(self, data: Any) -> Any:
+        with naming_the_gpu(self._files):
+            return self._module.ref_kernel(data)
 
     def check(self, data: Any, output: Any) -> None:
         """A checker returns whether it passed and a message, or else only a message, which is empty for a pass."""
-        answer = self.reference.check_implementation(data, output)
+        answer = self._module.check_implementation(data, output)
         if isinstance(answer, tuple):
             passed, message = answer
         elif isinstance(answer, bool):

@@ -134,11 +134,17 @@ class _Audit:
     def same(self, other: list[Value], allowed: dict[int, Tolerance]) -> bool:
         return alike(other, self._first) and compare(self._first, other, allowed, self._chunk).passed
 
+    def passes(self, other: list[Value]) -> bool:
+        """Whether a submission could hand these in, which a problem's own check decides where there is one."""
+        if not self._reference.has_check:
+            return self.same(other, self._plain)
+        return alike(other, self._first) and not self._reference.objection(other, self._first, self._call)
+
     def findings(self) -> Iterator[Finding]:
         reference, call = self._reference, self._call
         other = Call(derive(call.seed, "other"))
         repeats = self.same(reference.expected(call), self.rounding)
-        constant = self.same(self._from_the_start(other, call.random_seed), self._plain)
+        constant = self.passes(self._from_the_start(other, call.random_seed))
         # Some state, such as a running maximum, shows only after another input.
         if not (repeats and self.same(reference.expected(call), self.rounding)):
             anew = reference.run(reference.new_model(), reference.draw(call), call.random_seed)
@@ -148,7 +154,7 @@ class _Audit:
                 yield Finding("stateful", "the reference keeps state between calls, which a submission has to follow")
             elif self._sample_values(call) != self._sample_values(call):
                 raise Fault(Status.PROBLEM_ERROR, _UNSEEDED)
-            elif not self.same(reference.expected(call), self._plain):
+            elif not self.passes(reference.expected(call)):
                 yield Finding("unrepeatable", "the reference differs from itself by more than the tolerance")
         if reference.random and not self.same(self._from_the_start(call, call.random_seed + 1), self.rounding):
             yield Finding("random", "the reference is random, so only a kernel that draws as PyTorch does can pass")
@@ -161,21 +167,21 @@ class _Audit:
 
     def _weak_outputs(self, other: Call, constant: bool) -> Iterator[Finding]:
         zeros = [v if v.tensor is None else v._replace(tensor=_zeros_like(v.tensor)) for v in self._first]
-        zeros_pass = self.same(zeros, self._plain)
+        zeros_pass = self.passes(zeros)
         atol = max(allowed.atol for allowed in self._plain.values())
+        rule = "the problem's check" if self._reference.has_check else f"at atol {atol:g}"
         ignores = constant and self._ignores_input(other, zeros_pass)
         if constant and self._sample_values(other) == self._sample_values(self._call):
             yield Finding("fixed_inputs", "get_inputs() gives the same values for every seed, so a constant passes")
         elif ignores:
             yield Finding("ignores_input", "the output does not depend on the input, so a constant passes")
         elif constant and not zeros_pass:
-            yield Finding(
-                "constant_passes", f"the output barely changes between inputs: a constant passes at atol {atol:g}"
-            )
+            yield Finding("constant_passes", f"the output barely changes between inputs: a constant passes {rule}")
         if zeros_pass:
             tight = max(allowed.atol for allowed in self._scaled.values())
-            remedy = f", so keval tightens it to {tight:.2g}" if tight < atol and not ignores else ""
-            yield Finding("zeros_pass", f"an output of zeros passes at atol {atol:g}{remedy}")
+            tightens = tight < atol and not ignores and not self._reference.has_check
+            remedy = f", so keval tightens it to {tight:.2g}" if tightens else ""
+            yield Finding("zeros_pass", f"an output of zeros passes {rule}{remedy}")
 
     def _ignores_input(self, other: Call, all_zero: bool) -> bool:
         """Whether even inputs of another size change nothing. Smaller ones stay within any reference's domain."""
@@ -206,7 +212,7 @@ class _Audit:
             verdict = compare(self._first, exact, self._plain, self._chunk)
             for i, found in verdict.differences.items():
                 self.noise[i] = found.sum_abs / max(1, found.size)
-            if not verdict.passed:
+            if not verdict.passed and not reference.has_check:
                 distance = max(found.max_abs for found in verdict.differences.values())
                 yield Finding("inexact", f"the reference is {distance:.2g} from the exact answer, past the tolerance")
 
