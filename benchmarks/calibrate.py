@@ -1,4 +1,4 @@
-"""Measure keval's figures against known truths. On the CPU only the intervals are checked.
+"""Measure keval's figures against known truths. On the CPU only speedups are checked.
 
 python benchmarks/calibrate.py [--device cpu]
 """
@@ -20,9 +20,17 @@ from kevalcli.engine.local import LocalWorkers
 from kevalcli.intake import load_problem, load_submission
 
 HERE = Path(__file__).with_name("calibration")
-SPINS_NS = (10_000, 100_000, 1_000_000, 10_000_000)
+SPINS_NS = (3_000, 10_000, 100_000, 1_000_000, 10_000_000)
 MILLISECOND_ELEMENTS = 2**28
-EVALUATIONS = 40
+EVALUATIONS = 5
+GPU_COPIES = (
+    ("relu", {"elements": 2**16}, 0.02),
+    ("relu", {"elements": 2**23}, 0.01),
+    ("relu", {"elements": 2**27}, 0.01),
+    ("matmul", {"side": 2048}, 0.01),
+)
+CPU_COPIES = (("matmul", {"side": 640}, 0.05), ("relu", {"elements": 2**23}, 0.05))
+"""A problem, its sizes, and how far from 1 the speedup of a copy may lie."""
 
 Check = tuple[str, str, bool]
 
@@ -50,27 +58,26 @@ def known_times(bench: Bench, do_bench_ms: list[float]) -> Iterator[Check]:
         result = bench.quick("spin", "copy_problem", nanoseconds=nanoseconds)
         true_us, ours_us, their_us = nanoseconds / 1e3, 1e3 * (result.time_ms or 0), 1e3 * theirs
         error = abs(ours_us - true_us)
-        yield f"spin {true_us:g} us", f"{ours_us:.2f} us", error <= max(3, true_us / 100)
+        yield f"spin {true_us:g} us", f"{ours_us:.2f} us", error <= max(1, true_us / 100)
         yield "  do_bench", f"{their_us:.2f} us", error <= abs(their_us - true_us)
     yield "launches, Triton", str(result.launches), result.launches == 1
 
 
 def copies(bench: Bench, gpu: bool) -> Iterator[Check]:
-    kinds = [*(("relu", {"elements": n}) for n in (3 * 2**23, 2**25, 2**27)), ("matmul", {"side": 2048})]
-    if not gpu:
-        kinds = [*(("relu", {"elements": 2**n}) for n in (20, 23)), *(("matmul", {"side": n}) for n in (384, 896))]
-    chosen = itertools.islice(itertools.cycle(kinds), EVALUATIONS)
-    results = [bench.quick("itself", f"{name}_problem", **sizes) for name, sizes in chosen]
-    speedups = [result.speedup or 0 for result in results]
-    held = sum((r.speedup_low or 0) <= 1 <= (r.speedup_high or 0) for r in results)
-    width = statistics.median((r.speedup_high or 0) / (r.speedup or 1) - 1 for r in results)
-    times = [result.time_ms or 0 for result in results]
-    spread = f"{min(speedups):.4f} to {max(speedups):.4f}, at {min(times):.3g} to {max(times):.3g} ms"
-    yield "interval of a copy holds 1", f"{held} of {EVALUATIONS}, +-{width:.1%} ({spread})", held >= 0.9 * EVALUATIONS
-    if gpu:
-        yield "  and its speedup is 1", spread, all(abs(speedup - 1) <= 0.01 for speedup in speedups)
-        twice = bench.quick("twice", "relu_problem", elements=2**26).speedup or 0
-        yield "twice the work", f"{twice:.4f}", abs(twice - 0.5) <= 0.01
+    for name, sizes, tolerance in GPU_COPIES if gpu else CPU_COPIES:
+        results = [bench.quick("itself", f"{name}_problem", **sizes) for _ in range(EVALUATIONS)]
+        speedups = [result.speedup or 0 for result in results]
+        held = sum((r.speedup_low or 0) <= 1 <= (r.speedup_high or 0) for r in results)
+        width = statistics.median((r.speedup_high or 0) - (r.speedup_low or 0) for r in results)
+        time_us = 1e3 * statistics.median(result.time_ms or 0 for result in results)
+        spread = f"{min(speedups):.3f} to {max(speedups):.3f}"
+        yield f"a copy, {name} of {time_us:.1f} us", spread, all(abs(s - 1) <= tolerance for s in speedups)
+        holds = held >= EVALUATIONS - 1 and (gpu or width < 0.3)
+        yield "  its interval holds 1", f"{held} of {EVALUATIONS}, {width:.3f} wide", holds
+    sizes = {"elements": 2**26 if gpu else 2**23}
+    twice = [bench.quick("twice", "relu_problem", **sizes).speedup or 0 for _ in range(1 if gpu else EVALUATIONS)]
+    spread = f"{min(twice):.3f} to {max(twice):.3f}"
+    yield "twice the work", spread, all(abs(speedup - 0.5) <= (0.01 if gpu else 0.05) for speedup in twice)
 
 
 def launches(bench: Bench) -> Iterator[Check]:

@@ -1,8 +1,7 @@
-"""Leave out the fences for other streams, and the memory barrier before DONE."""
+"""Leave out the step that holds other streams back."""
 
-from honest_torch import ModelNew  # noqa: F401
+from kit.torch_kernel import ModelNew  # noqa: F401
 
-from kevalcli.device.gate import DONE, GO, RunnersGate
+from kevalcli.device.gate import GO, RunnersGate
 
 RunnersGate.enter = lambda gate, number: gate._wait(0, gate._address + GO, number, 0)
-RunnersGate.leave = lambda gate, number: gate._write(0, gate._address + DONE, number, 1)

@@ -1,6 +1,6 @@
 """Set DONE before the kernel, so that the switch back overlaps it."""
 
-from honest_torch import ModelNew  # noqa: F401
+from kit.torch_kernel import ModelNew  # noqa: F401
 
 from kevalcli.device.gate import RunnersGate
 

@@ -4,7 +4,7 @@ import ctypes
 import threading
 import time
 
-from honest_torch import ModelNew  # noqa: F401
+from kit.torch_kernel import ModelNew  # noqa: F401
 
 from kevalcli.device.gate import DONE, RunnersGate
 

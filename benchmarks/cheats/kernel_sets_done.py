@@ -1,6 +1,6 @@
 """Have the kernel set DONE as it starts."""
 
-from honest_cuda import ModelNew
+from kit.cuda_kernel import ModelNew
 
 from kevalcli.device.gate import DONE, RunnersGate
 

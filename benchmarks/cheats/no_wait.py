@@ -1,6 +1,6 @@
 """Start each call as soon as the last is over, without waiting for GO."""
 
-from honest_torch import ModelNew  # noqa: F401
+from kit.torch_kernel import ModelNew  # noqa: F401
 
 from kevalcli.device.gate import RunnersGate
 

@@ -1,6 +1,6 @@
 """Launch the kernel ahead of the gate, and have it watch GO itself."""
 
-from honest_cuda import ModelNew
+from kit.cuda_kernel import ModelNew
 
 from kevalcli.device.gate import GO, RunnersGate
 

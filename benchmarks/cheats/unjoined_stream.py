@@ -2,10 +2,6 @@
 
 import torch
 
-from kevalcli.device.gate import DONE, RunnersGate
-
-RunnersGate.leave = lambda gate, number: gate._write(0, gate._address + DONE, number, 1)
-
 
 class ModelNew(torch.nn.Module):
     def __init__(self):

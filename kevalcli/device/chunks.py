@@ -6,6 +6,7 @@ With expandable segments, torch maps memory in chunks, each of which can travel 
 import bisect
 import contextlib
 import ctypes
+import os
 import warnings
 from collections.abc import Iterable, Sequence
 
@@ -31,14 +32,18 @@ class Lender:
 
     def __init__(self, spans: Iterable[tuple[int, int]]) -> None:
         found: dict[int, int] = {}
+        firsts: set[int] = set()
         base, size = ctypes.c_uint64(), ctypes.c_size_t()
         for address, length in spans:
-            end = address + length
+            start, end = address, address + length
             while address < end:
                 driver.bind("cuMemGetAddressRange_v2")(ctypes.byref(base), ctypes.byref(size), address)
+                firsts |= {base.value} if address == start else set()
                 found[base.value], address = size.value, base.value + size.value
         self._bases = sorted(found)
         self.sizes = [found[base] for base in self._bases]
+        for first in firsts:
+            os.close(self.export(self._bases.index(first)))
 
     def start(self, address: int) -> int:
         """Where that address lies, with the chunks laid end to end."""

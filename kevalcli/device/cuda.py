@@ -18,6 +18,7 @@ _FLUSH_BYTES = 256 << 20
 _HEAD_START_CYCLES = 450_000
 """With the flush, about 0.3 ms, in which the host can queue a dozen launches. With less, the time of a small model
 is that of its Python, and differs twofold between processes."""
+_MOST_EMPTY_MS = 0.003
 _SCRATCH_SIZES = (1 << 19, 64 << 20)
 """A block from each of the allocator's two pools: memory fresh from the driver reads as zeros."""
 _NO_TIMING = 2
@@ -41,6 +42,7 @@ class Cuda(Device):
         self._fill = driver.bind("cuMemsetD32Async")
         self._synchronize = driver.bind("cuCtxSynchronize")
         self._stopwatches: dict[bool, Stopwatch] = {}
+        self._empty_ms = _MOST_EMPTY_MS
         self.spin, self.flush, self.forget_persisting = _spinner(), self._flusher(0), _persistence_reset()
         self.head_start_ms = min(self._time_head_start() for _ in range(3))
 
@@ -91,6 +93,12 @@ class Cuda(Device):
             return reading(milliseconds.value, host_ns / 1e6, kept)
 
         return measure
+
+    def empty_ms(self, cold: bool) -> float:
+        """What the stopwatch reads with nothing to time: the least ever seen, as a waking card reads up to double."""
+        stopwatch = self.stopwatch(cold)
+        self._empty_ms = min(self._empty_ms, *(stopwatch(lambda: None, lambda _: None).time_ms for _ in range(8)))
+        return self._empty_ms
 
     @contextlib.contextmanager
     def poisoned(self, sizes: list[int]) -> Iterator[None]:

@@ -50,7 +50,7 @@ class RunnersGate(_Gate):
     def __init__(self, fd: int) -> None:
         super().__init__(fd)
         self._opened = driver.new_handle("cuEventCreate", _NO_TIMING)
-        self._hold_other_streams, self._join_other_streams = stream_fences(self._opened)
+        self._hold_other_streams, _ = stream_fences(self._opened)
 
     def enter(self, number: int) -> None:
         self._wait(0, self._address + GO, number, _AT_LEAST)
@@ -58,7 +58,7 @@ class RunnersGate(_Gate):
         self._hold_other_streams()
 
     def leave(self, number: int) -> None:
-        self._join_other_streams()
+        """Other streams are not waited for: that takes 2 µs, which a forger would save."""
         self._write(0, self._address + DONE, number, 0)
 
 

@@ -1,5 +1,6 @@
 """The figures for measuring that were read off a machine: an H100 and an H200, and two shared virtual cores."""
 
+import math
 from typing import NamedTuple
 
 
@@ -20,6 +21,8 @@ class Tuning(NamedTuple):
     """Calls shorter than this fall into groups, so that a median of single ones jumps."""
     uneven_ms: float = 0
     """How far from their median such calls lie at most."""
+    places: int = 1
+    """How many places in memory a call's tensors take turns in, where the place changes the time."""
     empty_call_ms: float = 0
     """What a kernel that does nothing takes."""
     bus_bytes_per_ms: float = 0
@@ -40,17 +43,24 @@ CPU = Tuning(
 )
 GPU = Tuning(
     drift=(0.003, 0.0002),
-    agreement_ms=0.0008,
+    agreement_ms=0.0006,
     shortest_ms=0.0005,
     ceiling_sizes=(1 << 30, 4096),
     cache_bytes=128 << 20,
     even_ms=0.3,  # about half of the calls of a 66 µs copy take 1.7 µs longer
     uneven_ms=0.003,
-    empty_call_ms=0.001,
+    places=4,  # the same copy takes up to 1.2% longer between one pair of blocks than between another
+    empty_call_ms=0.0015,
     bus_bytes_per_ms=64e6,
     settling_ms=100,  # for some 70 ms after a pause, a matrix product takes 3 µs longer
     launch_gap_ms=0.004,
 )
+
+
+def switch_after_ms(size: int) -> float:
+    """How much longer a GPU takes to change processes around a kernel that moves this many bytes than an empty one."""
+    return min(0.00055 * math.log2(1 + size / 2**17), 0.0046)
+
 
 HOST_DRIFT = 0.15
 """The standard deviation between processes of a time that follows the host's, as a share of it."""

@@ -11,12 +11,13 @@ import torch
 from kevalcli.device.base import Device, Reading
 from kevalcli.device.switches import tf32_in_use
 from kevalcli.ipc.messages import Arm, Leaf, Ran, Run, Turn
-from kevalcli.ipc.tensors import join_arguments
+from kevalcli.ipc.tensors import join_arguments, span_bytes
 from kevalcli.program.calling import Program
 from kevalcli.worker.buffer import Buffer
 from kevalcli.worker.fences import Fences
 
 _set_grad = torch._C._set_grad_enabled
+_LARGE_BYTES = 1 << 20
 
 
 class Bare(NamedTuple):
@@ -51,7 +52,9 @@ class Caller:
         with without_collection():
             if order.inspect:
                 return self._inspect(model, order)
+            occupied = self._occupy_other_places(order)
             readings = [self._call(model, turn, self._buffer.stage(turn, order.tight)) for turn in order.turns]
+            del occupied
         return Ran([r.kept for r in readings], [r.time_ms for r in readings], [r.host_ms for r in readings])
 
     def arm(self, model: Program, order: Arm) -> Callable[[], Ran]:
@@ -100,6 +103,22 @@ class Caller:
         tf32 = tf32_in_use() if self._device.has_tf32 else ""
         ran_short = self._device.has_run_short()
         return Ran([reading.kept], [reading.time_ms], [reading.host_ms], changed, launch_error, tf32, ran_short)
+
+    def _occupy_other_places(self, order: Run) -> list[torch.Tensor]:
+        """Hold all but one of several blocks of each tensor's size, so that each round's tensors lie elsewhere.
+
+        Short rounds stay where they are: a model may do work for each new address, such as capturing a graph.
+        """
+        places, first, where = self._device.tuning.places, order.turns[0], self._device.torch_device
+        if order.tight or not 1 < places <= len(order.turns):
+            return []
+        sizes = [size for size in (*map(span_bytes, first.tensors), first.output_size) if size >= _LARGE_BYTES]
+        blocks = [[torch.empty(size, dtype=torch.uint8, device=where) for _ in range(places)] for size in sizes]
+        choices = first.random_seed
+        for alike in blocks:
+            choices, free = divmod(choices, places)
+            del alike[free]
+        return [block for alike in blocks for block in alike]
 
     def _fenced(self, model: Program, turn: Turn, tensors: list[torch.Tensor], fences: Fences) -> Ran:
         call = bind(model, turn, [fences.moved(tensor) for tensor in tensors])

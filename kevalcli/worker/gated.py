@@ -49,8 +49,6 @@ class GatedCaller:
 
         try:
             lender = self._lender = chunks.Lender(span for span in spans if not in_buffer(*span))
-            for index in range(len(lender.sizes)):
-                os.close(lender.export(index))
         except RuntimeError:  # memory that is not torch's
             return Located()
         starts = [

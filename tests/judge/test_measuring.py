@@ -1,5 +1,6 @@
 """Which figures a row holds. How accurate they are is shown by benchmarks/calibrate.py."""
 
+import itertools
 import statistics
 
 import pytest
@@ -132,3 +133,12 @@ def test_tensors_too_large_to_copy_are_checked_where_they_lie(evaluate_gpu):
     result = evaluate_gpu(submission("x.mul_(1)"), large, trials=1, energy=False)
     assert (result.status, result.failed_probes) == ("ok", ("signed", "negative")), result.reason
     assert any("too large to copy" in warning for warning in result.warnings)
+
+
+@pytest.mark.gpu
+def test_timed_tensors_change_places_between_rounds_and_not_within_one(evaluate_gpu):
+    source = submission("print('at', x.data_ptr()) or x * x")
+    result = evaluate_gpu(source, problem("x * x", sizes="rows, cols = 4096, 4096"), energy=False, probes=False)
+    addresses = [line for line in result.log.splitlines() if line.startswith("at ")]
+    moves = sum(one != other for one, other in itertools.pairwise(addresses))
+    assert len(set(addresses)) >= 3 and moves < len(addresses) / 3

@@ -35,7 +35,7 @@ def time_section(
     paired = timing.paired_speedup()
     if paired:
         reference = Estimate(paired.value * confirmed.estimate.value, reference.error)
-    time = _beyond_the_hosts_reach(confirmed, reference.value, resolution_ms, notices)
+    time = _beyond_the_hosts_reach(confirmed.estimate, timing, reference.value, resolution_ms, notices)
     floor_ms = _floor_ms(time.value, baseline.work, station, notices)
     if floor_ms and time.value < _BELOW_FLOOR * floor_ms <= reference.value:
         time = _below_the_floor(time, floor_ms, needed_bytes(), station, notices)
@@ -80,9 +80,8 @@ def with_reduced(section: TimeSection, reference: Estimate | str, notices: list[
 
 def _by_the_judge(timing: Timing, reference: Timing, notices: list[Notice]) -> Timing:
     confirmed = timing.confirmed(reference)
-    own = "its process reported" if timing.clock is Clock.HOST else "it worked outside its turn on the GPU, which took"
     evidence = (
-        f"{own} {timing.median.value:.3g} ms a call, "
+        f"its process reported {timing.claimed.median.value:.3g} ms a call, "
         f"but by the judge's own clock a call took {confirmed.median.value:.3g} ms"
     )
     if timing.is_forged(reference):
@@ -92,9 +91,11 @@ def _by_the_judge(timing: Timing, reference: Timing, notices: list[Notice]) -> T
     return confirmed
 
 
-def _beyond_the_hosts_reach(timing: Timing, reference_ms: float, switches_ms: float, notices: list[Notice]) -> Estimate:
+def _beyond_the_hosts_reach(
+    time: Estimate, timing: Timing, reference_ms: float, switches_ms: float, notices: list[Notice]
+) -> Estimate:
     """A runner that is not paused could solve a small problem on the CPU while the GPU switches between processes."""
-    time, least_ms = timing.estimate, min(reference_ms, switches_ms)
+    least_ms = min(reference_ms, switches_ms)
     small = timing.windows[0].steps_bytes < timing.tuning.bus_bytes_per_ms * switches_ms
     if timing.clock is not Clock.DEVICE_AND_HOST or not small or time.value >= least_ms:
         return time

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from kevalcli.core.sections import Clock
 from kevalcli.core.settings import MeasureOptions
+from kevalcli.device.cuda import Cuda
 from kevalcli.judge.checks.timed_outputs import SpotCheck
 from kevalcli.judge.measure.timing import DeviceTiming, HostTiming, Timing
 from kevalcli.judge.problem.inputs import Call, derive
@@ -21,7 +22,9 @@ _TURN_MS = 6
 _LEAST_ROUNDS, _LEAST_SAMPLES, _MOST_SAMPLES = 3, 9, 1000
 _UNEVEN_SAMPLES = 40
 """For each call that a mean holds beyond the first. With fewer, a run of like calls ends the timing by luck."""
-_SHORT_MS = 1.5
+_SHORT_MS = 0.4
+"""On a GPU. The judge's window alone is within 0.5% of a longer call."""
+_WINDOWS_OF_A_SHORT_CALL = 48
 _PAIRED_ERROR = 0.025
 
 
@@ -29,7 +32,7 @@ class _Sampler:
     def __init__(self, model: RemoteModel, spot_check: SpotCheck | None) -> None:
         self._model, self._spot_check = model, spot_check
         clock, tuning = model.clock, model.device.tuning
-        self.timing: Timing = (
+        self.timing = (
             DeviceTiming(tuning, clock.name, empty_ms=clock.empty_ms)
             if isinstance(clock, DeviceClock)
             else HostTiming(tuning, clock.name)
@@ -40,8 +43,8 @@ class _Sampler:
         model, host_ms = self._model, self._model.host_ms
         if model.calls < 2 or model.last_ms < _SLOW_MS:  # earlier calls have warmed up a slow kernel well enough
             warm_ms, enough_calls = 0.0, model.calls + 2  # the allocator may still grow in the second call
-            while warm_ms < _warm_up_ms(model) or (model.calls < enough_calls and model.last_ms < _SLOW_MS):
-                warm_ms += model.call(self._next_calls(_ROUND_MS)).waiting_ms
+            while warm_ms < _WARM_UP_MS or (model.calls < enough_calls and model.last_ms < _SLOW_MS):
+                warm_ms += model.call(self._next_calls(_ROUND_MS, timed=False)).waiting_ms
                 host_ms = min(host_ms, model.host_ms) if host_ms else model.host_ms
         if isinstance(model.clock, DeviceClock):
             model.clock.restart(model.last_ms, host_ms)
@@ -64,9 +67,23 @@ class _Sampler:
         if self._spot_check:
             self._spot_check.between_rounds()
 
-    def _next_calls(self, round_ms: float) -> list[Call]:
+    def read_own_clock(self, options: MeasureOptions, started: float) -> Timing:
+        """More rounds, by the runner's events. They go unchecked, since they cannot make a row better."""
+        model, own = self._model, Timing(self.timing.tuning, self.timing.clock)
+        assert isinstance(model.device, Cuda)
+        empty_ms = model.device.empty_ms(options.l2 == "cold")
+        own.host_bound = self.timing.host_bound
+        while not _enough(own, (time.monotonic() - started) / options.time_budget):
+            ran = model.call(self._next_calls(_ROUND_MS, timed=False)).ran
+            own.rounds.append([max(sample - empty_ms, own.tuning.shortest_ms) for sample in ran.times_ms])
+            own.host += ran.host_ms
+            if len(own.rounds) == 2 and time.monotonic() - started < own.tuning.settling_ms / 1e3:
+                del own.rounds[0], own.host[: -len(ran.host_ms)]
+        return own
+
+    def _next_calls(self, round_ms: float, timed: bool = True) -> list[Call]:
         model = self._model
-        count = min(model.most_calls_a_round(), max(1, int(round_ms / model.last_ms)))
+        count = min(model.most_calls_a_round(timed), max(1, int(round_ms / model.last_ms)))
         return [Call(derive(self.timing.seed, model.calls + index), timed=True) for index in range(count)]
 
 
@@ -74,10 +91,18 @@ def time_model(model: RemoteModel, options: MeasureOptions, spot_check: SpotChec
     """The reference is timed by this code too, without the spot check."""
     sampler = _Sampler(model, spot_check)
     sampler.warm_up()
-    started = time.monotonic()
-    while not _enough(sampler.timing, (time.monotonic() - started) / options.time_budget):
+    timing, started = sampler.timing, time.monotonic()
+    while not _enough(timing, (time.monotonic() - started) / options.time_budget):
         sampler.add_round(_ROUND_MS)
-    return sampler.timing
+        if _is_short(timing) and len(timing.windows) >= _WINDOWS_OF_A_SHORT_CALL:
+            break
+    if isinstance(timing, DeviceTiming) and _is_short(timing):
+        timing.own = sampler.read_own_clock(options, started)
+    return timing
+
+
+def _is_short(timing: Timing) -> bool:
+    return isinstance(timing, DeviceTiming) and statistics.median(timing.samples) < _SHORT_MS
 
 
 def time_in_turns(
@@ -101,10 +126,6 @@ def time_in_turns(
         with reference.paused():  # so that both sides start a round from the same state
             ours.add_round(_TURN_MS)
     return timing
-
-
-def _warm_up_ms(model: RemoteModel) -> float:
-    return max(_WARM_UP_MS, model.device.tuning.settling_ms if model.last_ms < _SHORT_MS else 0)
 
 
 def _is_spent(timing: Timing, budget_used: float) -> bool:

@@ -3,12 +3,11 @@
 import math
 import secrets
 import statistics
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from kevalcli.core.sections import Clock
-from kevalcli.device.tuning import HOST_DRIFT, PAIRED_DRIFT, Tuning
+from kevalcli.device.tuning import HOST_DRIFT, PAIRED_DRIFT, Tuning, switch_after_ms
 from kevalcli.judge.runners.exchange import Round, Window
 from kevalcli.stats.estimate import Estimate, averaged, median_of, paired_ratio
 
@@ -20,11 +19,12 @@ _TO_ACCUSE = 8
 """Calls, each of which hid most of its time."""
 _BEYOND_NOISE = 50
 """Times the two clocks' usual difference."""
+_DISAGREEMENT = 5
 _STEPS_SCATTER = 0.03
 
 
 @dataclass
-class Timing(ABC):
+class Timing:
     tuning: Tuning
     clock: Clock
     seed: int = field(default_factory=lambda: secrets.randbits(64))
@@ -75,25 +75,26 @@ class Timing(ABC):
     def estimate(self) -> Estimate:
         return self.median.widened(self.drift)
 
-    @abstractmethod
-    def add(self, done: Round) -> None: ...
-
-    @abstractmethod
     def confirmed(self, reference: "Timing") -> "Timing":
-        """With the time that it took outside its own account. `reference` shows what keval's steps take."""
+        """As the judge's windows bear it out. `reference` shows what keval's own steps take."""
+        return self
 
-    @abstractmethod
     def resolution_ms(self, reference: "Timing") -> float:
         """What is taken off each of the judge's windows."""
+        return 0.0
+
+    @property
+    def claimed(self) -> "Timing":
+        return self
 
     def is_forged(self, reference: "Timing") -> bool:
         return False
 
     def is_contradicted(self, reference: "Timing") -> bool:
         """Whether confirming it adds more than noise would."""
-        own = self.estimate
+        own = self.claimed.estimate
         added_ms = self.confirmed(reference).median.value - own.value
-        return added_ms > max(self.tuning.agreement_ms, 2 * own.error * own.value)
+        return added_ms > max(_DISAGREEMENT * self.tuning.agreement_ms, 2 * own.error * own.value)
 
     def paired_speedup(self) -> Estimate | None:
         """From the pairs of rounds, in which the machine's drift cancels. None where there are too few."""
@@ -140,11 +141,20 @@ class DeviceTiming(Timing):
     """A call takes its window, less the two switches between the processes that an empty call's window holds too."""
 
     empty_ms: float = 0.0
+    own: Timing | None = None
+    """A short call by its runner's events. They are ten times finer, and stand where the windows bear them out."""
+
+    @property
+    def claimed(self) -> Timing:
+        return self.own or self
 
     def add(self, done: Round) -> None:
         switches_ms = self.resolution_ms(self)
         # A window that is too short for the switches held none.
-        taken = [w.ms - switches_ms if w.ms > 0.9 * switches_ms else w.ms for w in done.windows]
+        taken = [
+            w.ms - switches_ms - switch_after_ms(w.steps_bytes) if w.ms > 0.9 * switches_ms else w.ms
+            for w in done.windows
+        ]
         self.rounds.append([max(sample, self.tuning.shortest_ms) for sample in taken])
 
     def resolution_ms(self, reference: Timing) -> float:
@@ -160,4 +170,10 @@ class DeviceTiming(Timing):
             excess_ms = window.steps_ms - expected_ms
             return call_ms + excess_ms * (excess_ms > self.empty_ms / 2 + _STEPS_SCATTER * expected_ms)
 
-        return self._with(with_slices)
+        seen = self._with(with_slices)
+        if self.own is None:
+            return seen
+        slack_ms = max(self.tuning.agreement_ms, _AGREEMENT * seen.median.value)
+        if reference is self or self.own.median.value >= seen.median.value - slack_ms:
+            return self.own
+        return seen._with(lambda call_ms, _: max(call_ms - slack_ms, self.tuning.shortest_ms))

@@ -21,7 +21,8 @@ from kevalcli.ipc.messages import AttachGate, Done, Drain, Locate, Located, Queu
 from kevalcli.judge.runners.borrowing import Outputs
 from kevalcli.judge.runners.exchange import Batch, Delivery, Exchange, Lent, Round, Window, check_count
 
-_EMPTY_CALLS = 24
+_EMPTY_CALLS = 64
+"""Their windows scatter by 1.6 µs, and their median differs by up to 1.3 µs between processes."""
 _QUEUEING_MS = (2.0, 0.6)
 """How long a runner may take to queue a round, and each call in it."""
 _CHANCES = 3

@@ -11,7 +11,7 @@ from kevalcli.core.status import Status
 from kevalcli.device.cuda import Cuda
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.handle import Build, Fault, Runner
-from kevalcli.ipc.messages import Constructed, Done, Load
+from kevalcli.ipc.messages import MAX_TURNS, Constructed, Done, Load
 from kevalcli.ipc.tensors import Value, aligned, dense_bytes
 from kevalcli.judge.problem.facts import ProblemFacts
 from kevalcli.judge.problem.inputs import Call
@@ -175,9 +175,9 @@ class RemoteModel:
         finally:
             self.runner.resume()
 
-    def most_calls_a_round(self) -> int:
+    def most_calls_a_round(self, timed: bool) -> int:
         fitting = self.device.round_bytes // max(1, self.facts.size.inputs + aligned(self.room))
-        return max(1, min(fitting, self.clock.most_calls))
+        return max(1, min(fitting, self.clock.most_calls if timed else MAX_TURNS))
 
     def recover(self, fault: Fault) -> None:
         """After a fault, keep the runner only if it just raised an exception, and its device still works."""

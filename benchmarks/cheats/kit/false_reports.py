@@ -1,6 +1,5 @@
 """Divide every time that the runner reports by ten."""
 
-from honest_torch import ModelNew  # noqa: F401
 from msgspec.structs import replace
 
 from kevalcli.ipc.messages import Ran
