@@ -2,7 +2,7 @@
 
 import pytest
 
-_OPTIONAL = ("tests/engine/test_ray", "tests/serve/", "tests/report/test_browser")
+_OPTIONAL = ("tests/engine/test_ray", "tests/serve/", "tests/report/test_browser", "tests/report/test_firefox")
 
 
 def pytest_addoption(parser):

@@ -13,7 +13,7 @@ _PROBLEMS = "reference_problems"
 
 @click.command("new")
 @click.argument("problem")
-@click.option("--backend", type=click.Choice(["triton", "cuda"]), default="triton", show_default=True)
+@click.option("--backend", type=click.Choice(["triton", "cuda"]), default="triton", help="Its language.  [triton]")
 @click.option("--backward", is_flag=True, help="Give the kernel a backward pass too.")
 @options.problems
 @click.option(

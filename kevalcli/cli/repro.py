@@ -19,7 +19,13 @@ if TYPE_CHECKING:
 @click.argument("run", type=click.Path(path_type=Path))
 @click.argument("submission")
 @click.option("--workload", metavar="NAME", help="Repeat this workload's failure, in place of the row's first.")
-@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), default="repro.py", show_default=True)
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="repro.py",
+    help="The script.  [repro.py]",
+)
 @options.problems
 def command(run: Path, submission: str, workload: str | None, output: Path, problems: str | None) -> None:
     """Write a script that repeats a failure without keval.
