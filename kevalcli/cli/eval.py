@@ -25,6 +25,7 @@ from kevalcli.cli.options import switch
 @options.sizes
 @options.setting("--timeout", type=float, metavar="S", help="Seconds to run one file.")
 @options.build_timeout
+@options.max_slowdown
 @options.route
 @options.jobs
 @options.setting("--cpu-slots", type=int, metavar="N", help="Judges that share the cores on the CPU.")

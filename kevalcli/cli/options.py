@@ -81,6 +81,9 @@ sizes = click.option(
 route = click.option("--route", type=click.Choice(["auto", "stock"]), help="stock builds exactly as PyTorch does.")
 jobs = click.option("--jobs", type=int, metavar="N", help="Builds at a time.  [by the number of cores]")
 build_timeout = setting("--build-timeout", type=float, metavar="S", help="Seconds to compile one file.")
+max_slowdown = click.option(
+    "--max-slowdown", type=float, metavar="X", help="End a file whose call takes X times as long as the reference's."
+)
 
 
 def switch(name: str, description: str) -> Callable[[_Command], _Command]:

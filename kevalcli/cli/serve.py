@@ -32,6 +32,7 @@ from kevalcli.core.errors import UsageError
 @options.precision
 @options.setting("--timeout", type=float, metavar="S", help="Seconds to run one kernel.")
 @options.build_timeout
+@options.max_slowdown
 @options.jobs
 @options.setting("--cpu-slots", type=int, metavar="N", help="Judges that share the cores on the CPU.")
 @switch("--no-timing", "Only check.")

@@ -38,6 +38,7 @@ compile_baseline: false  # Also time the reference under `torch.compile`.
 # What a submission may take.
 timeout: 180  # Seconds that a file may run, apart from its builds.
 build_timeout: 600  # Seconds that its builds may take.
+max_slowdown: null  # End a file as a `timeout` once a call takes this many times as long as the reference's.
 memory_limit_gb: null  # Its host memory in GiB. Unset, half of the machine's.
 route: auto  # `stock` builds exactly as PyTorch does.
 

@@ -101,6 +101,8 @@ class Limits:
     """Seconds that a file may run, apart from its builds."""
     build_timeout: _Seconds = 600.0
     """Seconds that its builds may take."""
+    max_slowdown: Annotated[float, Meta(ge=1)] | None = None
+    """End a file as a `timeout` once a call takes this many times as long as the reference's."""
     memory_limit_gb: Annotated[float, Meta(gt=0)] | None = None
     """Its host memory in GiB. Unset, half of the machine's."""
     route: Literal["auto", "stock"] = "auto"

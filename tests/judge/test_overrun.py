@@ -64,3 +64,13 @@ def test_a_very_slow_kernel_does_not_use_up_the_limit(evaluate_gpu):
     )
     assert result.status is Status.TIMEOUT
     assert "5 such calls cannot fit" in result.reason
+
+
+def test_a_hopeless_file_ends_after_two_calls(evaluate):
+    result = evaluate(submission(f"print('call')\ntime.sleep(1)\n{RIGHT}"), AFFINE, max_slowdown=2)
+    assert (result.status, result.log.count("call")) == (Status.TIMEOUT, 2) and "--max-slowdown" in result.reason
+
+
+def test_a_slow_first_call_is_not_hopeless(evaluate):
+    source = submission(f"time.sleep(self.wait)\nself.wait = 0\n{RIGHT}", init="self.wait = 1")
+    assert evaluate(source, AFFINE, max_slowdown=1000, no_timing=True).status is Status.OK

@@ -1,6 +1,8 @@
 """The trials: one instance, new inputs each time, and a stop at the first failure."""
 
+import math
 import secrets
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -23,6 +25,8 @@ from kevalcli.judge.station import Station
 from kevalcli.program.models import DTYPES, in_eval_mode
 
 _PRECISIONS = {str(dtype): name for name, dtype in DTYPES.items()}
+_HANDING_OVER_MS = 50
+"""More than keval's own steps add to a trial's call."""
 
 
 class Trials:
@@ -35,6 +39,7 @@ class Trials:
         """Set where it leaves out what the reference writes and does not return."""
         self._secret = Call(secrets.randbits(63))
         self._begun, self._passed, self._tf32 = 0, 0, ""
+        self._quickest_ms = self._reference_ms = math.inf
 
     def run(self) -> None:
         """Raises `Fault` unless all pass."""
@@ -74,7 +79,10 @@ class Trials:
 
     def _trial(self, number: int, call: Call) -> None:
         model = self._model
+        started = time.perf_counter()
         expected = model.expect(call)
+        model.device.synchronize()
+        reference_ms = (time.perf_counter() - started) * 1e3
         done = model.inspect(call, expected)
         if call is self._secret:
             verdict = check_unseen(
@@ -104,6 +112,15 @@ class Trials:
             raise Fault(Status.INCORRECT, when + joined(verdict.reason, cause), verdict.detail, kind=kind)
         if launch:  # the caller's next torch operation would raise it
             raise Fault(Status.RUNTIME_ERROR, f"{launch}. Its output matches even so", kind=FailureKind.LAUNCH_FAILED)
+        self._check_speed(number, done.waiting_ms, reference_ms)
+
+    def _check_speed(self, number: int, call_ms: float, reference_ms: float) -> None:
+        """The quickest call so far counts, since a first one may compile or tune."""
+        self._quickest_ms, most = min(self._quickest_ms, call_ms), self._settings.max_slowdown
+        self._reference_ms = reference_ms if number <= 2 else max(self._reference_ms, reference_ms)
+        if most and number > 1 and self._quickest_ms > most * self._reference_ms + _HANDING_OVER_MS:
+            reason = f"a call takes {self._quickest_ms:.3g} ms, over {most:g} times the reference's (--max-slowdown)"
+            raise Fault(Status.TIMEOUT, reason)
 
     def _reduced(self, verdict: Verdict, done: Round, expected: list[Value], call: Call) -> str:
         model = self._model
