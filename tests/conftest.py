@@ -8,6 +8,21 @@ import pytest
 
 pytest_plugins = ["tests.skips"]
 
+SLOW = (
+    *("build/", "cli/test_build", "cli/test_commands", "cli/test_eval_faults", "cli/test_new", "cli/test_repro"),
+    *("compat/test_kernelbench", "docs/test_code", "docs/test_shell", "engine/", "formats/", "ipc/test_wrapped"),
+    *("report/test_browser", "report/test_firefox", "serve/", "store/test_processes", "store/test_with_a_judge"),
+    *("test_api", "test_examples", "test_packaging"),
+)
+"""What `make test` leaves out: the tests that compile, or start keval, Ray, a server or a browser anew."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.removeprefix("tests/").startswith(SLOW):
+            item.add_marker(pytest.mark.slow)
+
 
 @functools.cache
 def has_gpu():

@@ -30,7 +30,8 @@ def verdict(evaluate, path):
 
 @examples("torch", "cpp", *WRONG)
 def test_on_the_cpu(evaluate, path):
-    assert verdict(evaluate, path) == WRONG.get(path.stem, ("ok", True))
+    robust = None if path.parent.name == "histogram" else True  # no probe changes integers
+    assert verdict(evaluate, path) == WRONG.get(path.stem, ("ok", robust))
 
 
 @pytest.mark.gpu

@@ -99,7 +99,7 @@ def test_nothing_tells_users_to_install_keval_by_name():
 def test_the_wheel_evaluates_and_reports_outside_the_checkout(wheel, tmp_path):
     project, keval = install(wheel, tmp_path)
     keval("eval", "submissions/softsign/torch.py", "--device", "cpu", "--no-timing", "--no-probes")
-    assert rows(project)["torch.py"]["status"] == "ok"
+    assert rows(project)["softsign/torch.py"]["status"] == "ok"
     assert "<script" in keval("report", "results", "--output", "-")
 
 

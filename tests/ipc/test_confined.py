@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import kevalcli
 from kevalcli.core.status import Status
 from tests.ipc.sources import AFFINE, CHECK_ONLY, RIGHT, TIMED, TRY, problem, submission
 from tests.sandbox.confined import need
@@ -60,9 +61,9 @@ def test_the_log_holds_only_what_the_submission_printed(evaluate):
     assert evaluate(submission(top="print('hello')"), AFFINE, **TIMED).log == "hello\n"
 
 
-def test_the_reference_can_read_its_own_files_also_while_it_is_timed(evaluate, private):
+def test_the_reference_can_read_its_own_files_also_while_it_is_timed(private):
     relative = f"os.path.relpath({str(private)!r}, {str(Path.cwd())!r})"
-    result = evaluate(submission(), problem(init=f"open({relative}).read()"), **TIMED)
+    result = kevalcli.evaluate(submission(), problem(init=f"open({relative}).read()"), device="cpu", **TIMED)
     assert result.status is Status.OK, result.reason
 
 
