@@ -44,7 +44,7 @@ class Bench:
         """With `anew` the problem's text is new to keval, so that the reference is timed in a new process too."""
         text = (HERE / f"{problem}.py").read_text() + (f"# {next(self._numbers)}\n" if anew else "")
         loaded = load_submission((HERE / f"{submission}.py").read_text(), load_problem(text))
-        result = self._engine.submit(loaded, Settings.parse(settings)).result()
+        result = self._engine.submit(loaded, Settings.parse({"fresh": True, **settings})).result()
         if not result.correct:
             sys.exit(f"{submission}: {result.status}: {result.reason}\n{result.detail}")
         return result

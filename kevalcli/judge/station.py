@@ -6,11 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from kevalcli.device.nvml import Meter
+from kevalcli.device.nvml import Meter, driver_version
 from kevalcli.device.opening import open_device
 from kevalcli.judge.measure.baseline import Baselines
 from kevalcli.judge.measure.energy import average_power
 from kevalcli.judge.measure.floor import Ceilings
+from kevalcli.judge.measure.saved import SavedBaselines
 from kevalcli.judge.problem.cache import Problems
 from kevalcli.judge.problem.guard import Guard
 from kevalcli.judge.protocol import Setup
@@ -32,6 +33,7 @@ class Station:
         self.problems, self.baselines = Problems(self.memory, guard), Baselines()
         self.meter = Meter(self.slot.uuid) if self.slot.is_gpu else None
         self.ceilings = Ceilings(self.device, self.slot.name, Path(setup.cache_dir))
+        self.saved = SavedBaselines(Path(setup.cache_dir), (self.slot.uuid, self.meter and driver_version()))
         self.idle_watts: float | None = None
 
     def lease(self, exclusive: bool) -> contextlib.AbstractContextManager[None]:

@@ -60,9 +60,11 @@ class ReferenceTimer:
         if not retake and time_ms > max(_CANARY_MS, _CANARY_SHARE * 1e3 * (time.monotonic() - baseline.checked)):
             return baseline
         baseline.drift = abs(math.log(self._canary(workload, time_ms) / baseline.canary_ms))
-        baseline.checked = time.monotonic()
+        from_disk, baseline.checked = baseline.checked == -math.inf, time.monotonic()
         if retake or baseline.drift > _DRIFTED * math.sqrt(2) * baseline.timing.estimate.error:
             baseline.timing, baseline.trouble = self._time(self._eager, workload)
+            if from_disk:
+                baseline.medians, baseline.cost = [], None
             baseline.medians.append(baseline.timing.estimate.value)
             baseline.canary_ms, baseline.drift = self._canary(workload, baseline.timing.estimate.value), 0.0
         return baseline
@@ -108,10 +110,12 @@ class ReferenceTimer:
 
     def cost(self, workload: Workload) -> Cost:
         """Call it only once every workload is `timed`, since the profiler slows later launches."""
-        baseline = self._station.baselines.known[self._station.baselines.key(self._problem, workload, self._settings)]
+        key = self._station.baselines.key(self._problem, workload, self._settings)
+        baseline = self._station.baselines.known[key]
         if baseline.cost is None:
             with self._constructed(self._eager, workload) as model:
                 baseline.cost = measure_cost(model, self._station.meter, self._settings, baseline.timing)
+            self._station.saved.save(key, self._station.problems.files(self._problem), baseline)
         return baseline.cost
 
     def __enter__(self) -> Self:
@@ -197,6 +201,14 @@ class ReferenceTimer:
         return Work(sum(facts.size), flops, facts.dtype or torch.float32)
 
 
+def is_known(station: Station, problem: Problem, workload: Workload, settings: Settings) -> bool:
+    """Whether the judge has the reference's figures, or finds an earlier run's. Study the problem first."""
+    known, key = station.baselines.known, station.baselines.key(problem, workload, settings)
+    if key not in known and not settings.fresh and (saved := station.saved.load(key, station.problems.files(problem))):
+        known[key] = saved
+    return key in known
+
+
 def prepare(station: Station, problem: Problem, settings: Settings) -> None:
     """Do the part of a problem's first evaluation that needs no submission."""
     baselines, started = station.baselines, time.monotonic()
@@ -213,6 +225,7 @@ def prepare(station: Station, problem: Problem, settings: Settings) -> None:
     try:
         for workload in workloads:
             station.problems.facts(station.problems.reference(problem, workload, settings))
+        workloads = [workload for workload in workloads if not is_known(station, problem, workload, settings)]
         if settings.compile_baseline:  # files that fail would wait minutes for it
             return
         busy = _host_is_busy()

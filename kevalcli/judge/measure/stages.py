@@ -10,7 +10,7 @@ from kevalcli.judge.checks.timed_outputs import SpotCheck
 from kevalcli.judge.draft import Draft
 from kevalcli.judge.measure import figures
 from kevalcli.judge.measure.cost import Cost, measure_cost, profile
-from kevalcli.judge.measure.reference_timer import ReferenceTimer
+from kevalcli.judge.measure.reference_timer import ReferenceTimer, is_known
 from kevalcli.judge.measure.sampling import time_model
 from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.problem.inputs import Call
@@ -60,8 +60,8 @@ def profile_submission(attempt: Attempt, draft: Draft) -> None:
 def measure_reference(attempt: Attempt) -> None:
     """End the submission, so that it cannot slow the reference, and put the two sides' figures together."""
     station, problem, settings = attempt.station, attempt.problem, attempt.settings
-    known = all(station.baselines.has(problem, draft.workload, settings) for draft in attempt.drafts if draft.timing)
-    with attempt.stage("close"), station.runners.opening_spare(trusted=not known):
+    unknown = [d for d in attempt.drafts if d.timing and not is_known(station, problem, d.workload, settings)]
+    with attempt.stage("close"), station.runners.opening_spare(trusted=bool(unknown)):
         attempt.model.close()
         attempt.model.release()
 

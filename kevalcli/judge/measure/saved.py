@@ -1,0 +1,71 @@
+"""A GPU's baselines, kept in the cache for later runs. The judge checks a time briefly before it uses one."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import torch
+
+from kevalcli.build.cache import Cache
+from kevalcli.build.folders import locked
+from kevalcli.build.outcome import BuildOutcome
+from kevalcli.core.sources import digest
+from kevalcli.ipc.tensors import DTYPES
+from kevalcli.judge.measure.baseline import Baseline
+from kevalcli.judge.measure.cost import Cost
+from kevalcli.judge.measure.floor import Work
+from kevalcli.judge.measure.timing import DeviceTiming
+from kevalcli.stats.estimate import Estimate
+from kevalcli.store.hashes import hash_file, keval_digest
+
+
+class _Saved(msgspec.Struct):
+    timing: DeviceTiming
+    work: tuple[int, int, str]
+    canary_ms: float
+    cost: Cost
+    compiled: Estimate | str | None
+
+
+class SavedBaselines:
+    """Each holds for one card, its driver, torch, keval's code, and the contents of the files that the problem read."""
+
+    def __init__(self, cache_dir: Path, card: object) -> None:
+        self._cache, self._card = Cache(cache_dir), card
+
+    def load(self, key: str, files: Sequence[str]) -> Baseline | None:
+        entry = self._cache.get(self._entry(key, files))
+        if entry is None or entry.library is None:
+            return None
+        try:
+            saved = msgspec.msgpack.decode(Path(entry.library).read_bytes(), type=_Saved)
+        except OSError:
+            return None
+        size, flops, dtype = saved.work
+        work, medians = Work(size, flops, DTYPES[dtype]), [saved.timing.estimate.value]
+        return Baseline(
+            saved.timing,
+            "",
+            work,
+            saved.canary_ms,
+            -math.inf,
+            medians=medians,
+            cost=saved.cost,
+            compiled=saved.compiled,
+        )
+
+    def save(self, key: str, files: Sequence[str], baseline: Baseline) -> None:
+        """Unless it shows the state of the machine rather than the problem."""
+        timing, cost, work = baseline.timing, baseline.cost, baseline.work
+        if not isinstance(timing, DeviceTiming) or cost is None or baseline.trouble or baseline.follows_the_host:
+            return
+        saved = _Saved(timing, (work.size, work.flops, str(work.dtype)), baseline.canary_ms, cost, baseline.compiled)
+        entry = self._entry(key, files)
+        with contextlib.suppress(OSError), locked(self._cache.folder, entry):
+            self._cache.put(BuildOutcome(key=entry, status="built"), msgspec.msgpack.encode(saved))
+
+    def _entry(self, key: str, files: Sequence[str]) -> str:
+        contents = [(path, hash_file(path)) for path in files]
+        return digest("baseline", key, contents, self._card, str(torch.__version__), keval_digest())
