@@ -6,6 +6,7 @@ import pytest
 
 from kevalcli.build.toolchain import find_tool
 from kevalcli.core.status import Status
+from kevalcli.judge.checks.counter_reports import parse
 from tests.ipc.sources import AFFINE, CHECK_ONLY, problem, submission
 
 HERE = Path(__file__).parent
@@ -29,6 +30,14 @@ def test_each_kernels_true_limit_is_named_on_a_gpu(evaluate_gpu):
     assert result.status is Status.OK, result.reason
     named = {kernel.name.partition("(")[0]: kernel.limit for kernel in result.counters}
     assert named == {limit: limit for limit in LIMITS}, (result.warnings, result.log)
+
+
+def test_each_kernels_true_limit_is_named_in_an_h200s_counters():
+    kernels = parse(["the submission's own chatter", *(HERE / "limited_kernels.csv").read_text().splitlines()])
+    named = {kernel.name.partition("(")[0]: kernel for kernel in kernels}
+    assert {name: kernel.limit for name, kernel in named.items()} == {limit: limit for limit in LIMITS}
+    assert (named["uncoalesced"].coalescing_pct, named["bank_conflicts"].bank_conflict_ways) == (12.5, 32)
+    assert named["occupancy"].occupancy_limiter == "shared_memory" and "shared memory" in named["occupancy"].advice
 
 
 def test_without_counters_the_verdict_stands_and_the_row_says_why(evaluate):
