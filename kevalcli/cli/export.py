@@ -90,10 +90,10 @@ def _for_ci(field: "Field", kind: str, path: Path) -> None:
     from kevalcli.report import gate, junit, markdown, output
 
     if kind == "junit":
-        results = [result for _, result in field.whole_rows()]
+        results, whole = field.light_rows()
         missing = [entry.name for _, entries in field.missing() for entry in entries]
         checks = gate.check(results, gate.Rules(allow_skipped=True), missing=missing)
-        output.write_text(path, junit.junit(checks), output.JUNIT)
+        output.write_text(path, junit.junit(gate.with_details(checks, whole)), output.JUNIT)
     else:
         devices = " + ".join(sorted({run.machine.device for run in field.runs}))
         output.write_text(path, markdown.results_markdown(list(field.results()), devices), output.MARKDOWN)
@@ -121,11 +121,11 @@ def _kernelbench(field: "Field", path: Path, baseline_path: Path | None) -> None
     from kevalcli.report.records import to_json
 
     output.check(path, output.KERNELBENCH)
-    results = [result for _, result in field.whole_rows()]
-    entries = export.eval_results(results)
+    results, whole = field.light_rows()
+    entries = export.eval_results(results, whole)
     if baseline_path:
         problems = [p for run in field.runs for p in run.problems if (p.level, p.name) in field.chosen.problems]
-        output.write_text(baseline_path, to_json(export.baseline(results, problems)) + "\n", output.BASELINE)
+        output.write_text(baseline_path, to_json(export.baseline(results, problems, whole)) + "\n", output.BASELINE)
     output.write_text(path, to_json(entries) + "\n", output.KERNELBENCH)
     if left_out := len(results) - sum(map(len, entries.values())):
         click.echo(f"warning: rows left out for having no KernelBench problem id: {left_out:,}", err=True)

@@ -97,10 +97,10 @@ def command(
 
     gate.print_checks(checks, notes, Console())
     if annotate:
-        for line in annotations.annotations(gate.with_details(checks, new), root, detail.files(new)):
+        for line in annotations.annotations(gate.with_details(checks, new.whole), root, detail.files(new)):
             click.echo(line)
     if junit_file:
-        output.write_text(junit_file, junit.junit(gate.with_details(checks, new)), output.JUNIT)
+        output.write_text(junit_file, junit.junit(gate.with_details(checks, new.whole)), output.JUNIT)
     if summary:
         output.append_text(summary, markdown.gate_markdown(checks, new.machine.device, notes))
     if not gate.passes(checks):

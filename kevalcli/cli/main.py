@@ -1,5 +1,6 @@
 """The command group, and the exit codes."""
 
+import gc
 import importlib
 import signal
 from typing import Any
@@ -15,6 +16,8 @@ _COMMANDS = (
     *("mcp", "serve", "doctor", "cache"),
 )
 _INTERRUPTED = 130
+_GC_OBJECTS = 20_000
+"""At Python's default, the collector walks a large run's rows so often that it takes a sixth of a command's time."""
 
 
 class _Commands(click.Group):
@@ -40,6 +43,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        gc.set_threshold(_GC_OBJECTS)
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:

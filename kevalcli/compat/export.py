@@ -1,8 +1,9 @@
 """A run as KernelBench's eval_results.json and baseline file. Both carry means, as KernelBench's own do."""
 
+import math
 import re
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from kevalcli.core.errors import UsageError
@@ -15,15 +16,18 @@ ABSENT = -1.0
 """KernelBench's mark for a time that was not measured."""
 
 _EXCEPTION = re.compile(r"\w+(?:Error|Exception)\b")
+Whole = Callable[[Result], Result]
+"""Gives a row with its samples and its error text. Those of a large run do not fit in memory at once."""
 
 
 def timing_stats(samples_ms: Sequence[float], hardware: str) -> dict[str, Any]:
     """KernelBench's `runtime_stats`, without its rounding to three digits. Empty if nothing was timed."""
     if not samples_ms:
         return {}
+    mean = statistics.fmean(samples_ms)
     return {
-        "mean": statistics.fmean(samples_ms),
-        "std": statistics.pstdev(samples_ms),
+        "mean": mean,
+        "std": math.dist(samples_ms, [mean] * len(samples_ms)) / math.sqrt(len(samples_ms)),
         "min": min(samples_ms),
         "max": max(samples_ms),
         "num_trials": len(samples_ms),
@@ -86,7 +90,7 @@ def _error_key(result: Result) -> str:
     return "compilation_error" if unloaded else "runtime_error"
 
 
-def eval_results(results: Sequence[Result]) -> dict[str, list[dict[str, Any]]]:
+def eval_results(results: Sequence[Result], whole: Whole = lambda row: row) -> dict[str, list[dict[str, Any]]]:
     """By problem id. The file has no place for a level or an entrant, so the rows must be of one of each."""
     numbered = _numbered(results)
     for flag, found in (("--level", {r.level for r in numbered}), ("--entrant", {r.entrant for r in numbered})):
@@ -102,7 +106,7 @@ def eval_results(results: Sequence[Result]) -> dict[str, list[dict[str, Any]]]:
                 f"'{one_line(result.submission)}'. Give each its own number with _sample_N_ in its name, or "
                 "choose one folder's files with --group-by folder and --entrant."
             )
-        samples.append(_entry(result))
+        samples.append(_entry(whole(result)))
     return entries
 
 
@@ -118,7 +122,9 @@ def _entry(result: Result) -> dict[str, Any]:
     }
 
 
-def baseline(results: Sequence[Result], problems: Iterable[ProblemInfo]) -> dict[str, dict[str, dict[str, Any]]]:
+def baseline(
+    results: Sequence[Result], problems: Iterable[ProblemInfo], whole: Whole = lambda row: row
+) -> dict[str, dict[str, dict[str, Any]]]:
     """The reference's times, by level and problem file.
 
     Problems that were never timed are listed too: KernelBench's script drops an absent one from the denominator of
@@ -127,8 +133,10 @@ def baseline(results: Sequence[Result], problems: Iterable[ProblemInfo]) -> dict
     numbered = _numbered(results)
     times: dict[tuple[int | None, str], dict[str, Any]] = {}
     for result in numbered:
-        ours, theirs = samples_of(result)
-        if result.correct and not result.sample and not (ours and theirs):
+        if not result.correct or (result.sample and (result.level, result.problem) in times):
+            continue
+        ours, theirs = samples_of(whole(result))
+        if not result.sample and not (ours and theirs):
             raise UsageError(
                 f"'{one_line(result.submission)}' passed but was not timed, so there is no baseline to write. "
                 "Evaluate without --no-timing, or leave out --baseline-output."

@@ -16,7 +16,7 @@ def facts(r: Result) -> list[tuple[str, str]]:
 
 
 def _say(template: str, *values: object) -> str:
-    return "" if any(value is None or value == "" for value in values) else template.format(*values)
+    return "" if None in values or "" in values else template.format(*values)
 
 
 def _who(r: Result) -> dict[str, list[str]]:

@@ -1,7 +1,7 @@
 """Several runs as one field of entrants."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +31,12 @@ class Field:
         """The same rows in full. They come one by one, since a large run's do not fit in memory."""
         for index, run in enumerate(self.runs):
             yield from ((run, result) for result in run.each_whole(self._chosen(index, run.results)))
+
+    def light_rows(self) -> tuple[list[Result], Callable[[Result], Result]]:
+        """The rows of `results`, and a function that gives any of them in full."""
+        rows = [(run, result) for index, run in enumerate(self.runs) for result in self._chosen(index, run.results)]
+        homes = {id(result): run for run, result in rows}
+        return [result for _, result in rows], lambda result: homes[id(result)].whole(result)
 
     def missing(self) -> Iterator[tuple[Run, list[Entry]]]:
         """Each run that is unfinished, with the chosen submissions that have no row."""

@@ -1,7 +1,8 @@
 """Whether a run may pass CI. What was not shown to be right and fast enough is no pass."""
 
+import functools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -64,7 +65,7 @@ class Check:
     findings: tuple[Finding, ...] = ()
     result: Result | None = None
 
-    @property
+    @functools.cached_property
     def grade(self) -> Grade:
         return min((finding.grade for finding in self.findings), key=list(Grade).index, default=Grade.PASSED)
 
@@ -99,10 +100,10 @@ def without_a_row(run: Run) -> list[str]:
     return [*(entry.name for entry in run.missing), *["a damaged line of results.jsonl"] * run.lost_rows]
 
 
-def with_details(checks: Iterable[Check], run: Run) -> Iterator[Check]:
-    """For a run that was read without its details: each failing row with its long error text, one at a time."""
+def with_details(checks: Iterable[Check], whole: Callable[[Result], Result]) -> Iterator[Check]:
+    """For rows that were read without their details: each failing row with its long error text, one at a time."""
     for c in checks:
-        yield replace(c, result=run.whole(c.result)) if c.result and not c.result.correct else c
+        yield replace(c, result=whole(c.result)) if c.result and not c.result.correct else c
 
 
 def nothing_judged(checks: Sequence[Check]) -> list[Check]:

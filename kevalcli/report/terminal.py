@@ -23,16 +23,22 @@ def emit(console: Console, lines: Iterable[Text]) -> None:
         if line.plain.lstrip().startswith("::"):
             line = Text("\\") + line
         line.rstrip()
-        for text, style, _ in Text.assemble(line).render(console, end="\n"):
-            segments.append(Segment(text.encode(encoding, "backslashreplace").decode(encoding), style))
+        # Rendering takes seconds for a large run, and is only needed for styles.
+        parts = Text.assemble(line).render(console, end="\n") if console.color_system else [Segment(f"{line.plain}\n")]
+        segments += [
+            Segment(text.encode(encoding, "backslashreplace").decode(encoding), style) for text, style, _ in parts
+        ]
     console.print(Segments(segments), crop=False, end="")
 
 
 def paragraph(
     text: str, width: int, style: str = "", *, first: str = "", rest: str = "", max_lines: int | None = None
 ) -> list[Text]:
+    text = one_line(text, 4000)
+    if len(first + text) <= width:
+        return [Text(first + text, style)] if text else []
     lines = textwrap.wrap(
-        one_line(text, 4000),
+        text,
         max(width, len(first) + 20),
         initial_indent=first,
         subsequent_indent=rest,

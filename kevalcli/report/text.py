@@ -13,9 +13,9 @@ _BACKTICKS = re.compile(r"`+")
 
 def plain(text: str) -> str:
     """Spell out control characters. Newlines and tabs stay; a compiler's colour codes are dropped."""
-    text = _COLOUR.sub("", text.replace("\r\n", "\n"))
-    # GitHub's runner obeys "##[command]" anywhere in a line of a job's log.
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text).replace("##[", "##\\[")
+    if not text.replace("\n", "").isprintable():  # Most texts are, and this test is far quicker than the patterns.
+        text = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], _COLOUR.sub("", text.replace("\r\n", "\n")))
+    return text.replace("##[", "##\\[")  # GitHub's runner obeys "##[command]" anywhere in a line of a job's log.
 
 
 def one_line(text: str, limit: int = 1000) -> str:

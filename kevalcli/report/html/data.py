@@ -2,12 +2,15 @@
 
 import base64
 import gzip
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from kevalcli.core.result import Result, WorkloadResult
 from kevalcli.core.sections import KernelStat
@@ -21,6 +24,7 @@ from kevalcli.store import Run
 BLOCK = 100
 """Rows a block. Sources are most of the page and resemble each other, so they pack well together."""
 _MAX_SAMPLES = 200
+_FINEST_MS = 1e-3
 _MAX_KERNELS = 50
 _PLACE = re.compile(r"\S*\0[:(](\d+)(?:\)|:\d+)?")
 
@@ -37,7 +41,8 @@ class PageRows:
         self._with_sources = with_sources
         self._numbers: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self._waiting: list[dict[str, Any]] = []
-        self._blocks: list[str] = []
+        self._blocks: list[Future[str]] = []
+        self._packer = ThreadPoolExecutor(1)  # zlib works on a second core meanwhile
         self.table: list[msgspec.Raw] = []
         self.workloads: defaultdict[str, dict[int, str]] = defaultdict(dict)
         """What each problem's workloads are called on the page, by their numbers."""
@@ -59,10 +64,11 @@ class PageRows:
     def blocks(self) -> list[str]:
         if self._waiting:
             self._pack()
-        return self._blocks
+        self._packer.shutdown()
+        return [block.result() for block in self._blocks]
 
     def _pack(self) -> None:
-        self._blocks.append(packed(self._waiting))
+        self._blocks.append(self._packer.submit(packed, self._waiting))
         self._waiting = []
 
 
@@ -159,8 +165,12 @@ def _short(value: float) -> float:
 
 
 def _thinned(samples: Sequence[float]) -> list[float]:
-    """Evenly spaced and in their order, so that drift still shows."""
-    return list(map(_short, samples[:: 1 + (len(samples) - 1) // _MAX_SAMPLES or 1]))
+    """Evenly spaced and in their order, to four digits, so that drift still shows."""
+    if not samples:
+        return []
+    kept = np.array(samples[:: 1 + (len(samples) - 1) // _MAX_SAMPLES])
+    rounded: list[float] = kept.round(3 - math.floor(math.log10(kept.min() or _FINEST_MS))).tolist()
+    return rounded
 
 
 def _kernels(kernels: Sequence[KernelStat]) -> list[tuple[str, int, float, bool]]:
