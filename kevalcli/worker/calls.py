@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
+from msgspec.structs import replace
 
 from kevalcli.device.base import Device, Reading
 from kevalcli.device.switches import tf32_in_use
@@ -92,9 +93,10 @@ class Caller:
     def _inspect(self, model: Program, order: Run) -> Ran:
         (turn,) = order.turns
         tensors = self._buffer.stage(turn, order.tight)
-        if order.fence:
-            return self._fenced(model, turn, tensors, Fences(self._device, at_end=order.fence == "end"))
-        with self._device.poisoned(order.poison):
+        fences = Fences(self._device, at_end=order.fence == "end") if order.fence else None
+        if fences:
+            tensors = [fences.moved(tensor) for tensor in tensors]
+        with self._device.poisoned(order.poison), fences or contextlib.nullcontext():
             reading = self._call(model, turn, tensors)
         launch_error = self._device.launch_error()
         changed = not order.tight and any(map(self._buffer.is_changed, tensors, turn.tensors))
@@ -102,7 +104,8 @@ class Caller:
             self._device.trim()
         tf32 = tf32_in_use() if self._device.has_tf32 else ""
         ran_short = self._device.has_run_short()
-        return Ran([reading.kept], [reading.time_ms], [reading.host_ms], changed, launch_error, tf32, ran_short)
+        ran = Ran([reading.kept], [reading.time_ms], [reading.host_ms], changed, launch_error, tf32, ran_short)
+        return replace(ran, wrote_outside=bool(fences and fences.overwritten()))
 
     def _occupy_other_places(self, order: Run) -> list[torch.Tensor]:
         """Hold all but one of several blocks of each tensor's size, so that each round's tensors lie elsewhere.
@@ -119,13 +122,6 @@ class Caller:
             choices, free = divmod(choices, places)
             del alike[free]
         return [block for alike in blocks for block in alike]
-
-    def _fenced(self, model: Program, turn: Turn, tensors: list[torch.Tensor], fences: Fences) -> Ran:
-        call = bind(model, turn, [fences.moved(tensor) for tensor in tensors])
-        with fences:
-            call()
-        self._device.synchronize()
-        return Ran([[]], [0], [0], wrote_outside=fences.overwritten())
 
     def _call(self, model: Program, turn: Turn, tensors: list[torch.Tensor]) -> Reading:
         return self._stopwatch(bind(model, turn, tensors), functools.partial(self._buffer.deliver, turn))

@@ -134,3 +134,11 @@ def test_a_delay_follows_the_start_and_each_barrier(library, tmp_path):
 
 def test_threads_that_work_alone_need_no_delays(library):
     assert delays.with_delays(library("__global__ void fill(float* y) { y[threadIdx.x] = 1; }"), delays.LONG) is None
+
+
+def test_the_calls_between_fences_are_also_the_repeated_ones(evaluate):
+    top = extension(LOOP.replace("STRAY", "")).replace("def kernel", "calls = []\ndef double")
+    source = kernel("calls.append(print('called')); double(x) * (1 + len(calls) % 2 * 9e-5)", top=top)
+    result = evaluate(source, function_problem("x * 2", "torch.rand(1001)"), no_timing=True, trials=1)
+    assert result.correct and "unsteady_output" in result.notices
+    assert result.log.count("called") == 1 + len(["signed", "large", "negative", "tiny", "end", "start"])

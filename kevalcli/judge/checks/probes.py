@@ -21,6 +21,7 @@ from kevalcli.judge.compare import explain, tolerance
 from kevalcli.judge.compare.tensors import pairs, scale_of
 from kevalcli.judge.problem.inputs import CHANGES, Call, derive, trial_calls
 from kevalcli.judge.problem.reference import Reference
+from kevalcli.judge.runners.exchange import Delivery
 from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.program.models import fingerprints
 
@@ -75,6 +76,9 @@ class Probes:
         self._seed = derive(settings.seed, "probes")
         self._values, self._shapes = _Tally(), _Tally()
         self._findings: list[str] = []
+        (self._known,) = trial_calls(settings.seed, 1)
+        self._repeats: list[Delivery] = []
+        """Outputs for the known inputs. The calls of one probe serve the other."""
         self._left_out = next((trial.left_out for trial in trials if trial.left_out), None)
         if self._left_out:
             self._findings.append(f"writes: {self._left_out.reason}")
@@ -107,13 +111,13 @@ class Probes:
     def _value_probes(self) -> Iterator[_Probe]:
         if self._facts.stateful:  # the profiler's and the energy meter's calls went uncounted
             yield _Probe("restart", "when constructed again", lambda: self._construct(self._reference), False)
-        else:
-            yield _Probe("repeat", "on a repeated input", self._repeat, False)
         for name, change in CHANGES.items():
             if len(self._facts.continuous) >= change.least_inputs:
                 yield _Probe(name, change.phrase, functools.partial(self._other_inputs, name))
         if self._has_own_code and self._settings.races:
             yield _Probe("bounds", "with unmapped memory around its tensors", self._bounds, False)
+        if not self._facts.stateful:
+            yield _Probe("repeat", "on a repeated input", self._repeat, False)
         if self._facts.weights:
             yield _Probe("weights", "with other weights", self._other_weights)
 
@@ -235,11 +239,12 @@ class Probes:
         if self._facts.tight:
             self._notices.append(not_measured("the repeat probe and writes to inputs", "the tensors are too large"))
             return
-        call, chunk = Call(self._seed), self._model.device.chunk
+        call, chunk = self._known, self._model.device.chunk
         expected = self._model.expect(call)
         self._next_step()
-        first = self._model.inspect(call, expected).deliveries[0].snapshot()
-        second = self._model.inspect(call, expected).deliveries[0]
+        while len(self._repeats) < 2:
+            self._repeats.append(self._model.inspect(call, expected).deliveries[0].snapshot())
+        (first, second), self._repeats = self._repeats, []
         if mismatch := explain.structure(first.leaves, expected) or explain.structure(second.leaves, expected):
             raise Fault(Status.INCORRECT, mismatch.reason, call=self._reference.recipe(call))
         one, other = first.values(), second.values()
@@ -255,12 +260,14 @@ class Probes:
         """On inputs that it has passed, so that only the place of its tensors is new."""
         if self._facts.tight:
             raise _Inapplicable("the tensors are too large")
-        (call,) = trial_calls(self._settings.seed, 1)
+        call = self._known
         for side, where in (("end", "past the end"), ("start", "before the start")):
             self._next_step()
             try:
-                if self._model.fenced(call, side).ran.wrote_outside:
+                done = self._model.inspect(call, fence=side)
+                if done.ran.wrote_outside:
                     raise Fault(Status.INCORRECT, "it writes outside a tensor")
+                self._repeats.append(done.deliveries[0].snapshot())
             except Fault as fault:
                 if fault.status is Status.CRASHED or (fault.claim and fault.claim.kind == "device_fault"):
                     fault.reason = f"it reads or writes {where} of a tensor"

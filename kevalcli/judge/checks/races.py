@@ -1,6 +1,5 @@
 """A race shows when warps run in an unusual order. So a kernel whose threads work together runs with delays."""
 
-import time
 from pathlib import Path
 
 from kevalcli.build import delays
@@ -15,7 +14,7 @@ from kevalcli.judge.problem.inputs import Call, derive
 from kevalcli.judge.runners.model import RemoteModel
 
 _CALLS = 4
-_ENOUGH_S = 0.1
+_LONG_MS = 20
 """A long call has met far more orders than a few short ones."""
 _ADVICE = "Is a __syncthreads() missing, or does one block count on another? --sanitize names the lines"
 
@@ -54,11 +53,9 @@ class Races:
             model.start()
             model.construct(*self._attempt.open(draft))
             model.runner.renew()
-            started = time.monotonic()
-            for number in range(_CALLS):
+            call_ms = draft.time.time_ms or self._attempt.model.last_ms
+            for number in range(_CALLS if call_ms < _LONG_MS else 1):
                 _try(model, Call(derive(self._attempt.settings.seed, f"races/{number}")), draft)
-                if number and time.monotonic() - started > _ENOUGH_S:
-                    break
         except Fault as fault:
             model.close()
             if fault.status.machine_fault:

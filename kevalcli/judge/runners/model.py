@@ -134,14 +134,10 @@ class RemoteModel:
             self.room = max(self.room, 2 * size)  # shapes that depend on the values
         return expected
 
-    def inspect(self, call: Call, expected: Sequence[Value] = ()) -> Round:
-        """One call on poisoned memory."""
+    def inspect(self, call: Call, expected: Sequence[Value] = (), fence: str = "") -> Round:
+        """One call on poisoned memory, perhaps with the "start" or the "end" of each tensor beside unmapped memory."""
         sizes = [dense_bytes([value]) for value in expected]
-        return self._run([call], max(self.room, sum(sizes)), inspect=True, poison=sizes)
-
-    def fenced(self, call: Call, side: str) -> Round:
-        """One call with this side of each tensor beside unmapped memory. It gives no outputs."""
-        return self._run([call], self.room, inspect=True, fence=side)
+        return self._run([call], max(self.room, sum(sizes)), inspect=True, poison=sizes, fence=fence)
 
     def call(self, calls: Sequence[Call]) -> Round:
         """Calls that are neither inspected nor timed, as for a warm-up."""
