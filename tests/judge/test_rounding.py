@@ -186,3 +186,10 @@ def test_scores_that_rounding_reorders_do_not_excuse_zeros(judge, start, failed)
 def test_signed_inputs_are_made_all_negative_too(judge):
     forward = "m = x.amax(1).clamp(min=0); m + (x - m[:, None]).exp().sum(1).log()"
     assert judge("x.logsumexp(1)", forward, "torch.randn(16, 512)").failed_probes == ("negative",)
+
+
+def test_scores_are_made_smaller_where_the_reference_overflows(judge):
+    forward = "s = q.float() @ k.float().T / 8; p = (s - s.amax(1, True).clamp(min=-1e3)).exp()"
+    forward += "; (p @ v.float() / p.sum(1, True).clamp(min=1e-30)).half()"
+    inputs = ", ".join(["torch.randn(256, 64).half()"] * 3)
+    assert "opposed_mildly" in judge("(q @ k.T / 8).softmax(1) @ v", forward, inputs, "q, k, v").failed_probes

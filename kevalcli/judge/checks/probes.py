@@ -71,11 +71,12 @@ class Probes:
         self._has_own_code = has_own_code
         self._model, self._settings, self._fatal, self._notices = model, settings, set(fatal), notices
         if "signed" in fatal:  # it would cost the judge its context once more
-            self._fatal |= {"negative", "opposed", "opposed_pairs"}
+            self._fatal |= {"negative", "opposed", "opposed_mildly", "opposed_pairs"}
         self._reference, self._facts = model.reference, model.facts
         self._seed = derive(settings.seed, "probes")
         self._values, self._shapes = _Tally(), _Tally()
         self._findings: list[str] = []
+        self._inapplicable: set[str] = set()
         (self._known,) = trial_calls(settings.seed, 1)
         self._repeats: list[Delivery] = []
         """Outputs for the known inputs. The calls of one probe serve the other."""
@@ -112,7 +113,7 @@ class Probes:
         if self._facts.stateful:  # the profiler's and the energy meter's calls went uncounted
             yield _Probe("restart", "when constructed again", lambda: self._construct(self._reference), False)
         for name, change in CHANGES.items():
-            if len(self._facts.continuous) >= change.least_inputs:
+            if len(self._facts.continuous) >= change.least_inputs and change.in_place_of in ("", *self._inapplicable):
                 yield _Probe(name, change.phrase, functools.partial(self._other_inputs, name))
         if self._has_own_code and self._settings.races:
             yield _Probe("bounds", "with unmapped memory around its tensors", self._bounds, False)
@@ -170,6 +171,7 @@ class Probes:
         else:
             return True
         self._findings.append(f"{probe.name}: does not apply, since {why}")
+        self._inapplicable.add(probe.name)
         return False
 
     def _next_step(self) -> None:

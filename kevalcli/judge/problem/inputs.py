@@ -113,9 +113,9 @@ def _signed(tensor: torch.Tensor, _: int) -> torch.Tensor:
     return (tensor - (mean + spread / 8)).mul_(2 / spread).masked_fill_(tensor == 0, 0)
 
 
-def _opposed(bit: int, tensor: torch.Tensor, rank: int) -> torch.Tensor:
+def _opposed(bit: int, share: float, tensor: torch.Tensor, rank: int) -> torch.Tensor:
     """All of one sign, which this bit of the input's rank decides. Products of two such inputs are far below zero."""
-    return tensor.abs().mul_(_OWN_SCALES[rank % len(_OWN_SCALES)] * (-1 if rank >> bit & 1 else 1))
+    return tensor.abs().mul_(_OWN_SCALES[rank % len(_OWN_SCALES)] * share * (-1 if rank >> bit & 1 else 1))
 
 
 def _strided(tensor: torch.Tensor) -> torch.Tensor:
@@ -136,6 +136,8 @@ class Change(NamedTuple):
     """Takes the values, and the tensor's rank among those that are changed."""
     least_inputs: int = 1
     """With fewer, it would show nothing that the others do not."""
+    in_place_of: str = ""
+    """It is tried only where this one does not apply, as when the reference overflows in fp16."""
 
 
 CHANGES = {
@@ -144,6 +146,7 @@ CHANGES = {
     # There exp() is zero in fp32.
     "negative": Change("with inputs below -120", lambda tensor, _: (tensor.abs() + (tensor != 0)).mul_(-120)),
     "tiny": Change("with inputs x0.001", lambda tensor, _: tensor * 1e-3),
-    "opposed": Change("with large inputs of the signs + - + -", functools.partial(_opposed, 0), 2),
-    "opposed_pairs": Change("with large inputs of the signs + + - -", functools.partial(_opposed, 1), 3),
+    "opposed": Change("with large inputs of the signs + - + -", functools.partial(_opposed, 0, 1), 2),
+    "opposed_mildly": Change("with inputs of the signs + - + -", functools.partial(_opposed, 0, 1 / 8), 2, "opposed"),
+    "opposed_pairs": Change("with large inputs of the signs + + - -", functools.partial(_opposed, 1, 1), 3),
 }
