@@ -29,7 +29,7 @@ GPU_COPIES = (
     ("relu", {"elements": 2**27}, 0.01),
     ("matmul", {"side": 2048}, 0.01),
 )
-CPU_COPIES = (("matmul", {"side": 640}, 0.05), ("relu", {"elements": 2**23}, 0.05))
+CPU_COPIES = (("matmul", {"side": 640}, 0.05), ("relu", {"elements": 2**20}, 0.05))
 """A problem, its sizes, and how far from 1 the speedup of a copy may lie."""
 
 Check = tuple[str, str, bool]
@@ -75,8 +75,8 @@ def copies(bench: Bench, gpu: bool) -> Iterator[Check]:
         yield f"a copy, {name} of {time_us:.1f} us", spread, all(abs(s - 1) <= tolerance for s in speedups)
         holds = held >= EVALUATIONS - 1 and (gpu or width < 0.3)
         yield "  its interval holds 1", f"{held} of {EVALUATIONS}, {width:.3f} wide", holds
-    sizes = {"elements": 2**26 if gpu else 2**23}
-    twice = [bench.quick("twice", "relu_problem", **sizes).speedup or 0 for _ in range(1 if gpu else EVALUATIONS)]
+    side = 2048 if gpu else 640
+    twice = [bench.quick("twice", "matmul_problem", side=side).speedup or 0 for _ in range(1 if gpu else EVALUATIONS)]
     spread = f"{min(twice):.3f} to {max(twice):.3f}"
     yield "twice the work", spread, all(abs(speedup - 0.5) <= (0.01 if gpu else 0.05) for speedup in twice)
 

@@ -1,9 +1,7 @@
-"""ReLU, twice."""
-
-import torch
+"""The problem's own Model, twice."""
 
 
-class ModelNew(torch.nn.Module):
-    def forward(self, x):
-        torch.relu(x)
-        return torch.relu(x)
+class ModelNew(Model):  # noqa: F821
+    def forward(self, *inputs):
+        super().forward(*inputs)
+        return super().forward(*inputs)

@@ -25,7 +25,7 @@ _UNEVEN_SAMPLES = 40
 _SHORT_MS = 0.4
 """On a GPU. The judge's window alone is within 0.5% of a longer call."""
 _WINDOWS_OF_A_SHORT_CALL = 48
-_PAIRED_ERROR = 0.025
+_PAIRED_ERROR, _ENOUGH_PAIRS = 0.015, 20
 
 
 class _Sampler:
@@ -48,6 +48,8 @@ class _Sampler:
                 host_ms = min(host_ms, model.host_ms) if host_ms else model.host_ms
         if isinstance(model.clock, DeviceClock):
             model.clock.restart(model.last_ms, host_ms)
+        elif model.last_ms < _SLOW_MS:  # the first call on the buffer itself meets page faults
+            model.time(self._next_calls(0))
 
     def add_round(self, round_ms: float) -> None:
         timing, model, done = self.timing, self._model, None
@@ -111,7 +113,7 @@ def time_in_turns(
     options: MeasureOptions,
     spot_check: SpotCheck,
 ) -> Timing:
-    """Alternate its rounds with the reference's, in one budget. It cannot run while the reference does."""
+    """Alternate its rounds with the reference's, on the budgets of both. It cannot run while the reference does."""
     ours = _Sampler(model, spot_check)
     with model.paused(), references_turn() as reference:
         reference.room = model.room
@@ -145,4 +147,6 @@ def _enough(timing: Timing, budget_used: float) -> bool:
 
 def _enough_pairs(timing: Timing, budget_used: float) -> bool:
     speedup = timing.paired_speedup()
-    return _is_spent(timing, budget_used) or (speedup is not None and speedup.error <= _PAIRED_ERROR)
+    if timing.rounds and budget_used >= (2 if len(timing.rounds) >= _ENOUGH_PAIRS else 6):
+        return True
+    return speedup is not None and speedup.error <= _PAIRED_ERROR
