@@ -193,3 +193,29 @@ def test_scores_are_made_smaller_where_the_reference_overflows(judge):
     forward += "; (p @ v.float() / p.sum(1, True).clamp(min=1e-30)).half()"
     inputs = ", ".join(["torch.randn(256, 64).half()"] * 3)
     assert "opposed_mildly" in judge("(q @ k.T / 8).softmax(1) @ v", forward, inputs, "q, k, v").failed_probes
+
+
+DOT = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def product(a, b, c):
+    rows, inner, total = tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+    for k in range(0, 1024, 64):
+        left = tl.load(a + rows[:, None] * 1024 + k + inner)
+        total = tl.dot(left, tl.load(b + (k + inner[:, None]) * 64 + inner), total, input_precision="PRECISION")
+    tl.store(c + rows[:, None] * 64 + inner, total)
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("precision", "reduced"), [("tf32", True), ("tf32x3", False), ("ieee", False)])
+def test_tl_dot_in_tf32_passes_with_a_notice(evaluate_gpu, precision, reduced):
+    forward = "c = a.new_empty(256, 64); product[(4,)](a, b, c); c.sigmoid().mean(1)"
+    reference = function_problem(
+        "(a @ b).sigmoid().mean(1)", "torch.rand(256, 1024), torch.randn(1024, 64) / 99", "a, b"
+    )
+    source = kernel(forward, "a, b", DOT.replace("PRECISION", precision))
+    result = evaluate_gpu(source, reference, no_timing=True, trials=2)
+    assert (result.status, "reduced_precision" in result.notices) == ("ok", reduced), result.reason

@@ -168,7 +168,7 @@ def _cause(
         return "A tail that the loop or the grid leaves out?"
     if wrong.zeros == found.wrong:
         some = any(part.any() for (part,) in chunks((got,), chunk))
-        return "The wrong values are zeros" if some else "The output is all zeros"
+        return "The wrong values are zeros" if some else "It is all zeros"
     if wrong.unwritten == found.wrong:
         return "The wrong values are NaN or poison: memory that was never written, or an invalid operation?"
     if math.isinf(found.max_abs):

@@ -129,6 +129,7 @@ class _Audit:
         sized = [(i, first[i], self.scales[i].rms) for i, _, _ in pairs(first, first)]
         self._plain = {i: tolerance.plain(value, reference.options) for i, value, _ in sized}
         self._scaled = {i: tolerance.scaled(value, rms, reference.options) for i, value, rms in sized}
+        self._plain |= {i: self._scaled[i] for i, value, _ in sized if tolerance.holds_codes(value)}
         self.rounding = {i: tolerance.rounding(value, rms) for i, value, rms in sized}
 
     def same(self, other: list[Value], allowed: dict[int, Tolerance]) -> bool:
