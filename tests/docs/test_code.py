@@ -6,8 +6,10 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 from kevalcli.intake import load_settings
+from kevalcli.judge.problem import inputs
 from tests.docs.pages import PAGES, blocks, named_files
 from tests.docs.project import FILES, write
 
@@ -31,6 +33,13 @@ def test_the_python_example_names_a_wrong_files_fault(env, tmp_path):
 def test_a_config_loads(tmp_path, page, text):
     write(tmp_path, {"keval.yaml": text})
     assert load_settings(tmp_path / "keval.yaml", {}) != load_settings(None, {})
+
+
+def test_the_architectures_probe_fits_the_table_of_changes(monkeypatch):
+    (entry,) = [text for text in blocks("architecture", "") if "Change(" in text]
+    monkeypatch.setattr(inputs, "CHANGES", eval(f"{{{entry}}}", vars(inputs)))
+    (changed,) = inputs.changed([torch.tensor([0.5])], inputs.Call(0, "shifted"), {})
+    assert changed.item() == 1000.5
 
 
 def test_the_example_problem_takes_the_example_sizes(evaluate, tmp_path):
