@@ -5,6 +5,8 @@ from kevalcli.core.result import Result
 
 _MOST_SPEEDUP = 4.0
 """A cap, so that one weak reference cannot outweigh a batch."""
+_TOKEN_SHARE = 0.05
+"""Below this share of the GPU's time, a file's own kernels may be there only to earn the gain of its torch calls."""
 _NO_WORK_OF_ITS_OWN = {Code.NO_OWN_KERNELS, Code.IS_REFERENCE}
 
 
@@ -22,4 +24,4 @@ def reward(result: Result) -> float | None:
         return 1.0
     speedup = min(result.speedup_low, result.reduced_speedup or _MOST_SPEEDUP, _MOST_SPEEDUP)
     own_share = 1.0 if result.own_kernel_share is None else result.own_kernel_share
-    return 1 + own_share * min(speedup, 1) + max(speedup - 1, 0)
+    return 1 + own_share * min(speedup, 1) + min(own_share / _TOKEN_SHARE, 1) * max(speedup - 1, 0)
