@@ -147,7 +147,7 @@ def _order(submission: Submission) -> tuple[bool, tuple[int, int, str], str, int
 
 
 def _shared_slots(submissions: list[Submission]) -> list[str]:
-    """Several run folders under one PATH become one entrant, which is rarely what was meant."""
+    """Several run folders under one PATH are recorded as one entrant, which is rarely what was meant."""
     first: dict[tuple[str, str, int], Submission] = {}
     for s in submissions:
         if (
@@ -157,6 +157,6 @@ def _shared_slots(submissions: list[Submission]) -> list[str]:
         ):
             return [
                 f"{other.name} and {s.name} are both sample {s.sample or 0} of entrant {s.entrant!r} for "
-                f"{s.problem.name}; number them apart, or give each entrant a path of its own"
+                f"{s.problem.name}. Scores take each folder for an entrant; within one folder, number the samples apart"
             ]
     return []

@@ -124,7 +124,7 @@ def test_each_unusable_file_gets_a_row_that_says_why(project):
 
 def test_run_folders_under_one_path_earn_a_note(project):
     project.write("runs/a/level_1_problem_2_kernel.py", "runs/b/level_1_problem_2_kernel.py")
-    assert "give each entrant a path of its own" in project.find("runs", problems="kb").notes[0]
+    assert "take each folder for an entrant" in project.find("runs", problems="kb").notes[0]
     assert project.find("runs/a", "runs/b", problems="kb").notes == []
 
 
