@@ -134,18 +134,11 @@ def test_another_process_can_neither_use_nor_close_an_evaluator(evaluator):
 
 
 def test_the_manuals_examples_run_as_a_script_with_no_main_guard(tmp_path):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/agents.md").read_text(), re.DOTALL)
-    completions = [f"Here it is:\n```python\n{RIGHT}```", WRONG, "no code"]
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
+    completions = [f"Here it is:\n```python\n{RIGHT}```", WRONG, "no code", f"import tilelang\n{WRONG}"]
     rewarded = f"print('rewards', *rewards({completions!r}, {PROBLEM!r}))"
     (script := tmp_path / "examples.py").write_text("\n".join([*examples, rewarded]))
-    lines = subprocess.check_output([sys.executable, script], cwd=ROOT, text=True).splitlines()
-    assert lines[0].startswith("ok ")
-    assert sorted(line.split()[:2] for line in lines[1:3]) == [
-        ["logsumexp/torch.py", "ok"],
-        ["matmul/wrong_transposed.py", "incorrect"],
-    ]
-    right, wrong, prose = map(float, lines[3].split()[1:])
-    assert right > 1 > wrong > prose == 0
+    assert subprocess.check_output([sys.executable, script], cwd=ROOT, text=True) == "rewards 1.0 0.0 0.0 0.0\n"
 
 
 @pytest.mark.gpu

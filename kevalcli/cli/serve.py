@@ -36,6 +36,7 @@ from kevalcli.core.errors import UsageError
 @options.jobs
 @options.setting("--cpu-slots", type=int, metavar="N", help="Judges that share the cores on the CPU.")
 @switch("--no-timing", "Only check.")
+@click.option("--time-budget", type=float, metavar="S", help="Budget for each side's timed calls.  [0.5]")
 @options.setting("--energy/--no-energy", default=None, help="Measure energy.")
 @options.setting("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights.")
 @switch("--strict", "A failed probe makes the kernel incorrect, before it is timed.")

@@ -1,4 +1,4 @@
-"""The manual's configs and Python. tests/test_api.py runs the Python of the page on agents."""
+"""The manual's configs and Python. tests/test_api.py runs the Python of the page on training."""
 
 import json
 import re
@@ -18,7 +18,7 @@ CONFIGS = [(page, text) for page in PAGES for text in blocks(page, "yaml") if "r
 
 def test_no_python_example_is_left_unrun():
     unrun = {page for page in PAGES if set(blocks(page, "python")) - set(named_files(page).values())}
-    assert unrun <= {"agents", "python", "training"}
+    assert unrun <= {"python", "training"}
 
 
 def test_the_python_example_names_a_wrong_files_fault(env, tmp_path):
