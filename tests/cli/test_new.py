@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import pytest
 
 from kevalcli.cli.new import command
 from kevalcli.core.errors import UsageError
+from kevalcli.core.settings import Settings
+from kevalcli.intake import discover
 from tests.report.made_up import invoke
 
 LAYERS = """
@@ -96,3 +99,14 @@ def test_a_file_that_exists_is_kept():
 def test_an_unknown_problem_gets_a_suggestion():
     with pytest.raises(UsageError, match="Did you mean 'layers'"):
         invoke(command, "layer")
+
+
+def test_a_problem_is_found_by_its_id_in_a_table():
+    rows = [{"code": FUNCTION, "level": level, "name": f"19_Op{level}", "problem_id": 19} for level in (1, 2)]
+    Path("set.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    said = invoke(command, "L2/19", "--problems", "set.jsonl").output
+    assert said.endswith("keval eval submissions/19_Op2/triton.py --problems set.jsonl\n")
+    (written,) = discover([Path("submissions/19_Op2/triton.py")], Settings(problems="set.jsonl")).submissions
+    assert (written.problem.level, written.rejected) == (2, "")
+    with pytest.raises(UsageError, match="several problems"):
+        invoke(command, "19", "--problems", "set.jsonl")
