@@ -23,6 +23,7 @@ from kevalcli.ipc.fork_server import Order
 from kevalcli.ipc.spawn import Child, ForkServer, describe_ending
 from kevalcli.ipc.wire import Channel
 from kevalcli.judge.protocol import ENTRY, Answer, Audited, AuditTask, Judged, Prepare, Prepared, Setup, Task
+from kevalcli.sandbox import libc
 from kevalcli.sandbox.policy import trusted_environment
 from kevalcli.sandbox.process import Sandbox
 
@@ -90,7 +91,7 @@ class JudgeProcess:
             if self._closed:
                 raise DeviceLost("keval is shutting down")
             self._started_ns, self._problem_files = time.time_ns(), {}
-            (near, far), flag = socket.socketpair(), os.memfd_create("keval-judge")
+            (near, far), flag = socket.socketpair(), libc.memfd_create("keval-judge")
             env = trusted_environment() | {"CUDA_VISIBLE_DEVICES": self.slot.uuid, "PWD": os.getcwd()}
             with far:
                 order = Order(ENTRY, Sandbox(), env, self.slot.cores)

@@ -14,6 +14,7 @@ from typing_extensions import Self
 from kevalcli.core.errors import KevalError
 from kevalcli.ipc.fork_server import Order
 from kevalcli.ipc.python import python_module
+from kevalcli.sandbox import libc
 from kevalcli.sandbox.command import await_ending
 from kevalcli.sandbox.output import Output
 from kevalcli.sandbox.policy import PACKAGE, clean_environment, import_path
@@ -69,7 +70,7 @@ class Spawner:
         read, write = os.pipe()
         output = Output(read, LOG_BYTES)
         try:
-            with open(os.memfd_create("keval-order"), "wb") as file:
+            with open(libc.memfd_create("keval-order"), "wb") as file:
                 file.write(msgspec.msgpack.encode(order))
                 file.flush()
                 socket.send_fds(self.control, [b"."], [file.fileno(), supervisors_end.fileno(), write, *fds])

@@ -1,4 +1,4 @@
-"""The few system calls that Python does not wrap."""
+"""The few system calls that Python does not wrap, or that conda's builds of it leave out."""
 
 import ctypes
 import os
@@ -8,6 +8,8 @@ _libc = ctypes.CDLL(None, use_errno=True)
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
+_MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
+_F_ADD_SEALS, _SEAL_SEAL, _SEAL_SHRINK, _SEAL_GROW = 1033, 1, 2, 4
 
 
 def call(name: str, *args: object) -> int:
@@ -21,3 +23,12 @@ def call(name: str, *args: object) -> int:
 
 def prctl(option: int, *args: object) -> None:
     call("prctl", option, *args, *[0] * (4 - len(args)))
+
+
+def memfd_create(name: str) -> int:
+    return call("memfd_create", name.encode(), _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
+
+
+def seal_size(fd: int) -> None:
+    """From now on, no process that holds this memfd can shrink or grow it."""
+    call("fcntl", fd, _F_ADD_SEALS, _SEAL_SEAL | _SEAL_SHRINK | _SEAL_GROW)

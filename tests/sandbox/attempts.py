@@ -14,6 +14,7 @@ import threading
 import time
 
 LIBC = ctypes.CDLL(None, use_errno=True)
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434  # conda's Python wraps neither
 _PTRACE_SEIZE, _CLONE_NEWUSER, _PR_SET_DUMPABLE = 0x4206, 0x10000000, 4
 
 
@@ -180,7 +181,9 @@ SIMPLE = {
     "wake_thread": lambda: signal.pthread_kill(threading.get_ident(), signal.SIGCONT),
     "wake_by_descriptor": lambda: fcntl.fcntl(os.pipe()[0], fcntl.F_SETSIG, signal.SIGCONT),
     "kill": lambda pid: os.kill(int(pid), signal.SIGIO),
-    "kill_by_pidfd": lambda pid: signal.pidfd_send_signal(os.pidfd_open(int(pid)), signal.SIGIO),
+    "kill_by_pidfd": lambda pid: checked(
+        LIBC.syscall(_PIDFD_SEND_SIGNAL, LIBC.syscall(_PIDFD_OPEN, int(pid), 0), signal.SIGIO, None, 0)
+    ),
     "trace": lambda pid: checked(LIBC.ptrace(_PTRACE_SEIZE, int(pid), None, None)),
     "environment_of": lambda pid: read(f"/proc/{pid}/environ"),
     "memory_of": lambda pid: os.open(f"/proc/{pid}/mem", os.O_RDONLY),
