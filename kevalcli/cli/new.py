@@ -25,8 +25,8 @@ _PROBLEMS = "reference_problems"
 def command(problem: str, backend: str, backward: bool, problems: str | None, output: Path | None) -> None:
     """Write a submission to start from.
 
-    It has the problem's signature and layers and one small kernel, and it passes. PROBLEM is a problem's name, its file,
-    or an id such as L1/19. A file that exists is never replaced.
+    It has the problem's signature and layers and one small kernel, and it passes. PROBLEM is a problem's name, its
+    file, or an id such as L1/19. A file that exists is never replaced.
 
     \b
     Example:

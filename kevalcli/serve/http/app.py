@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
 
+import msgspec
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -72,11 +73,11 @@ def _work(service: Service, jobs: Jobs) -> APIRouter:
     async def evaluate(body: schemas.One, request: Request) -> Response:
         """Wait for one answer. Hanging up cancels it, and a deadline that passes is a 504."""
         job = await _awaited(await _start(service, jobs, [body], body.deadline_s), request)
-        answer = job.answers[0] or {}
-        if "error" in answer:
+        (answer,) = filter(None, job.answers)
+        if answer.error:
             code = HTTPStatus.GATEWAY_TIMEOUT if job.state == "expired" else HTTPStatus.SERVICE_UNAVAILABLE
-            raise HTTPException(code, answer["error"])
-        return JSONResponse(answer)
+            raise HTTPException(code, answer.error)
+        return Response(bytes(answer.json), media_type="application/json")
 
     @router.post("/batch", response_model=schemas.JobView)
     async def evaluate_batch(body: schemas.Batch, request: Request) -> Response:
@@ -136,4 +137,5 @@ async def _awaited(job: Job, request: Request) -> Job:
 
 
 def _view(job: Job, code: int = HTTPStatus.OK) -> Response:
-    return JSONResponse({"id": job.id, "state": job.state, "answers": job.answers}, code)
+    view = {"id": job.id, "state": job.state, "answers": [answer and answer.json for answer in job.answers]}
+    return Response(msgspec.json.encode(view), code, media_type="application/json")

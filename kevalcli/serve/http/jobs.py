@@ -1,7 +1,6 @@
 """A request's evaluations, until all are answered, its deadline passes or it is cancelled."""
 
 import asyncio
-import collections
 import contextlib
 import secrets
 import time
@@ -14,7 +13,8 @@ State = Literal["running", "done", "cancelled", "expired"]
 
 _MOST_RUNNING = 4096
 """Repeats of one source take no room in the queue, so the number of those who wait has a limit of its own."""
-_KEPT = 4096
+_KEPT_ANSWERS = 10_000
+"""Jobs that have ended can be fetched until later ones hold this many answers."""
 _FETCH_S = 10
 """How long a stopping service waits for a finished job to be fetched."""
 _UNANSWERED = {"cancelled": "it was cancelled", "expired": "the deadline passed"}
@@ -28,7 +28,9 @@ class Job:
         self.state: State = "running"
         self.answers: list[Answer | None] = [None] * len(evaluations)
         self.ended = asyncio.Event()
-        self.fetch_by = 0.0
+        self.ended_at = 0.0
+        self.fetched = False
+        """Whether it was polled after it ended."""
         self._service, self._evaluations = service, evaluations
         self._loop = asyncio.get_running_loop()
         self._timer = None if deadline_s is None else self._loop.call_later(deadline_s, self.end, "expired")
@@ -38,9 +40,10 @@ class Job:
     def end(self, state: State) -> None:
         if self.state == "running":
             self._collect()
-            self.state, self.fetch_by = state if None in self.answers else "done", time.monotonic() + _FETCH_S
-            self.answers = [answer or {"error": _UNANSWERED[state], "reward": None} for answer in self.answers]
+            self.state, self.ended_at = state if None in self.answers else "done", time.monotonic()
+            self.answers = [answer or Answer.unanswered(_UNANSWERED[state]) for answer in self.answers]
             self._service.release(self._evaluations)
+            self._evaluations = []
             if self._timer:
                 self._timer.cancel()
             self.ended.set()
@@ -63,22 +66,25 @@ class Jobs:
     """Those that clients poll: all that run, and the latest that have ended."""
 
     def __init__(self) -> None:
-        self._jobs: collections.OrderedDict[str, Job] = collections.OrderedDict()
+        self._jobs: dict[str, Job] = {}
 
     def check_room(self) -> None:
         if sum(job.state == "running" for job in self._jobs.values()) >= _MOST_RUNNING:
             raise QueueFull(f"{_MOST_RUNNING} jobs are running")
 
     def add(self, job: Job) -> None:
+        room = _KEPT_ANSWERS
+        for old in sorted((j for j in self._jobs.values() if j.state != "running"), key=lambda j: -j.ended_at):
+            if room <= 0:
+                del self._jobs[old.id]
+            room -= len(old.answers)
         self._jobs[job.id] = job
-        if len(self._jobs) > _MOST_RUNNING + _KEPT:
-            del self._jobs[next(key for key, old in self._jobs.items() if old.state != "running")]
 
     def get(self, job_id: str) -> Job | None:
         if job := self._jobs.get(job_id):
-            job.fetch_by = 0
+            job.fetched = job.state != "running"
         return job
 
     def all_fetched(self) -> bool:
-        now = time.monotonic()
-        return all(job.state != "running" and job.fetch_by < now for job in self._jobs.values())
+        too_old = time.monotonic() - _FETCH_S
+        return all(job.fetched or (job.state != "running" and job.ended_at < too_old) for job in self._jobs.values())

@@ -8,7 +8,9 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
+
+import msgspec
 
 from kevalcli.core.errors import KevalError
 from kevalcli.core.result import Result
@@ -22,11 +24,18 @@ from kevalcli.serve.http.redaction import PathRedactor
 from kevalcli.serve.problems import Problems
 from kevalcli.serve.rows import for_author, open_run
 
-Answer = dict[str, Any]
-"""A result's fields with `reward` and `feedback`, or else `error` and a `reward` of None."""
-
 _REMEMBERED = 10_000
 _log = logging.getLogger("kevalcli")
+
+
+class Answer(NamedTuple):
+    json: msgspec.Raw
+    """A result's fields with `reward` and `feedback`. Thousands are remembered, and as text each is far smaller."""
+    error: str = ""
+
+    @classmethod
+    def unanswered(cls, error: str) -> "Answer":
+        return cls(msgspec.Raw(msgspec.json.encode({"error": error, "reward": None})), error)
 
 
 @dataclass(eq=False)
@@ -52,7 +61,7 @@ class Service:
         self._redact = PathRedactor(path.parent if path.is_file() else path for path in private_paths(engine.settings))
         self._lock = threading.RLock()
         self._unanswered: dict[str, Evaluation] = {}
-        self._answered: collections.OrderedDict[str, Evaluation] = collections.OrderedDict()
+        self._answered: collections.OrderedDict[str, Answer] = collections.OrderedDict()
         self._saving = ThreadPoolExecutor(1)  # no judge waits for the disk
         self._usual_s = 1.0
 
@@ -92,8 +101,12 @@ class Service:
         self._run.close()
 
     def _join(self, key: str, submission: Submission) -> Evaluation:
-        if evaluation := self._unanswered.get(key) or self._answered.get(key):
+        if evaluation := self._unanswered.get(key):
             self.metrics.repeats.inc()
+        elif key in self._answered:
+            self.metrics.repeats.inc()
+            evaluation = Evaluation(key, None)
+            evaluation.answer.set_result(self._answered[key])
         else:
             future = self.engine.submit(submission)
             evaluation = self._unanswered[key] = Evaluation(key, future)
@@ -109,18 +122,19 @@ class Service:
             result = future.result()
             self._save(submission, result)
             shown = self._redact(for_author(result, self.engine.settings))
-            answer = {**structured(shown), "reward": reward(result), "feedback": feedback(shown)}
+            fields = {**structured(shown), "reward": reward(result), "feedback": feedback(shown)}
+            answer, holds = Answer(msgspec.Raw(msgspec.json.encode(fields))), not result.status.machine_fault
         except Exception as error:  # whoever waits must hear of it
             _log.error("%s has no answer: %s", submission.name, error, exc_info=not isinstance(error, KevalError))
-            answer = {"error": "the service could not evaluate it. Its log says why", "reward": None}
+            answer, holds = Answer.unanswered("the service could not evaluate it. Its log says why"), False
         seconds = time.monotonic() - evaluation.started
         self.metrics.seconds.observe(seconds)
         with self._lock:
             self._usual_s += (seconds - self._usual_s) / 16
             del self._unanswered[evaluation.key]
             evaluation.result = None
-            if answer["reward"] is not None:  # a machine's fault is tried again
-                self._answered[evaluation.key] = evaluation
+            if holds:  # a machine's fault is tried again
+                self._answered[evaluation.key] = answer
                 if len(self._answered) > _REMEMBERED:
                     self._answered.popitem(last=False)
         evaluation.answer.set_result(answer)

@@ -1,6 +1,7 @@
 """One real server process on loopback. The last test stops it."""
 
 import csv
+import importlib
 import json
 import os
 import re
@@ -22,6 +23,7 @@ from kevalcli.client import Client, ServiceError, TRLReward, compute_score
 from tests.engine.kernels import DOUBLE, HANGS, PROBLEM, RIGHT, WRONG, model, wait_until
 
 pytest.importorskip("fastapi", reason="needs the serve extra")
+Jobs = importlib.import_module("kevalcli.serve.http.jobs").Jobs
 
 TOKEN = "a-token-for-tests"
 CONFIG = "trials: 2\ntime_budget: 0.05\ntimeout: 3600\nper_problem: {double: {workloads: [{n: 7919}, {n: 6007}]}}"
@@ -141,6 +143,14 @@ def test_a_client_that_goes_away_cancels_its_work(server):
         connection.sendall(f"POST /v1/evaluate HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
         wait_until(lambda: server.metric("pending") == 1)
     wait_until(lambda: server.metric("pending") == 0)
+
+
+def test_ended_jobs_are_forgotten_by_the_number_of_their_answers():
+    jobs = Jobs()
+    added = [SimpleNamespace(id=n, state="done" if n else "running", answers=[{}] * 4000, ended_at=n) for n in range(7)]
+    for job in added:
+        jobs.add(job)
+    assert [job.id for job in added if jobs.get(job.id)] == [0, 3, 4, 5, 6]
 
 
 def test_a_batch_keeps_what_was_finished_at_its_deadline(server):
