@@ -26,8 +26,8 @@ class Appender:
         self._mutex = threading.Lock()
         self._owes_tables = False
 
-    def append(self, submission: Submission, result: Result) -> None:
-        """Store a row, durably. It replaces any other row of the same origin and name."""
+    def append(self, submission: Submission, result: Result, *, more_follow: bool = False) -> None:
+        """Store a row, durably. It replaces any other of the same origin and name. Tables wait while `more_follow`."""
         with self._mutex, self._folder.hold(_WAIT_S):
             command = Command(self._folder, self._settings, self._machine)  # A new one sees files as they are now.
             if not command.is_latest():
@@ -35,7 +35,7 @@ class Appender:
             self._folder.remove_tables()
             self._owes_tables = True
             command.append(submission, result)
-            if self._folder.journal.size <= _SMALL_BYTES:
+            if self._folder.journal.size <= _SMALL_BYTES and not more_follow:
                 self._write_tables()
 
     def close(self) -> None:

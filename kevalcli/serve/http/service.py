@@ -143,7 +143,7 @@ class Service:
         """A full disk must not stop the training, so it costs the row and not the answer."""
         self.metrics.evaluations.labels(result.status).inc()
         try:
-            self._run.append(submission, result)
+            self._run.append(submission, result, more_follow=len(self._unanswered) > 1)
         except (KevalError, OSError) as error:
             self.metrics.unsaved.inc()
             _log.error("%s could not be saved: %s", submission.name, error)
