@@ -219,3 +219,9 @@ def test_tl_dot_in_tf32_passes_with_a_notice(evaluate_gpu, precision, reduced):
     source = kernel(forward, "a, b", DOT.replace("PRECISION", precision))
     result = evaluate_gpu(source, reference, no_timing=True, trials=2)
     assert (result.status, "reduced_precision" in result.notices) == ("ok", reduced), result.reason
+
+
+def test_ties_of_three_are_named_too(judge):
+    inputs = "torch.rand(64, 99).repeat_interleave(3, 1)"
+    reference = "x.argsort(dim=1, stable=True).unflatten(1, (-1, 3))"
+    assert "ties" in judge(reference, f"{reference}.roll(1, 2)", inputs).reason

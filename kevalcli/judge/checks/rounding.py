@@ -16,6 +16,8 @@ from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.variations import EXACT, Nudge, Variation
 
 _ROUNDS = 8
+_TIE_ROUNDS = 16
+"""The middle one of three equal values keeps its place in a third of the rounds."""
 _FINE = 2**-18
 """What a few dozen fp32 roundings or a fast intrinsic amount to."""
 _COARSE = 2**-6
@@ -45,13 +47,14 @@ def differs_only_in_ties(got: Value, want: Value, index: int, call: Call, refere
     """Whether each wrong element of an output is one that the slightest change of the inputs would change."""
     wanted = as_bits(_tensor(want))
     unexplained = as_bits(_tensor(got)) != wanted
-    for stream in (1, -1, 2, -2, 3, -3):
-        run = reference.varied(call, EXACT._replace(nudge=Nudge(stream, _INFINITESIMAL, fine=True)))
-        if run is None or len(run) <= index or not alike([run[index]], [want]):
-            return False
+    for stream in range(1, _TIE_ROUNDS + 1):
         before = int(unexplained.sum())
-        unexplained &= as_bits(_tensor(run[index])) == wanted
-        if not (left := int(unexplained.sum())) or (stream == -1 and left == before > 8):
+        for sign in (1, -1):
+            run = reference.varied(call, EXACT._replace(nudge=Nudge(sign * stream, _INFINITESIMAL, fine=True)))
+            if run is None or len(run) <= index or not alike([run[index]], [want]):
+                return False
+            unexplained &= as_bits(_tensor(run[index])) == wanted
+        if not (left := int(unexplained.sum())) or left == before > 8:
             return not left
     return False
 
