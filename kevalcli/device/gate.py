@@ -54,11 +54,14 @@ class RunnersGate(_Gate):
 
     def enter(self, number: int) -> None:
         self._wait(0, self._address + GO, number, _AT_LEAST)
+
+    def hold_other_streams(self) -> None:
+        """For a model whose streams do not wait for the default one. It takes 1.3 µs, which a forger would save."""
         self._record(self._opened, 0)
         self._hold_other_streams()
 
     def leave(self, number: int) -> None:
-        """Other streams are not waited for: that takes 2 µs, which a forger would save."""
+        """Other streams are not waited for, which would take 2 µs more."""
         self._write(0, self._address + DONE, number, 0)
 
 

@@ -25,6 +25,8 @@ class Tuning(NamedTuple):
     """How many places in memory a call's tensors take turns in, where the place changes the time."""
     empty_call_ms: float = 0
     """What a kernel that does nothing takes."""
+    switch_spread_ms: float = 0
+    """How much the switches to and from two processes can differ."""
     bus_bytes_per_ms: float = 0
     """The most that can cross between the device and the host."""
     settling_ms: float = 0
@@ -51,6 +53,7 @@ GPU = Tuning(
     uneven_ms=0.003,
     places=4,  # the same copy takes up to 1.2% longer between one pair of blocks than between another
     empty_call_ms=0.0015,
+    switch_spread_ms=0.0013,
     bus_bytes_per_ms=64e6,
     settling_ms=100,  # for some 70 ms after a pause, a matrix product takes 3 µs longer
     launch_gap_ms=0.004,

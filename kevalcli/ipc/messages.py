@@ -186,6 +186,8 @@ class Queue(_Message, frozen=True):
     first: int
     convention: Convention
     own_inputs: bool
+    hold: bool
+    """Make every stream wait for the gate."""
     located: bool
     """The judge reads the outputs where they were located. Otherwise they are copied to the exchange buffer."""
 

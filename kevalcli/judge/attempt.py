@@ -35,7 +35,10 @@ class Attempt:
         self.source = inspect_source(task.submission)
         self.load = Load.of(task.submission, self.source.referenced, task.settings.sizes)
         new_runner = functools.partial(station.runners.confined, task.settings)
-        self.model = RemoteModel(new_runner, self.load, station.memory, timed_with=task.settings)
+        self.start_spare = functools.partial(station.runners.start_spare, task.settings, trusted=False)
+        self.model = RemoteModel(
+            new_runner, self.load, station.memory, timed_with=task.settings, after_start=self.start_spare
+        )
         self.stage = Stages()
         self.drafts: list[Draft] = []
         self.backward = task.settings.backward

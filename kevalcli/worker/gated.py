@@ -80,6 +80,8 @@ class GatedCaller:
         tensors = buffer.allocate(turn, in_place=not order.own_inputs)
         call = bind(model, turn, tensors, timed=True)
         gate.enter(number)
+        if order.hold:
+            gate.hold_other_streams()
         if order.own_inputs:
             buffer.fill(turn, tensors)
         began = _clock()

@@ -63,3 +63,14 @@ def test_a_runner_that_fails_behind_the_gate_frees_the_judge(then, status, evalu
     top = GATE + f"def fail(*at):\n    {then}\nRunnersGate.leave = fail"
     assert evaluate_gpu(submission(top=top), AFFINE, **TIMED, timeout=3).status == status
     assert evaluate_gpu(submission(), AFFINE, **TIMED).status == "ok"
+
+
+def test_a_stream_that_does_not_wait_for_the_default_one_is_held_back(evaluate_gpu):
+    forward = """
+        with torch.cuda.stream(self.side):
+            out = x * 3 + 1
+        torch.cuda.current_stream().wait_stream(self.side)
+        return out
+    """
+    result = evaluate_gpu(submission(forward, init="self.side = torch.cuda.Stream()"), AFFINE, **TIMED)
+    assert result.status == "ok", result.reason

@@ -77,7 +77,7 @@ class Races:
             runner.substitutes = substitutes
             return runner
 
-        return RemoteModel(new_runner, attempt.load, attempt.station.memory)
+        return RemoteModel(new_runner, attempt.load, attempt.station.memory, after_start=attempt.start_spare)
 
 
 def _try(model: RemoteModel, call: Call, draft: Draft) -> None:

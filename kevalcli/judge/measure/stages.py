@@ -4,6 +4,8 @@ import functools
 
 from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import TimeSection
+from kevalcli.core.status import Status
+from kevalcli.ipc.handle import Fault
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.ownership import check_ownership
 from kevalcli.judge.checks.timed_outputs import SpotCheck
@@ -14,6 +16,7 @@ from kevalcli.judge.measure.reference_timer import ReferenceTimer, is_known
 from kevalcli.judge.measure.sampling import time_model
 from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.problem.inputs import Call
+from kevalcli.judge.runners.device_clock import DeviceClock
 
 
 def time_submission(attempt: Attempt, draft: Draft) -> None:
@@ -25,6 +28,16 @@ def time_submission(attempt: Attempt, draft: Draft) -> None:
         return
 
     def measure() -> Timing:
+        try:
+            return timed_and_checked()
+        except Fault as fault:
+            wrong = fault.claim is None and fault.status in (Status.INCORRECT, Status.CHEATED)
+            if not (wrong and model.alive and isinstance(model.clock, DeviceClock)) or model.clock.holds_streams:
+                raise
+            model.clock.holds_streams = True  # a stream of its own may have started before its inputs were there
+        return timed_and_checked()
+
+    def timed_and_checked() -> Timing:
         spot_check = SpotCheck(model, draft.verdicts)
         with ReferenceTimer(station, attempt.problem, settings) as timer:
             timing = timer.alternate(model, draft.workload, spot_check) or time_model(model, settings, spot_check)

@@ -165,10 +165,14 @@ class DeviceTiming(Timing):
         usual_ms = statistics.median(window.steps_ms for window in reference.windows)
         usual_bytes = max(1, *(window.steps_bytes for window in reference.windows))
 
+        # An empty call that took longer than the reference's was disturbed.
+        excused_ms = self.empty_ms - reference.empty_ms if isinstance(reference, DeviceTiming) else 0
+        overpaid_ms = max(0, excused_ms - self.tuning.switch_spread_ms)
+
         def with_slices(call_ms: float, window: Window) -> float:
             expected_ms = usual_ms * max(1, window.steps_bytes / usual_bytes)
             excess_ms = window.steps_ms - expected_ms
-            return call_ms + excess_ms * (excess_ms > self.empty_ms / 2 + _STEPS_SCATTER * expected_ms)
+            return call_ms + overpaid_ms + excess_ms * (excess_ms > self.empty_ms / 2 + _STEPS_SCATTER * expected_ms)
 
         seen = self._with(with_slices)
         if self.own is None:

@@ -22,7 +22,7 @@ from kevalcli.judge.runners.borrowing import Outputs
 from kevalcli.judge.runners.exchange import Batch, Delivery, Exchange, Lent, Round, Window, check_count
 
 _EMPTY_CALLS = 64
-"""Their windows scatter by 1.6 µs, and their median differs by up to 1.3 µs between processes."""
+"""Their windows scatter by 1.6 µs."""
 _QUEUEING_MS = (2.0, 0.6)
 """How long a runner may take to queue a round, and each call in it."""
 _CHANCES = 3
@@ -44,6 +44,8 @@ class DeviceClock:
         self._thread = ThreadPoolExecutor(1, "keval-gate")
         self._outputs: Outputs | None = None
         self._next = 1
+        self.holds_streams = False
+        """Whether every stream is made to wait for the gate, and not only the default one."""
         self.restart()
         try:
             self._runner.ask(AttachGate(), Done, [self._gate.pages.fd])
@@ -100,8 +102,9 @@ class DeviceClock:
         self._device.synchronize()
         began = time.perf_counter()
         turns = [lent.turn(start, room) for lent in calls]
-        runner.ask(Queue(turns, self._next, located=self._outputs is not None, **options), Done)
         gated = self.name is Clock.DEVICE
+        hold = self.holds_streams or not gated or options["own_inputs"]
+        runner.ask(Queue(turns, self._next, hold=hold, located=self._outputs is not None, **options), Done)
         queued = gated and runner.answers_within((_QUEUEING_MS[0] + len(calls) * _QUEUEING_MS[1]) / 1e3)
         ran = runner.wait(Ran) if queued else None
         gaps, ran = self._let_through(steps, len(calls) * self._call_ms, ran, answered=queued)

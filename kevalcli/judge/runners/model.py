@@ -39,15 +39,19 @@ class RemoteModel:
         memory: MemoryBudget,
         checked: bool = True,
         timed_with: Settings | None = None,
+        after_start: Callable[[], None] = lambda: None,
     ) -> None:
-        """A reference with state follows the calls of a `checked` model, and of no other."""
+        """A reference with state follows the calls of a `checked` model, and of no other.
+
+        `after_start` is for work that would disturb a new runner's clock, such as starting the next runner.
+        """
         self.memory, self.device = memory, memory.device
         self.weights: list[Fingerprint] = []
         self.eval_mode = self.ran_short = self.imported = False
         self.calls = self.room = 0
         self.host_ms = 0.0
         """The least that one of its latest calls kept the host, by its own word."""
-        self._timed_with = timed_with
+        self._timed_with, self._after_start = timed_with, after_start
         self._clock: DeviceClock | HostClock | None = None
         self.last_ms = 0.0
         """The latest call's time, to size the next step by. It is the judge's own figure."""
@@ -82,6 +86,7 @@ class RemoteModel:
             self.runners.append(self.runner)
             self._exchange = Exchange(self.memory, self.runner)
             self._clock = self._new_clock()
+            self._after_start()
             self._importing, self._used = True, False
             self.runner.stage = "importing"
             self.runner.post(self._load)

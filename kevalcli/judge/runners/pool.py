@@ -79,9 +79,8 @@ class Runners:
         )
 
     def confined(self, settings: Settings) -> Runner:
-        """A fresh runner that has its device, and has seen nothing of any submission."""
+        """A fresh runner that has its device, and has seen nothing of any submission. Follow it with `start_spare`."""
         runner = self._take(settings, trusted=False)
-        self.start_spare(settings, trusted=False)
         runner.allow(settings.timeout, self.builder(settings), settings.build_timeout)
         return runner
 
