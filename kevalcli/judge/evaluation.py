@@ -9,7 +9,7 @@ from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.counters import read_counters
 from kevalcli.judge.checks.stages import run_probes, run_sanitizer, run_trials, search_for_races
 from kevalcli.judge.draft import Draft
-from kevalcli.judge.measure.stages import measure_reference, profile_submission, time_submission
+from kevalcli.judge.measure.stages import measure_reference, open_next_runner, profile_submission, time_submission
 from kevalcli.judge.problem.workloads import Workload
 from kevalcli.judge.protocol import Task
 from kevalcli.judge.station import Station
@@ -49,6 +49,7 @@ def _run_stages(attempt: Attempt) -> None:
         attempt.each(run_trials, time_submission)
     attempt.each(profile_submission)  # after all timing: the profiler slows later launches
     if not settings.strict:
+        open_next_runner(attempt)
         attempt.each(run_probes)  # last: probes may crash the runner
     measure_reference(attempt)
     search_for_races(attempt)

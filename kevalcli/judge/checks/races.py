@@ -28,6 +28,7 @@ class Races:
 
     def close(self) -> None:
         for model in filter(None, self._models.values()):
+            self._attempt.station.runners.open_spare(trusted=False)
             model.close()
             model.release()
 

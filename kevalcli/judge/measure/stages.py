@@ -70,11 +70,20 @@ def profile_submission(attempt: Attempt, draft: Draft) -> None:
     draft.cost = check_ownership(attempt.own_kernels(), draft.profile, settings, station.slot.is_gpu, draft.notices)
 
 
+def open_next_runner(attempt: Attempt) -> None:
+    """Its context is created beside the probes. Beside the trials, that would bring out a race by chance."""
+    attempt.station.runners.open_spare(trusted=_needs_the_reference(attempt))
+
+
+def _needs_the_reference(attempt: Attempt) -> bool:
+    timed = [draft.workload for draft in attempt.drafts if draft.timing]
+    return bool([one for one in timed if not is_known(attempt.station, attempt.problem, one, attempt.settings)])
+
+
 def measure_reference(attempt: Attempt) -> None:
     """End the submission, so that it cannot slow the reference, and put the two sides' figures together."""
     station, problem, settings = attempt.station, attempt.problem, attempt.settings
-    unknown = [d for d in attempt.drafts if d.timing and not is_known(station, problem, d.workload, settings)]
-    with attempt.stage("close"), station.runners.opening_spare(trusted=bool(unknown)):
+    with attempt.stage("close"), station.runners.opening_spare(trusted=_needs_the_reference(attempt)):
         attempt.model.close()
         attempt.model.release()
 

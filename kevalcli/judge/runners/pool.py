@@ -97,11 +97,14 @@ class Runners:
             self._spares[trusted] = _Spare(runner, self._slot, settings)
             self._started = [*(other for other in self._started if not other.runner.closed), self._spares[trusted]]
 
+    def open_spare(self, *, trusted: bool) -> None:
+        if spare := self._spares.get(trusted):
+            spare.open()
+
     @contextlib.contextmanager
     def opening_spare(self, *, trusted: bool) -> Iterator[None]:
         """Meanwhile a spare creates its context. For steps that neither judge nor measure, such as a runner's exit."""
-        if spare := self._spares.get(trusted):
-            spare.open()
+        self.open_spare(trusted=trusted)
         yield
         if self._slot.is_gpu:
             self.settle()
