@@ -28,10 +28,10 @@ from kevalcli.intake import discover
 from kevalcli.store import read_run
 
 CLIENTS = """
-import json, runpy, sys
+import itertools, json, runpy, sys
 client = runpy.run_path(sys.argv[1])["Client"](sys.argv[2], concurrency=int(sys.argv[3]))
 with open(sys.argv[4]) as table:
-    rows = [json.loads(line) for line in table]
+    rows = list(itertools.islice(itertools.cycle(map(json.loads, table)), int(sys.argv[6])))
 answers = client.evaluate_many([row["problem"] for row in rows], [row["kernel_code"] for row in rows])
 with open(sys.argv[5], "w") as out:
     json.dump(answers, out)
@@ -67,7 +67,9 @@ def total(url: str, metric: str) -> float:
         return sum(map(float, re.findall(rf"^keval_{metric}_total\S* (\S+)", response.read().decode(), re.M)))
 
 
-def serve(table: Path, count: int, clients: int, kills: int, flags: list[str]) -> tuple[list[dict], float, str]:
+def serve(
+    table: Path, count: int, requests: int, clients: int, kills: int, flags: list[str]
+) -> tuple[list[dict], float, str]:
     """The answers, the seconds that they took, and what the service counted."""
     log, answers = table.with_name("serve.log"), table.with_name("answers.json")
     started, killed = time.perf_counter(), 0
@@ -80,7 +82,7 @@ def serve(table: Path, count: int, clients: int, kills: int, flags: list[str]) -
                 raise click.ClickException(log.read_text())
             time.sleep(0.02)
         url = address[0]
-        arguments = [kevalcli.client.__file__, url, str(clients), table, answers]
+        arguments = [kevalcli.client.__file__, url, str(clients), table, answers, str(requests)]
         sending = subprocess.Popen([sys.executable, "-I", "-S", "-c", CLIENTS, *arguments])
         while killed < kills and sending.poll() is None:
             time.sleep(0.2)
@@ -101,19 +103,26 @@ def serve(table: Path, count: int, clients: int, kills: int, flags: list[str]) -
 @click.command(help=__doc__)
 @click.argument("replies", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--problems", type=Path, metavar="DIR", default=Path(__file__).parents[1] / "reference_problems")
-@click.option("--count", type=click.IntRange(1), help="Replies to send, repeating the files if need be.  [each once]")
+@click.option("--count", type=click.IntRange(1), help="Distinct replies, repeating the files if need be.  [each once]")
+@click.option("--requests", type=click.IntRange(1), help="Send this many, so that some are sent again.  [--count]")
 @click.option("--clients", type=click.IntRange(1), default=32, show_default=True)
 @click.option("--kills", type=click.IntRange(0), default=2, show_default=True)
 @click.option("--config", type=click.Path(exists=True), help="Settings for both sides.")
 def main(
-    replies: tuple[Path, ...], problems: Path, count: int | None, clients: int, kills: int, config: str | None
+    replies: tuple[Path, ...],
+    problems: Path,
+    count: int | None,
+    requests: int | None,
+    clients: int,
+    kills: int,
+    config: str | None,
 ) -> None:
     flags = ["--problems", str(problems), *(["--config", config] if config else [])]
     with tempfile.TemporaryDirectory(prefix="keval-service-") as scratch:
         table = Path(scratch, "replies.jsonl")
         count = write_table(table, replies, problems, count)
         timed_keval(cache_dir(), "build", table, *flags)
-        answers, served_s, counted = serve(table, count, clients, kills, flags)
+        answers, served_s, counted = serve(table, count, max(requests or 0, count), clients, kills, flags)
         click.echo(f"keval serve  {served_s:7.1f} s  {count / served_s:.2f} replies a second  {counted}")
         eval_s = timed_keval(cache_dir(), "eval", table, "--out", Path(scratch, "evaluated"), *flags)
         rows = sorted(read_run(Path(scratch, "evaluated")).results, key=lambda row: row.sample)
@@ -123,13 +132,13 @@ def main(
         f"The service has {eval_s / served_s:.0%} of its throughput, and saved {saved} rows for {count} replies."
     )
     click.echo(", ".join(f"{n} {status}" for status, n in Counter(a["status"] for a in answers).most_common()))
-    differing = [(row, a) for row, a in zip(rows, answers, strict=True) if row.status != a["status"]]
+    differing = [(row, a) for row, a in zip(itertools.cycle(rows), answers) if row.status != a["status"]]
     for row, answer in differing:
         click.echo(
             f"Reply {row.sample}: {row.status} ({row.reason}), but served {answer['status']} ({answer['reason']})"
         )
-    click.echo(f"{count - len(differing)} of {count} answers have `keval eval`'s status.")
-    sys.exit(bool(differing) or saved != count)
+    click.echo(f"{len(answers) - len(differing)} of {len(answers)} answers have `keval eval`'s status.")
+    sys.exit(bool(differing) or saved != count or len(rows) != count)
 
 
 if __name__ == "__main__":
