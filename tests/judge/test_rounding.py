@@ -225,3 +225,15 @@ def test_ties_of_three_are_named_too(judge):
     inputs = "torch.rand(64, 99).repeat_interleave(3, 1)"
     reference = "x.argsort(dim=1, stable=True).unflatten(1, (-1, 3))"
     assert "ties" in judge(reference, f"{reference}.roll(1, 2)", inputs).reason
+
+
+@pytest.mark.parametrize(
+    ("forward", "said"),
+    [
+        ("y = x + 1; y[..., ::32] = x[..., ::32]; y", "only element 0 of every 32 is right"),
+        ("y = x.clone(); y[..., 3::4] += 1; y", "only element 3 of every 4 is wrong"),
+        ("y = x.clone(); y[:, 9] += 1; y", "all at index 9 of dimension 1"),
+    ],
+)
+def test_the_reason_names_a_lane_or_a_channel(judge, forward, said):
+    assert said in judge("x * 1", forward, "torch.rand(4, 16, 128)").reason

@@ -92,13 +92,14 @@ def values(got: Value, want: Value, found: Difference, allowed: Tolerance, chunk
     if found.size == 1:
         fact = f"{prefix}{sample}"
     else:
-        counted = f"{found.wrong:,} of {found.size:,} elements differ{_where(wrong, found, shape)}"
+        counted = f"{found.wrong:,} of {found.size:,} elements differ{_where(wrong, found)}"
         fact = f"{prefix}{counted} (worst at {_position(worst.at, shape)}: {sample})"
     lines = [f"The worst elements of {title(got.path)}, at atol {allowed.atol:.3g} and rtol {allowed.rtol:.3g}:"]
     for e in wrong.worst:
         lines.append(f"  {_position(e.at, shape)}  got {e.got:.{digits + 2}g}, expected {e.want:.{digits + 2}g}")
     lines.append(f"Wrong elements lie from {_position(wrong.first, shape)} to {_position(wrong.last, shape)}.")
-    return Account(fact, _cause(left, right, wrong, found, allowed, chunk), "\n".join(lines + wrong.map.lines()))
+    detail = "\n".join(lines + wrong.map.lines()) if found.size > 1 else ""
+    return Account(fact, _cause(left, right, wrong, found, allowed, chunk), detail)
 
 
 def unmatched_weights(reference: Sequence[Fingerprint], submission: Sequence[Fingerprint]) -> list[Fingerprint]:
@@ -145,9 +146,11 @@ def _position(index: int, shape: tuple[int, ...]) -> str:
     return str([int(part) for part in np.unravel_index(index, shape)])
 
 
-def _where(wrong: _Wrong, found: Difference, shape: tuple[int, ...]) -> str:
+def _where(wrong: _Wrong, found: Difference) -> str:
     if _is_tail(wrong, found):
         return f", all in the last {found.size - wrong.first:,}"
+    if index := wrong.map.one_index():
+        return f", all at {index}"
     if wrong.last < found.size // 8:
         return f", all in the first {wrong.last + 1:,}"
     return ""
@@ -166,6 +169,8 @@ def _cause(
         return f"{freedom}. {IF_FREE}"
     if _is_tail(wrong, found):
         return "A tail that the loop or the grid leaves out?"
+    if period := wrong.map.period():
+        return period
     if wrong.zeros == found.wrong:
         some = any(part.any() for (part,) in chunks((got,), chunk))
         return "The wrong values are zeros" if some else "It is all zeros"
