@@ -43,6 +43,7 @@ class Attempt:
         self.drafts: list[Draft] = []
         self.backward = task.settings.backward
         self.tool_logs = ""
+        self._own_kernels: dict[int, OwnKernels] = {}
         self._failed_allocations, self._facts_ran_short = station.device.failed_allocations(), False
 
     @property
@@ -87,7 +88,10 @@ class Attempt:
         return model
 
     def own_kernels(self) -> OwnKernels:
-        return OwnKernels(self.task.submission, self.model.builds, self.source.imports)
+        """Found anew only after another build, since a package has much source and may have many workloads."""
+        if (count := len(builds := self.model.builds)) not in self._own_kernels:
+            self._own_kernels[count] = OwnKernels(self.task.submission, builds, self.source.imports)
+        return self._own_kernels[count]
 
     @contextlib.contextmanager
     def blaming(self, draft: Draft) -> Iterator[None]:
