@@ -10,7 +10,7 @@ from kevalcli.ipc.handle import Fault, Runner
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.verdict import check_probe, check_unseen
 from kevalcli.judge.draft import Draft
-from kevalcli.judge.problem.inputs import Call, derive
+from kevalcli.judge.problem.inputs import Call, trial_calls
 from kevalcli.judge.runners.model import RemoteModel
 
 _CALLS = 4
@@ -37,7 +37,7 @@ class Races:
             if not (fault := self._failure(draft, delays.LONG)):
                 return None
             # The driver compiles the copy, perhaps with more registers than a launch may have.
-            if control := self._failure(draft, delays.NONE):
+            if (control := self._failure(draft, delays.NONE)) and not _are_wrong_differently(fault, control):
                 raise Unavailable(f"the copy with delays fails without them too: {control.reason[:200]}")
         except Unavailable as error:
             draft.notices.append(not_measured("races", str(error)))
@@ -55,8 +55,8 @@ class Races:
             model.construct(*self._attempt.open(draft))
             model.runner.renew()
             call_ms = draft.time.time_ms or self._attempt.model.last_ms
-            for number in range(_CALLS if call_ms < _LONG_MS else 1):
-                _try(model, Call(derive(self._attempt.settings.seed, f"races/{number}")), draft)
+            for call in trial_calls(self._attempt.settings.seed, _CALLS if call_ms < _LONG_MS else 1):
+                _try(model, call, draft)
         except Fault as fault:
             model.close()
             if fault.status.machine_fault:
@@ -79,6 +79,11 @@ class Races:
             return runner
 
         return RemoteModel(new_runner, attempt.load, attempt.station.memory, after_start=attempt.start_spare)
+
+
+def _are_wrong_differently(one: Fault, other: Fault) -> bool:
+    """A launch that fails leaves the same output each time, and a race that any change brings out does not."""
+    return one.status is other.status is Status.INCORRECT and (one.call, one.detail) != (other.call, other.detail)
 
 
 def _try(model: RemoteModel, call: Call, draft: Draft) -> None:
