@@ -61,7 +61,7 @@ def test_a_file_pairs_by_its_folders_or_its_header(checkout, tasks):
 def test_each_task_is_judged_with_its_own_modules_and_checker(tasks, evaluate):
     for task in (*tasks, tasks[0]):
         result = evaluate(RIGHT, task, no_timing=task != tasks[1])
-        assert (result.status, result.reason) == ("ok", "")
+        assert (result.status, result.reason) == ("ok", "") and "writes_input" not in result.notices
         assert [one.speedup is not None for one in result.workloads] == [False, task == tasks[1]]
     for task in tasks:
         assert "far off" in evaluate("def custom_kernel(data):\n    return data[2]", task).reason

@@ -100,7 +100,7 @@ class Trials:
             )
         self.verdicts.append(verdict)
         self._tf32 = done.ran.tf32
-        if done.ran.changed_inputs and not model.facts.habits.written_inputs:
+        if done.ran.changed_inputs and not model.facts.habits.changes_inputs:
             self._notices.append(Notice(Code.WRITES_INPUT, "it writes to its input"))
         if verdict.matched == "check":
             self._notices.append(Notice(Code.PROBLEMS_RULE, "only the problem's own check lets it pass"))

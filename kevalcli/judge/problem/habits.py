@@ -29,6 +29,8 @@ class Habits(NamedTuple):
     """Whether it takes a matrix product or a convolution."""
     input_eps: float = 0
     """The coarsest rounding of its continuous inputs, or 0 if it has none."""
+    changes_inputs: bool = False
+    """Whether it writes to any, such as a buffer that it then returns."""
 
     def writes(self, buffers: Mapping[str, Buffer], names: Sequence[str]) -> Writes:
         inputs = {path: input_title(path, names) for path in self.written_inputs}
@@ -48,12 +50,16 @@ class Watch:
     def habits(self, outputs: Sequence[Value]) -> Habits:
         returned = [value.tensor for value in outputs if value.tensor is not None]
 
-        def written(before: dict[str, _Mark], tensors: Mapping[str, torch.Tensor]) -> tuple[str, ...]:
-            changed = (name for name, mark in _marks(tensors).items() if name in before and before[name].is_older(mark))
-            return tuple(name for name in changed if not any(_covers(one, tensors[name]) for one in returned))
+        def changed(before: dict[str, _Mark], tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+            now = _marks(tensors)
+            return {name: tensors[name] for name in now if name in before and before[name].is_older(now[name])}
 
-        inputs, buffers = written(self._before[0], self._inputs), written(self._before[1], dict(_buffers(self._model)))
-        return Habits(inputs, buffers, self.steps.allocates, self.steps.rounds, self.steps.multiplies, self._eps)
+        def unreturned(tensors: Mapping[str, torch.Tensor]) -> tuple[str, ...]:
+            return tuple(name for name in tensors if not any(_covers(one, tensors[name]) for one in returned))
+
+        inputs, buffers = changed(self._before[0], self._inputs), changed(self._before[1], dict(_buffers(self._model)))
+        steps = self.steps.allocates, self.steps.rounds, self.steps.multiplies
+        return Habits(unreturned(inputs), unreturned(buffers), *steps, self._eps, bool(inputs))
 
 
 class _Mark(NamedTuple):
