@@ -95,7 +95,8 @@ class Cpu(Device):
             return next(int(line.split()[1]) * 1024 for line in file if line.startswith("MemAvailable:"))
 
     def peak_memory(self, call: Callable[[], Any]) -> int:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             torch.cuda.is_available()  # or the profiler asks first, and logs that a GPU here is out of reach
         with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
             call()

@@ -1,8 +1,9 @@
 """What a GPU does during a call, from torch.profiler's device events."""
 
+import contextlib
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -17,6 +18,14 @@ _COPY = re.compile(r"Memcpy |memcpy\d+(_post)?$")
 _MEMSET = re.compile(r"Memset |memset\d+(_post)?$")
 
 
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The profiler warns about the cycles of a schedule, which a trace has none of."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
 def trace(
     prepare: Callable[[], list[Callable[[], Any]]], marker: Callable[[], None], synchronize: Callable[[], None]
 ) -> list[list[Activity]] | None:
@@ -24,8 +33,7 @@ def trace(
     for _ in range(_ATTEMPTS):
         prepared = prepare()
         synchronize()
-        quiet = warnings.catch_warnings(action="ignore")  # about cycles of a schedule, which this has none of
-        with quiet, torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        with _quiet(), torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
             for step in [marker, *(step for call in prepared for step in (call, marker))]:
                 step()
                 synchronize()

@@ -11,6 +11,7 @@ from kevalcli.intake.scopes import global_names
 
 _FILENAME = "<keval source>"
 _MAX_F_STRING_WORK = 10**9  # Fields times characters: about a second.
+_LONG_ENOUGH_TO_CRASH = 20_000
 # It never backtracks, where `tokenize` is itself quadratic on strings that do not end.
 _COMMENT_OR_STRING = re.compile(r"""#[^\n]*|("{3}|'{3}|"|')(?:\\.|(?!\1)[^\\])*\1?""", re.DOTALL)
 _PARSER = threading.Lock()  # Python 3.11 keeps the depth of the tree being built in state that threads share.
@@ -33,6 +34,8 @@ def parse(source: str) -> ast.Module:
     _refuse_slow_f_strings(source)
     try:
         with _PARSER:
+            if sys.version_info < (3, 11) and len(source) > _LONG_ENOUGH_TO_CRASH:
+                compile(source, _FILENAME, "exec", dont_inherit=True)  # checks the depth, on which ast.parse crashes
             return ast.parse(source, _FILENAME)
     except (RecursionError, MemoryError):
         raise SyntaxError("the code is nested too deeply for Python to parse") from None

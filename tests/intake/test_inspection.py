@@ -175,7 +175,7 @@ def test_careful_code_has_no_findings():
 
 
 @pytest.mark.parametrize(
-    "source", ["(" * 9_999, "-" * 99_999 + "1", "a" + ".b" * 99_999, "x = " + "9" * 9_999, "\0"], ids=range(5)
+    "source", ["(" * 9_999, "-" * 99_999 + "1", "a" + ".b" * 499_999, "x = " + "9" * 9_999, "\0"], ids=range(5)
 )
 def test_hostile_text_is_a_syntax_error(source):
     assert inspect(source).syntax_error

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from kevalcli.build.messages import explain
 from kevalcli.core.sources import Submission
 from kevalcli.core.status import FailureKind, Status
+from kevalcli.intake.syntax import parse
 from kevalcli.ipc.handle import Build, Fault
 from kevalcli.ipc.messages import file_name
 
@@ -71,7 +72,7 @@ def _asks_for_cuda(submission: Submission) -> bool:
     """Whether its code names the device. A comment or an error's message that does so excuses nothing."""
     for source in python_sources(submission):
         try:
-            nodes = ast.walk(ast.parse(source))
+            nodes = ast.walk(parse(source))
         except SyntaxError:
             continue
         for node in nodes:
