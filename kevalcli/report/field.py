@@ -24,8 +24,12 @@ class Field:
 
     def results(self) -> Iterator[Result]:
         """The chosen rows of each run in turn, under their entrants' names, without samples, kernels or details."""
+        return (result for _, result in self.rows())
+
+    def rows(self) -> Iterator[tuple[Run, Result]]:
+        """The same, each with its run."""
         for index, run in enumerate(self.runs):
-            yield from self._chosen(index, run.results)
+            yield from ((run, result) for result in self._chosen(index, run.results))
 
     def whole_rows(self) -> Iterator[tuple[Run, Result]]:
         """The same rows in full. They come one by one, since a large run's do not fit in memory."""
@@ -34,7 +38,7 @@ class Field:
 
     def light_rows(self) -> tuple[list[Result], Callable[[Result], Result]]:
         """The rows of `results`, and a function that gives any of them in full."""
-        rows = [(run, result) for index, run in enumerate(self.runs) for result in self._chosen(index, run.results)]
+        rows = list(self.rows())
         homes = {id(result): run for run, result in rows}
         return [result for _, result in rows], lambda result: homes[id(result)].whole(result)
 

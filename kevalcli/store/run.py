@@ -94,6 +94,12 @@ class Run:
                     raise KevalError(f"{self.path / JOURNAL} was replaced while it was read. Repeat the command.")
                 yield result, stamp, line
 
+    def part(self, results: list[Result]) -> "Run":
+        """Enough to read these rows' details and texts, and small enough to send to another process."""
+        places = {identity: self.places[identity] for identity in ((r.origin, r.submission) for r in results)}
+        manifest = replace(self.manifest, submissions=[], problems=[])
+        return Run(path=self.path, results=results, missing=[], manifest=manifest, places=places)
+
     def problem_files(self, problem: str) -> dict[str, str]:
         """A hash of each module and data file that the problem used, by its path from the problem's folder."""
         return self.files_by_problem.get(problem, {})

@@ -43,7 +43,7 @@ def load(folder: Path, name: str) -> str:
     """Empty if the file is gone."""
     with suppress(OSError):
         if path := _inside(folder, name):
-            with open(path, "rb") as file:
+            with open(path, "rb", buffering=0) as file:
                 return file.read().decode(errors="replace")
     return ""
 

@@ -9,8 +9,9 @@ import jinja2
 
 from kevalcli.core.version import __version__
 from kevalcli.report.field import Field
+from kevalcli.report.html.blocks import BLOCK, packed, packing
 from kevalcli.report.html.boards import boards
-from kevalcli.report.html.data import BLOCK, PageRows, packed
+from kevalcli.report.html.data import PageRows
 from kevalcli.report.scores import wording
 from kevalcli.report.scores.attempts import Attempt
 from kevalcli.report.scores.notes import notes
@@ -24,10 +25,13 @@ _SCRIPTS = ("dom.js", "plot.js", "charts.js", "tables.js", "detail.js", "address
 def page(field: Field, title: str, *, with_sources: bool, min_own_share: float) -> Iterator[str]:
     """The page's text, in pieces."""
     rows, attempts = PageRows(with_sources=with_sources), []
-    for run, result in field.whole_rows():
-        attempts.append(Attempt.of(result, min_own_share))
-        rows.add(run, result, attempts[-1])
-    found = score(attempts, field.chosen.problems)
+    numbered = [(run, result, rows.numbers(result)) for run, result in field.rows()]
+    with packing(numbered, with_sources=with_sources) as coming:
+        for _, result, _ in numbered:
+            attempts.append(Attempt.of(result, min_own_share))
+            rows.add(result, attempts[-1])
+        found = score(attempts, field.chosen.problems)
+        blocks = list(coming)
     overview = {
         "block": BLOCK,
         "boards": boards(found),
@@ -53,7 +57,7 @@ def page(field: Field, title: str, *, with_sources: bool, min_own_share: float) 
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         overview=packed(overview),
-        blocks=rows.blocks(),
+        blocks=blocks,
     )
 
 

@@ -4,7 +4,7 @@ A submission can spell a secret workload in a kernel's name, in an error or in a
 memory figure tells of a dtype or a size. So what may be shown is listed here, and every other field stays out.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 from kevalcli.core.result import Outcome, Result, WorkloadResult
@@ -20,11 +20,11 @@ _OF_A_ROW = (
 )
 
 
-def public(result: Result, number: Callable[[str], int]) -> Result:
-    """`number` gives a workload's place among its problem's, from 0."""
+def public(result: Result, numbers: Sequence[int]) -> Result:
+    """`numbers` gives each workload's place among its problem's, from 0."""
     workloads = tuple(
-        WorkloadResult(workload=f"workload {number(each.workload) + 1}", **_listed(each, _OF_A_WORKLOAD))
-        for each in result.workloads
+        WorkloadResult(workload=f"workload {number + 1}", **_listed(each, _OF_A_WORKLOAD))
+        for number, each in zip(numbers, result.workloads, strict=True)
     )
     codes = tuple(dict.fromkeys(result.notices))
     return Result(**_listed(result, _OF_A_ROW), workloads=workloads, notices=codes, warnings=tuple(map(str, codes)))
