@@ -237,3 +237,8 @@ def test_ties_of_three_are_named_too(judge):
 )
 def test_the_reason_names_a_lane_or_a_channel(judge, forward, said):
     assert said in judge("x * 1", forward, "torch.rand(4, 16, 128)").reason
+
+
+def test_small_errors_are_not_called_another_order(judge):
+    result = judge("x * 1", "x + 2e-2 * (x * 999).sin() * (x.abs() < 0.5)", "torch.randn(4, 99999).bfloat16()")
+    assert result.status == "incorrect" and "order" not in result.reason

@@ -17,6 +17,8 @@ from kevalcli.judge.compare.error_map import ErrorMap
 from kevalcli.judge.compare.tensors import Difference, Tolerance, chunks, difference, errors, sample_of
 
 _SHOWN = 5
+_NEAR_MISS = 10
+"""Tolerances."""
 _CPU_POISON = -1e38
 _SAMPLE = 1 << 18
 _MOST_SORTED = 1 << 24
@@ -185,7 +187,7 @@ def _cause(
             return constant
     if not got.is_floating_point() and found.max_abs == 1 and got.dtype != torch.bool:
         return "Each is off by one, and not at a boundary where rounding could decide"
-    if found.worst < 10:
+    if found.worst < _NEAR_MISS:
         return f"At most {found.worst:.2g} times the tolerance: rounding, or a slightly different formula?"
     if got.is_floating_point() and left.numel() == 1 and left.item() and right.item():
         return f"That is {left.item() / right.item():.6g} times the expected value"
@@ -225,7 +227,7 @@ def _freedom(
     # One sign for the whole output is a constant factor.
     if not difference(left.abs(), right.abs(), allowed, chunk).wrong and difference(left, -right, allowed, chunk).wrong:
         return "Only signs differ"
-    if _is_transposed(got, want, allowed, chunk):
+    if found.worst < _NEAR_MISS or _is_transposed(got, want, allowed, chunk):  # sorting hides small errors
         return ""
     for dim in dict.fromkeys((left.dim() - 1, 0)):
         if not difference(left.sort(dim).values, right.sort(dim).values, allowed, chunk).wrong:
