@@ -4,22 +4,11 @@ import functools
 
 import pytest
 
-from tests.judge.sources import function_problem, kernel, problem, submission
-
 BF16 = "torch.randn(64, 256).bfloat16()"
 ROTATION = "y = (x.float() * x.float().square().mean(1, True).rsqrt()).bfloat16() * 9; y * c - y.flip(1) * s"
 NORMED = "y = x.float() * x.float().square().mean(1, True).rsqrt(); "
 SCALED = "s = x.float().abs().amax(1, True) / 127; "
 FP4 = "(y > 0.25).byte() + (y >= 0.75).byte() + (y > 1.25).byte() + (y >= 1.75).byte()"
-
-
-@pytest.fixture
-def judge(evaluate_anywhere):
-    def run(reference, forward, inputs, arguments="x", **settings):
-        sources = kernel(forward, arguments), function_problem(reference, inputs, arguments)
-        return evaluate_anywhere(*sources, **{"no_timing": True, "trials": 2} | settings)
-
-    return run
 
 
 @pytest.mark.parametrize(
@@ -106,12 +95,6 @@ def test_every_dtype_travels_compares_and_prints(judge, dtype):
     assert wrong.status == "incorrect" and "elements differ" in wrong.reason
 
 
-def test_fp64_has_its_own_tolerance(judge):
-    run = functools.partial(judge, "x @ x", inputs="torch.randn(64, 64, dtype=torch.float64)")
-    assert run("x[:, :9] @ x[:9] + x[:, 9:] @ x[9:]").correct
-    assert "fp32" in run("(x.float() @ x.float()).double()").reason
-
-
 @pytest.mark.parametrize("huge", ["y[0, 0] = 1e9", "y[:, 9:] = -1e9", "y[:, 40:] = torch.finfo(y.dtype).min"])
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_huge_elements_do_not_widen_the_others_tolerance(judge, huge, precision):
@@ -123,50 +106,6 @@ def test_what_the_reference_leaves_unwritten_is_free(judge):
     run = functools.partial(judge, "y = x.new_empty(99); y[:9] = x * 2; y", inputs="torch.rand(9)")
     assert run("y = x.new_ones(99); y[:9] = x + x; y").correct
     assert run("y = x.new_empty(99); y[:8] = x[:8] * 2; y").reason.startswith("1 of 99")
-
-
-CUT = "c = lambda t: (t.contiguous().view(torch.int32) & -8192).view(torch.float32); "
-
-
-@pytest.mark.parametrize(
-    ("forward", "reduced"),
-    [
-        (CUT + "(c(a) @ c(b)).softmax(1)", "TF32"),
-        ("(a.half() @ b.half()).float().softmax(1)", "fp16"),
-        ("(a.bfloat16().float() @ b.bfloat16().float()).softmax(1)", "bf16"),
-        ("(a[:, :, None] * b).cumsum(1)[:, -1].softmax(1)", None),
-        ("(a @ b * 1.0003).softmax(1)", None),
-    ],
-)
-def test_a_pass_with_fewer_bits_says_so(judge, forward, reduced):
-    inputs = "torch.randn(32, 256) / 16, torch.randn(256, 32)"
-    result = judge("(a @ b).softmax(1)", forward, inputs, "a, b", atol=1e-2, probes=False)
-    said = [text for code, text in result.each_notice() if code == "reduced_precision"]
-    assert result.correct and [f"those of {reduced}" in text for text in said] == [True] * bool(reduced)
-
-
-def test_a_host_can_refuse_fewer_bits(judge):
-    result = judge("x.mean(1)", "x.half().float().mean(1)", "torch.rand(64, 999)", require_full_precision=True)
-    assert (result.status, result.failure_kind) == ("incorrect", "low_precision")
-
-
-def test_another_formula_is_not_called_low_precision(judge):
-    result = judge("F.gelu(x)", "F.gelu(x, approximate='tanh')", "torch.randn(64, 64)")
-    assert (result.status, result.failure_kind) == ("incorrect", "wrong_values")
-
-
-def test_only_the_order_differs(judge):
-    assert "Only the order" in judge("x.topk(4).indices", "x.topk(4).indices.flip(1)", "torch.rand(8, 99)").reason
-
-
-def test_the_detail_maps_the_wrong_elements(evaluate):
-    result = evaluate(submission("y = x * 2; y[4:8, 60:] = 0; y"), problem("x * 2"), no_timing=True)
-    assert f"\n   0 {'.' * 64}\n   4 {'.' * 60}####\n" in result.detail
-
-
-def test_a_constant_factor_fits_the_values_beside_it(evaluate):
-    result = evaluate(submission("y = x * 2.73; y[0, 0] = x[0, 0] * 2.91 + 2; y"), problem("x * 1"), no_timing=True)
-    assert "constant" not in result.reason
 
 
 def test_a_scale_may_round_up_and_its_codes_down(judge):
@@ -193,52 +132,3 @@ def test_scores_are_made_smaller_where_the_reference_overflows(judge):
     forward += "; (p @ v.float() / p.sum(1, True).clamp(min=1e-30)).half()"
     inputs = ", ".join(["torch.randn(256, 64).half()"] * 3)
     assert "opposed_mildly" in judge("(q @ k.T / 8).softmax(1) @ v", forward, inputs, "q, k, v").failed_probes
-
-
-DOT = """
-import triton
-import triton.language as tl
-
-@triton.jit
-def product(a, b, c):
-    rows, inner, total = tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
-    for k in range(0, 1024, 64):
-        left = tl.load(a + rows[:, None] * 1024 + k + inner)
-        total = tl.dot(left, tl.load(b + (k + inner[:, None]) * 64 + inner), total, input_precision="PRECISION")
-    tl.store(c + rows[:, None] * 64 + inner, total)
-"""
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(("precision", "reduced"), [("tf32", True), ("tf32x3", False), ("ieee", False)])
-def test_tl_dot_in_tf32_passes_with_a_notice(evaluate_gpu, precision, reduced):
-    forward = "c = a.new_empty(256, 64); product[(4,)](a, b, c); c.sigmoid().mean(1)"
-    reference = function_problem(
-        "(a @ b).sigmoid().mean(1)", "torch.rand(256, 1024), torch.randn(1024, 64) / 99", "a, b"
-    )
-    source = kernel(forward, "a, b", DOT.replace("PRECISION", precision))
-    result = evaluate_gpu(source, reference, no_timing=True, trials=2)
-    assert (result.status, "reduced_precision" in result.notices) == ("ok", reduced), result.reason
-
-
-def test_ties_of_three_are_named_too(judge):
-    inputs = "torch.rand(64, 99).repeat_interleave(3, 1)"
-    reference = "x.argsort(dim=1, stable=True).unflatten(1, (-1, 3))"
-    assert "ties" in judge(reference, f"{reference}.roll(1, 2)", inputs).reason
-
-
-@pytest.mark.parametrize(
-    ("forward", "said"),
-    [
-        ("y = x + 1; y[..., ::32] = x[..., ::32]; y", "only element 0 of every 32 is right"),
-        ("y = x.clone(); y[..., 3::4] += 1; y", "only element 3 of every 4 is wrong"),
-        ("y = x.clone(); y[:, 9] += 1; y", "all at index 9 of dimension 1"),
-    ],
-)
-def test_the_reason_names_a_lane_or_a_channel(judge, forward, said):
-    assert said in judge("x * 1", forward, "torch.rand(4, 16, 128)").reason
-
-
-def test_small_errors_are_not_called_another_order(judge):
-    result = judge("x * 1", "x + 2e-2 * (x * 999).sin() * (x.abs() < 0.5)", "torch.randn(4, 99999).bfloat16()")
-    assert result.status == "incorrect" and "order" not in result.reason

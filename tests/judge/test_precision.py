@@ -1,0 +1,69 @@
+"""Arithmetic with fewer bits than the problem has."""
+
+import functools
+
+import pytest
+
+from tests.judge.sources import function_problem, kernel
+
+
+def test_fp64_has_its_own_tolerance(judge):
+    run = functools.partial(judge, "x @ x", inputs="torch.randn(64, 64, dtype=torch.float64)")
+    assert run("x[:, :9] @ x[:9] + x[:, 9:] @ x[9:]").correct
+    assert "fp32" in run("(x.float() @ x.float()).double()").reason
+
+
+CUT = "c = lambda t: (t.contiguous().view(torch.int32) & -8192).view(torch.float32); "
+
+
+@pytest.mark.parametrize(
+    ("forward", "reduced"),
+    [
+        (CUT + "(c(a) @ c(b)).softmax(1)", "TF32"),
+        ("(a.half() @ b.half()).float().softmax(1)", "fp16"),
+        ("(a.bfloat16().float() @ b.bfloat16().float()).softmax(1)", "bf16"),
+        ("(a[:, :, None] * b).cumsum(1)[:, -1].softmax(1)", None),
+        ("(a @ b * 1.0003).softmax(1)", None),
+    ],
+)
+def test_a_pass_with_fewer_bits_says_so(judge, forward, reduced):
+    inputs = "torch.randn(32, 256) / 16, torch.randn(256, 32)"
+    result = judge("(a @ b).softmax(1)", forward, inputs, "a, b", atol=1e-2, probes=False)
+    said = [text for code, text in result.each_notice() if code == "reduced_precision"]
+    assert result.correct and [f"those of {reduced}" in text for text in said] == [True] * bool(reduced)
+
+
+def test_a_host_can_refuse_fewer_bits(judge):
+    result = judge("x.mean(1)", "x.half().float().mean(1)", "torch.rand(64, 999)", require_full_precision=True)
+    assert (result.status, result.failure_kind) == ("incorrect", "low_precision")
+
+
+def test_another_formula_is_not_called_low_precision(judge):
+    result = judge("F.gelu(x)", "F.gelu(x, approximate='tanh')", "torch.randn(64, 64)")
+    assert (result.status, result.failure_kind) == ("incorrect", "wrong_values")
+
+
+DOT = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def product(a, b, c):
+    rows, inner, total = tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+    for k in range(0, 1024, 64):
+        left = tl.load(a + rows[:, None] * 1024 + k + inner)
+        total = tl.dot(left, tl.load(b + (k + inner[:, None]) * 64 + inner), total, input_precision="PRECISION")
+    tl.store(c + rows[:, None] * 64 + inner, total)
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("precision", "reduced"), [("tf32", True), ("tf32x3", False), ("ieee", False)])
+def test_tl_dot_in_tf32_passes_with_a_notice(evaluate_gpu, precision, reduced):
+    forward = "c = a.new_empty(256, 64); product[(4,)](a, b, c); c.sigmoid().mean(1)"
+    reference = function_problem(
+        "(a @ b).sigmoid().mean(1)", "torch.rand(256, 1024), torch.randn(1024, 64) / 99", "a, b"
+    )
+    source = kernel(forward, "a, b", DOT.replace("PRECISION", precision))
+    result = evaluate_gpu(source, reference, no_timing=True, trials=2)
+    assert (result.status, "reduced_precision" in result.notices) == ("ok", reduced), result.reason
