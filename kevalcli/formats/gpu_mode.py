@@ -32,6 +32,7 @@ FILES = {{
 {files}}}
 WORKLOADS = {workloads}
 DOMAINS = {{0: "fixed"}}
+ANY_FLOAT = True
 
 task = Task(FILES)
 

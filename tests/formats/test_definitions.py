@@ -197,6 +197,13 @@ def test_a_pybind_module_without_its_binding_is_told_so(checkout, flashinfer):
     assert 'Set "binding" to "torch"' in checkout.find("subs", problems="set").submissions[0].rejected
 
 
+@pytest.mark.parametrize(("inputs", "status"), [("x", "ok"), ("x.clamp(-50, 50)", "fragile")])
+def test_a_probe_allows_the_precision_that_the_benchmarks_rule_did(checkout, sol, evaluate, inputs, status):
+    checkout.write(sol.with_name("workload.jsonl"), [workload(4, tolerance={"max_atol": 0.05, "max_rtol": 0})])
+    result = evaluate(f"def run(x, gain):\n    return {inputs}.bfloat16().float() * gain", sol, no_timing=True)
+    assert result.status == status and "problems_rule" in result.notices
+
+
 def test_custom_inputs_get_derived_axes_and_follow_kevals_seed(checkout):
     reference = (
         "import torch\ndef make(axes, device):\n    own = torch.Generator().manual_seed(42)\n"

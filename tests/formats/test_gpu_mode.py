@@ -67,6 +67,17 @@ def test_each_task_is_judged_with_its_own_modules_and_checker(tasks, evaluate):
         assert "far off" in evaluate("def custom_kernel(data):\n    return data[2]", task).reason
 
 
+@pytest.mark.parametrize(
+    ("dtype", "demand", "status"),
+    [("float", "True", "ok"), ("half", "True", "incorrect"), ("float", "output.dtype == torch.double", "incorrect")],
+)
+def test_the_checker_decides_on_the_dtype(checkout, tasks, evaluate, dtype, demand, status):
+    reference = REFERENCE.format(f"close and {demand}").replace("return output", "return output.double()")
+    checkout.write(tasks[0].with_name("reference.py"), reference.replace("allclose(output", "allclose(output.double()"))
+    result = evaluate(f"def custom_kernel(data):\n    return (2 * data[1]).{dtype}()", tasks[0])
+    assert result.status == status and (result.correct or "check refuses" in result.reason)
+
+
 def test_the_seed_in_the_task_does_not_fix_its_inputs(tasks, evaluate):
     stored = """
         import torch

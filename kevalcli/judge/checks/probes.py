@@ -16,7 +16,7 @@ from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.handle import Fault
 from kevalcli.ipc.tensors import Value
 from kevalcli.judge.checks import shapes
-from kevalcli.judge.checks.verdict import Verdict, check_probe, compare
+from kevalcli.judge.checks.verdict import Verdict, check_probe, compare, is_as_coarse_as_before
 from kevalcli.judge.compare import explain, tolerance
 from kevalcli.judge.compare.tensors import pairs, scale_of
 from kevalcli.judge.problem.inputs import CHANGES, Call, derive, trial_calls
@@ -68,7 +68,7 @@ class Probes:
         trials: list[Verdict],
         has_own_code: bool,
     ) -> None:
-        self._has_own_code = has_own_code
+        self._has_own_code, self._trials = has_own_code, trials
         self._model, self._settings, self._fatal, self._notices = model, settings, set(fatal), notices
         if "signed" in fatal:  # it would cost the judge its context once more
             self._fatal |= {"negative", "opposed", "opposed_mildly", "opposed_pairs"}
@@ -199,7 +199,8 @@ class Probes:
             verdict = check_probe(
                 done.deliveries[0], expected, call, model.reference, self._facts.scales, not self._left_out
             )
-            if not verdict.passed:
+            scales, chunk = self._facts.scales, model.device.chunk
+            if not verdict.passed and not is_as_coarse_as_before(verdict, expected, self._trials, scales, chunk):
                 raise Fault(Status.INCORRECT, verdict.reason, verdict.detail)
         except Fault as fault:
             fault.call = model.reference.recipe(call)
@@ -247,8 +248,9 @@ class Probes:
         while len(self._repeats) < 2:
             self._repeats.append(self._model.inspect(call, expected).deliveries[0].snapshot())
         (first, second), self._repeats = self._repeats, []
-        if mismatch := explain.structure(first.leaves, expected) or explain.structure(second.leaves, expected):
-            raise Fault(Status.INCORRECT, mismatch.reason, call=self._reference.recipe(call))
+        for delivery in first, second:
+            if mismatch := explain.structure(delivery.leaves, expected, self._reference.any_float):
+                raise Fault(Status.INCORRECT, mismatch.reason, call=self._reference.recipe(call))
         one, other = first.values(), second.values()
         if len(one) == len(self._facts.scales) and not self._reference.has_check:
             allowed = {i: tolerance.rounding(one[i], self._facts.scales[i]) for i, _, _ in pairs(one, other)}

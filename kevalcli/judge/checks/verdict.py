@@ -22,6 +22,8 @@ _Comparison = Callable[[list[Value], list[Value], Call, Reference], "Verdict"]
 
 _NUDGED = Variation(nudge=Nudge(1))
 _LEAST_FOR_SHARES = 256
+_COARSEST = 0.02
+"""A mean error, as a share of the output's size. A larger one is another answer, and no lack of bits."""
 _MOST_TIES = 0.01
 """As a share of an output. In 16 bits a rounding can change nearly all of it."""
 
@@ -99,7 +101,7 @@ def _judged(
     """A miss in the `writes` alone is kept apart, unless they are the reference's whole result."""
     own = [value for value in expected if not is_written(value.path)]
     leaves = [leaf for leaf in got.leaves if not is_written(leaf.path)]
-    if mismatch := explain.structure(leaves, own):
+    if mismatch := explain.structure(leaves, own, reference.any_float):
         return Verdict(reason=mismatch.reason, kind=mismatch.kind)
     values, written = Delivery(leaves, got.data).values(), expected[len(own) :]
     if not (written and writes):
@@ -128,11 +130,16 @@ def _by_the_rules(
         exactly = dict.fromkeys(range(len(expected)), Tolerance(0, 0))
         errors = compare(values, expected, exactly, reference.device.chunk).differences
         return Verdict(errors, reason=f"the problem's check refuses it: {complaint}")
+    values = [_in_dtype_of(want, value) for value, want in zip(values, expected, strict=True)]
     if (verdict := comparison(values, expected, call, reference)).passed:
         return verdict
     rest = [want if is_returned(want.path) else value for value, want in zip(values, expected, strict=True)]
     beyond = comparison(rest, expected, call, reference)
     return Verdict(verdict.differences, matched="check") if beyond.passed else beyond
+
+
+def _in_dtype_of(want: Value, got: Value) -> Value:
+    return got if got.tensor is None or want.tensor is None else got._replace(tensor=got.tensor.to(want.tensor.dtype))
 
 
 def _within_tolerance(
@@ -185,10 +192,30 @@ def check_probe(
     comparison = functools.partial(_within_probe_tolerance, usual=usual)
     verdict = _judged(got, expected, call, reference, comparison, writes)
     verdict = verdict.left_out or verdict
-    if verdict.passed or not reference.has_check or explain.structure(got.leaves, expected):
+    if verdict.passed or not reference.has_check or explain.structure(got.leaves, expected, reference.any_float):
         return verdict
     # A check's own tolerances are for the problem's inputs, and may be too tight for a probe's.
     return Verdict() if comparison(got.values(), expected, call, reference).passed else verdict
+
+
+def is_as_coarse_as_before(
+    refused: Verdict, expected: list[Value], trials: Sequence[Verdict], usual: Sequence[float], chunk: int
+) -> bool:
+    """Whether a probe's errors are, for the size of its output, those that the problem's check let pass in the trials.
+
+    A check that admits TF32 by a fixed atol refuses the same arithmetic on larger inputs.
+    """
+    accepted = [trial.differences for trial in trials if trial.matched == "check"]
+
+    def is_alike(i: int, found: Difference) -> bool:
+        tensor = expected[i].tensor
+        if tensor is None or tolerance.holds_codes(expected[i]) or not usual[i]:
+            return not found.wrong
+        before = max((one[i].sum_abs / max(1, one[i].size) / usual[i] for one in accepted if i in one), default=0)
+        allowed = tolerance.NOISE_MARGIN * max(before, tolerance.eps(expected[i])) * scale_of(tensor, chunk).rms
+        return before <= _COARSEST and math.isfinite(found.max_abs) and found.sum_abs <= allowed * found.size
+
+    return bool(accepted and refused.differences) and all(is_alike(*item) for item in refused.differences.items())
 
 
 def _within_probe_tolerance(

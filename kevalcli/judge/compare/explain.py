@@ -49,12 +49,15 @@ class Account(NamedTuple):
     detail: str
 
 
+_FLOATS = {"torch.float16", "torch.bfloat16", "torch.float32", "torch.float64"}
+
+
 class Mismatch(NamedTuple):
     reason: str
     kind: FailureKind
 
 
-def structure(leaves: Sequence[Leaf], expected: Sequence[Value]) -> Mismatch | None:
+def structure(leaves: Sequence[Leaf], expected: Sequence[Value], any_float: bool = False) -> Mismatch | None:
     """What differs before any value is looked at. What the model returned comes before its gradients."""
     got, want = [leaf for leaf in leaves if is_returned(leaf.path)], [v for v in expected if is_returned(v.path)]
     if [(leaf.path, leaf.kind) for leaf in got] != [(value.path, value.kind) for value in want]:
@@ -62,7 +65,7 @@ def structure(leaves: Sequence[Leaf], expected: Sequence[Value]) -> Mismatch | N
     for leaf, value in itertools.zip_longest(leaves, expected):
         if leaf is None or value is None or (leaf.path, leaf.kind) != (value.path, value.kind):
             return Mismatch(f"{title((value or leaf).path)} is missing", FailureKind.WRONG_GRADIENT)
-        if value.tensor is not None and (found := _form(leaf, value.tensor)):
+        if value.tensor is not None and (found := _form(leaf, value.tensor, any_float)):
             return Mismatch(f"{title(leaf.path)} {found.reason}", kind_at(leaf.path, found.kind))
     return None
 
@@ -71,11 +74,12 @@ def kind_at(path: str, usual: FailureKind) -> FailureKind:
     return usual if is_returned(path) or is_written(path) else FailureKind.WRONG_GRADIENT
 
 
-def _form(leaf: Leaf, want: torch.Tensor) -> Mismatch | None:
+def _form(leaf: Leaf, want: torch.Tensor, any_float: bool) -> Mismatch | None:
     if leaf.shape != tuple(want.shape):
         hint = ". Transposed?" if len(leaf.shape) > 1 and sorted(leaf.shape) == sorted(want.shape) else ""
         return Mismatch(f"has shape {leaf.shape}, expected {tuple(want.shape)}{hint}", FailureKind.WRONG_SHAPE)
-    if leaf.dtype != str(want.dtype):
+    is_free = any_float and leaf.offset is not None and {leaf.dtype, str(want.dtype)} <= _FLOATS
+    if leaf.dtype != str(want.dtype) and not is_free:
         return Mismatch(f"has dtype {leaf.dtype}, expected {want.dtype}", FailureKind.WRONG_DTYPE)
     if leaf.device != want.device.type:
         return Mismatch(f"is on {leaf.device}, expected on {want.device.type}", FailureKind.WRONG_DTYPE)

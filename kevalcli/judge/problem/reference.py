@@ -71,6 +71,8 @@ class Reference:
                 raise Fault(Status.PROBLEM_ERROR, f"the problem defines no {name}")
         self.backward = settings.backward or getattr(self.module, "BACKWARD", False) is True
         self.has_check = takes_outputs(getattr(self.module, "check", None))
+        self.any_float = self.has_check and getattr(self.module, "ANY_FLOAT", False) is True
+        """Whether its check alone decides if an output may have another floating dtype than the reference's."""
 
     def variant(self, weights: Weights) -> "Reference":
         other = Reference(self.key, self.problem, self.workload, self._settings, self.device, self._guard, weights)
