@@ -156,7 +156,7 @@ class Builder:
                 return result
         return self._cache.put(result, attempt.library or b"")
 
-    def _attempt(self, commands: Commands, workspace: Workspace) -> routes.Attempt:
+    def _attempt(self, commands: Commands, workspace: Workspace) -> routes.Compilation:
         if self.route == "stock":
             return routes.stock(commands, workspace)
         try:

@@ -11,7 +11,7 @@ LIBRARY = "keval-library.so"
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Compilation:
     route: str
     log: str
     library: bytes | None = None
@@ -22,7 +22,7 @@ def object_names(request: BuildRequest) -> dict[str, str]:
     return {unit: f"keval-{index}.o" for index, unit in enumerate(request.units)}
 
 
-def stock(commands: Commands, workspace: Workspace, suspects: Sequence[str] = ()) -> Attempt:
+def stock(commands: Commands, workspace: Workspace, suspects: Sequence[str] = ()) -> Compilation:
     """The commands that torch would run. Sources that are likely to fail go first, to spare compiling the others."""
     objects = object_names(commands.request)
     first = sorted(suspects, key=commands.request.is_cuda_unit)  # g++ gets through torch's headers faster than nvcc.
@@ -33,5 +33,5 @@ def stock(commands: Commands, workspace: Workspace, suspects: Sequence[str] = ()
         results = workspace.run(*step)
         log += "".join(result.output for result in results)
         if any(result.returncode for result in results):
-            return Attempt("stock", log)
-    return Attempt("stock", log, workspace.read(LIBRARY))
+            return Compilation("stock", log)
+    return Compilation("stock", log, workspace.read(LIBRARY))

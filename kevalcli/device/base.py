@@ -111,7 +111,7 @@ class Device(ABC):
         """Since this process began, caught ones too."""
         return 0
 
-    def has_run_short(self) -> bool:
+    def had_low_memory(self) -> bool:
         """Where a workspace does not fit, torch silently takes and keeps a cuDNN algorithm that rounds differently."""
         return self.failed_allocations() > self._harmless_failures
 

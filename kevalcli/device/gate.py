@@ -24,7 +24,7 @@ Copy = tuple[torch.Tensor, torch.Tensor]
 """The target's bytes and the source's."""
 
 
-class Steps(NamedTuple):
+class Copies(NamedTuple):
     """The judge's copies before and after one call."""
 
     inputs: Sequence[Copy] = ()
@@ -72,7 +72,7 @@ class JudgesGate(_Gate):
         self._context = driver.new_handle("cuCtxGetCurrent")
         self._events: list[list[int]] = []
 
-    def time(self, first: int, calls: Sequence[Steps]) -> list[Gaps]:
+    def time(self, first: int, calls: Sequence[Copies]) -> list[Gaps]:
         """Let these calls through, one at a time. It returns only once DONE is set, so it needs a thread of its own."""
         device, record = self._device, self._record
         driver.bind("cuCtxSetCurrent")(self._context)

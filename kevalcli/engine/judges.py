@@ -99,7 +99,7 @@ class JudgeProcess:
             channel = Channel(near, Answer, trusted=True)
             self._running = child, channel, flag
             try:
-                channel.send(replace(self._setup, alone=attempt > 0 and self.slot.is_gpu))
+                channel.send(replace(self._setup, exclusive=attempt > 0 and self.slot.is_gpu))
                 channel.receive(_START_S)
             except (EOFError, TimeoutError):
                 self._stop()

@@ -13,7 +13,7 @@ from kevalcli.core.sources import Submission
 from kevalcli.core.status import Status
 from kevalcli.intake import inspect_source
 from kevalcli.ipc.handle import Build, Fault, Runner, runner_order
-from kevalcli.ipc.messages import Done, DryRun, Load, Stop
+from kevalcli.ipc.messages import Ack, DryRun, Load, Stop
 from kevalcli.ipc.spawn import Spawner
 from kevalcli.judge.protocol import BuildState, Prebuilt
 from kevalcli.judge.runners import faults
@@ -74,12 +74,12 @@ class Prebuilder:
             try:
                 builder = self.builder(settings)
                 builder.load_ahead()  # while the fork server may still be importing torch
-                runner.ask(Stop(), Done)
+                runner.ask(Stop(), Ack)
                 runner.allow(min(settings.timeout, _PATIENCE_S), builder, settings.build_timeout)
                 runner.stage = "importing"
-                runner.ask(dry_run, Done)
+                runner.ask(dry_run, Ack)
                 imported = True
-                runner.wait(Done)
+                runner.wait(Ack)
             except Fault as fault:
                 failure = faults.classify(fault, submission, source.imports, runner.builds, gpu=False)
         return _summary(submission, runner, failure, imported, source.build_calls)

@@ -83,7 +83,7 @@ class RetryPolicy:
         if why is None or history.retries.count(why) >= _MOST_RETRIES[why]:
             return self._row_of(task, answer) if isinstance(answer, Died) else Done(answer.result)
         history.retries.append(why)
-        return Retry(why, replace(task, alone=task.alone or why is Why.LOW_MEMORY))
+        return Retry(why, replace(task, exclusive=task.exclusive or why is Why.LOW_MEMORY))
 
     def worth_preparing(self, task: Task) -> bool:
         with self._lock:

@@ -22,7 +22,7 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.inventory import Slot
 from kevalcli.ipc.fork_server import Order
-from kevalcli.ipc.messages import Built, Command, Done, Failed, Reply
+from kevalcli.ipc.messages import Ack, Built, Command, Failed, Reply
 from kevalcli.ipc.spawn import Spawner, describe_ending
 from kevalcli.ipc.wire import MAX_FDS, Channel, WireError
 from kevalcli.sandbox.command import available_layers
@@ -131,7 +131,7 @@ class Runner:
         channel = self._commands
         channel.fds_wanted = MAX_FDS
         try:
-            self.ask(command, Done)
+            self.ask(command, Ack)
             fds, channel.received_fds = channel.received_fds, []
         finally:
             channel.fds_wanted = 0

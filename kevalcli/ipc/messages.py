@@ -114,7 +114,7 @@ class Load(_Message, frozen=True):
 class DryRun(_Message, frozen=True):
     """Run as much of a submission as works without a device, so that it asks for its builds.
 
-    It is answered twice: after the import, and after a rehearsal of the constructor and `forward`.
+    It is answered twice: after the import, and after the constructor and `forward`.
     """
 
     load: Load
@@ -135,7 +135,7 @@ class Attach(_Message, frozen=True):
     size: int
 
 
-class Run(_Message, frozen=True):
+class Calls(_Message, frozen=True):
     turns: list[Turn]
     convention: Convention = Convention()
     inspect: bool = False
@@ -150,7 +150,7 @@ class Run(_Message, frozen=True):
 class Take(_Message, frozen=True):
     """Keep these inputs for `Profile` and `Loop`."""
 
-    run: Run
+    run: Calls
 
 
 class AttachGate(_Message, frozen=True):
@@ -229,7 +229,7 @@ class Stop(_Message, frozen=True):
     pass
 
 
-class Done(_Message, frozen=True):
+class Ack(_Message, frozen=True):
     pass
 
 
@@ -246,7 +246,7 @@ class Ran(_Message, frozen=True):
     changed_inputs: bool = False
     launch_error: _Name = ""
     tf32: _Name = ""
-    ran_short: bool = False
+    low_memory: bool = False
     wrote_outside: bool = False
     moved: bool = False
     """Whether an output was not where it had been located."""
@@ -296,6 +296,6 @@ class Built(Struct, frozen=True):
 
 
 Command = (
-    StartDriver | Open | Load | DryRun | Construct | Attach | Run | Take | Profile | Loop | StartProfiler | Stop
+    StartDriver | Open | Load | DryRun | Construct | Attach | Calls | Take | Profile | Loop | StartProfiler | Stop
 ) | (Arm | Go | AttachGate | QueueEmpty | Locate | Lend | Queue | Drain)
-Reply = Done | Constructed | Ran | Located | Profiled | Looped | Failed
+Reply = Ack | Constructed | Ran | Located | Profiled | Looped | Failed

@@ -44,13 +44,13 @@ class Attempt:
         self.backward = task.settings.backward
         self.tool_logs = ""
         self._own_kernels: dict[int, OwnKernels] = {}
-        self._failed_allocations, self._facts_ran_short = station.device.failed_allocations(), False
+        self._failed_allocations, self._facts_low_memory = station.device.failed_allocations(), False
 
     @property
-    def ran_short(self) -> bool:
+    def low_memory(self) -> bool:
         """Whether device memory ran short at any point, on either side."""
         failed = self.station.device.failed_allocations() > self._failed_allocations
-        return failed or self._facts_ran_short or self.model.ran_short
+        return failed or self._facts_low_memory or self.model.low_memory
 
     def each(self, *steps: Callable[["Attempt", Draft], None]) -> None:
         """Take each workload that is still standing through these steps."""
@@ -69,7 +69,7 @@ class Attempt:
             facts = problems.facts(reference)
             _ = reference.model  # where the facts are earlier ones, it is not constructed yet
         self.backward = reference.backward
-        self._facts_ran_short |= facts.ran_short
+        self._facts_low_memory |= facts.low_memory
         draft.notices += remarks.on_problem(facts)
         return reference, facts
 

@@ -107,4 +107,4 @@ def _row(attempt: Attempt, drafts: list[Draft], build: BuildSection) -> Result:
         log=build.log,
         **values,
     )
-    return row.with_notices(remarks.on_row(row, attempt.task, attempt.source, attempt.model.builds, attempt.ran_short))
+    return row.with_notices(remarks.on_row(row, attempt.task, attempt.source, attempt.model.builds, attempt.low_memory))

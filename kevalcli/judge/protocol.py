@@ -20,7 +20,7 @@ class Setup(Struct, frozen=True, tag=True):
     cache_dir: str
     hidden: tuple[str, ...]
     """Paths that no submission may read, wherever they lie."""
-    alone: bool = False
+    exclusive: bool = False
     """Wait until no other run is on the GPU, since one may hold the memory that a context needs."""
 
 
@@ -105,7 +105,7 @@ class Task(Struct, frozen=True, tag=True):
     prebuilt: Prebuilt = Prebuilt()
     fatal_probes: tuple[str, ...] = ()
     """Probes on which this problem's reference is known to break the device, as a failed device assert does."""
-    alone: bool = False
+    exclusive: bool = False
     """Keep other runs off the GPU, though nothing is measured."""
 
 
@@ -135,13 +135,13 @@ class Ready(Struct, frozen=True, tag=True):
 class _Reply(Struct, frozen=True, tag=True, kw_only=True):
     healthy: bool = True
     """False if the judge's context is lost."""
-    allocation_failed: bool = False
+    judge_low_memory: bool = False
     """Whether an allocation failed in the judge, whose later references may then differ from a new process's."""
 
     @property
     def is_last(self) -> bool:
         """Whether the judge exits after it."""
-        return self.allocation_failed or not self.healthy
+        return self.judge_low_memory or not self.healthy
 
 
 class Judged(_Reply, frozen=True):

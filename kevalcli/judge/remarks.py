@@ -38,16 +38,16 @@ def on_problem_if_cheap(problem: Problem, settings: Settings, station: Station) 
         return []
 
 
-def on_row(row: Result, task: Task, source: Inspection, builds: Sequence[Build], ran_short: bool) -> Iterator[Notice]:
+def on_row(row: Result, task: Task, source: Inspection, builds: Sequence[Build], low_memory: bool) -> Iterator[Notice]:
     if source.borrowed:
         yield Notice(Code.BORROWS, f"it borrows from the problem's file: {', '.join(source.borrowed[:8])}")
     if source.is_reference:
         yield Notice(Code.IS_REFERENCE, "it is just the reference")
     if row.trials_passed and (failure := faults.build_failure(task.submission, builds)):
         yield Notice(Code.CAUGHT_BUILD, f"it caught its own failed build and carried on without it: {failure.reason}")
-    if ran_short and (row.status is Status.INCORRECT or row.failed_probes or row.failed_shape_probes):
+    if low_memory and (row.status is Status.INCORRECT or row.failed_probes or row.failed_shape_probes):
         yield Notice(Code.LOW_MEMORY, "device memory ran short, which can change how it or the reference rounds")
-    if task.alone and row.correct:
+    if task.exclusive and row.correct:
         yield Notice(Code.LOW_MEMORY, "this is a second try, with the GPU to itself: the first may have lacked memory")
     if row.workloads and task.settings.workloads is not None:
         yield Notice(Code.SECRET_WORKLOADS, "its workloads are secret, so what it printed is left out of its log")

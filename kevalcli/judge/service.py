@@ -19,7 +19,7 @@ from kevalcli.judge.checks.probes import ReferenceBroke
 from kevalcli.judge.evaluation import evaluate
 from kevalcli.judge.measure.reference_timer import prepare
 from kevalcli.judge.problem.audit import audit
-from kevalcli.judge.problem.guard import Guard
+from kevalcli.judge.problem.guard import ProblemGuard
 from kevalcli.judge.protocol import Audited, AuditTask, Judged, Prepare, Prepared, Ready, Request, Setup, Task
 from kevalcli.judge.runners.lease import lease
 from kevalcli.judge.runners.pool import Runners
@@ -32,10 +32,10 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
     channel = Channel(socket.socket(fileno=channel_fd), Request, trusted=True)
     setup: Setup = channel.receive()
     runners = Runners(Spawner(socket.socket(fileno=control_fd)), setup)
-    with lease(setup.slot.uuid, exclusive=True) if setup.alone else contextlib.nullcontext():
+    with lease(setup.slot.uuid, exclusive=True) if setup.exclusive else contextlib.nullcontext():
         runners.start_spare(Settings(), trusted=False)
         with runners.opening_spare(trusted=False):
-            station = Station(setup, runners, Guard(flag_fd))
+            station = Station(setup, runners, ProblemGuard(flag_fd))
     channel.send(Ready())
     station.measure_idle()
     while True:
@@ -44,8 +44,8 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
         except EOFError:
             return
         answer = _answer(task, station)
-        if station.device.has_run_short():
-            answer = replace(answer, allocation_failed=True)
+        if station.device.had_low_memory():
+            answer = replace(answer, judge_low_memory=True)
         channel.send(answer)
         if answer.is_last:
             return
@@ -63,7 +63,7 @@ def _answer(task: Task | AuditTask | Prepare, station: Station) -> Judged | Audi
 
 def _judge(task: Task, station: Station) -> Judged:
     """Runs that only check share a GPU. What was learnt of a problem while memory was short is not kept."""
-    shared = task.settings.no_timing and station.slot.is_gpu and not task.alone
+    shared = task.settings.no_timing and station.slot.is_gpu and not task.exclusive
     with station.lease(exclusive=not shared):
         judged = _evaluate(task, station)
     if shared and judged.healthy and _may_have_lacked_memory(judged.result):

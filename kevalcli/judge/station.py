@@ -13,7 +13,7 @@ from kevalcli.judge.measure.energy import average_power
 from kevalcli.judge.measure.floor import Ceilings
 from kevalcli.judge.measure.saved import SavedBaselines
 from kevalcli.judge.problem.cache import Problems
-from kevalcli.judge.problem.guard import Guard
+from kevalcli.judge.problem.guard import ProblemGuard
 from kevalcli.judge.protocol import Setup
 from kevalcli.judge.runners.lease import lease
 from kevalcli.judge.runners.memory import MemoryBudget
@@ -26,7 +26,7 @@ _T = TypeVar("_T")
 
 
 class Station:
-    def __init__(self, setup: Setup, runners: Runners, guard: Guard) -> None:
+    def __init__(self, setup: Setup, runners: Runners, guard: ProblemGuard) -> None:
         self.slot, self.runners = setup.slot, runners
         self.device = open_device(self.slot.is_gpu)
         self.memory = MemoryBudget(self.device)

@@ -23,7 +23,7 @@ _layout, _dtype, _device, _nested = (vars(_Base)[name].__get__ for name in ("lay
 _Copy = Callable[[int, int, int], None]
 
 
-class Buffer:
+class ExchangeBuffer:
     shared: Shared
 
     def __init__(self, device: Device) -> None:

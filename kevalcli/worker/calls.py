@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from kevalcli.device.base import Device, Reading
 from kevalcli.device.switches import tf32_in_use
-from kevalcli.ipc.messages import Arm, Leaf, Ran, Run, Turn
+from kevalcli.ipc.messages import Arm, Calls, Leaf, Ran, Turn
 from kevalcli.ipc.tensors import join_arguments, span_bytes
 from kevalcli.program.calling import Program
-from kevalcli.worker.buffer import Buffer
+from kevalcli.worker.buffer import ExchangeBuffer
 from kevalcli.worker.fences import Fences
 
 _set_grad = torch._C._set_grad_enabled
@@ -43,12 +43,12 @@ def without_collection() -> Iterator[None]:
 
 
 class Caller:
-    def __init__(self, device: Device, buffer: Buffer, cold: bool) -> None:
+    def __init__(self, device: Device, buffer: ExchangeBuffer, cold: bool) -> None:
         self._device, self._buffer = device, buffer
         self._stopwatch = device.stopwatch(cold)
-        self._last: Run | None = None
+        self._last: Calls | None = None
 
-    def run(self, model: Program, order: Run) -> Ran:
+    def run(self, model: Program, order: Calls) -> Ran:
         self._last = order
         with without_collection():
             if order.inspect:
@@ -86,11 +86,11 @@ class Caller:
 
         return Bare(bind(model, turn, tensors), lambda: not any(map(spoiled, tensors, turn.tensors)))
 
-    def take(self, order: Run) -> None:
+    def take(self, order: Calls) -> None:
         """Keep these as the last inputs, without a call."""
         self._last = order
 
-    def _inspect(self, model: Program, order: Run) -> Ran:
+    def _inspect(self, model: Program, order: Calls) -> Ran:
         (turn,) = order.turns
         tensors = self._buffer.stage(turn, order.tight)
         fences = Fences(self._device, at_end=order.fence == "end") if order.fence else None
@@ -103,11 +103,11 @@ class Caller:
         if order.tight:
             self._device.trim()
         tf32 = tf32_in_use() if self._device.has_tf32 else ""
-        ran_short = self._device.has_run_short()
-        ran = Ran([reading.kept], [reading.time_ms], [reading.host_ms], changed, launch_error, tf32, ran_short)
+        low_memory = self._device.had_low_memory()
+        ran = Ran([reading.kept], [reading.time_ms], [reading.host_ms], changed, launch_error, tf32, low_memory)
         return replace(ran, wrote_outside=bool(fences and fences.overwritten()))
 
-    def _occupy_other_places(self, order: Run) -> list[torch.Tensor]:
+    def _occupy_other_places(self, order: Calls) -> list[torch.Tensor]:
         """Hold all but one of several blocks of each tensor's size, so that each round's tensors lie elsewhere.
 
         Short rounds stay where they are: a model may do work for each new address, such as capturing a graph.

@@ -15,15 +15,15 @@ from kevalcli.worker.importing import import_model
 _SIZE = 8
 
 
-def dry_run(scout: DryRun, imported: Callable[[], None]) -> None:
+def dry_run(order: DryRun, imported: Callable[[], None]) -> None:
     """Past the call of `imported`, the pretence may be the cause of what this raises."""
-    _pretend_gpu(scout.arch)
-    factory = import_model(scout.load)
+    _pretend_gpu(order.arch)
+    factory = import_model(order.load)
     imported()
-    _rehearse(factory, scout.load)
+    _construct_and_call(factory, order.load)
 
 
-def _rehearse(factory: Any, load: Load) -> None:
+def _construct_and_call(factory: Any, load: Load) -> None:
     """With no problem, as under `keval build`, small stand-ins get most files as far as their builds."""
     problem = load_problem(load.problem, load.sizes) if load.problem.source else None
     axes = dict(next(iter(getattr(problem, "WORKLOADS", None) or [{}])))

@@ -12,14 +12,14 @@ from kevalcli.device.base import Device
 from kevalcli.device.gate import RunnersGate
 from kevalcli.ipc.messages import Leaf, Lend, Locate, Located, Queue, QueueEmpty, Ran, Turn
 from kevalcli.program.calling import Program
-from kevalcli.worker.buffer import Buffer
+from kevalcli.worker.buffer import ExchangeBuffer
 from kevalcli.worker.calls import bind, without_collection
 
 _clock = time.perf_counter_ns
 
 
 class GatedCaller:
-    def __init__(self, device: Device, buffer: Buffer, fd: int) -> None:
+    def __init__(self, device: Device, buffer: ExchangeBuffer, fd: int) -> None:
         self._device, self._buffer, self._gate = device, buffer, RunnersGate(fd)
         self._lender = chunks.Lender(())
         self._located: tuple[list[Leaf], list[tuple[int, int]]] = ([], [])

@@ -30,7 +30,7 @@ from kevalcli.program.calling import Program, matching_parameters
 from kevalcli.program.loading import load_problem
 from kevalcli.sandbox import landlock, renames
 from kevalcli.worker import failures
-from kevalcli.worker.buffer import Buffer
+from kevalcli.worker.buffer import ExchangeBuffer
 from kevalcli.worker.calls import Caller
 from kevalcli.worker.dry_run import dry_run
 from kevalcli.worker.gated import GatedCaller
@@ -55,7 +55,7 @@ class Worker:
                 driver.bind("cuInit")(0)
             case m.Open():
                 self._device, self._cold = open_device(command.gpu), command.cold
-                self._buffer = Buffer(self._device)
+                self._buffer = ExchangeBuffer(self._device)
                 self._caller = Caller(self._device, self._buffer, command.cold)
                 if command.gpu and command.timed:
                     chunks.make_lendable()
@@ -66,12 +66,12 @@ class Worker:
             case m.DryRun():
                 self.filename = command.load.filename
                 standin.install_dry(self._build, self._scratch)
-                dry_run(command, imported=lambda: self._commands.send(m.Done()))
+                dry_run(command, imported=lambda: self._commands.send(m.Ack()))
             case m.Attach():
                 self._buffer.attach(self._commands.received_fds.pop(), command.size)
             case m.Construct():
                 return self._construct(command)
-            case m.Run():
+            case m.Calls():
                 return self._caller.run(self._program_for(command.convention), command)
             case m.Arm():
                 self._armed = self._caller.arm(self._program_for(command.convention), command)
@@ -85,11 +85,11 @@ class Worker:
                 return self._gated.locate(self._program_for(command.convention), command)
             case m.Lend():
                 with self._gated.lending(command) as fds:
-                    self._commands.send(m.Done(), fds)
+                    self._commands.send(m.Ack(), fds)
                 return None
             case m.Queue():
                 program = self._program_for(command.convention)
-                return self._gated.queue(program, command, ready=lambda: self._commands.send(m.Done()))
+                return self._gated.queue(program, command, ready=lambda: self._commands.send(m.Ack()))
             case m.Drain():
                 self._device.synchronize()
             case m.Take():
@@ -101,7 +101,7 @@ class Worker:
                 driver.bind("cuProfilerStart")()
             case m.Loop():
                 return self._loop(command.burst)
-        return m.Done()
+        return m.Ack()
 
     def _build(self, request: BuildRequest) -> tuple[BuildOutcome, bytes]:
         with self._building:
@@ -149,7 +149,7 @@ class Worker:
     def _loop(self, burst: int) -> m.Looped:
         call, calls = self._caller.bare(self._program).call, 0
         self._device.synchronize()
-        self._commands.send(m.Done())
+        self._commands.send(m.Ack())
         while not select.select([self._commands.socket], [], [], 0)[0]:
             for _ in range(burst):
                 call()

@@ -7,7 +7,7 @@ from kevalcli.build import toolchain
 from kevalcli.build.commands import Commands
 from kevalcli.build.request import BuildRequest
 from kevalcli.build.thin.node import Node
-from kevalcli.build.thin.prepare import Prepared
+from kevalcli.build.thin.prepare import Preparation
 from kevalcli.build.thin.unit import Unit
 
 SOURCE = "#include <torch/extension.h>\ntorch::Tensor f(torch::Tensor x) { return torch::empty_like(x); }"
@@ -21,7 +21,7 @@ def test_builds_that_start_together_get_the_slice_that_one_alone_gets(cache_dir,
     commands = Commands(tools, BuildRequest(files={"main.cpp": SOURCE}, units=("main.cpp",)))
 
     def slices(count):
-        unit = Unit("main.cpp", commands, Prepared(cache_dir, tools), lambda _: None)
+        unit = Unit("main.cpp", commands, Preparation(cache_dir, tools), lambda _: None)
         with ThreadPoolExecutor(count) as pool:
             return list(pool.map(lambda _: hash(str(unit.thin_headers(wide=False))), range(count)))
 

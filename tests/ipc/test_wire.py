@@ -26,7 +26,7 @@ shapes = st.lists(sizes, max_size=3).map(tuple)
 durations = st.lists(st.floats(0, 1e12), max_size=3)
 leaves = st.builds(m.Leaf, names, names, names, names, shapes, shapes, st.none() | sizes)
 replies = st.one_of(
-    st.just(m.Done()),
+    st.just(m.Ack()),
     st.builds(m.Ran, st.lists(st.lists(leaves, max_size=2), max_size=2), durations, durations, st.booleans()),
     st.builds(m.Failed, st.sampled_from(["exception", "memory"]), names, names),
     st.builds(m.Looped, sizes),
@@ -174,9 +174,9 @@ def test_a_trickle_cannot_stretch_the_timeout():
 def test_only_a_trusted_peer_can_pass_a_descriptor(trusted):
     near, far = socket.socketpair()
     with near, far, open(os.devnull) as file:
-        Channel(far, m.Command).send(m.Done(), [file.fileno()])
+        Channel(far, m.Command).send(m.Ack(), [file.fileno()])
         channel = Channel(near, m.Reply, trusted=trusted)
-        assert channel.receive(100) == m.Done()
+        assert channel.receive(100) == m.Ack()
     assert len(channel.received_fds) == trusted
     for fd in channel.received_fds:
         os.close(fd)

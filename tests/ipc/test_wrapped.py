@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kevalcli.core.settings import Settings
 from kevalcli.intake import load_problem, load_submission
 from kevalcli.ipc.handle import Runner, runner_order
-from kevalcli.ipc.messages import Done, Load, Open
+from kevalcli.ipc.messages import Ack, Load, Open
 from kevalcli.ipc.spawn import ForkServer
 from kevalcli.sandbox.policy import Policy
 from tests.ipc.sources import AFFINE, TRY, submission
@@ -46,7 +46,7 @@ def test_the_tool_attaches_and_the_submission_stays_confined(layers, tmp_path):
     with ForkServer([]) as server, socket.socket(socket.AF_UNIX) as listener, Runner(server, order) as runner:
         listener.bind(path)
         listener.listen()
-        runner.ask(Open(gpu=False, cold=False), Done)
-        runner.ask(Load.of(load_submission(source, load_problem(AFFINE)), (), {}), Done)
+        runner.ask(Open(gpu=False, cold=False), Ack)
+        runner.ask(Load.of(load_submission(source, load_problem(AFFINE)), (), {}), Ack)
         runner.finish()
     assert runner.log().splitlines() == ["attached", "connect refused", "tool refused", "rename done"]

@@ -49,7 +49,7 @@ FAULTS = {
     "garbage_on_the_wire": (submission(top=TO_EVERY_SOCKET.format(data=b"\0\0\0\2{}")), CRASHED, "malformed"),
     "huge_message": (submission(top=TO_EVERY_SOCKET.format(data=b"\xff" * 4)), CRASHED, "limit"),
     "hangs_up": (submission("os.closerange(3, 64)\ntime.sleep(100)"), CRASHED, "closed its connection"),
-    "wrong_reply": (submission(top=rewriting("Ran", "messages.Done()")), CRASHED, "not asked"),
+    "wrong_reply": (submission(top=rewriting("Ran", "messages.Ack()")), CRASHED, "not asked"),
     "missing_outputs": (submission(top=rewriting("Ran", "replace(message, outputs=[])")), CRASHED, "number of calls"),
     "output_past_the_buffer": (submission(top=with_leaf("offset=1 << 40")), CRASHED, "exchange buffer"),
     "claims_a_missing_backend": (

@@ -10,7 +10,7 @@ from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import find_slots
 from kevalcli.ipc.handle import ENTRY, WATCH_S, Fault
-from kevalcli.ipc.messages import Done, Load
+from kevalcli.ipc.messages import Ack, Load
 from kevalcli.ipc.spawn import ForkServer
 from kevalcli.judge.protocol import Setup
 from kevalcli.judge.runners.overrun import Overrun
@@ -50,7 +50,7 @@ def test_a_reason_from_the_watch_ends_the_runner(cache_dir):
     with ForkServer([ENTRY]) as server:
         runner = Runners(server, Setup(find_slots("cpu")[0], str(cache_dir), ())).trusted(Settings())
         with runner.watched(iter(["", "too slow"]).__next__), pytest.raises(Fault, match="too slow") as raised:
-            runner.ask(sleeping, Done)
+            runner.ask(sleeping, Ack)
     assert raised.value.status is Status.TIMEOUT
     assert runner.closed
 

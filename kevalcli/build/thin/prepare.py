@@ -51,7 +51,7 @@ def passes_for(nvcc_flags: Sequence[str]) -> list[Pass]:
     return [Pass(nvcc=True), *(Pass(True, arch) for arch in sorted(set(named)))]
 
 
-class Prepared:
+class Preparation:
     def __init__(self, cache_dir: Path, toolchain: Toolchain) -> None:
         self.cache_dir = cache_dir
         self.toolchain = toolchain
@@ -164,14 +164,14 @@ class Prepared:
             yield Workspace(folder, timeout=_TIMEOUT_S, read=(), hidden=())
 
 
-_SHARED: dict[str, Prepared] = {}
+_SHARED: dict[str, Preparation] = {}
 _SHARED_LOCK = threading.Lock()
 
 
-def shared(cache_dir: Path, toolchain: Toolchain) -> Prepared:
+def shared(cache_dir: Path, toolchain: Toolchain) -> Preparation:
     """Loading the indexes takes about as long as a build, so all the builders of a process use the same ones."""
     with _SHARED_LOCK:
-        return _SHARED.setdefault(toolchain.folder, Prepared(cache_dir, toolchain))
+        return _SHARED.setdefault(toolchain.folder, Preparation(cache_dir, toolchain))
 
 
 def _run(workspace: Workspace, argv: Sequence[str]) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 from kevalcli.build.commands import Commands
 from kevalcli.build.messages import headline
-from kevalcli.build.routes import LIBRARY, Attempt, object_names
+from kevalcli.build.routes import LIBRARY, Compilation, object_names
 from kevalcli.build.thin import support
 from kevalcli.build.thin.library import IN_USE
-from kevalcli.build.thin.prepare import Gap, Prepared
+from kevalcli.build.thin.prepare import Gap, Preparation
 from kevalcli.build.thin.proof import is_the_submissions, may_yield_to_a_wide_slice
 from kevalcli.build.thin.unit import Unit
 from kevalcli.build.workspace import Workspace, write_files
@@ -25,7 +25,9 @@ class Unproven(Gap):
         self.units = units
 
 
-def thin(commands: Commands, prepared: Prepared, workspace: Workspace, progress: Callable[[str], None]) -> Attempt:
+def thin(
+    commands: Commands, prepared: Preparation, workspace: Workspace, progress: Callable[[str], None]
+) -> Compilation:
     """Raises `Gap` where it has no verdict that the stock route is sure to share."""
     objects = object_names(commands.request)
     units, gaps = [], []
@@ -49,7 +51,7 @@ def thin(commands: Commands, prepared: Prepared, workspace: Workspace, progress:
             proven = [logs[unit.name] for unit in units if is_the_submissions(logs[unit.name], unit)]
             may_widen = all(may_yield_to_a_wide_slice(logs[unit.name], unit) for unit in units)
         if proven:
-            return Attempt("thin", "".join(proven))
+            return Compilation("thin", "".join(proven))
         if gaps:
             raise gaps[0]
         if not units:
@@ -59,7 +61,7 @@ def thin(commands: Commands, prepared: Prepared, workspace: Workspace, progress:
     raise Unproven(logs[units[0].name], [unit.name for unit in units])
 
 
-def _link(commands: Commands, prepared: Prepared, workspace: Workspace, log: str) -> Attempt:
+def _link(commands: Commands, prepared: Preparation, workspace: Workspace, log: str) -> Compilation:
     inputs = [*object_names(commands.request).values(), str(prepared.support / support.ARCHIVE)]
     options = [f"-L{prepared.support / support.STUBS}", "-Wl,--no-as-needed,--gc-sections,--exclude-libs,ALL"]
     # The stubs define nothing, so the linker lists all that the library will look for when it is loaded.
@@ -68,11 +70,11 @@ def _link(commands: Commands, prepared: Prepared, workspace: Workspace, log: str
     if result.returncode:
         lines = "".join(line for line in result.output.splitlines(keepends=True) if "undefined reference" not in line)
         if _SUBMISSIONS_LINK_ERROR.search(lines):
-            return Attempt(
+            return Compilation(
                 "thin", log + "".join(line for line in lines.splitlines(keepends=True) if "in function" not in line)
             )
         raise Gap(f"the link failed: {headline(lines)}")
     for symbol in _UNRESOLVED.findall(result.output):
         if support.TORCH_SYMBOL.match(symbol) and symbol not in prepared.exports:
             raise Gap(f"neither torch nor the support library defines {symbol}")
-    return Attempt("thin", log, workspace.read(LIBRARY))
+    return Compilation("thin", log, workspace.read(LIBRARY))

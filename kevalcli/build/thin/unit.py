@@ -10,7 +10,7 @@ from kevalcli.build.thin import support, syntax
 from kevalcli.build.thin.headers import header_text
 from kevalcli.build.thin.library import IN_USE, Library
 from kevalcli.build.thin.mentions import without_comments
-from kevalcli.build.thin.prepare import HOST, Gap, Pass, Prepared, passes_for
+from kevalcli.build.thin.prepare import HOST, Gap, Pass, Preparation, passes_for
 from kevalcli.build.thin.slicer import Slice
 from kevalcli.build.thin.view import is_own
 
@@ -34,7 +34,7 @@ _WIDENS_HEADERS = re.compile(r"-m|-fopenmp")
 
 
 class Unit:
-    def __init__(self, name: str, commands: Commands, prepared: Prepared, progress: Callable[[str], None]) -> None:
+    def __init__(self, name: str, commands: Commands, prepared: Preparation, progress: Callable[[str], None]) -> None:
         """Raises `Gap` where the outcome could differ from the stock route's."""
         request = commands.request
         self.name = name

@@ -19,7 +19,7 @@ _DIRECTIVE = re.compile(
 _NEEDS_PYBIND = re.compile(r"(?<!friend class )\b(?:py::|pybind11(?:::|;))")
 
 
-class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class Declared(msgspec.Struct, frozen=True, array_like=True, gc=False):
     declaration: Declaration
     file: int
     scopes: tuple[str, ...]
@@ -36,7 +36,7 @@ class View(msgspec.Struct, frozen=True):
     """The files that the compiler includes unasked."""
     public: dict[int, str]
     """How to include those system headers that may be included directly."""
-    entries: list[Entry]
+    entries: list[Declared]
     """torch's declarations in their order, then its macros."""
     system: dict[str, list[int]]
     """The files that declare a system name, such as `printf`, `FLT_MAX` or `std::vector`."""
@@ -123,7 +123,7 @@ def index(source: Preprocessed) -> View:
                 and not namespace.startswith("pybind11")
                 and not _NEEDS_PYBIND.search(declaration.text)
             ):
-                entries.append(Entry(declaration, file, scopes, start))
+                entries.append(Declared(declaration, file, scopes, start))
         elif not declaration.owner and "specialised" not in declaration.traits:
             table = forward if declaration.kind == "class" and not declaration.body else system
             for name in declaration.names:
@@ -132,7 +132,7 @@ def index(source: Preprocessed) -> View:
         if not is_own(files[file]):
             system[name].add(file)
         elif file not in bindings:
-            entries.append(Entry(Declaration("macro", line, (name,)), file, ()))
+            entries.append(Declared(Declaration("macro", line, (name,)), file, ()))
     texts: list[list[str]] = [[] for _ in files]
     for file, text in (*source.pieces, *source.macros.values()):
         texts[file].append(text)

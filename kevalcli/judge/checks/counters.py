@@ -7,7 +7,7 @@ from kevalcli.core.counters import KernelCounters
 from kevalcli.core.notices import not_measured
 from kevalcli.core.status import Status
 from kevalcli.ipc.handle import Fault
-from kevalcli.ipc.messages import Done, Open, StartProfiler
+from kevalcli.ipc.messages import Ack, Open, StartProfiler
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks import counter_reports
 from kevalcli.judge.draft import Draft
@@ -63,10 +63,10 @@ def _run(attempt: Attempt, draft: Draft, wrapper: tuple[str, ...]) -> list[str]:
     runner = station.runners.wrapped(attempt.settings, wrapper, _ENVIRONMENT)
     with runner, RemoteModel(lambda: runner, attempt.load, station.memory) as model:
         try:
-            runner.ask(Open(gpu=True, cold=False), Done)
+            runner.ask(Open(gpu=True, cold=False), Ack)
             model.construct(reference, facts)
             model.inspect(call)
-            runner.ask(StartProfiler(), Done)
+            runner.ask(StartProfiler(), Ack)
             model.inspect(call)
         except Fault as fault:
             failure = "ncu did not finish within sanitize_timeout" if fault.status is Status.TIMEOUT else fault.reason

@@ -8,7 +8,7 @@ from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import ProbeSection
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.ipc.handle import Fault
-from kevalcli.ipc.messages import Done, Load, Open
+from kevalcli.ipc.messages import Ack, Load, Open
 from kevalcli.judge.checks.ownership import OwnKernels
 from kevalcli.judge.checks.sanitizer_reports import PREFIX, parse
 from kevalcli.judge.problem.facts import ProblemFacts
@@ -55,7 +55,7 @@ def sanitize(
         runner, failure = station.runners.wrapped(task.settings, wrapper, env), None
         with runner, RemoteModel(lambda runner=runner: runner, load, station.memory) as model:  # type: ignore[misc]
             try:
-                runner.ask(Open(gpu=True, cold=False), Done)
+                runner.ask(Open(gpu=True, cold=False), Ack)
                 model.construct(reference, facts)
                 model.inspect(trial_calls(task.settings.seed, 1)[0])
             except Fault as fault:

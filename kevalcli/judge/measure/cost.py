@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.nvml import Meter
 from kevalcli.device.tuning import PROFILER_SLACK_MS
-from kevalcli.ipc.messages import Done, Loop, Looped, Profile, Profiled, Stop, Traced
+from kevalcli.ipc.messages import Ack, Loop, Looped, Profile, Profiled, Stop, Traced
 from kevalcli.judge.measure.energy import Power, average_power
 from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.problem.inputs import Call
@@ -93,7 +93,7 @@ def _energy(model: RemoteModel, meter: Meter, cost: Cost, time_ms: float, host_m
     runner = model.runner
     runner.stage = "running for the energy meter"
     meter.energy_mj()
-    runner.ask(Loop(burst=max(1, int(_BURST_MS / max(time_ms, host_ms)))), Done)
+    runner.ask(Loop(burst=max(1, int(_BURST_MS / max(time_ms, host_ms)))), Ack)
     started = time.perf_counter()
     try:
         power = average_power(meter.energy_mj, max(window_s, time_ms / 1e3))

@@ -8,7 +8,7 @@ from kevalcli.core.settings import InputOptions, Settings
 from kevalcli.core.sources import Problem, digest
 from kevalcli.device import switches
 from kevalcli.judge.problem.facts import ProblemFacts, study
-from kevalcli.judge.problem.guard import Guard
+from kevalcli.judge.problem.guard import ProblemGuard
 from kevalcli.judge.problem.opened import forget_modules
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.workloads import Workload, read_workloads
@@ -18,7 +18,7 @@ REMEMBERED = 4096
 
 
 class Problems:
-    def __init__(self, memory: MemoryBudget, guard: Guard) -> None:
+    def __init__(self, memory: MemoryBudget, guard: ProblemGuard) -> None:
         self._memory, self._guard = memory, guard
         self._workloads: LRUCache[str, list[Workload]] = LRUCache(REMEMBERED)
         self._facts: LRUCache[str, ProblemFacts] = LRUCache(REMEMBERED)

@@ -41,7 +41,7 @@ class ProblemFacts:
     tight: bool
     """Whether its tensors are so large for the device that no copy or cache can be spared."""
     fp64: bool
-    ran_short: bool
+    low_memory: bool
     """Whether fp64 may have been left out only because something else held the memory."""
     weights: list[Fingerprint]
     construct_s: float
@@ -102,7 +102,7 @@ def study(reference: Reference, memory: MemoryBudget) -> ProblemFacts:
         noise=audit.noise,
         tight=tight,
         fp64=audit.has_fp64,
-        ran_short=(not fp64_fits and memory.would_fit_fp64_alone(size)) or device.failed_allocations() > failed_before,
+        low_memory=(not fp64_fits and memory.would_fit_fp64_alone(size)) or device.failed_allocations() > failed_before,
         weights=weights,
         construct_s=reference.construct_s,
         findings=findings,

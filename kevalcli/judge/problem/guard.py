@@ -13,14 +13,14 @@ from kevalcli.judge.problem.opened import recording
 from kevalcli.sandbox.policy import PACKAGE
 
 
-class Guard:
+class ProblemGuard:
     def __init__(self, flag_fd: int, opened: set[str] | None = None) -> None:
         """The file's first byte says whether problem code is running. The engine reads it if the judge dies."""
         self._flag, self._opened = flag_fd, set() if opened is None else opened
 
-    def noting(self, opened: set[str]) -> "Guard":
+    def noting(self, opened: set[str]) -> "ProblemGuard":
         """A guard that adds to `opened` the files that the code under it reads."""
-        return Guard(self._flag, opened)
+        return ProblemGuard(self._flag, opened)
 
     @contextlib.contextmanager
     def __call__(self, what: str, seconds: float) -> Iterator[None]:

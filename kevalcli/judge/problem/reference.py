@@ -23,7 +23,7 @@ from kevalcli.ipc.messages import Construct, Weights
 from kevalcli.ipc.tensors import Value, dense_bytes, flatten
 from kevalcli.judge.problem.domains import Domain, read_domains
 from kevalcli.judge.problem.gradients import Upstream, backward_convention
-from kevalcli.judge.problem.guard import Guard
+from kevalcli.judge.problem.guard import ProblemGuard
 from kevalcli.judge.problem.habits import Habits, first_buffers
 from kevalcli.judge.problem.inputs import Call, changed, derive, versions
 from kevalcli.judge.problem.own_check import form_of, objection, takes_outputs
@@ -45,7 +45,7 @@ class Reference:
         workload: Workload,
         settings: Settings,
         device: Device,
-        guard: Guard,
+        guard: ProblemGuard,
         weights: Weights | None = None,
     ) -> None:
         self.key, self.problem, self.workload, self.device, self._guard = key, problem, workload, device, guard

@@ -14,7 +14,7 @@ from kevalcli.ipc.wire import MAX_FDS
 from kevalcli.judge.runners.exchange import place_of
 
 
-class Outputs:
+class LentOutputs:
     """Where a runner says that each call's outputs will be. If they are not, they read as wrong."""
 
     def __init__(self, runner: Runner, located: Located, shared: Shared, room: int) -> None:

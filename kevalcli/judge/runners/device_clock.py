@@ -16,9 +16,9 @@ import torch
 from kevalcli.core.sections import Clock
 from kevalcli.device import driver
 from kevalcli.device.cuda import Cuda
-from kevalcli.device.gate import Copy, Gaps, JudgesGate, Steps
-from kevalcli.ipc.messages import AttachGate, Done, Drain, Locate, Located, Queue, QueueEmpty, Ran
-from kevalcli.judge.runners.borrowing import Outputs
+from kevalcli.device.gate import Copies, Copy, Gaps, JudgesGate
+from kevalcli.ipc.messages import Ack, AttachGate, Drain, Locate, Located, Queue, QueueEmpty, Ran
+from kevalcli.judge.runners.borrowing import LentOutputs
 from kevalcli.judge.runners.exchange import Batch, Delivery, Exchange, Lent, Round, Window, check_count
 
 _EMPTY_CALLS = 64
@@ -42,15 +42,15 @@ class DeviceClock:
         self._exchange, self._device, self._runner = exchange, device, exchange.runner
         self._gate = JudgesGate(device, cold)
         self._thread = ThreadPoolExecutor(1, "keval-gate")
-        self._outputs: Outputs | None = None
+        self._outputs: LentOutputs | None = None
         self._next = 1
         self.holds_streams = False
         """Whether every stream is made to wait for the gate, and not only the default one."""
         self.restart()
         try:
-            self._runner.ask(AttachGate(), Done, [self._gate.pages.fd])
-            self._runner.ask(QueueEmpty(self._next, _EMPTY_CALLS), Done)
-            gaps, _ = self._let_through([Steps()] * _EMPTY_CALLS, expected_ms=0)
+            self._runner.ask(AttachGate(), Ack, [self._gate.pages.fd])
+            self._runner.ask(QueueEmpty(self._next, _EMPTY_CALLS), Ack)
+            gaps, _ = self._let_through([Copies()] * _EMPTY_CALLS, expected_ms=0)
         except BaseException:
             self.close()
             raise
@@ -83,7 +83,7 @@ class DeviceClock:
         self._exchange.memory.make_room(tight)
         located = self._runner.ask(Locate(turn, **options), Located)
         if located.leaves:
-            self._outputs = Outputs(self._runner, located, shared, room)
+            self._outputs = LentOutputs(self._runner, located, shared, room)
         else:
             self._moves = _CHANCES
 
@@ -98,13 +98,13 @@ class DeviceClock:
             self._moves = _CHANCES  # the inputs' sizes vary
             self._forget_outputs()
         kept = [torch.empty(room, dtype=torch.uint8, device=self._device.torch_device) for _ in calls]
-        steps = [Steps(self._inputs(lent), self._taking(own, start)) for lent, own in zip(calls, kept, strict=True)]
+        steps = [Copies(self._inputs(lent), self._taking(own, start)) for lent, own in zip(calls, kept, strict=True)]
         self._device.synchronize()
         began = time.perf_counter()
         turns = [lent.turn(start, room) for lent in calls]
         gated = self.name is Clock.DEVICE
         hold = self.holds_streams or not gated or options["own_inputs"]
-        runner.ask(Queue(turns, self._next, hold=hold, located=self._outputs is not None, **options), Done)
+        runner.ask(Queue(turns, self._next, hold=hold, located=self._outputs is not None, **options), Ack)
         queued = gated and runner.answers_within((_QUEUEING_MS[0] + len(calls) * _QUEUEING_MS[1]) / 1e3)
         ran = runner.wait(Ran) if queued else None
         gaps, ran = self._let_through(steps, len(calls) * self._call_ms, ran, answered=queued)
@@ -149,7 +149,7 @@ class DeviceClock:
         return [(kept, self._exchange.at_least(0).view(start, kept.numel()))]
 
     def _let_through(
-        self, steps: list[Steps], expected_ms: float, ran: Ran | None = None, answered: bool = True
+        self, steps: list[Copies], expected_ms: float, ran: Ran | None = None, answered: bool = True
     ) -> tuple[list[Gaps], Ran | None]:
         """A runner that has `answered` is paused meanwhile. There are no gaps if it turns out to be needed."""
         runner, first, needed = self._runner, self._next, False
@@ -163,7 +163,7 @@ class DeviceClock:
                 runner.resume()
             else:
                 ran = runner.wait(Ran)
-            runner.ask(Drain(), Done)
+            runner.ask(Drain(), Ack)
             wait([timed], _GRACE_S)
         finally:
             self._release(timed)

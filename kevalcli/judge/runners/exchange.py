@@ -11,7 +11,7 @@ import torch
 from kevalcli.core.status import Status
 from kevalcli.device.base import Shared
 from kevalcli.ipc.handle import Fault, Runner
-from kevalcli.ipc.messages import Attach, Done, Leaf, Ran, Run, Take, Turn
+from kevalcli.ipc.messages import Ack, Attach, Calls, Leaf, Ran, Take, Turn
 from kevalcli.ipc.tensors import ALIGNMENT, DTYPES, Value, aligned, span_bytes, split_arguments, view_of
 from kevalcli.judge.runners.memory import MemoryBudget
 
@@ -100,7 +100,7 @@ class Exchange:
         if tight:
             self.memory.make_room(tight=True)
         began = time.perf_counter()
-        ran = self.runner.ask(Run(turns, tight=tight, **options), Ran)
+        ran = self.runner.ask(Calls(turns, tight=tight, **options), Ran)
         waiting_ms = (time.perf_counter() - began) * 1e3
         check_count(ran, len(turns))
         deliveries = [Delivery(leaves, outputs[i * room : (i + 1) * room]) for i, leaves in enumerate(ran.outputs)]
@@ -108,7 +108,7 @@ class Exchange:
 
     def lend(self, batch: Batch, tight: bool, **options: Any) -> None:
         """Inputs for the runner to keep, with no call."""
-        self.runner.ask(Take(Run(self._hand_over(batch, 0, tight)[0], tight=tight, **options)), Done)
+        self.runner.ask(Take(Calls(self._hand_over(batch, 0, tight)[0], tight=tight, **options)), Ack)
 
     def lay_out(self, random_seed: int, inputs: list[Any], start: int) -> Lent:
         tree, tensors = split_arguments(inputs)
@@ -145,5 +145,5 @@ class Exchange:
             self._shared = self.device.share(max(size, ALIGNMENT))
             self._shared.view(0, self._shared.size).fill_(0xFF)  # it may have held expected outputs
             self.device.synchronize()
-            self.runner.ask(Attach(self._shared.size), Done, [self._shared.fd])
+            self.runner.ask(Attach(self._shared.size), Ack, [self._shared.fd])
         return self._shared

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from kevalcli.core.sections import Clock
-from kevalcli.ipc.messages import MAX_TURNS, Arm, Done, Go, Ran
+from kevalcli.ipc.messages import MAX_TURNS, Ack, Arm, Go, Ran
 from kevalcli.judge.runners.exchange import Batch, Delivery, Exchange, Round, Window, check_count
 
 
@@ -29,7 +29,7 @@ class HostClock:
             shared = exchange.at_least(lent.size + room)
             shared.view(lent.size, room).fill_(0xFF)
             kept = torch.zeros(room, dtype=torch.uint8, device="cpu")
-            runner.ask(Arm(lent.turn(lent.size, room), **options), Done)
+            runner.ask(Arm(lent.turn(lent.size, room), **options), Ack)
 
             opened = time.perf_counter()
             for offset, source, size in lent.copies:

@@ -11,7 +11,7 @@ from kevalcli.core.status import Status
 from kevalcli.device.cuda import Cuda
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.handle import Build, Fault, Runner
-from kevalcli.ipc.messages import MAX_TURNS, Constructed, Done, Load
+from kevalcli.ipc.messages import MAX_TURNS, Ack, Constructed, Load
 from kevalcli.ipc.tensors import Value, aligned, dense_bytes
 from kevalcli.judge.problem.facts import ProblemFacts
 from kevalcli.judge.problem.inputs import Call
@@ -47,7 +47,7 @@ class RemoteModel:
         """
         self.memory, self.device = memory, memory.device
         self.weights: list[Fingerprint] = []
-        self.eval_mode = self.ran_short = self.imported = False
+        self.eval_mode = self.low_memory = self.imported = False
         self.calls = self.room = 0
         self.host_ms = 0.0
         """The least that one of its latest calls kept the host, by its own word."""
@@ -99,7 +99,7 @@ class RemoteModel:
         self.start()
         if self._importing:
             try:
-                self.runner.wait(Done)
+                self.runner.wait(Ack)
             except Fault:
                 self.close()
                 raise
@@ -237,7 +237,7 @@ class RemoteModel:
 
     def _count(self, done: Round) -> Round:
         self.calls += len(done.deliveries)
-        self.ran_short |= done.ran.ran_short
+        self.low_memory |= done.ran.low_memory
         self.last_ms = done.waiting_ms / len(done.deliveries)
         self.host_ms = min(done.ran.host_ms)
         return done

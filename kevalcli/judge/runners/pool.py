@@ -12,7 +12,7 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import Slot
 from kevalcli.ipc.handle import Fault, Runner, runner_order
-from kevalcli.ipc.messages import Done, Open, StartDriver
+from kevalcli.ipc.messages import Ack, Open, StartDriver
 from kevalcli.ipc.spawn import Spawner
 from kevalcli.judge.protocol import Setup
 from kevalcli.sandbox.policy import Policy
@@ -45,7 +45,7 @@ class _Spare:
         while self._unanswered:
             self._unanswered -= 1
             try:
-                self.runner.wait(Done)
+                self.runner.wait(Ack)
             except Fault as fault:
                 self.runner.close()
                 raise Fault(Status.INTERNAL_ERROR, f"a runner could not start: {fault.reason}", fault.detail) from None
