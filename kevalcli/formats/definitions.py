@@ -14,18 +14,18 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.sources import Benchmark, Problem, WorkloadRecord
 from kevalcli.formats import base
 from kevalcli.formats.records import Record, read_records
-from kevalcli.formats.schema import Definition, Tolerance, Workload
+from kevalcli.formats.schema import Definition, ToleranceSchema, WorkloadSchema
 from kevalcli.formats.text import Unreadable, printable, read_text
 
 _SOURCE = """\
 # A solution defines run({arguments}), which returns {outputs}.
-from kevalcli.formats.runtime.definition import Task
+from kevalcli.formats.runtime.definition import LoadedDefinition
 
 FILES = {{"reference.py": {reference}}}
 DEFINITION = {definition}
 WORKLOADS = {workloads}
 
-task = Task(DEFINITION, FILES, __file__, by_name={by_name})
+task = LoadedDefinition(DEFINITION, FILES, __file__, by_name={by_name})
 DOMAINS = task.domains({given})
 
 
@@ -187,17 +187,19 @@ def _refuse_special_rules(definition: Definition) -> None:
         raise Unreadable("is judged by the scores of the chosen indices, which keval does not compute")
 
 
-def _typed(listed: _Listed, definition: Definition, benchmark: Benchmark) -> list[Workload]:
+def _typed(listed: _Listed, definition: Definition, benchmark: Benchmark) -> list[WorkloadSchema]:
     if not listed:
         raise Unreadable("has no workloads")
     try:
-        workloads = msgspec.convert(listed, list[Workload])
+        workloads = msgspec.convert(listed, list[WorkloadSchema])
     except msgspec.ValidationError as error:
         raise Unreadable(f"has a workload of another form: {error}") from None
     if benchmark.format == "sol-execbench":
         return workloads
     is_moe = definition.op_type == "moe" or "moe_fp8_block_scale" in definition.name
-    return [replace(one, tolerance=Tolerance(required_matched_ratio=0.95 if is_moe else 1.0)) for one in workloads]
+    return [
+        replace(one, tolerance=ToleranceSchema(required_matched_ratio=0.95 if is_moe else 1.0)) for one in workloads
+    ]
 
 
 def _published_times(path: Path) -> dict[int, _Times]:

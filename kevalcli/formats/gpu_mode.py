@@ -25,7 +25,7 @@ _NEEDED = ("generate_input", "ref_kernel", "check_implementation")
 _HEADER = re.compile(r"^(?:#|//)!POPCORN[ \t]+leaderboard[ \t]+(\S+)", re.MULTILINE | re.IGNORECASE)
 _SOURCE = """\
 # A submission defines custom_kernel(data), which returns what ref_kernel(data) does.
-from kevalcli.formats.runtime.gpu_mode import Task
+from kevalcli.formats.runtime.gpu_mode import LoadedTask
 
 DESCRIPTION = {description}
 FILES = {{
@@ -34,7 +34,7 @@ WORKLOADS = {workloads}
 DOMAINS = {{0: "fixed"}}
 ANY_FLOAT = True
 
-task = Task(FILES)
+task = LoadedTask(FILES)
 
 
 def get_inputs(case):
@@ -65,7 +65,7 @@ class _Config(msgspec.Struct):
     main: str = "eval.py"
 
 
-class _Task(msgspec.Struct):
+class _TaskFile(msgspec.Struct):
     files: list[_File]
     tests: list[dict[str, Any]] = []
     benchmarks: list[dict[str, Any]] = []
@@ -105,7 +105,7 @@ def _read(path: Path, aliases: tuple[str, ...]) -> Problem:
 
     benchmark = Benchmark(format="gpu-mode", name=printable(path.parent.name), aliases=aliases)
     try:
-        task = base.converted(read_yaml(path), _Task)
+        task = base.converted(read_yaml(path), _TaskFile)
         _refuse_unsupported(task)
         files = _files(task, path.parent)
     except Unreadable as error:
@@ -126,7 +126,7 @@ def _read(path: Path, aliases: tuple[str, ...]) -> Problem:
     return base.problem_at(path, source, replace(benchmark, workloads=records, ranking=task.ranking_by))
 
 
-def _refuse_unsupported(task: _Task) -> None:
+def _refuse_unsupported(task: _TaskFile) -> None:
     if task.multi_gpu:
         raise Unreadable("needs several GPUs at once, and keval gives a submission one")
     if task.lang != "py":
@@ -135,7 +135,7 @@ def _refuse_unsupported(task: _Task) -> None:
         raise Unreadable("lists no tests and no benchmarks")
 
 
-def _files(task: _Task, folder: Path) -> dict[str, str]:
+def _files(task: _TaskFile, folder: Path) -> dict[str, str]:
     """The task's modules, without its evaluator."""
     files = {}
     for file in task.files:

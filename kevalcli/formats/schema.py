@@ -37,7 +37,7 @@ class Input(Struct, omit_defaults=True):
     tensor_key: str = ""
 
 
-class Tolerance(Struct, omit_defaults=True):
+class ToleranceSchema(Struct, omit_defaults=True):
     max_atol: float = 0.01
     max_rtol: float = 0.01
     required_matched_ratio: float = 0.99
@@ -45,10 +45,10 @@ class Tolerance(Struct, omit_defaults=True):
     allow_negative_inf: bool = False
 
 
-class Workload(Struct, omit_defaults=True):
+class WorkloadSchema(Struct, omit_defaults=True):
     axes: dict[str, int]
     inputs: dict[str, Input] = {}
-    tolerance: Tolerance = field(default_factory=Tolerance)
+    tolerance: ToleranceSchema = field(default_factory=ToleranceSchema)
 
 
 class CompileOptions(Struct):

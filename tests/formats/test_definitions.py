@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from kevalcli.core.errors import UsageError
 from kevalcli.formats.runtime import drawing
 from kevalcli.formats.runtime.rule import objection
-from kevalcli.formats.schema import Tolerance
+from kevalcli.formats.schema import ToleranceSchema
 from kevalcli.intake import load_problem
 from kevalcli.program.loading import load_problem as run_problem
 
@@ -253,5 +253,5 @@ def test_sol_draws_an_input_by_its_name(name, holds):
     ],
 )
 def test_the_two_rules(got, expected, tolerance, is_sol, said):
-    complaint = objection(torch.tensor([got]), torch.tensor([expected]), Tolerance(**tolerance), is_sol=is_sol)
+    complaint = objection(torch.tensor([got]), torch.tensor([expected]), ToleranceSchema(**tolerance), is_sol=is_sol)
     assert said in complaint and bool(said) == bool(complaint)

@@ -12,15 +12,15 @@ from kevalcli.formats.runtime import Unsupported, drawing
 from kevalcli.formats.runtime.hardware import naming_the_gpu
 from kevalcli.formats.runtime.modules import modules_of
 from kevalcli.formats.runtime.rule import objection
-from kevalcli.formats.runtime.solution import Outputs
-from kevalcli.formats.schema import Definition, Input, Tensor, Workload
+from kevalcli.formats.runtime.solution import OutputSpecs
+from kevalcli.formats.schema import Definition, Input, Tensor, WorkloadSchema
 
 _RANDOM = Input("random")
 _WITH_OPTIONAL_LSE = tuple(f"dsa_sparse_attention_h16_ckv512_kpe64_topk2048_ps{size}" for size in (1, 64))
 """flashinfer-bench's rule names these two."""
 
 
-class Task:
+class LoadedDefinition:
     """`by_name` says that it is SOL-ExecBench's, which draws an input by its name and adds the two tolerances."""
 
     def __init__(self, definition: Mapping[str, Any], files: Mapping[str, str], file: str, *, by_name: bool) -> None:
@@ -41,7 +41,7 @@ class Task:
 
     def inputs(self, listed: Mapping[str, Any]) -> list[Any]:
         """The definition's inputs in order, and then what an adapter has to know about the outputs."""
-        workload, definition = msgspec.convert(listed, Workload), self._definition
+        workload, definition = msgspec.convert(listed, WorkloadSchema), self._definition
         axes = self._axes(workload)
         custom = self._custom(workload, axes)
         values = []
@@ -49,14 +49,14 @@ class Task:
             given = workload.inputs.get(name, _RANDOM)
             values.append(custom[name] if given.type == "custom" else self._input(name, tensor, given, axes))
         outputs = {name: (_shape(one, axes), drawing.dtype_of(one.dtype)) for name, one in definition.outputs.items()}
-        return [*values, Outputs(outputs, last_is_optional=self._lse_is_optional)]
+        return [*values, OutputSpecs(outputs, last_is_optional=self._lse_is_optional)]
 
     def run(self, inputs: Sequence[Any]) -> Any:
         with naming_the_gpu(self._files):
             return inputs[-1].collect(self._module.run(*inputs[:-1]))
 
     def check(self, got: Any, expected: Any, listed: Mapping[str, Any]) -> None:
-        tolerance = msgspec.convert(listed, Workload).tolerance
+        tolerance = msgspec.convert(listed, WorkloadSchema).tolerance
         for name in self._definition.outputs:
             pair = (got[name], expected[name]) if isinstance(expected, dict) else (got, expected)
             if name == "lse" and self._lse_is_optional and bool(pair[0].isnan().all()):
@@ -67,7 +67,7 @@ class Task:
     def _is_special(self, name: str, tensor: Tensor) -> bool:
         return drawing.special(name, tensor.description or "", torch.float32, square=True) is not None
 
-    def _axes(self, workload: Workload) -> dict[str, int]:
+    def _axes(self, workload: WorkloadSchema) -> dict[str, int]:
         axes = {name: axis.value for name, axis in self._definition.axes.items() if axis.value is not None}
         axes |= workload.axes
         for name, axis in self._definition.axes.items():
@@ -81,7 +81,7 @@ class Task:
                     raise Unsupported(f"the workload breaks the definition's constraint {constraint}")
         return axes
 
-    def _custom(self, workload: Workload, axes: Mapping[str, int]) -> Mapping[str, Any]:
+    def _custom(self, workload: WorkloadSchema, axes: Mapping[str, int]) -> Mapping[str, Any]:
         if not any(given.type == "custom" for given in workload.inputs.values()):
             return {}
         function = getattr(self._module, self._definition.custom_inputs_entrypoint or "", None)

@@ -26,7 +26,7 @@ class _Poisoning(TorchFunctionMode):
         return result
 
 
-class Task:
+class LoadedTask:
     def __init__(self, files: Mapping[str, str]) -> None:
         self._files, self._module = files, modules_of(files, "reference")
 

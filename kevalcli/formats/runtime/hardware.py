@@ -19,6 +19,6 @@ def naming_the_gpu(files: Mapping[str, str]) -> Iterator[None]:
         uses_fp4 = any("float4" in text and "_scaled_mm" in text for text in files.values())
         if not uses_fp4 or isinstance(error, torch.OutOfMemoryError):
             raise
-        if torch.cuda.is_initialized() and torch.cuda.get_device_capability() >= _FP4_FROM:  # type: ignore[no-untyped-call]
+        if torch.cuda.is_initialized() and torch.cuda.get_device_capability() >= _FP4_FROM:
             raise
         raise Unsupported(f"it multiplies in fp4, which takes a Blackwell GPU. Here: {str(error)[:80]}") from None

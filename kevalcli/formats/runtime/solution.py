@@ -16,7 +16,7 @@ Function = Callable[..., Any]
 _HALF_MACROS = ("HALF_OPERATORS", "HALF_CONVERSIONS", "HALF2_OPERATORS", "BFLOAT16_CONVERSIONS")
 
 
-class Outputs:
+class OutputSpecs:
     """The shape and dtype of each output, by name. It follows a call's inputs, which do not always determine it."""
 
     def __init__(self, specs: Mapping[str, tuple[list[int], torch.dtype]], *, last_is_optional: bool) -> None:
