@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
+from msgspec.structs import replace
 from typing_extensions import Self
 
 from kevalcli.build.builder import Builder
@@ -229,7 +230,9 @@ class Runner:
         if outcome.status == "built" and request.cuda and not self.accepts_cuda:
             raise Fault(Status.SKIPPED, COMPILED_WITHOUT_GPU)
         library = Path(outcome.library).read_bytes() if outcome.status == "built" and outcome.library else b""
-        self._builds.send(Built(outcome, self.substitutes.get(outcome.key, library)), timeout=self.remaining)
+        if outcome.key in self.substitutes:  # under its own key it would be taken for the one that is loaded
+            outcome, library = replace(outcome, key=secrets.token_hex(32)), self.substitutes[outcome.key]
+        self._builds.send(Built(outcome, library), timeout=self.remaining)
 
     def _fail(self, error: Exception) -> NoReturn:
         ending = self._child.end(patience=5 if isinstance(error, EOFError) else 0)

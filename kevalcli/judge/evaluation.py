@@ -1,5 +1,8 @@
 """One submission's way from a fresh runner to its row."""
 
+import contextlib
+import functools
+
 from kevalcli.core.result import Result
 from kevalcli.core.sections import BuildSection
 from kevalcli.core.status import Status
@@ -7,6 +10,7 @@ from kevalcli.ipc.handle import Fault
 from kevalcli.judge import remarks
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.counters import read_counters
+from kevalcli.judge.checks.races import Races
 from kevalcli.judge.checks.stages import run_probes, run_sanitizer, run_trials, search_for_races
 from kevalcli.judge.draft import Draft
 from kevalcli.judge.measure.stages import measure_reference, open_next_runner, profile_submission, time_submission
@@ -48,11 +52,13 @@ def _run_stages(attempt: Attempt) -> None:
     else:
         attempt.each(run_trials, time_submission)
     attempt.each(profile_submission)  # after all timing: the profiler slows later launches
-    if not settings.strict:
-        open_next_runner(attempt)
-        attempt.each(run_probes)  # last: probes may crash the runner
-    measure_reference(attempt)
-    search_for_races(attempt)
+    with contextlib.closing(Races(attempt)) as races:
+        if not settings.strict:
+            open_next_runner(attempt)
+            attempt.each(run_probes)  # last: probes may crash the runner
+        races.screen()
+        measure_reference(attempt)
+        attempt.each(functools.partial(search_for_races, races))
     attempt.each(run_sanitizer)
     read_counters(attempt)
 

@@ -1,5 +1,7 @@
 """A race shows when warps run in an unusual order. So a kernel whose threads work together runs with delays."""
 
+import contextlib
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from kevalcli.build import delays
@@ -11,6 +13,7 @@ from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.verdict import check_probe, check_unseen
 from kevalcli.judge.draft import Draft
 from kevalcli.judge.problem.inputs import Call, trial_calls
+from kevalcli.judge.problem.opened import OWN_THREADS
 from kevalcli.judge.runners.model import RemoteModel
 
 _CALLS = 4
@@ -23,21 +26,53 @@ class Races:
     """Only a wrong output proves one, so neither atomics nor a race that changes nothing can raise an alarm."""
 
     def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
-        self._models: dict[int, RemoteModel | None] = {}
+        """Starts to make the delayed copies, which would disturb a measurement."""
+        self._attempt, settings = attempt, attempt.settings
+        wanted = settings.races and (settings.probes or settings.strict)
+        builds = [build for build in attempt.model.builds if build.request.cuda] if wanted and self._drafts() else []
+        self._libraries = {build.outcome.key: build.outcome.library for build in builds if build.outcome.library}
+        # Registering an operator a second time ends the process.
+        self._loads_twice = not any("TORCH_LIBRARY" in text for b in builds for text in b.request.files.values())
+        self._thread = ThreadPoolExecutor(1, OWN_THREADS)
+        self._long = self._thread.submit(self._copies, delays.LONG)
+        self._cleared: set[str] = set()
+        self._models: dict[int, RemoteModel] = {}
 
     def close(self) -> None:
-        for model in filter(None, self._models.values()):
+        self._thread.shutdown()
+        for model in self._models.values():
             self._attempt.station.runners.open_spare(trusted=False)
             model.close()
             model.release()
 
+    def screen(self) -> None:
+        """Clear what passes in the submission's own runner, after a second import. A failure there proves nothing."""
+        model = self._attempt.model
+        wait([self._long])
+        if not (self._libraries and self._loads_twice and model.alive and self._drafts()):
+            return
+        with contextlib.suppress(Exception), self._attempt.stage("races"):  # `search` meets it again, and reports it
+            if not (copies := self._long.result()):
+                return
+            runner, earlier = model.runner, len(model.runner.builds)
+            model.import_again(copies)
+            for draft in self._drafts():
+                self._run(model, draft)
+                if model.runner is runner and copies.keys() <= {b.outcome.key for b in runner.builds[earlier:]}:
+                    self._cleared.add(draft.workload.name)
+
     def search(self, draft: Draft) -> Fault | None:
+        """In a runner of its own, after the submission's has ended."""
+        if draft.workload.name in self._cleared or not (self._libraries and self._drafts()):
+            return None
         try:
-            if not (fault := self._failure(draft, delays.LONG)):
+            with self._attempt.stage("races"):
+                fault = self._failure(draft, delays.LONG) if self._long.result() else None
+                # The driver compiles the copy, perhaps with more registers than a launch may have.
+                control = fault and self._failure(draft, delays.NONE)
+            if fault is None:
                 return None
-            # The driver compiles the copy, perhaps with more registers than a launch may have.
-            if (control := self._failure(draft, delays.NONE)) and not _are_wrong_differently(fault, control):
+            if control and not _are_wrong_differently(fault, control):
                 raise Unavailable(f"the copy with delays fails without them too: {control.reason[:200]}")
         except Unavailable as error:
             draft.notices.append(not_measured("races", str(error)))
@@ -45,18 +80,25 @@ class Races:
         reason = f"it has a race: right as it is, it fails when warps are held up: {fault.reason}"
         return Fault(Status.FRAGILE, f"{reason}. {_ADVICE}", fault.detail, kind=FailureKind.RACE, call=fault.call)
 
+    def _drafts(self) -> list[Draft]:
+        """The workloads that are still standing, unless the row is fragile anyway."""
+        drafts = self._attempt.drafts
+        return [] if any(draft.fragility for draft in drafts) else [draft for draft in drafts if not draft.fault]
+
+    def _run(self, model: RemoteModel, draft: Draft) -> None:
+        call_ms = draft.time.time_ms or self._attempt.model.last_ms
+        model.runner.renew()
+        model.construct(*self._attempt.open(draft))
+        for call in trial_calls(self._attempt.settings.seed, _CALLS if call_ms < _LONG_MS else 1):
+            _try(model, call, draft)
+
     def _failure(self, draft: Draft, bits: int) -> Fault | None:
         if bits not in self._models:
             self._models[bits] = self._delayed(bits)
-        if (model := self._models[bits]) is None:
-            return None
+        model = self._models[bits]
         try:
             model.start()
-            model.construct(*self._attempt.open(draft))
-            model.runner.renew()
-            call_ms = draft.time.time_ms or self._attempt.model.last_ms
-            for call in trial_calls(self._attempt.settings.seed, _CALLS if call_ms < _LONG_MS else 1):
-                _try(model, call, draft)
+            self._run(model, draft)
         except Fault as fault:
             model.close()
             if fault.status.machine_fault:
@@ -66,12 +108,12 @@ class Races:
             return fault.bare()
         return None
 
-    def _delayed(self, bits: int) -> RemoteModel | None:
-        attempt = self._attempt
-        built = {b.outcome.key: b.outcome.library for b in attempt.model.builds if b.request.cuda}
-        copies = {key: delays.with_delays(Path(path).read_bytes(), bits) for key, path in built.items() if path}
-        if not (substitutes := {key: copy for key, copy in copies.items() if copy}):
-            return None
+    def _copies(self, bits: int) -> dict[str, bytes]:
+        copies = {key: delays.with_delays(Path(path).read_bytes(), bits) for key, path in self._libraries.items()}
+        return {key: copy for key, copy in copies.items() if copy}
+
+    def _delayed(self, bits: int) -> RemoteModel:
+        attempt, substitutes = self._attempt, self._long.result() if bits == delays.LONG else self._copies(bits)
 
         def new_runner() -> Runner:
             runner = attempt.station.runners.confined(attempt.settings)

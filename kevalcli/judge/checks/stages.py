@@ -1,6 +1,5 @@
 """The stages that check one workload. Each fills its section of the draft, or raises `Fault`."""
 
-import contextlib
 from dataclasses import replace
 
 from kevalcli.core.status import FailureKind, Status
@@ -43,24 +42,11 @@ def run_probes(attempt: Attempt, draft: Draft) -> None:
         _weaken(attempt, draft, fault)
 
 
-def search_for_races(attempt: Attempt) -> None:
-    """In a runner of its own, after the submission's has ended."""
-    settings = attempt.settings
-    if not (settings.races and (settings.probes or settings.strict)):
-        return
-
-    def search(_: Attempt, draft: Draft) -> None:
-        if any(one.fragility for one in attempt.drafts):
-            return
-        with attempt.stage("races"):
-            fault = races.search(draft)
-        if fault:
-            failed, findings = (*draft.probes.failed_probes, "race"), (*draft.probes.findings, fault.reason)
-            draft.probes = replace(draft.probes, failed_probes=failed, findings=findings)
-            _weaken(attempt, draft, fault)
-
-    with contextlib.closing(Races(attempt)) as races:
-        attempt.each(search)
+def search_for_races(races: Races, attempt: Attempt, draft: Draft) -> None:
+    if fault := races.search(draft):
+        failed, findings = (*draft.probes.failed_probes, "race"), (*draft.probes.findings, fault.reason)
+        draft.probes = replace(draft.probes, failed_probes=failed, findings=findings)
+        _weaken(attempt, draft, fault)
 
 
 def run_sanitizer(attempt: Attempt, draft: Draft) -> None:

@@ -8,11 +8,15 @@ import site
 import sys
 import sysconfig
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from kevalcli.core.paths import cache_dir
+
+OWN_THREADS = "keval-"
+"""Starts the name of a thread whose files are nothing to a problem."""
 
 _recordings: list[tuple[set[str], set[str]]] = []
 """For each open `recording`, the paths that were read and those that were written."""
@@ -47,7 +51,9 @@ def _listen() -> None:
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     if not _recordings or event not in ("open", "os.listdir", "os.scandir"):
         return
-    if not isinstance(arguments[0], str | bytes | os.PathLike):
+    if not isinstance(arguments[0], str | bytes | os.PathLike) or threading.current_thread().name.startswith(
+        OWN_THREADS
+    ):
         return
     if event != "open" and sys._getframe(1).f_globals.get("__name__", "").startswith(("importlib", "_frozen")):
         return  # Python lists each folder of the import path, and what else lies there is nothing to the problem.

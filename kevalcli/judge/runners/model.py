@@ -105,6 +105,14 @@ class RemoteModel:
                 raise
             self._importing, self.imported = False, True
 
+    def import_again(self, substitutes: dict[str, bytes]) -> None:
+        """In the same runner, which now gets these libraries in place of the built ones."""
+        self.runner.substitutes, self.runner.stage = substitutes, "importing"
+        self.runner.renew()
+        self.runner.post(self._load)
+        self._importing, self._instance = True, None
+        self.await_import()
+
     def construct(self, reference: Reference, facts: ProblemFacts) -> None:
         """Replace the runner's instance with one that is constructed as `reference` is."""
         self.await_import()
