@@ -65,8 +65,8 @@ class Attempt:
         problems = self.station.problems
         with self.stage("problem"):
             self.model.release_unless(problems.key(self.problem, draft.workload, self.settings))
-            reference = problems.reference(self.problem, draft.workload, self.settings)
-            facts = problems.facts(reference)
+            reference = problems.switch_to(self.problem, draft.workload, self.settings)
+            facts = problems.study(reference)
             _ = reference.model  # where the facts are earlier ones, it is not constructed yet
         self.backward = reference.backward
         self._facts_low_memory |= facts.low_memory
@@ -138,8 +138,8 @@ class Attempt:
         self.model.release()
         problems.release()
         try:
-            reference = problems.reference(self.problem, workload, self.settings)
-            facts = problems.facts(reference)
+            reference = problems.switch_to(self.problem, workload, self.settings)
+            facts = problems.study(reference)
             reference.expected(Call(self.settings.seed))
         except Fault as fault:
             return fault.bare()

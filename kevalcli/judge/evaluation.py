@@ -85,7 +85,7 @@ def _start(attempt: Attempt, whole: Draft) -> None:
 def _start_runner(attempt: Attempt, workload: Workload) -> None:
     station, problem, settings = attempt.station, attempt.problem, attempt.settings
     with attempt.stage("problem"):
-        reference = station.problems.reference(problem, workload, settings)
+        reference = station.problems.switch_to(problem, workload, settings)
     with attempt.stage("start"):
         # Until its import has ended, a submission is told nothing of secret workloads.
         attempt.model.start(reference if settings.workloads is None else None)

@@ -31,9 +31,9 @@ def on_problem_if_cheap(problem: Problem, settings: Settings, station: Station) 
         workload = problems.workloads(problem, settings)[0]
         if workload.name:
             return []
-        reference = problems.reference(problem, workload, settings)
+        reference = problems.switch_to(problem, workload, settings)
         cheap = station.slot.is_gpu or problems.is_studied(problem, workload, settings)
-        return on_problem(problems.facts(reference)) if cheap or reference.input_bytes() < _SMALL_BYTES else []
+        return on_problem(problems.study(reference)) if cheap or reference.input_bytes() < _SMALL_BYTES else []
     except (Fault, RuntimeError, MemoryError):
         return []
 

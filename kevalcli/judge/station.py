@@ -12,7 +12,7 @@ from kevalcli.judge.measure.baseline import Baselines
 from kevalcli.judge.measure.energy import average_power
 from kevalcli.judge.measure.floor import Ceilings
 from kevalcli.judge.measure.saved import SavedBaselines
-from kevalcli.judge.problem.cache import Problems
+from kevalcli.judge.problem.cache import ProblemCache
 from kevalcli.judge.problem.guard import ProblemGuard
 from kevalcli.judge.protocol import Setup
 from kevalcli.judge.runners.lease import lease
@@ -30,7 +30,7 @@ class Station:
         self.slot, self.runners = setup.slot, runners
         self.device = open_device(self.slot.is_gpu)
         self.memory = MemoryBudget(self.device)
-        self.problems, self.baselines = Problems(self.memory, guard), Baselines()
+        self.problems, self.baselines = ProblemCache(self.memory, guard), Baselines()
         self.meter = Meter(self.slot.uuid) if self.slot.is_gpu else None
         self.ceilings = Ceilings(self.device, self.slot.name, Path(setup.cache_dir))
         self.saved = SavedBaselines(Path(setup.cache_dir), (self.slot.uuid, self.meter and driver_version()))

@@ -36,12 +36,12 @@ def scaled(value: Value, rms: float, settings: InputOptions) -> Tolerance:
     return tolerance._replace(atol=min(tolerance.atol, max(share * rms, 2 * _spacing_at_zero(value))))
 
 
-def above_noise(tight: Tolerance, limit: Tolerance, noise: float, rms: float) -> Tolerance:
+def above_noise(scaled: Tolerance, limit: Tolerance, noise: float, rms: float) -> Tolerance:
     """Loosen a scaled atol, up to `limit`, to what the reference's own rounding needs."""
-    if not tight.atol:
-        return tight
+    if not scaled.atol:
+        return scaled
     only_noise = rms <= NOISE_MARGIN * noise  # the true output is zero, so it has no scale to follow
-    return limit if only_noise else tight._replace(atol=min(limit.atol, max(tight.atol, NOISE_MARGIN * noise)))
+    return limit if only_noise else scaled._replace(atol=min(limit.atol, max(scaled.atol, NOISE_MARGIN * noise)))
 
 
 def for_probe(value: Value, rms: float, usual_rms: float, settings: InputOptions) -> Tolerance:

@@ -9,7 +9,7 @@ from kevalcli.core.sources import Problem, digest
 from kevalcli.judge.measure.cost import Cost
 from kevalcli.judge.measure.floor import Work
 from kevalcli.judge.measure.timing import Timing
-from kevalcli.judge.problem.cache import REMEMBERED, Problems
+from kevalcli.judge.problem.cache import REMEMBERED, ProblemCache
 from kevalcli.judge.problem.workloads import Workload
 from kevalcli.stats.estimate import Estimate, log_spread
 
@@ -66,4 +66,4 @@ class Baselines:
 
     @staticmethod
     def key(problem: Problem, workload: Workload, settings: Settings) -> str:
-        return digest(Problems.key(problem, workload, settings), settings.values_of(MeasureOptions))
+        return digest(ProblemCache.key(problem, workload, settings), settings.values_of(MeasureOptions))

@@ -161,12 +161,12 @@ class ReferenceTimer:
     def _reference(self, workload: Workload) -> Reference:
         for model in (self._eager, self._compiled):
             model.release_unless(self._station.problems.key(self._problem, workload, self._settings))
-        return self._station.problems.reference(self._problem, workload, self._settings)
+        return self._station.problems.switch_to(self._problem, workload, self._settings)
 
     @contextlib.contextmanager
     def _constructed(self, model: RemoteModel, workload: Workload, precision: str = "") -> Iterator[RemoteModel]:
         reference = self._reference(workload)
-        facts = self._station.problems.facts(reference)
+        facts = self._station.problems.study(reference)
         reference = reference.at_precision(precision) if precision else reference
         try:
             if not model.holds(reference):
@@ -195,7 +195,7 @@ class ReferenceTimer:
 
     def _work(self, workload: Workload) -> Work:
         reference, flops = self._reference(workload), 0
-        facts = self._station.problems.facts(reference)
+        facts = self._station.problems.study(reference)
         with contextlib.suppress(Fault):  # the counter does not know every operator
             (flops,) = reference.repeat(1, count_flops, Call(0, timed=True))
         return Work(sum(facts.size), flops, facts.dtype or torch.float32)
@@ -224,7 +224,7 @@ def prepare(station: Station, problem: Problem, settings: Settings) -> None:
     station.runners.start_spare(settings, trusted=True)
     try:
         for workload in workloads:
-            station.problems.facts(station.problems.reference(problem, workload, settings))
+            station.problems.study(station.problems.switch_to(problem, workload, settings))
         workloads = [workload for workload in workloads if not is_known(station, problem, workload, settings)]
         if settings.compile_baseline:  # files that fail would wait minutes for it
             return

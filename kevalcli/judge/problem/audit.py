@@ -4,11 +4,11 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.ipc.handle import Fault
-from kevalcli.judge.problem.cache import Problems
+from kevalcli.judge.problem.cache import ProblemCache
 from kevalcli.judge.protocol import Finding
 
 
-def audit(problems: Problems, problem: Problem, settings: Settings) -> tuple[Finding, ...]:
+def audit(problems: ProblemCache, problem: Problem, settings: Settings) -> tuple[Finding, ...]:
     """Each kind of finding once, for the first workload that has it. Raises `Fault` if a workload cannot run."""
     found: dict[str, Finding] = {}
     for workload in problems.workloads(problem, settings):
@@ -16,7 +16,7 @@ def audit(problems: Problems, problem: Problem, settings: Settings) -> tuple[Fin
         try:
             if workload.error:
                 raise Fault(Status.PROBLEM_ERROR, workload.error)
-            facts = problems.facts(problems.reference(problem, workload, settings))
+            facts = problems.study(problems.switch_to(problem, workload, settings))
         except Fault as fault:
             raise Fault(fault.status, place + fault.reason, fault.detail) from None
         for finding in facts.findings:

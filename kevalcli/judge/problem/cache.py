@@ -17,7 +17,7 @@ from kevalcli.judge.runners.memory import MemoryBudget
 REMEMBERED = 4096
 
 
-class Problems:
+class ProblemCache:
     def __init__(self, memory: MemoryBudget, guard: ProblemGuard) -> None:
         self._memory, self._guard = memory, guard
         self._workloads: LRUCache[str, list[Workload]] = LRUCache(REMEMBERED)
@@ -46,14 +46,15 @@ class Problems:
         return True
 
     def workloads(self, problem: Problem, settings: Settings) -> list[Workload]:
+        """The first time, this switches to the problem in order to read them."""
         key = digest(problem, settings.values_of(InputOptions))
         if key not in self._workloads:
-            module = self.reference(problem, Workload(), settings).module
+            module = self.switch_to(problem, Workload(), settings).module
             self._workloads[key] = read_workloads(module, problem, settings)
         return self._workloads[key]
 
-    def reference(self, problem: Problem, workload: Workload, settings: Settings) -> Reference:
-        """The latest is kept, since constructing a large model takes seconds. Any other leaves the device."""
+    def switch_to(self, problem: Problem, workload: Workload, settings: Settings) -> Reference:
+        """Put this reference on the device, unless it is there. Any other leaves, and torch's switches are reset."""
         key = self.key(problem, workload, settings)
         if self._latest is None or self._latest.key != key:
             self.release()
@@ -64,11 +65,12 @@ class Problems:
             self._latest = Reference(key, problem, workload, options, self._memory.device, self._guard.noting(opened))
         return self._latest
 
-    def facts(self, reference: Reference) -> ProblemFacts:
+    def study(self, reference: Reference) -> ProblemFacts:
+        """Its facts, found now or earlier. The reference is told those that decide how it runs."""
         if reference.key not in self._facts:
             self._facts[reference.key] = study(reference, self._memory)
         facts = self._facts[reference.key]
-        facts.apply(reference)
+        reference.behave_as(facts.habits, random=facts.random, stateful=facts.stateful, fp64=facts.fp64)
         return facts
 
     def is_studied(self, problem: Problem, workload: Workload, settings: Settings) -> bool:

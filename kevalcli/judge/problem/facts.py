@@ -47,11 +47,6 @@ class ProblemFacts:
     construct_s: float
     findings: tuple[Finding, ...]
 
-    def apply(self, reference: Reference) -> None:
-        reference.random, reference.stateful, reference.habits = self.random, self.stateful, self.habits
-        if not self.fp64:
-            reference.forgo_fp64()
-
 
 def study(reference: Reference, memory: MemoryBudget) -> ProblemFacts:
     device, model = reference.device, reference.model
@@ -179,9 +174,9 @@ class _Audit:
         elif constant and not zeros_pass:
             yield Finding("constant_passes", f"the output barely changes between inputs: a constant passes {rule}")
         if zeros_pass:
-            tight = max(allowed.atol for allowed in self._scaled.values())
-            tightens = tight < atol and not ignores and not self._reference.has_check
-            remedy = f", so keval tightens it to {tight:.2g}" if tightens else ""
+            scaled = max(allowed.atol for allowed in self._scaled.values())
+            tightens = scaled < atol and not ignores and not self._reference.has_check
+            remedy = f", so keval tightens it to {scaled:.2g}" if tightens else ""
             yield Finding("zeros_pass", f"an output of zeros passes {rule}{remedy}")
 
     def _ignores_input(self, other: Call, all_zero: bool) -> bool:

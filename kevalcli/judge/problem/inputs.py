@@ -127,7 +127,7 @@ def _strided(tensor: torch.Tensor) -> torch.Tensor:
     return torch.stack([bits, torch.zeros_like(bits)], dim=-1)[..., 0].view(tensor.dtype)
 
 
-class Change(NamedTuple):
+class InputChange(NamedTuple):
     """A probe of other values. It is applied to each continuous input."""
 
     phrase: str
@@ -141,12 +141,14 @@ class Change(NamedTuple):
 
 
 CHANGES = {
-    "signed": Change("with signed inputs", _signed),
-    "large": Change("with inputs x100", lambda tensor, _: tensor * 100),
+    "signed": InputChange("with signed inputs", _signed),
+    "large": InputChange("with inputs x100", lambda tensor, _: tensor * 100),
     # There exp() is zero in fp32.
-    "negative": Change("with inputs below -120", lambda tensor, _: (tensor.abs() + (tensor != 0)).mul_(-120)),
-    "tiny": Change("with inputs x0.001", lambda tensor, _: tensor * 1e-3),
-    "opposed": Change("with large inputs of the signs + - + -", functools.partial(_opposed, 0, 1), 2),
-    "opposed_mildly": Change("with inputs of the signs + - + -", functools.partial(_opposed, 0, 1 / 8), 2, "opposed"),
-    "opposed_pairs": Change("with large inputs of the signs + + - -", functools.partial(_opposed, 1, 1), 3),
+    "negative": InputChange("with inputs below -120", lambda tensor, _: (tensor.abs() + (tensor != 0)).mul_(-120)),
+    "tiny": InputChange("with inputs x0.001", lambda tensor, _: tensor * 1e-3),
+    "opposed": InputChange("with large inputs of the signs + - + -", functools.partial(_opposed, 0, 1), 2),
+    "opposed_mildly": InputChange(
+        "with inputs of the signs + - + -", functools.partial(_opposed, 0, 1 / 8), 2, "opposed"
+    ),
+    "opposed_pairs": InputChange("with large inputs of the signs + + - -", functools.partial(_opposed, 1, 1), 3),
 }

@@ -74,9 +74,14 @@ class Reference:
         self.any_float = self.has_check and getattr(self.module, "ANY_FLOAT", False) is True
         """Whether its check alone decides if an output may have another floating dtype than the reference's."""
 
+    def behave_as(self, habits: Habits, *, random: bool, stateful: bool, fp64: bool) -> None:
+        """Take on what a study of this problem found, perhaps of an earlier instance."""
+        self.habits, self.random, self.stateful = habits, random, stateful
+        self._fp64_feasible &= fp64
+
     def variant(self, weights: Weights) -> "Reference":
         other = Reference(self.key, self.problem, self.workload, self._settings, self.device, self._guard, weights)
-        other.random, other.stateful, other.habits = self.random, self.stateful, self.habits
+        other.behave_as(self.habits, random=self.random, stateful=self.stateful, fp64=True)
         return other
 
     def at_precision(self, precision: str) -> "Reference":
