@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,14 +12,10 @@ import torch
 
 from kevalcli.device import driver, switches, tracing
 from kevalcli.device.base import Activity, Device, Reading, Shared, Stopwatch
-from kevalcli.device.tuning import GPU
+from kevalcli.device.tuning import HEAD_START_CYCLES, MOST_EMPTY_MS, gpu_tuning
 
 _FLUSH_BYTES = 256 << 20
 """Over twice any L2."""
-_HEAD_START_CYCLES = 450_000
-"""With the flush, about 0.3 ms, in which the host can queue a dozen launches. With less, the time of a small model
-is that of its Python, and differs twofold between processes."""
-_MOST_EMPTY_MS = 0.003
 _SCRATCH_SIZES = (1 << 19, 64 << 20)
 """A block from each of the allocator's two pools: memory fresh from the driver reads as zeros."""
 _NO_TIMING = 2
@@ -28,12 +25,14 @@ class Cuda(Device):
     torch_device = torch.device("cuda", 0)
     chunk = 1 << 25
     round_bytes = 1 << 30
-    tuning = GPU
     has_tf32 = True
 
     def __init__(self) -> None:
         torch.cuda.init()
         super().__init__(torch.cuda.default_generators[0])
+        self.tuning = gpu_tuning(torch.cuda.get_device_capability(0))
+        self.least_switches_ms = math.inf
+        """The shortest that the judge's window around an empty call has been for any runner."""
         self.total_memory = torch.cuda.mem_get_info()[1]
         self.round_bytes = min(self.round_bytes, self.total_memory // 32)
         self._flush_bytes = min(_FLUSH_BYTES, self.total_memory // 32)
@@ -42,7 +41,7 @@ class Cuda(Device):
         self._fill = driver.bind("cuMemsetD32Async")
         self._synchronize = driver.bind("cuCtxSynchronize")
         self._stopwatches: dict[bool, Stopwatch] = {}
-        self._empty_ms = _MOST_EMPTY_MS
+        self._empty_ms = MOST_EMPTY_MS
         self.spin, self.flush, self.forget_persisting = _spinner(), self._flusher(0), _persistence_reset()
         self.head_start_ms = min(self._time_head_start() for _ in range(3))
 
@@ -165,7 +164,7 @@ def _spinner() -> Callable[[], None]:
         clear_error()  # torch checks its launch, and would raise an error that the model left unchecked
         stream, index, kind = get_stream(0)
         set_stream(stream_id=0, device_index=index, device_type=kind)
-        spin(_HEAD_START_CYCLES)
+        spin(HEAD_START_CYCLES)
         set_stream(stream_id=stream, device_index=index, device_type=kind)
 
     return wait

@@ -27,6 +27,10 @@ class Tuning(NamedTuple):
     """What a kernel that does nothing takes."""
     switch_spread_ms: float = 0
     """How much the switches to and from two processes can differ."""
+    switch_after_ms: float = 0
+    """How much longer the switch takes after a kernel that moves much data than after an empty one."""
+    window_alone_ms: float = 0
+    """From this length on, the judge's window alone is within 0.5% of a call."""
     bus_bytes_per_ms: float = 0
     """The most that can cross between the device and the host."""
     settling_ms: float = 0
@@ -54,17 +58,35 @@ GPU = Tuning(
     places=4,  # the same copy takes up to 1.2% longer between one pair of blocks than between another
     empty_call_ms=0.0015,
     switch_spread_ms=0.0013,
+    switch_after_ms=0.0046,
+    window_alone_ms=0.4,
     bus_bytes_per_ms=64e6,
     settling_ms=100,  # for some 70 ms after a pause, a matrix product takes 3 µs longer
     launch_gap_ms=0.004,
 )
+OTHER_GPU = GPU._replace(drift=(0.01, 0.001), agreement_ms=0.003, switch_spread_ms=0.005)
+"""For a card that the figures above were not read off: wider intervals, and more trust in its runner's events."""
+_TUNED_CAPABILITY = (9, 0)
 
 
-def switch_after_ms(size: int) -> float:
-    """How much longer a GPU takes to change processes around a kernel that moves this many bytes than an empty one."""
-    return min(0.00055 * math.log2(1 + size / 2**17), 0.0046)
+def gpu_tuning(capability: tuple[int, int]) -> Tuning:
+    return GPU if capability == _TUNED_CAPABILITY else OTHER_GPU
 
 
+def switch_after_ms(tuning: Tuning, size: int) -> float:
+    """For a kernel that moves this many bytes. It grows from 128 KiB to 40 MiB."""
+    return tuning.switch_after_ms * min(math.log2(1 + size / 2**17) / 8.3, 1)
+
+
+SLOW_CALL_MS = 75
+"""Such a call needs no warm-up, is traced once, and dwarfs the host's part in it."""
+QUEUEING_MS = (2.0, 0.6)
+"""How long a runner may take to queue a round behind the gate, and each call in it."""
+HEAD_START_CYCLES = 450_000
+"""With the flush, about 0.3 ms, in which the host can queue a dozen launches. With less, the time of a small model
+is that of its Python, and differs twofold between processes."""
+MOST_EMPTY_MS = 0.003
+"""Between two events with nothing to time."""
 HOST_DRIFT = 0.15
 """The standard deviation between processes of a time that follows the host's, as a share of it."""
 PAIRED_DRIFT = 0.02

@@ -12,7 +12,8 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.core.status import Status
 from kevalcli.intake import inspect_source
-from kevalcli.ipc.handle import Build, Fault, Runner, runner_order
+from kevalcli.ipc.builds import Build, build_log
+from kevalcli.ipc.handle import Fault, Runner, runner_order
 from kevalcli.ipc.messages import Ack, DryRun, Load, Stop
 from kevalcli.ipc.spawn import Spawner
 from kevalcli.judge.protocol import BuildState, Prebuilt
@@ -111,7 +112,7 @@ def _summary(
         *((failure.status, failure.reason, failure.detail) if failure else (Status.OK, "", "")),
         cuda=any(build.request.cuda and not (carried_on and build.outcome.status == "failed") for build in builds),
         builds=tuple({build.outcome.key: replace(build.outcome, log="") for build in builds}.values()),
-        log=faults.build_log(builds) + runner.log(),
+        log=build_log(builds) + runner.log(),
     )
 
 

@@ -8,7 +8,6 @@ import socket
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
@@ -16,12 +15,12 @@ from msgspec.structs import replace
 from typing_extensions import Self
 
 from kevalcli.build.builder import Builder
-from kevalcli.build.outcome import BuildOutcome
 from kevalcli.build.request import BuildRequest
 from kevalcli.core.sections import FailingCall
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.inventory import Slot
+from kevalcli.ipc.builds import Build, build_seconds
 from kevalcli.ipc.fork_server import Order
 from kevalcli.ipc.messages import Ack, Built, Command, Failed, Reply
 from kevalcli.ipc.spawn import Spawner, describe_ending
@@ -58,12 +57,6 @@ class Fault(Exception):
     def bare(self) -> "Fault":
         """Without its frames, which would keep their tensors on the device."""
         return Fault(self.status, self.reason, self.detail, self.claim, self.kind, self.call)
-
-
-@dataclass(frozen=True)
-class Build:
-    request: BuildRequest
-    outcome: BuildOutcome
 
 
 def runner_order(slot: Slot | None, settings: Settings, policy: Policy | None) -> Order:
@@ -253,7 +246,3 @@ class Runner:
         cause = last_words.strip().rpartition("\n")[2][:300] if ending.returncode > 0 else ""
         reason = f"its process {what} while {self.stage}" + (cause and f", after it printed: {cause}")
         raise Fault(Status.CRASHED, reason, last_words) from None
-
-
-def build_seconds(builds: Sequence[Build]) -> float:
-    return sum({build.outcome.key: build.outcome.seconds for build in builds}.values())

@@ -5,7 +5,7 @@ import functools
 import traceback
 from collections.abc import Callable, Iterator
 
-from kevalcli.core.status import Status
+from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.base import is_out_of_memory
 from kevalcli.intake import inspect_source
 from kevalcli.ipc.handle import Fault
@@ -76,8 +76,9 @@ class Attempt:
     def instance(self, draft: Draft, fresh: bool = False) -> RemoteModel:
         """The submission, constructed for this workload. A new instance has the whole time limit."""
         model = self.model
-        if not model.alive and (lost := self._given_up()):
-            raise Fault(lost.status, f"not run, since an earlier workload ended so: {lost.reason}", kind=lost.kind)
+        if not model.alive and (lost := self._given_up(draft)):
+            reason = f"not finished, since another workload ended so: {lost.reason}"
+            raise Fault(lost.status, reason, kind=FailureKind.NOT_JUDGED)
         reference, facts = self.open(draft)
         if fresh or not model.holds(reference):
             with self.stage("load"):
@@ -125,10 +126,14 @@ class Attempt:
             fault, self.task.submission, self.source.imports, builds, slot.is_gpu or has_run, optional
         )
 
-    def _given_up(self) -> Fault | None:
-        """Why no further runner is started. A hang would cost the whole limit again for each workload."""
+    def _given_up(self, waiting: Draft) -> Fault | None:
+        """Why no further runner is started. A hang would cost the whole limit again for each workload.
+
+        Those that have passed their trials outlive one hang.
+        """
         own = [draft.fault for draft in self.drafts if draft.fault and not draft.fault.status.machine_fault]
-        hangs = [fault for fault in own if fault.status is Status.TIMEOUT]
+        hangs = [fault for fault in own if fault.status is Status.TIMEOUT and fault.kind is not FailureKind.NOT_JUDGED]
+        hangs = hangs[1:] if waiting.trials.trials_passed else hangs
         return next(iter(hangs or (own if len(self.model.runners) >= _MOST_RUNNERS else ())), None)
 
     def _blame_for_memory(self, workload: Workload, free_beside_runner: int) -> Fault:

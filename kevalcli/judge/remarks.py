@@ -9,7 +9,8 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.intake.inspection import Inspection
-from kevalcli.ipc.handle import Build, Fault, build_seconds
+from kevalcli.ipc.builds import Build, build_log, build_seconds, routes
+from kevalcli.ipc.handle import Fault
 from kevalcli.judge.problem.facts import ProblemFacts
 from kevalcli.judge.protocol import Task
 from kevalcli.judge.runners import faults
@@ -57,12 +58,12 @@ def build_section(model: RemoteModel, fault: Fault | None, task: Task, tool_logs
     """`fault` is what ended its import, if anything did."""
     builds, log = model.builds, ""
     if task.settings.workloads is None or not model.imported:
-        log = faults.build_log(builds) + "".join(runner.log() for runner in model.runners) + tool_logs
+        log = build_log(builds) + "".join(runner.log() for runner in model.runners) + tool_logs
     only_lacks_a_gpu = any(build.request.cuda and build.outcome.status == "built" for build in builds)
     compiled = model.imported or (only_lacks_a_gpu and fault is not None and fault.status is Status.SKIPPED)
     return BuildSection(
         compiled=compiled if model.imported or (model.runners and fault) else None,
         build_s=round(build_seconds(builds), 3) if builds else None,
-        build_route=faults.routes(builds),
+        build_route=routes(builds),
         log=log[-400_000:],
     )

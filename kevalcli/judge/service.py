@@ -7,7 +7,6 @@ import socket
 import torch
 from msgspec.structs import replace
 
-from kevalcli.core.notices import Code
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
@@ -17,11 +16,12 @@ from kevalcli.ipc.spawn import Spawner
 from kevalcli.ipc.wire import Channel
 from kevalcli.judge.checks.probes import ReferenceBroke
 from kevalcli.judge.evaluation import evaluate
-from kevalcli.judge.measure.reference_timer import prepare
+from kevalcli.judge.measure.preparing import prepare
 from kevalcli.judge.problem.audit import audit
 from kevalcli.judge.problem.guard import ProblemGuard
 from kevalcli.judge.protocol import Audited, AuditTask, Judged, Prepare, Prepared, Ready, Request, Setup, Task
 from kevalcli.judge.runners.lease import lease
+from kevalcli.judge.runners.memory import may_have_lacked_memory
 from kevalcli.judge.runners.pool import Runners
 from kevalcli.judge.station import Station
 
@@ -66,16 +66,11 @@ def _judge(task: Task, station: Station) -> Judged:
     shared = task.settings.no_timing and station.slot.is_gpu and not task.exclusive
     with station.lease(exclusive=not shared):
         judged = _evaluate(task, station)
-    if shared and judged.healthy and _may_have_lacked_memory(judged.result):
+    if shared and judged.healthy and may_have_lacked_memory(judged.result):
         assert task.submission.problem is not None
         station.problems.forget(task.submission.problem, task.settings)
         return replace(judged, low_memory=True)
     return judged
-
-
-def _may_have_lacked_memory(result: Result) -> bool:
-    short = (Status.OUT_OF_MEMORY, Status.PROBLEM_ERROR, Status.INTERNAL_ERROR)
-    return result.status in short or Code.LOW_MEMORY in result.notices
 
 
 def _evaluate(task: Task, station: Station) -> Judged:

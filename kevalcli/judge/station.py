@@ -17,10 +17,12 @@ from kevalcli.judge.problem.guard import ProblemGuard
 from kevalcli.judge.protocol import Setup
 from kevalcli.judge.runners.lease import lease
 from kevalcli.judge.runners.memory import MemoryBudget
+from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.judge.runners.pool import Runners
 
 _IDLE_WINDOW_S = 0.1
 _COOL_DOWN_S = 0.2
+_TOO_SLOW_TO_RETAKE_MS = 1000
 
 _T = TypeVar("_T")
 
@@ -44,11 +46,11 @@ class Station:
             with self.lease(exclusive=True), contextlib.suppress(OSError):
                 self.idle_watts = average_power(self.meter.energy_mj, _IDLE_WINDOW_S).watts
 
-    def undisturbed(self, measure: Callable[[], _T], can_retake: Callable[[], bool]) -> tuple[_T, str]:
+    def undisturbed(self, measure: Callable[[], _T], model: RemoteModel) -> tuple[_T, str]:
         """Measure, and once more if the GPU was throttled or shared. Also returns what still disturbed it."""
         self.runners.settle()
         measured, trouble = measure(), self._trouble()
-        if trouble and can_retake():
+        if trouble and model.last_ms < _TOO_SLOW_TO_RETAKE_MS:
             time.sleep(_COOL_DOWN_S)
             measured, trouble = measure(), self._trouble()
         return measured, trouble

@@ -7,7 +7,7 @@ from typing import Any
 
 from kevalcli.core.notices import Code, Notice
 from kevalcli.core.result import Outcome, WorkloadResult
-from kevalcli.core.status import Status
+from kevalcli.core.status import FailureKind, Status
 
 _Combine = Callable[[list[Any]], Any]
 
@@ -51,11 +51,13 @@ def outcome_values(outcome: Outcome) -> dict[str, Any]:
     return {field.name: getattr(outcome, field.name) for field in fields(Outcome)}
 
 
-def _gravity(result: WorkloadResult) -> int:
+def _gravity(result: WorkloadResult) -> tuple[int, bool]:
     """A submission's own failure comes before the machine's, so that it cannot hide behind one."""
     if result.status is Status.OK:
-        return 3
-    return 2 if result.status.machine_fault else int(result.status.measured)
+        return 3, False
+    return 2 if result.status.machine_fault else int(
+        result.status.measured
+    ), result.failure_kind is FailureKind.NOT_JUDGED
 
 
 def _combined(results: Sequence[WorkloadResult], name: str, combine: _Combine) -> Any:

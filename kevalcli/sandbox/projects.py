@@ -1,7 +1,7 @@
 """The code in a project folder on the import path, told apart from the secrets, notes and results beside it.
 
-A package, which is a folder with an `__init__.py`, may hold data of any kind. Elsewhere only source files and
-libraries count.
+A package, which is a folder with an `__init__.py`, may also hold the kinds of data that libraries ship, unless a
+file's name or keys mark it as private. Elsewhere only source files and libraries count.
 """
 
 import contextlib
@@ -11,10 +11,16 @@ import re
 from pathlib import Path
 
 _CODE = re.compile(r".*\.(pyi?|so(\.\d+)*|h|hh|hpp|cuh|inl|c|cc|cpp|cu|ptx|cubin|fatbin)")
+_DATA = re.compile(
+    r"[^.]+|.*\.(json|ya?ml|toml|ini|cfg|txt|csv|tsv|np[yz]|pth?|pkl|safetensors|bin|dat|parquet"
+    r"|typed|pyc|jinja2?|j2|tm?pl|in|inc|[ht]xx|[ti]pp|cxx|def|a|o|bc|ll|mlir|cmake)"
+)
+_CONFIG = re.compile(r"[^.]+|.*\.(json|ya?ml|toml|ini|cfg|txt)")
 _PRIVATE = re.compile(
-    r"\..*|.*\.(env|pem|key|p12|pfx|md|rst|ipynb|log)|id_(rsa|dsa|ecdsa|ed25519).*|keval\.ya?ml"
-    r"|(.*[_-])?(secrets?|credentials?|keys?|token|passwords?|notes?|todo)(\.(txt|json|ya?ml|toml|ini|cfg))?",
-    re.IGNORECASE,
+    r"^\.|^id_|^keval\.ya?ml|(^|[._-])(env|secrets?|credentials?|keys?|token|passwords?|notes?|todo)($|[._-])", re.I
+)
+_HOLDS_A_SECRET = re.compile(
+    rb"""(\b|_)(key|secret|password|passwd|(api|auth|access)_?token)["']?\s*[:=]|PRIVATE KEY""", re.I
 )
 _PROBLEM = re.compile(rb"^(class Model|def reference)\b", re.MULTILINE)
 _NOT_SOURCE = {"run.json", "pyvenv.cfg"}
@@ -23,6 +29,7 @@ _NOT_SOURCE = {"run.json", "pyvenv.cfg"}
 # Bounds on the search outside packages, where a data set may lie.
 _MAX_DEPTH = 3
 _MAX_ENTRIES = 2000
+_HEAD_BYTES = 16 << 10
 
 
 @functools.cache
@@ -70,10 +77,21 @@ def _package(folder: Path) -> list[Path]:
     judged = [path for path in paths if _is_problem_or_submission(path)]
     found: list[Path] = []
     for entry, path in zip(entries, paths, strict=True):
-        private = _PRIVATE.fullmatch(entry.name) and not os.path.isfile(path / "__init__.py")
-        if not (private or path in judged or (judged and entry.name == "__pycache__")):
+        if not (_is_private(path) or path in judged or (judged and entry.name == "__pycache__")):
             found += _package(path) if entry.is_dir() else [path]
     return [folder] if found == paths else found
+
+
+def _is_private(path: Path) -> bool:
+    if path.is_dir():
+        return bool(_PRIVATE.search(path.name)) and not os.path.isfile(path / "__init__.py")
+    if _CODE.fullmatch(path.name):
+        return path.name.startswith(".")
+    if (_PRIVATE.search(path.name) and path.suffix != ".pyc") or not _DATA.fullmatch(path.name):
+        return True
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return bool(_CONFIG.fullmatch(path.name) and _HOLDS_A_SECRET.search(file.read(_HEAD_BYTES)))
+    return True
 
 
 def _is_problem_or_submission(path: Path) -> bool:

@@ -24,15 +24,19 @@ _Copy = Callable[[int, int, int], None]
 
 
 class ExchangeBuffer:
-    shared: Shared
-
     def __init__(self, device: Device) -> None:
         self._device = device
+        self._shared: Shared | None = None
+
+    @property
+    def shared(self) -> Shared:
+        assert self._shared is not None
+        return self._shared
 
     def attach(self, fd: int, size: int) -> None:
-        if hasattr(self, "shared"):
-            self.shared.close()
-        self.shared = self._device.attach(fd, size)
+        if self._shared is not None:
+            self._shared.close()
+        self._shared = self._device.attach(fd, size)
 
     def stage(self, turn: Turn, in_place: bool) -> list[torch.Tensor]:
         """New tensors for each call, as a real caller has: a model may keep them, or write to them."""

@@ -1,8 +1,6 @@
 """Turn an exception in a runner into a message, without keval's own frames."""
 
-import linecache
 import os
-import re
 import tempfile
 import traceback
 import types
@@ -13,11 +11,8 @@ from kevalcli.ipc.messages import Claim, Failed
 from kevalcli.program.calling import NoGradient
 from kevalcli.sandbox.policy import PACKAGE
 from kevalcli.worker.importing import NoModel
+from kevalcli.worker.no_gpu import wants_a_gpu
 
-_GPU_FOLDERS = ("/torch/cuda/", "/triton/", "/tilelang/", "/cutlass/", "/cupy/")
-_ABOUT_A_GPU = re.compile(r"cuda|gpu|nvidia", re.IGNORECASE)
-_ASKS_FOR_A_GPU = re.compile(r"""\bis_cuda\b|\.cuda\b|['"]cuda""")
-_GUARD = re.compile(r"^\s*(?:if\b|\w+ = torch).*cuda\.is_available|^\s*except\b", re.MULTILINE)
 _JIT_ERRORS = {"CompilationError", "PTXASError"}
 
 
@@ -60,7 +55,7 @@ def _kind(error: BaseException, report: traceback.TracebackException) -> Claim:
         return "memory"
     if _is_jit_error(error):
         return "jit"
-    if not os.environ.get("CUDA_VISIBLE_DEVICES") and _for_want_of_a_gpu(error, report.stack):
+    if not os.environ.get("CUDA_VISIBLE_DEVICES") and wants_a_gpu(error, report.stack):
         return "no_gpu"
     if answered_falsely() and not isinstance(error, NameError | ImportError):
         return "pretence"
@@ -71,21 +66,6 @@ def _kind(error: BaseException, report: traceback.TracebackException) -> Claim:
     ):
         return "missing_api"
     return "exception"
-
-
-def _for_want_of_a_gpu(error: BaseException, stack: traceback.StackSummary) -> bool:
-    if any(folder in frame.filename for folder in _GPU_FOLDERS for frame in stack):
-        return True
-    lines = " ".join(frame.line or "" for frame in stack)
-    if isinstance(error, NameError | AttributeError | TypeError):
-        # A file that builds only where there is a GPU now lacks its extension.
-        guarded = any(
-            _GUARD.search("".join(linecache.getlines(frame.filename)))
-            for frame in stack
-            if frame.filename.startswith(tempfile.gettempdir())
-        )
-        return guarded and "cuda" in lines.lower()
-    return bool(_ABOUT_A_GPU.search(_message(error)[:2000]) or _ASKS_FOR_A_GPU.search(lines))
 
 
 def _chain(error: BaseException) -> list[BaseException]:

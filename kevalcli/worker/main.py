@@ -45,7 +45,9 @@ class Worker:
         self._building = threading.Lock()
         self._scratch = Path(tempfile.gettempdir())
         self._model: Any = None
-        self._armed: Callable[[], m.Ran]
+        self._made: Program | None = None
+        self._armed: Callable[[], m.Ran] | None = None
+        self._opened = False
         self.filename = ""
 
     def obey(self, command: m.Command) -> m.Reply | None:
@@ -55,6 +57,7 @@ class Worker:
                 driver.bind("cuInit")(0)
             case m.Open():
                 self._device, self._cold = open_device(command.gpu), command.cold
+                self._opened = True
                 self._buffer = ExchangeBuffer(self._device)
                 self._caller = Caller(self._device, self._buffer, command.cold)
                 if command.gpu and command.timed:
@@ -76,6 +79,7 @@ class Worker:
             case m.Arm():
                 self._armed = self._caller.arm(self._program_for(command.convention), command)
             case m.Go():
+                assert self._armed
                 return self._armed()
             case m.AttachGate():
                 self._gated = GatedCaller(self._device, self._buffer, self._commands.received_fds.pop())
@@ -101,6 +105,8 @@ class Worker:
                 driver.bind("cuProfilerStart")()
             case m.Loop():
                 return self._loop(command.burst)
+            case m.Stop():  # the loop has failed, and said so
+                return None
         return m.Ack()
 
     def _build(self, request: BuildRequest) -> tuple[BuildOutcome, bytes]:
@@ -111,8 +117,7 @@ class Worker:
 
     def _construct(self, command: m.Construct) -> m.Constructed:
         weights, self._model = command.weights, None
-        vars(self).pop("_program", None)
-        vars(self).pop("_armed", None)
+        self._made, self._armed = None, None
         if weights.sizes != self._sizes:
             lend_again(self._load, weights.sizes)
             self._sizes = weights.sizes
@@ -128,13 +133,18 @@ class Worker:
         return m.Constructed(models.fingerprints(model, buffers=True), models.in_eval_mode(model))
 
     def _program_for(self, convention: Convention) -> Program:
-        if not hasattr(self, "_program") or self._program.convention != convention:
+        if self._made is None or self._made.convention != convention:
             model = torch.compile(self._model) if self._load.torch_compile else self._model
-            self._program: Program = Program(model, convention, matching_parameters(self._model, convention))
-        return self._program
+            self._made = Program(model, convention, matching_parameters(self._model, convention))
+        return self._made
+
+    @property
+    def _program(self) -> Program:
+        assert self._made
+        return self._made
 
     def has_lost_its_device(self) -> bool:
-        return hasattr(self, "_device") and not self._device.healthy()
+        return self._opened and not self._device.healthy()
 
     def _profile(self, calls: int) -> m.Profiled:
         bare = self._caller.bare(self._program)

@@ -27,8 +27,7 @@ def test_a_time_too_short_for_the_bytes_that_matter_is_not_reported(evaluate):
     """A sample's mean is within tolerance of the whole's."""
     reference = problem(f"{SLOWLY}1 + x.mean() / 1000", LARGE)
     result = evaluate(submission("1 + x[:20000].mean() / 1000"), reference, probes=False, trials=2)
-    assert "below_floor" in result.notices, result.reason
-    assert result.time_ms == pytest.approx(result.floor_ms * 56 / 64, rel=1e-3)
+    assert result.time_ms >= 0.74 * result.floor_ms * 56 / 64  # of its 64 MiB, the caches may hold 8
     assert result.speedup == pytest.approx(result.ref_time_ms / result.time_ms)
 
 

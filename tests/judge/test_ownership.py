@@ -4,7 +4,8 @@ from kevalcli.build.outcome import BuildOutcome
 from kevalcli.build.request import BuildRequest
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
-from kevalcli.ipc.handle import Build, Fault
+from kevalcli.ipc.builds import Build
+from kevalcli.ipc.handle import Fault
 from kevalcli.judge.checks.ownership import OwnKernels, check_ownership
 from kevalcli.judge.measure.cost import Cost
 

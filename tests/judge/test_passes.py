@@ -81,6 +81,9 @@ def test_a_missing_backend_is_a_failure_unless_it_was_allowed_by_name(evaluate):
     "source",
     [
         submission("raise RuntimeError('no CUDA GPU'); x"),
+        submission("raise RuntimeError('no CUDA GPU'); x.cuda()"),
+        submission("(x @ x[:, :1, None]).view(7).to('cuda' if x.is_cuda else 'cpu')"),
+        submission("x.nothing('cuda' if x.is_cuda else 'cpu')"),
         submission("self.calls += 1; x.clone() if self.calls < 2 else x.cuda()", "self.calls = 0"),
     ],
 )

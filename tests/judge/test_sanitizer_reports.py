@@ -3,7 +3,7 @@ import pytest
 from kevalcli.build.outcome import BuildOutcome
 from kevalcli.build.request import BuildRequest
 from kevalcli.core.sources import Submission
-from kevalcli.ipc.handle import Build
+from kevalcli.ipc.builds import Build
 from kevalcli.judge.checks.sanitizer_reports import PREFIX, parse
 
 KERNEL = "__global__ void shift(float* x) {\n    tile[i] = __ldg(x + i + 1);\n    x[i] = tile[i ^ 1];\n}\n"

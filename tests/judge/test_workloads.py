@@ -46,11 +46,16 @@ def test_a_crash_costs_only_its_own_workload(evaluate):
 
 def test_a_hang_is_waited_for_once(evaluate):
     result = evaluate(kernel("import time; time.sleep(99); x"), doubling(), timeout=3)
-    assert result.status == "timeout" and [w.reason.startswith("not run") for w in result.workloads] == [
-        False,
-        True,
-        True,
-    ]
+    assert [w.failure_kind for w in result.workloads] == ["timeout", "not_judged", "not_judged"]
+    assert result.status == "timeout"
+
+
+def test_a_hang_is_blamed_on_its_own_workload_and_spares_those_that_passed(evaluate):
+    source = "import time\ndef kernel(x):\n    time.sleep(99 * (len(x) == 9))\n    return x + x\n"
+    sizes = "WORKLOADS = [{'n': 8}, {'n': 9}, {'n': 10}]\ndef get_inputs(n):\n    return [torch.rand(n)]\n"
+    result = evaluate(source, f"import torch\n{sizes}def reference(x):\n    return x * 2\n", timeout=4)
+    assert [w.status for w in result.workloads] == ["ok", "timeout", "timeout"]
+    assert result.reason.startswith("workload n=9") and result.failure_kind == "timeout"
 
 
 @pytest.mark.parametrize(

@@ -16,12 +16,15 @@ CODE = {
     "mylib/keys.py": "",
     "mylib/tables/__init__.py": "",
     "mylib/tables/h100.json": "{}",
+    "mylib/tables/tokenizer.json": '{"unk_token": "?", "num_key_value_heads": 8}',
     "mylib/kernel.cu": "",
 }
 LOOSE_CODE = {"single.py": "", "space/module.py": "", "csrc/common.h": ""}
 PRIVATE = {
     **dict.fromkeys([".env", ".git/config", "notes.txt", "deploy.pem", "data/answers.json", "space/plan.md"], ""),
     **dict.fromkeys(["mylib/.env", "mylib/tables/api.key", "mylib/credentials.json", "mylib/NOTES.md"], ""),
+    **dict.fromkeys(["mylib/env.production", "mylib/prod.env.bak", "mylib/secrets.dev.yaml", "mylib/db.sqlite3"], ""),
+    **{"mylib/account.json": '{"private_key": "x"}', "mylib/site.yaml": "user: me\npassword: x"},
     **dict.fromkeys(["old/run.json", "old/sources/abc.py", "mylib/out/run.json", "mylib/out/results.csv"], ""),
     **dict.fromkeys(["problem.py", "problems/affine.py", "mylib/problem.py"], AFFINE),
     **{"rivals/a.py": "class ModelNew: ...", "given/a.py": "", "mylib/given/a.py": ""},

@@ -8,7 +8,8 @@ from kevalcli.core.sections import CostSection, KernelStat
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.core.status import FailureKind, Status
-from kevalcli.ipc.handle import Build, Fault
+from kevalcli.ipc.builds import Build
+from kevalcli.ipc.handle import Fault
 from kevalcli.judge.measure.cost import Cost
 from kevalcli.judge.runners.faults import python_sources
 

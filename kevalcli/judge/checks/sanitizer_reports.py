@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from kevalcli.build.messages import source_line
 from kevalcli.core.sources import Submission
-from kevalcli.ipc.handle import Build
+from kevalcli.ipc.builds import Build
 from kevalcli.ipc.messages import file_name
 from kevalcli.judge.checks.ownership import TORCH_NAMESPACE
 

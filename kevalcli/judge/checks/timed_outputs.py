@@ -35,6 +35,7 @@ class SpotCheck:
         self._can_wait = model.memory.can_keep((2 + _AT_RANDOM) * model.facts.size.outputs)
         self._chance = random.SystemRandom()
         self._seen = 0
+        self.any_right = False
         self._fastest_ms = float("inf")
         self._kept: dict[int, _Kept] = {}
 
@@ -57,12 +58,9 @@ class SpotCheck:
     def verify(self) -> None:
         kept = sorted({item.number: item for item in self._kept.values()}.values(), key=lambda item: item.number)
         self._kept.clear()
-        for item in kept:
-            expected = self._model.reference.expected(item.call)
-            if dense_bytes(expected) > item.delivery.data.numel():
-                continue  # a shape that depends on the values outgrew its room
-            reference, scales = self._model.reference, self._model.facts.scales
-            verdict = check_unseen(item.delivery, expected, item.call, reference, scales, self._trials)
+        reference, verdicts = self._model.reference, [self._check(item) for item in kept]
+        self.any_right |= any(verdict.passed for verdict in verdicts)
+        for item, verdict in zip(kept, verdicts, strict=True):
             if verdict.passed:
                 continue
             for one, other in itertools.combinations(kept, 2):
@@ -76,6 +74,13 @@ class SpotCheck:
             reason = f"right in the trials, wrong in timed call {item.number + 1}: {verdict.reason}"
             raise Fault(Status.INCORRECT, reason, verdict.detail, kind=verdict.kind, call=reference.recipe(item.call))
         self._check_near_constant(kept)
+
+    def _check(self, item: _Kept) -> Verdict:
+        reference = self._model.reference
+        expected = reference.expected(item.call)
+        if dense_bytes(expected) > item.delivery.data.numel():
+            return Verdict()  # a shape that depends on the values outgrew its room
+        return check_unseen(item.delivery, expected, item.call, reference, self._model.facts.scales, self._trials)
 
     def _check_near_constant(self, kept: list[_Kept]) -> None:
         """A mean over many values hardly moves between inputs, so a stored one is within tolerance.

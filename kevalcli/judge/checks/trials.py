@@ -11,7 +11,8 @@ from kevalcli.core.notices import Code, Notice
 from kevalcli.core.sections import TrialSection
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import FailureKind, Status
-from kevalcli.ipc.handle import Build, Fault
+from kevalcli.ipc.builds import Build
+from kevalcli.ipc.handle import Fault
 from kevalcli.ipc.tensors import Value, is_written
 from kevalcli.judge.checks.causes import REDUCED, joined, reduced_precision
 from kevalcli.judge.checks.verdict import Verdict, check, check_unseen

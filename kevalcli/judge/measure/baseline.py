@@ -34,10 +34,6 @@ class Baseline:
     reduced: dict[str, Estimate | str] = field(default_factory=dict)
     """Likewise at each lower precision that a submission has used."""
 
-    @property
-    def estimate(self) -> Estimate:
-        return self.widened(self.timing.estimate)
-
     def widened(self, estimate: Estimate) -> Estimate:
         """By what has been seen of the reference's drift."""
         return estimate.widened(self.drift, log_spread(self.medians))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.nvml import Meter
-from kevalcli.device.tuning import PROFILER_SLACK_MS
+from kevalcli.device.tuning import PROFILER_SLACK_MS, SLOW_CALL_MS
 from kevalcli.ipc.messages import Ack, Loop, Looped, Profile, Profiled, Stop, Traced
 from kevalcli.judge.measure.energy import Power, average_power
 from kevalcli.judge.measure.timing import Timing
@@ -15,7 +15,6 @@ from kevalcli.judge.runners.model import RemoteModel
 
 _TOO_SLOW = "too slow to fit in --timeout"
 _BURST_MS = 10
-_SLOW_MS = 50
 _TOO_SLOW_FOR_ENERGY_MS = 2000
 _LEAST_SHARE = 0.25
 """A loop over one input, warm in L2, may be this much faster than the audited calls. Any less is skipped work."""
@@ -48,7 +47,7 @@ class Cost:
 def profile(model: RemoteModel, meter: Meter | None) -> Cost:
     model.runner.stage = "being profiled"
     model.lend(Call(secrets.randbits(63), timed=True))
-    profiled = model.runner.ask(Profile(calls=1 if model.last_ms > _SLOW_MS else 3), Profiled)
+    profiled = model.runner.ask(Profile(calls=1 if model.last_ms > SLOW_CALL_MS else 3), Profiled)
     cost = Cost(profiled.activities, profiled.peak_bytes / 2**20)
     if meter is None:
         cost.no_launches = cost.no_energy = "no GPU"

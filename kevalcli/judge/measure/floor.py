@@ -1,7 +1,6 @@
 """The least time that a problem's bytes and arithmetic allow on a device."""
 
 import contextlib
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +9,10 @@ import msgspec
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from kevalcli.core.errors import KevalError
 from kevalcli.core.sources import digest
 from kevalcli.device.base import Device
+from kevalcli.store.disk import replacing
 
 _REPEATS = 5
 _MULTIPLIED = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -49,11 +50,8 @@ class Ceilings:
         if not known or (amount / known > time_ms and name not in self._measured):
             self._rates[name] = max(known, measure())
             self._measured.add(name)
-            with contextlib.suppress(OSError):  # it is only measured again next time
-                self._path.parent.mkdir(parents=True, exist_ok=True)
-                draft = self._path.with_suffix(f".{os.getpid()}")
-                draft.write_bytes(msgspec.json.encode(self._rates))
-                draft.replace(self._path)
+            with contextlib.suppress(KevalError), replacing(self._path) as file:  # it is only measured again
+                file.write(msgspec.json.encode(self._rates))
         return amount / self._rates[name]
 
     def _bandwidth(self) -> float:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from kevalcli.core.sections import Clock
 from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.cuda import Cuda
+from kevalcli.device.tuning import SLOW_CALL_MS
 from kevalcli.judge.checks.timed_outputs import SpotCheck
 from kevalcli.judge.measure.timing import DeviceTiming, HostTiming, Timing
 from kevalcli.judge.problem.inputs import Call, derive
@@ -15,15 +16,12 @@ from kevalcli.judge.runners.device_clock import DeviceClock
 from kevalcli.judge.runners.model import RemoteModel
 
 _WARM_UP_MS = 15
-_SLOW_MS = 75
 _ROUND_MS = 15
 _TURN_MS = 6
 """A round where two sides take turns. The shorter it is, the more of the drift they share."""
 _LEAST_ROUNDS, _LEAST_SAMPLES, _MOST_SAMPLES = 3, 9, 1000
 _UNEVEN_SAMPLES = 40
 """For each call that a mean holds beyond the first. With fewer, a run of like calls ends the timing by luck."""
-_SHORT_MS = 0.4
-"""On a GPU. The judge's window alone is within 0.5% of a longer call."""
 _WINDOWS_OF_A_SHORT_CALL = 48
 _PAIRED_ERROR, _ENOUGH_PAIRS = 0.015, 20
 
@@ -41,14 +39,14 @@ class _Sampler:
 
     def warm_up(self) -> None:
         model, host_ms = self._model, self._model.host_ms
-        if model.calls < 2 or model.last_ms < _SLOW_MS:  # earlier calls have warmed up a slow kernel well enough
+        if model.calls < 2 or model.last_ms < SLOW_CALL_MS:  # earlier calls have warmed up a slow kernel well enough
             warm_ms, enough_calls = 0.0, model.calls + 2  # the allocator may still grow in the second call
-            while warm_ms < _WARM_UP_MS or (model.calls < enough_calls and model.last_ms < _SLOW_MS):
+            while warm_ms < _WARM_UP_MS or (model.calls < enough_calls and model.last_ms < SLOW_CALL_MS):
                 warm_ms += model.call(self._next_calls(_ROUND_MS, timed=False)).waiting_ms
                 host_ms = min(host_ms, model.host_ms) if host_ms else model.host_ms
         if isinstance(model.clock, DeviceClock):
             model.clock.restart(model.last_ms, host_ms)
-        elif model.last_ms < _SLOW_MS:  # the first call on the buffer itself meets page faults
+        elif model.last_ms < SLOW_CALL_MS:  # the first call on the buffer itself meets page faults
             model.time(self._next_calls(0))
 
     def add_round(self, round_ms: float) -> None:
@@ -104,7 +102,7 @@ def time_model(model: RemoteModel, options: MeasureOptions, spot_check: SpotChec
 
 
 def _is_short(timing: Timing) -> bool:
-    return isinstance(timing, DeviceTiming) and statistics.median(timing.samples) < _SHORT_MS
+    return statistics.median(timing.samples) < timing.tuning.window_alone_ms
 
 
 def time_in_turns(

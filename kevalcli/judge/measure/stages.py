@@ -12,7 +12,8 @@ from kevalcli.judge.checks.timed_outputs import SpotCheck
 from kevalcli.judge.draft import Draft
 from kevalcli.judge.measure import figures
 from kevalcli.judge.measure.cost import Cost, measure_cost, profile
-from kevalcli.judge.measure.reference_timer import ReferenceTimer, is_known
+from kevalcli.judge.measure.preparing import recall
+from kevalcli.judge.measure.reference_timer import ReferenceTimer
 from kevalcli.judge.measure.sampling import time_model
 from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.problem.inputs import Call
@@ -28,17 +29,18 @@ def time_submission(attempt: Attempt, draft: Draft) -> None:
         return
 
     def measure() -> Timing:
+        spot_check = SpotCheck(model, draft.verdicts)
         try:
-            return timed_and_checked()
+            return timed_and_checked(spot_check)
         except Fault as fault:
-            wrong = fault.claim is None and fault.status in (Status.INCORRECT, Status.CHEATED)
+            wrong = fault.status in (Status.INCORRECT, Status.CHEATED) and not spot_check.any_right
             if not (wrong and model.alive and isinstance(model.clock, DeviceClock)) or model.clock.holds_streams:
                 raise
-            model.clock.holds_streams = True  # a stream of its own may have started before its inputs were there
-        return timed_and_checked()
+            # No call was right, as with a stream of its own that starts before its inputs are there.
+            model.clock.holds_streams = True
+        return timed_and_checked(SpotCheck(model, draft.verdicts))
 
-    def timed_and_checked() -> Timing:
-        spot_check = SpotCheck(model, draft.verdicts)
+    def timed_and_checked(spot_check: SpotCheck) -> Timing:
         with ReferenceTimer(station, attempt.problem, settings) as timer:
             timing = timer.alternate(model, draft.workload, spot_check) or time_model(model, settings, spot_check)
         draft.time = TimeSection(timing_seed=f"{timing.seed:016x}")
@@ -48,7 +50,7 @@ def time_submission(attempt: Attempt, draft: Draft) -> None:
     with attempt.stage("settle"):
         station.runners.settle()
     with attempt.stage("timing"):
-        draft.timing, trouble = station.undisturbed(measure, lambda: model.last_ms < 1000)
+        draft.timing, trouble = station.undisturbed(measure, model)
     if trouble:
         draft.notices.append(Notice(Code.DISTURBED, f"{trouble} while it was timed"))
 
@@ -77,7 +79,7 @@ def open_next_runner(attempt: Attempt) -> None:
 
 def _needs_the_reference(attempt: Attempt) -> bool:
     timed = [draft.workload for draft in attempt.drafts if draft.timing]
-    return bool([one for one in timed if not is_known(attempt.station, attempt.problem, one, attempt.settings)])
+    return bool([one for one in timed if not recall(attempt.station, attempt.problem, one, attempt.settings)])
 
 
 def measure_reference(attempt: Attempt) -> None:

@@ -20,7 +20,10 @@ _TO_ACCUSE = 8
 _BEYOND_NOISE = 50
 """Times the two clocks' usual difference."""
 _DISAGREEMENT = 5
-_STEPS_SCATTER = 0.03
+_STEPS_SCATTER, _COPIES_SCATTER = 0.03, 0.1
+"""Of the judge's own copies on a GPU, and on the CPU."""
+_SHOWS_THE_SWITCHES_MS = 0.05
+"""A longer reference varies by more than a microsecond with the place of its tensors."""
 
 
 @dataclass
@@ -121,13 +124,14 @@ class HostTiming(Timing):
         return statistics.median(w.ms - own for w, own in zip(reference.windows, reference.samples, strict=True))
 
     def confirmed(self, reference: Timing) -> Timing:
+        """Noise only adds to a window, so the quicker ones give the bound."""
+        overheads = [window.ms - own for window, own in zip(reference.windows, reference.samples, strict=True)]
+        least_ms = _low([window.ms for window in self.windows]) - _low(overheads)
+        slack_ms = max(self.tuning.agreement_ms, _AGREEMENT * least_ms, _COPIES_SCATTER * _low(overheads))
+        if reference is self or self.median.value >= least_ms - slack_ms:
+            return self
         overhead_ms = self.resolution_ms(reference)
-
-        def believed(own_ms: float, window: Window) -> float:
-            seen_ms = window.ms - overhead_ms
-            return own_ms if seen_ms - own_ms <= max(self.tuning.agreement_ms, _AGREEMENT * seen_ms) else seen_ms
-
-        return self._with(believed)
+        return self._with(lambda own_ms, window: max(own_ms, window.ms - overhead_ms, least_ms))
 
     def is_forged(self, reference: Timing) -> bool:
         """Whether every call took over twice what its runner says, by a margin that no noise or copy explains."""
@@ -149,35 +153,52 @@ class DeviceTiming(Timing):
         return self.own or self
 
     def add(self, done: Round) -> None:
-        switches_ms = self.resolution_ms(self)
-        # A window that is too short for the switches held none.
-        taken = [
-            w.ms - switches_ms - switch_after_ms(w.steps_bytes) if w.ms > 0.9 * switches_ms else w.ms
-            for w in done.windows
-        ]
-        self.rounds.append([max(sample, self.tuning.shortest_ms) for sample in taken])
+        self.rounds.append([self._call_ms(window, self._switches_ms(window, self.empty_ms)) for window in done.windows])
 
     def resolution_ms(self, reference: Timing) -> float:
-        return self.empty_ms - self.tuning.empty_call_ms
+        assert isinstance(reference, DeviceTiming)
+        window, spread_ms = self.windows[0], self.tuning.switch_spread_ms
+        switches_ms = self._switches_ms(window, min(self.empty_ms, reference.empty_ms + spread_ms))
+        if reference.own and reference.clock is Clock.DEVICE and reference.own.median.value < _SHOWS_THE_SWITCHES_MS:
+            # Its two clocks differ by the switches themselves, at this size and in this state of the card.
+            shown_ms = statistics.median(w.ms for w in reference.windows) - reference.own.median.value
+            if switches_ms - shown_ms < 2 * self.tuning.switch_after_ms:  # or it waits for the host, or has no kernel
+                return min(switches_ms, shown_ms + spread_ms)
+        return switches_ms
 
     def confirmed(self, reference: Timing) -> Timing:
         """Where the judge's own steps took a switch longer than the reference's, the runner had the GPU meanwhile."""
+        switches_ms = self.resolution_ms(reference)
         usual_ms = statistics.median(window.steps_ms for window in reference.windows)
         usual_bytes = max(1, *(window.steps_bytes for window in reference.windows))
 
-        # An empty call that took longer than the reference's was disturbed.
-        excused_ms = self.empty_ms - reference.empty_ms if isinstance(reference, DeviceTiming) else 0
-        overpaid_ms = max(0, excused_ms - self.tuning.switch_spread_ms)
-
-        def with_slices(call_ms: float, window: Window) -> float:
+        def with_slices(_: float, window: Window) -> float:
             expected_ms = usual_ms * max(1, window.steps_bytes / usual_bytes)
             excess_ms = window.steps_ms - expected_ms
-            return call_ms + overpaid_ms + excess_ms * (excess_ms > self.empty_ms / 2 + _STEPS_SCATTER * expected_ms)
+            stolen_ms = excess_ms if excess_ms > switches_ms / 2 + _STEPS_SCATTER * expected_ms else 0
+            return self._call_ms(window, switches_ms) + stolen_ms
 
         seen = self._with(with_slices)
         if self.own is None:
             return seen
         slack_ms = max(self.tuning.agreement_ms, _AGREEMENT * seen.median.value)
-        if reference is self or self.own.median.value >= seen.median.value - slack_ms:
+        if reference is self or self.own.median.value >= max(seen.median.value - slack_ms, self._least_ms):
             return self.own
-        return seen._with(lambda call_ms, _: max(call_ms - slack_ms, self.tuning.shortest_ms))
+        return seen._with(lambda call_ms, _: max(call_ms - slack_ms, self._least_ms))
+
+    @property
+    def _least_ms(self) -> float:
+        """A window that held the switches held a kernel."""
+        switched = statistics.median(window.ms for window in self.windows) > self.empty_ms / 2
+        return 0.9 * self.tuning.empty_call_ms if switched else self.tuning.shortest_ms
+
+    def _switches_ms(self, window: Window, empty_ms: float) -> float:
+        return empty_ms - self.tuning.empty_call_ms + switch_after_ms(self.tuning, window.steps_bytes)
+
+    def _call_ms(self, window: Window, switches_ms: float) -> float:
+        """A window that is far too short for the switches held none, and counts whole."""
+        return max(window.ms - switches_ms, self.tuning.shortest_ms) if window.ms > switches_ms / 2 else window.ms
+
+
+def _low(values: list[float]) -> float:
+    return sorted(values)[len(values) // 4]

@@ -29,7 +29,7 @@ class LentOutputs:
             ]
         except (Fault, RuntimeError, ValueError) as error:
             self.close()
-            if isinstance(error, Fault):
+            if isinstance(error, Fault | torch.OutOfMemoryError):
                 raise
             raise Fault(Status.CRASHED, f"its process lent keval memory that cannot be read ({error})") from None
 

@@ -17,19 +17,17 @@ from kevalcli.core.sections import Clock
 from kevalcli.device import driver
 from kevalcli.device.cuda import Cuda
 from kevalcli.device.gate import Copies, Copy, Gaps, JudgesGate
+from kevalcli.device.tuning import QUEUEING_MS, SLOW_CALL_MS
 from kevalcli.ipc.messages import Ack, AttachGate, Drain, Locate, Located, Queue, QueueEmpty, Ran
 from kevalcli.judge.runners.borrowing import LentOutputs
 from kevalcli.judge.runners.exchange import Batch, Delivery, Exchange, Lent, Round, Window, check_count
 
 _EMPTY_CALLS = 64
 """Their windows scatter by 1.6 µs."""
-_QUEUEING_MS = (2.0, 0.6)
-"""How long a runner may take to queue a round, and each call in it."""
-_CHANCES = 3
+_MOST_MOVES, _MOST_LATE = 3, 8
 """How often outputs may move, or a runner be late in a row, before it is taken for its habit."""
 _NEGLIGIBLE_BYTES_PER_MS = 2 << 20
 """A copy of outputs this small for the length of their call adds under 0.2%."""
-_SLOW_MS = 100
 _GRACE_S = 2.0
 
 
@@ -54,23 +52,26 @@ class DeviceClock:
         except BaseException:
             self.close()
             raise
-        self.empty_ms = statistics.median(gap.call_ms for gap in gaps)
+        seen_ms = statistics.median(gap.call_ms for gap in gaps)
+        device.least_switches_ms = min(device.least_switches_ms, seen_ms)
+        undisturbed_ms = device.least_switches_ms + 4 * device.tuning.switch_spread_ms
+        self.empty_ms = min(seen_ms, undisturbed_ms)
 
     @property
     def name(self) -> Clock:
-        return Clock.DEVICE if self._late < _CHANCES else Clock.DEVICE_AND_HOST
+        return Clock.DEVICE if self._late < _MOST_LATE else Clock.DEVICE_AND_HOST
 
     def restart(self, call_ms: float = 0, host_ms: float = 0) -> None:
         """Forget the model's habits. The figures are its latest calls', and choose among ways that are all safe."""
         self._forget_outputs()
         self._call_ms, self._moves = call_ms, 0
-        self._late = _CHANCES if host_ms > 0.9 * self._device.head_start_ms or call_ms > _SLOW_MS else 0
+        self._late = _MOST_LATE if host_ms > 0.9 * self._device.head_start_ms or call_ms > SLOW_CALL_MS else 0
 
     def wants_to_locate(self, room: int) -> bool:
         if self._outputs and self._outputs.room != room:
             self._forget_outputs()
-        negligible = self._call_ms > _SLOW_MS and room < _NEGLIGIBLE_BYTES_PER_MS * self._call_ms
-        return self._outputs is None and self._moves < _CHANCES and not negligible
+        negligible = self._call_ms > SLOW_CALL_MS and room < _NEGLIGIBLE_BYTES_PER_MS * self._call_ms
+        return self._outputs is None and self._moves < _MOST_MOVES and not negligible
 
     def locate(self, batch: Batch, room: int, tight: bool, **options: Any) -> None:
         (lent,) = (self._exchange.lay_out(random_seed, inputs, 0) for random_seed, inputs in batch)
@@ -85,7 +86,7 @@ class DeviceClock:
         if located.leaves:
             self._outputs = LentOutputs(self._runner, located, shared, room)
         else:
-            self._moves = _CHANCES
+            self._moves = _MOST_MOVES
 
     def run(self, batch: Batch, room: int, tight: bool, **options: Any) -> Round | None:
         """None if the round is void, and has to be taken again on other inputs. That happens a few times at most."""
@@ -95,7 +96,7 @@ class DeviceClock:
         exchange.memory.make_room(tight)
         shared = exchange.at_least(start + room)
         if self._outputs and self._outputs.shared is not shared:
-            self._moves = _CHANCES  # the inputs' sizes vary
+            self._moves = _MOST_MOVES  # the inputs' sizes vary
             self._forget_outputs()
         kept = [torch.empty(room, dtype=torch.uint8, device=self._device.torch_device) for _ in calls]
         steps = [Copies(self._inputs(lent), self._taking(own, start)) for lent, own in zip(calls, kept, strict=True)]
@@ -105,7 +106,7 @@ class DeviceClock:
         gated = self.name is Clock.DEVICE
         hold = self.holds_streams or not gated or options["own_inputs"]
         runner.ask(Queue(turns, self._next, hold=hold, located=self._outputs is not None, **options), Ack)
-        queued = gated and runner.answers_within((_QUEUEING_MS[0] + len(calls) * _QUEUEING_MS[1]) / 1e3)
+        queued = gated and runner.answers_within((QUEUEING_MS[0] + len(calls) * QUEUEING_MS[1]) / 1e3)
         ran = runner.wait(Ran) if queued else None
         gaps, ran = self._let_through(steps, len(calls) * self._call_ms, ran, answered=queued)
         waiting_ms = (time.perf_counter() - began) * 1e3

@@ -8,7 +8,8 @@ from kevalcli.build.messages import explain
 from kevalcli.core.sources import Submission
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.intake.syntax import parse
-from kevalcli.ipc.handle import Build, Fault
+from kevalcli.ipc.builds import Build
+from kevalcli.ipc.handle import Fault
 from kevalcli.ipc.messages import file_name
 
 GPU_BACKENDS = {
@@ -97,16 +98,3 @@ def build_failure(submission: Submission, builds: Sequence[Build]) -> Fault | No
             text = explain(build.outcome.log, build.request, submission.source, file_name(submission))
             return Fault(Status.COMPILE_ERROR, text.partition("\n")[0], text)
     return None
-
-
-def routes(builds: Sequence[Build]) -> str:
-    return "+".join(dict.fromkeys(build.outcome.route for build in builds if build.outcome.route))
-
-
-def build_log(builds: Sequence[Build]) -> str:
-    parts = []
-    for outcome in {build.outcome.key: build.outcome for build in builds}.values():
-        why = f" ({outcome.reason})" if outcome.reason else ""
-        parts.append(f"[build: {outcome.status}, route {outcome.route or 'none'}{why}, {outcome.seconds:.1f} s]\n")
-        parts.append(outcome.log[-30_000:])
-    return "".join(parts)[-120_000:]

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from kevalcli.core.notices import Code
+from kevalcli.core.result import Result
 from kevalcli.core.status import Status
 from kevalcli.device.base import Device
 from kevalcli.ipc.handle import Fault
@@ -57,6 +59,12 @@ class MemoryBudget:
         if reference_had_run and held <= _COPIES * sum(size):
             return Fault(Status.PROBLEM_ERROR, "the problem does not fit the device twice over; shrink it with `sizes`")
         return Fault(Status.OUT_OF_MEMORY, "it holds so much memory that the reference cannot run beside it")
+
+
+def may_have_lacked_memory(result: Result) -> bool:
+    """Whether another run's share of the device could explain the row."""
+    short = (Status.OUT_OF_MEMORY, Status.PROBLEM_ERROR, Status.INTERNAL_ERROR)
+    return result.status in short or Code.LOW_MEMORY in result.notices
 
 
 def _fp64_bytes(size: Footprint) -> int:

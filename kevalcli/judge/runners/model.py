@@ -9,8 +9,9 @@ from typing_extensions import Self
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
 from kevalcli.device.cuda import Cuda
+from kevalcli.ipc.builds import Build
 from kevalcli.ipc.convention import Fingerprint
-from kevalcli.ipc.handle import Build, Fault, Runner
+from kevalcli.ipc.handle import Fault, Runner
 from kevalcli.ipc.messages import MAX_TURNS, Ack, Constructed, Load
 from kevalcli.ipc.tensors import Value, aligned, dense_bytes
 from kevalcli.judge.problem.facts import ProblemFacts
@@ -28,8 +29,6 @@ class RemoteModel:
     """One runner and one import serve every workload. Another runner starts only once that one is lost."""
 
     runner: Runner
-    reference: Reference
-    """What the present instance is constructed as, and compared with."""
     facts: ProblemFacts
 
     def __init__(
@@ -59,6 +58,7 @@ class RemoteModel:
         self._new_runner, self._load, self._checked = new_runner, load, checked
         self._importing = self._used = False
         self._instance: Reference | None = None
+        self._reference: Reference | None = None
         self._posted: Reference | None = None
 
     @property
@@ -68,6 +68,12 @@ class RemoteModel:
     @property
     def alive(self) -> bool:
         return bool(self.runners) and not self.runner.closed
+
+    @property
+    def reference(self) -> Reference:
+        """What the latest instance was constructed as, and is compared with."""
+        assert self._reference is not None
+        return self._reference
 
     @property
     def clock(self) -> DeviceClock | HostClock:
@@ -122,7 +128,7 @@ class RemoteModel:
             return self.construct(reference, facts)
         self.runner.stage = "constructing the model"
         if isinstance(self._clock, DeviceClock):
-            self._clock.restart()
+            self._clock.holds_streams = False
         if posted is None:
             self.runner.post(reference.construction())
         used, self._used = self._used, True
@@ -134,7 +140,7 @@ class RemoteModel:
             self.close()  # some constructors work once in a process, as one that registers an operator does
             return self.construct(reference, facts)
         self.weights, self.eval_mode = constructed.fingerprints, constructed.eval_mode
-        self.reference = self._instance = reference
+        self._reference = self._instance = reference
         self.facts, self.calls, self.room, self.host_ms = facts, 0, facts.size.outputs, 0.0
         if self._checked:
             reference.restart()
@@ -201,7 +207,7 @@ class RemoteModel:
     def release(self) -> None:
         """Let go of the reference, so that its weights can leave the device."""
         self._instance = None
-        vars(self).pop("reference", None)
+        self._reference = None
 
     def close(self) -> None:
         self._posted = None

@@ -1,0 +1,55 @@
+"""From the judge's windows on a GPU to a call's time. All figures are microseconds."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from kevalcli.core.sections import Clock
+from kevalcli.device.tuning import GPU
+from kevalcli.judge.measure.timing import DeviceTiming, Timing
+from kevalcli.judge.runners.exchange import Window
+
+SWITCHES, EMPTY_CALL = 292, 1.5
+
+
+def timing(true, claimed=None, switches=SWITCHES, empty=SWITCHES + EMPTY_CALL, steps=70):
+    windows = [Window((true + switches) / 1e3, steps / 1e3, 0)] * 12
+    own = claimed and Timing(GPU, Clock.DEVICE, rounds=[[claimed / 1e3] * 12], host=[0.01] * 12)
+    made = DeviceTiming(GPU, Clock.DEVICE, windows=windows, host=[0.01] * 12, empty_ms=empty / 1e3, own=own)
+    made.add(SimpleNamespace(windows=windows))
+    return made
+
+
+@pytest.mark.parametrize(
+    ("submission", "expected"),
+    [
+        (timing(2000), 2000),
+        (timing(20, claimed=19.7), 19.7),
+        (timing(20, claimed=25), 25),
+        (timing(20, claimed=2), 19.4),
+        (timing(1.6, claimed=0.5), 1.35),
+        (timing(14, claimed=0.5, switches=0), 13.4),
+        (timing(20, claimed=2, steps=570), 514.8),
+        (timing(2000, empty=350), 1998.7),
+        (timing(10, claimed=10, empty=350), 10),
+    ],
+    ids=[
+        "long",
+        "borne out",
+        "worse by its own word",
+        "forged",
+        "forged below an empty kernel",
+        "with no switch",
+        "worked during the judge's steps",
+        "a disturbed empty call is not subtracted",
+        "nor does it harm an honest call",
+    ],
+)
+def test_the_time_that_a_row_gets(submission, expected):
+    assert 1e3 * submission.confirmed(timing(1000)).median.value == pytest.approx(expected)
+
+
+def test_a_short_reference_shows_that_the_switches_have_become_quicker():
+    reference, forger = (timing(10, claimed, switches=SWITCHES - 4) for claimed in (10, 1))
+    assert 1e3 * forger.confirmed(reference).median.value == pytest.approx(10 - 1.3 - 0.6)
+    assert forger.is_contradicted(reference) and not reference.is_contradicted(reference)
