@@ -59,6 +59,7 @@ class CompileOptions(Struct):
 
 class Spec(Struct):
     entry_point: str
+    target_hardware: list[str] = []
     binding: Literal["torch", "tvm-ffi"] | None = None
     destination_passing_style: bool = True
     compile_options: CompileOptions | None = None

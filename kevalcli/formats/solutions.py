@@ -53,6 +53,12 @@ options = tvm_ffi_options([{folder!r}, *include_folders({cutlass!r})], {librarie
 library = load("benchmark_kernel", {units!r}, with_cuda={cuda!r}, is_python_module=False, **options)
 kernel = caller(tvm_ffi_function(library, {function!r}), outputs={outputs!r})
 """
+_FOR_B200 = """\
+import os
+
+os.environ["TORCH_CUDA_ARCH_LIST"] = "10.0a"
+"""
+"""SOL-ExecBench builds with Blackwell's own instructions. keval's builder obeys this only for such a card."""
 _PLAIN = """
 
 def ModelNew():
@@ -150,7 +156,8 @@ def _adapter(solution: Solution, files: dict[str, str], *, is_sol: bool) -> str:
     is_torch = is_sol or spec.binding == "torch"
     if not is_torch and "PYBIND11_MODULE" in text and "TVM_FFI" not in text:
         raise Unreadable('has a pybind module, but binds through TVM-FFI, the default. Set "binding" to "torch"')
-    return (_TORCH if is_torch else _TVM_FFI).format(
+    prelude = _FOR_B200 if is_sol and "B200" in map(str.upper, spec.target_hardware) else ""
+    return prelude + (_TORCH if is_torch else _TVM_FFI).format(
         folder=FOLDER,
         units=units,
         function=function,

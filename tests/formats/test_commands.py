@@ -11,15 +11,16 @@ import torch
 from safetensors.torch import save_file
 
 from kevalcli.authoring.skeleton import skeleton
+from kevalcli.build.toolchain import find_tool
 from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import Settings
 from kevalcli.intake import load_problem
 from kevalcli.store import read_run
-from tests.formats.test_definitions import WRITES, flashinfer, solution
+from tests.formats.test_definitions import TORCH, WRITES, flashinfer, sol, solution
 from tests.formats.test_gpu_mode import RIGHT, tasks
 from tests.formats.test_robust_kbench import task
 
-__all__ = ["flashinfer", "task", "tasks"]
+__all__ = ["flashinfer", "sol", "task", "tasks"]
 
 
 @pytest.fixture(params=["flashinfer-bench", "gpu-mode", "robust-kbench"])
@@ -37,6 +38,14 @@ def test_a_starting_submission_passes(problem, evaluate):
     assert "each_tensor(launch, " in start and "kevalcli" not in start
     result = evaluate(start.replace("each_tensor(launch, ", "each_tensor(torch.clone, "), problem, no_timing=True)
     assert (result.status, result.reason) == ("ok", "")
+
+
+@pytest.mark.skipif(not find_tool("nvcc"), reason="needs nvcc")
+def test_a_solution_for_a_b200_gets_its_instructions_only_there(checkout, sol):
+    code = '__global__ void k() { asm volatile("tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;"); }\n'
+    checkout.write("subs/a.json", solution({"k.cu": code + TORCH}, target_hardware=["B200"]))
+    there, elsewhere = (keval("build", "subs", "--problems", "bench", "--arch", arch) for arch in ("10.0", "9.0"))
+    assert "1 of 1 compiled" in there.stdout + there.stderr and "sm_90" in elsewhere.stdout
 
 
 def test_a_backward_task_has_no_start(task):
