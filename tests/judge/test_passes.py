@@ -77,6 +77,10 @@ def test_a_missing_backend_is_a_failure_unless_it_was_allowed_by_name(evaluate):
     assert evaluate(lie, RELU, optional_backends=["json"]).status == "runtime_error"
 
 
+def test_a_package_that_was_not_given_points_to_its_option(evaluate):
+    assert "--package" in evaluate("from mykernels.relu import relu\n" + COPY, RELU).reason
+
+
 @pytest.mark.parametrize(
     "source",
     [

@@ -55,6 +55,8 @@ def classify(
     if missing in backends and _is_absent(missing):
         advice = f"Install it, or skip such files with --optional-backend {missing}"
         fault.reason = f"it needs {GPU_BACKENDS[missing]}, which is not installed. {advice}"
+    elif missing and "." not in missing and _is_absent(missing):
+        fault.reason += ". Install it, or name its folder with --package or in a config's `packages`"
     elif not gpu and claim.kind == "no_gpu" and (backends or _asks_for_cuda(submission)):
         what = f"its {GPU_BACKENDS[backends[0]]} kernel" if backends else "it"
         return Fault(Status.SKIPPED, f"{what} needs a GPU", fault.detail)
