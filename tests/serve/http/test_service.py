@@ -116,6 +116,10 @@ def test_replies_hold_no_secret_workload(server):
     reply = server.call("/v1/batch", {"items": [item(code, "double") for code in codes]})
     assert [answer["status"] for answer in reply.data["answers"]] == ["runtime_error", "incorrect", "ok", "crashed"]
     assert not re.search(r"(?<![\w.])(7,?91[89]|6,?00[67])\b", reply.text)
+    passed = reply.data["answers"][2]
+    telling = ("precision", "atol", "max_abs_err", "peak_memory_mb", "ref_peak_memory_mb", "floor_ms", "launches")
+    assert [name for outcome in (passed, *passed["workloads"]) for name in telling if outcome[name]] == []
+    assert passed["speedup"] and not re.search("Floor|memory", passed["feedback"])
 
 
 def test_a_judge_that_is_killed_twice_costs_two_retries(server):
