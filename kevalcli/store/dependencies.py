@@ -1,4 +1,4 @@
-"""What a row depends on beyond its key: its problem's files, the modules that it imports, and the compilers.
+"""What a row depends on beyond its key: its problem's files and variables, the modules that it imports, the compilers.
 
 These are known only once the row is there, so its line records them, and a later command checks that they still hold.
 """
@@ -15,10 +15,12 @@ from pathlib import Path
 from kevalcli.core.machine import Machine
 from kevalcli.core.result import Result
 from kevalcli.core.sources import Problem, Submission, digest
-from kevalcli.store.hashes import ABSENT, code_files, hash_code, hash_file
+from kevalcli.store.hashes import ABSENT, code_files, hash_file, hash_package
 from kevalcli.store.ownership import belongs_to_a_run
 
-FILE, _MODULE, _COMPILERS = "file:", "module:", "compilers"
+FILE, _MODULE, _VARIABLE, _COMPILERS = "file:", "module:", "variable:", "compilers"
+_LEVELS_ABOVE = 3
+"""How far above its own folder a problem that starts from `__file__` is taken to look for its data."""
 
 # A name too many costs one look-up, so these patterns may also match in a comment or a string.
 _IMPORT = re.compile(
@@ -27,6 +29,9 @@ _IMPORT = re.compile(
 )
 _FILE_NAME = re.compile(r"""(?<![\w./-])([\w./-]*\.\w+)["']""")
 _FOLDER_NAME = re.compile(r"""["'}]/?([\w./-]+)["'{]""")
+_VARIABLE_NAME = re.compile(
+    r"""(?:environ(?:\.\w+\(|\[)|getenv\()\s*["'](\w+)|["'](\w+)["'][ not]+in [\w.]*environ\b"""
+)
 _COMPILES = re.compile(r"cpp_extension|torch\.compile|triton|tilelang")
 
 
@@ -46,10 +51,12 @@ class Dependencies:
         files = {*result.problem_files, *self.look_at(problem)}
         files -= {problem.path} if problem else set()  # Its text is in the key.
         texts = [submission.source, *(text for name, text in submission.files.items() if name.endswith(".py"))]
-        texts += [problem.source if problem else "", result.reason, *(_text(f) for f in files if f.endswith(".py"))]
+        trusted = [problem.source if problem else "", *(_text(file) for file in files if file.endswith(".py"))]
+        texts += [*trusted, result.reason]
         own = {Path(name).parts[0].removesuffix(".py") for name in submission.files}
         names = [FILE + _portable(file, folder) for file in sorted(files)]
         names += [_MODULE + name for name in sorted(self._modules(texts, own))]
+        names += sorted({_VARIABLE + "".join(match) for text in trusted for match in _VARIABLE_NAME.findall(text)})
         if result.build_route or result.compile_time_ms or any(map(_COMPILES.search, texts)):
             names.append(_COMPILERS)
         return {name: self._value(name, folder) for name in names}
@@ -71,6 +78,8 @@ class Dependencies:
             return self._file(os.path.normpath(os.path.join(folder, name.removeprefix(FILE))))
         if name.startswith(_MODULE):
             return self._module(name.removeprefix(_MODULE))
+        if name.startswith(_VARIABLE):
+            return digest(os.environ.get(name.removeprefix(_VARIABLE)))[:20]
         return digest(self._machine.compilers)[:20]
 
     def _modules(self, texts: Iterable[str], own: set[str]) -> set[str]:
@@ -115,7 +124,7 @@ def _module_version(module: str) -> str:
     except importlib.metadata.PackageNotFoundError:
         distributions = _distributions(module, hash_file(places[0].parent))
         versions = sorted({importlib.metadata.version(name) for name in distributions})
-    return " ".join([*versions, *map(hash_code, _own_places(module) if versions else places)])
+    return " ".join([*versions, *map(hash_package, _own_places(module) if versions else places)])
 
 
 @functools.lru_cache(maxsize=1024)
@@ -133,13 +142,26 @@ def _named_by(path: str, source: str) -> set[str]:
     waiting = [source]
     while waiting:
         text = waiting.pop()
-        folders = [home, *(home / name for name in set(_FOLDER_NAME.findall(text)) if os.path.isdir(home / name))]
+        words = set(_FOLDER_NAME.findall(text))
+        folders = _folders_named([home], words)
         places = (f / f"{name}{end}" for name in _imported(text) for f in folders for end in (".py", "/__init__.py"))
         packages = (place.parent if place.stem == "__init__" else place for place in places if os.path.isfile(place))
         modules = {file for place in packages for file in _python_files(place)} - found
         waiting += map(_text, modules)
+        if "__file__" in text:
+            folders += _folders_named(home.absolute().parents[:_LEVELS_ABOVE], words)
         found |= {*modules, *(file for name in set(_FILE_NAME.findall(text)) for file in _data_files(name, folders))}
+        found |= {folder / word for folder in folders for word in words if os.path.isfile(folder / word)}
     return {os.path.abspath(file) for file in found if not belongs_to_a_run(file)}
+
+
+def _folders_named(starts: Iterable[Path], words: set[str]) -> list[Path]:
+    """`starts`, and the folders that these words lead to from them, one after another."""
+    folders = dict.fromkeys(starts)
+    names = sorted(word.lstrip("/") for word in words if word.strip("./"))
+    for _ in range(_LEVELS_ABOVE):
+        folders |= dict.fromkeys(folder / name for folder in folders for name in names if os.path.isdir(folder / name))
+    return list(folders)
 
 
 def _data_files(name: str, folders: list[Path]) -> Iterator[Path]:

@@ -54,6 +54,19 @@ def hash_code(path: Path) -> str:
     return digest([(os.fsencode(file.relative_to(path)), hash_file(file)) for file in code_files(path)])[:20]
 
 
+def hash_package(path: Path) -> str:
+    """Of a module, or of a package with its data. A run folder inside it is no part of it."""
+    hashes = [(b"", hash_file(path))] if path.is_file() else []
+    for parent, folders, names in os.walk(path):
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
+        if {"run.json", "results.jsonl"} <= set(names) or ".keval-lock" in names:
+            folders.clear()
+            continue
+        files = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        hashes += [(os.fsencode(file.relative_to(path)), hash_file(file)) for file in files]
+    return digest(hashes)[:20]
+
+
 @functools.cache
 def keval_digest() -> str:
     """Of the installed source, since the version number stays the same from one commit to the next."""

@@ -46,6 +46,47 @@ def test_a_file_that_the_problem_names(tmp_path, source, edited):
     assert evaluate(project / "results", [moved, PLAIN]) == [item.name]
 
 
+@pytest.mark.parametrize(
+    ("source", "edited"),
+    [
+        ('read_table(Path(__file__).parents[1] / "data" / "gain.parquet")', "data/gain.parquet"),
+        (
+            'from_file(str((Path(__file__).parent.parent / "data").joinpath("gain").with_suffix(".bin")))',
+            "data/gain.bin",
+        ),
+        ('connect(join(dirname(dirname(__file__)), "data", "tables", "gains"))', "data/tables/gains"),
+    ],
+)
+def test_data_beside_the_problems_folder_that_native_code_reads(tmp_path, source, edited):
+    (tmp_path / "data/tables").mkdir(parents=True)
+    (tmp_path / edited).write_text("2")
+    item = submission("a", problem_in(tmp_path / "problems", source))
+    evaluate(tmp_path / "results", [item])
+    (tmp_path / "data/notes.txt").write_text("not named")
+    assert evaluate(tmp_path / "results", [item]) == []
+    (tmp_path / edited).write_text("3")
+    assert evaluate(tmp_path / "results", [item]) == [item.name]
+
+
+@pytest.mark.parametrize("source", ['os.environ.get("GAIN", "2")', "getenv('GAIN')", '"GAIN" not in os.environ'])
+def test_a_variable_that_the_problem_reads(tmp_path, monkeypatch, source):
+    item = submission("a", problem_in(tmp_path / "problems", source))
+    evaluate(tmp_path / "results", [item, PLAIN])
+    monkeypatch.setenv("GAIN", "a private value")
+    assert evaluate(tmp_path / "results", [item, PLAIN]) == [item.name]
+    assert "private" not in (tmp_path / "results/results.jsonl").read_text()
+
+
+def test_data_of_a_package_on_the_import_path(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "gains").mkdir()
+    (tmp_path / "gains/__init__.py").touch()
+    item, out = submission("a", source="import gains"), tmp_path / "gains/results"
+    for text in ("2", "3"):
+        (tmp_path / "gains/gain.txt").write_text(text)
+        assert [evaluate(out, [item]) for _ in range(2)] == [[item.name], []]
+
+
 def install(site, version):
     shutil.rmtree(site)
     (site / f"Fancy_Kernels-{version}.dist-info").mkdir(parents=True)
