@@ -1,21 +1,26 @@
 """Where a report or an export goes: standard output, or a file that is written whole or not at all.
 
-A file that is already there is replaced only if it is an earlier output of the same kind.
+A file that is already there is replaced only if it is an earlier output of the same kind, and was not edited since.
+The cache has the hashes of what was written to each path. Where it has none, as on another machine, a copy is kept.
 """
 
 import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from kevalcli.core.errors import UsageError
-from kevalcli.store.disk import replacing, writing
+from kevalcli.core.paths import cache_dir
+from kevalcli.core.sources import digest
+from kevalcli.store.disk import keep_a_copy, replacing, writing
+from kevalcli.store.hashes import hash_file
 from kevalcli.store.ownership import belongs_to_a_run, is_keval_parquet
 
 _HEAD_BYTES = 1 << 16
+_HASHES_A_PATH = 100
 _PROSE = (".md", ".markdown", ".txt")
 
 
@@ -39,10 +44,13 @@ JSON = Kind("JSON export", rb'\{\s*"runs?":\s*\[?\s*\{\s*"format_version":\s*\d+
 JUNIT = Kind("JUnit file", rb'<\?xml [^>]*>\s*<testsuites name="keval"')
 MARKDOWN = Kind("Markdown export", rb"\*\*[\d,]+ submissions?\b.*\n\| submission \| status \|")
 SUMMARY = Kind("gate summary", rb"### The gate (passed|failed)")
-PAGE = Kind("HTML report", rb'<!doctype html>.*(<meta name="generator" content="keval|<code>keval export</code>)')
+PAGE = Kind(
+    "HTML report", rb'<!doctype html>.*(<meta name="generator" content="keval|JavaScript\. <code>keval export<)'
+)
 KERNELBENCH = Kind("KernelBench export", rb'\{\s*"\d+":\s*\[.*"keval_status"')
 TRACES = Kind("traces", rb'\{"definition":[^\n]*?"evaluation":\{"status":"\w+","log":"keval: ')
-BASELINE = Kind("baseline export", rb'\{\s*"level\d+":[^\[]*?("device":\s*"(cuda|cpu)"|"num_trials":\s*0\b)')
+BASELINE = Kind("baseline export", rb'\{\s*"level\d+":[^\[]*?("mean":\s*\d+\.\d{7}|"num_trials":\s*0\b)')
+"""KernelBench's own has the same keys, and times of three digits."""
 
 
 def check(path: Path, kind: Kind) -> None:
@@ -50,10 +58,14 @@ def check(path: Path, kind: Kind) -> None:
     if _is_stdout(path):
         return
     with writing(path):
-        if _holds_data(path) and not kind.made(path):
+        if not _holds_data(path) or ((written := _written(path)) and hash_file(path) in written):
+            return
+        if not kind.made(path):
             raise UsageError(
                 f"{path} exists, and keval did not write it as its {kind.name}. Choose another file, or delete it."
             )
+        if written:
+            raise UsageError(f"{path} has been edited since keval wrote it. Choose another file, or delete it.")
 
 
 @contextmanager
@@ -68,6 +80,10 @@ def opened(path: Path, kind: Kind) -> Iterator[BinaryIO]:
         # A file is written by a rename, which would replace a link and not what it points to.
         with replacing(path if path.exists() and not path.is_file() else Path(os.path.realpath(path))) as file:
             yield file
+            if _holds_data(path) and not _written(path):
+                keep_a_copy(path)
+        if path.is_file():
+            _remember(path)
 
 
 def write_text(path: Path, text: str, kind: Kind) -> None:
@@ -83,6 +99,25 @@ def append_text(path: Path, text: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a", encoding="utf-8") as file:
             file.write(text)
+
+
+def _record_of(path: Path) -> Path:
+    return cache_dir() / "keval-outputs" / digest(os.fsencode(os.path.realpath(path)))
+
+
+def _written(path: Path) -> list[str]:
+    """The hashes of what keval wrote there. Version control may bring back an earlier one."""
+    try:
+        return _record_of(path).read_text().split()
+    except OSError:
+        return []
+
+
+def _remember(path: Path) -> None:
+    hashes = list(dict.fromkeys([hash_file(path), *_written(path)]))[:_HASHES_A_PATH]
+    with suppress(OSError):  # Without a cache, the next output keeps a copy of this one.
+        _record_of(path).parent.mkdir(parents=True, exist_ok=True)
+        _record_of(path).write_text("\n".join(hashes))
 
 
 def _is_stdout(path: Path) -> bool:

@@ -1,7 +1,11 @@
 """Writes that survive a crash: a file is whole, or it is as it was."""
 
 import errno
+import filecmp
+import itertools
+import logging
 import os
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -53,6 +57,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             with suppress(OSError):
                 draft.unlink()
         sync_folder(path.parent)
+
+
+def keep_a_copy(path: Path) -> None:
+    """For a file that is about to be replaced, and looks like keval's own, but may hold a user's edits."""
+    names = (path.with_name(f"{path.name}.{number}.bak") for number in itertools.count(1))
+    with writing(path):
+        copy = next(name for name in names if not os.path.lexists(name) or filecmp.cmp(name, path, shallow=False))
+        if not copy.exists():
+            copy.touch(0o600)
+            shutil.copyfile(path, copy)
+            inherit(copy, path.stat())
+    logging.getLogger("kevalcli").warning(f"note: keval cannot tell whether {path} was edited, so it is kept as {copy}")
 
 
 def inherit(path: Path, earlier: os.stat_result) -> None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from kevalcli.core.errors import UsageError
 from kevalcli.core.result import Result
 from kevalcli.store import texts
-from kevalcli.store.disk import DRAFTS, inherit, replacing, writing
+from kevalcli.store.disk import DRAFTS, inherit, keep_a_copy, replacing, writing
 from kevalcli.store.hashes import hash_file
 from kevalcli.store.journal import Journal, read_journal
 from kevalcli.store.lines import Stamp, encode
@@ -87,6 +87,8 @@ class Folder:
     def remove_tables(self) -> None:
         with writing(self.path):
             for path in own_tables(self.path, self.manifest):
+                if path.suffix == ".csv" and not (self.manifest and self.manifest.tables is not None):
+                    keep_a_copy(path)  # There is no hash of it.
                 self._removed[path.name] = path.stat()
                 path.unlink()
 

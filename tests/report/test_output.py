@@ -59,11 +59,26 @@ def test_an_earlier_output_is_replaced_and_stays_private(way, run, tmp_path):
         assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
+@pytest.mark.parametrize("way", sorted(WAYS.keys() - {"summary"}))
+def test_an_output_that_was_edited_is_never_lost(way, run, tmp_path):
+    write(way, run, path := tmp_path / "mine")
+    edited = path.read_bytes() + b"my own notes"
+    path.write_bytes(edited)
+    with pytest.raises(UsageError, match="Choose another"):
+        write(way, run, path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [edited]
+
+    if way not in ("parquet", "baseline"):  # which are refused, since they cannot be told from a stranger's
+        write(way, run, path.rename(tmp_path / "from_another_machine"))
+        assert (tmp_path / "from_another_machine.1.bak").read_bytes() == edited
+
+
 def test_an_output_of_another_kind_and_kernelbenchs_own_files_are_kept(tmp_path):
     theirs = {
         output.CSV: '<?xml version="1.0"?>\n<testsuites name="keval">',
         output.KERNELBENCH: '{"1": [{"sample_id": 0, "metadata": {}}]}',
-        output.BASELINE: '{"level1": {"1_Op.py": {"mean": 1.0, "num_trials": 100, "device": "cuda:0"}}}',
+        output.BASELINE: '{"level1": {"1_Op.py": {"mean": 1.0, "num_trials": 100, "device": "cuda"}}}',
+        output.PAGE: "<!doctype html><title>Notes</title><p>We use <code>keval export</code>.",
         output.PARQUET: "PAR1 and no more",
     }
     for kind, text in theirs.items():

@@ -67,6 +67,14 @@ def test_every_command_opens_it(tmp_path, sample, command, code, said):
         assert read_run(tmp_path / "out").results == read_run(SAMPLES / sample).results
 
 
+def test_notes_in_a_table_of_format_1_are_not_lost(old):
+    edited = (old / "results.csv").read_text() + "my own note\n"
+    (old / "results.csv").write_text(edited)
+    for _ in range(2):
+        evaluate(old, [saved(old.parent, "right")])
+    assert [path.read_text() for path in old.glob("*.bak")] == [edited]
+
+
 def test_eval_goes_on_in_format_1(old):
     right, fragile, _ = (saved(old.parent, name) for name in ("right", "fragile", "wrong"))
     assert evaluate(old, [right]) == [right.name]
