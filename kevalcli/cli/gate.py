@@ -29,7 +29,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--allow-skipped", is_flag=True, help="Let through rows that this machine could not run.")
 @click.option("--allow-known-failures", is_flag=True, help="Let through rows that fail in the baseline too.")
 @click.option("--allow-inconclusive", is_flag=True, help="Let through checks of speed that cannot tell.")
-@click.option("--allow-removed", is_flag=True, help="Let through a workload or a problem's last file that is gone.")
+@click.option("--allow-removed", is_flag=True, help="Let through a workload, or a problem's best file, that is gone.")
 @click.option("--junit", "junit_file", type=_FILE, help="Write the checks as JUnit XML.")
 @click.option("--summary", type=_FILE, help="Append a Markdown summary, as to $GITHUB_STEP_SUMMARY.")
 @click.option(
@@ -91,6 +91,7 @@ def command(
         require_robust=require_robust,
         min_speedup=min_speedup,
         against_times=baseline is not None and not verdicts_only,
+        margin=margin / 100,
     )
     checks = gate.check(new.results, rules, comparisons, gate.without_a_row(new))
     checks += gate.nothing_judged(checks)

@@ -40,6 +40,7 @@ class Comparison:
     workloads: tuple[WorkloadComparison, ...] = ()
     unchanged: bool = False
     """Whether the code, the problem and the libraries are the baseline's."""
+    same_device: bool = False
 
     @property
     def renamed_from(self) -> str:
@@ -138,6 +139,7 @@ class _Runs:
             if old.settings.for_problem(name).workloads != new.settings.for_problem(name).workloads
         }
         self._same_libraries = environment(old.machine) == environment(new.machine)
+        self._same_device = old.machine.device == new.machine.device
         self._unreached = {entry.name for entry in old.missing}
         self._old_code, self._new_code = _code(old), _code(new)
 
@@ -154,7 +156,7 @@ class _Runs:
         if blameless or not (old.workloads or new.workloads):
             change, why, gain = self._judge(old, new, old, new)
             lost = change is Change.FAILING and any(w.correct for w in old.workloads) and not new.workloads
-            return Comparison(*pair, Change.BROKEN if lost else change, why, gain, unchanged=unchanged)
+            return Comparison(*pair, Change.BROKEN if lost else change, why, gain, (), unchanged, self._same_device)
         before, after = ({w.workload: w for w in r.each_workload()} for r in (old, new))
         workloads = tuple(
             WorkloadComparison(name, was, now, *self._judge(was, now, old, new))
@@ -165,7 +167,7 @@ class _Runs:
         timed = [w for w in workloads if any(side and side.time_ms for side in (w.old, w.new))]
         gain = slowdown.time_gain(old, new) if timed and all(w.gain for w in timed) else None
         change, why, _ = _worst(workloads, _verdicts(old, new))
-        return Comparison(*pair, change, why, gain, workloads, unchanged)
+        return Comparison(*pair, change, why, gain, workloads, unchanged, self._same_device)
 
     def _same_code(self, old: Result, new: Result) -> bool:
         return self._old_code[old.origin, old.submission] == self._new_code[new.origin, new.submission]

@@ -15,7 +15,7 @@ from kevalcli.core.result import Outcome, Result
 from kevalcli.core.status import Status
 from kevalcli.report import rows, units
 from kevalcli.report.compare import Comparison, WorkloadComparison
-from kevalcli.report.slowdown import Change
+from kevalcli.report.slowdown import Change, time_gain
 from kevalcli.report.terminal import emit, paragraph
 from kevalcli.report.text import one_line
 from kevalcli.store import Run
@@ -44,6 +44,8 @@ class Rules:
     min_speedup: float | None = None
     against_times: bool = False
     """Whether times are held against a baseline's, so that a pass needs one."""
+    margin: float = 0.05
+    """The relative change in time that does not matter."""
 
 
 class Finding(NamedTuple):
@@ -97,7 +99,8 @@ def check(
 
 def without_a_row(run: Run) -> list[str]:
     """The `missing` of a run."""
-    return [*(entry.name for entry in run.missing), *["a damaged line of results.jsonl"] * run.lost_rows]
+    shards = (f"shard {shard}" for shard in run.manifest.absent_shards)
+    return [*(entry.name for entry in run.missing), *shards, *["a damaged line of results.jsonl"] * run.lost_rows]
 
 
 def with_details(checks: Iterable[Check], whole: Callable[[Result], Result]) -> Iterator[Check]:
@@ -151,11 +154,18 @@ def _worst_first(findings: Iterable[Finding], rules: Rules) -> tuple[Finding, ..
 
 
 def _last_kernels(removed: Sequence[Comparison], results: Sequence[Result], rules: Rules) -> Iterator[Check]:
-    """A file may go, as long as its problem is still solved."""
+    """A file may go, as long as its problem is still solved, and as fast."""
     attempted, solved = {r.problem for r in results}, {r.problem for r in results if r.correct}
+    timed = sorted((r for r in results if r.correct and r.time_ms), key=lambda r: -(r.time_ms or 0))
+    fastest = {r.problem: r for r in timed} if rules.against_times else {}
     for c in removed:
         if c.old and c.old.problem and c.old.problem not in (solved if c.old.correct else attempted):
             yield Check(c.name, (_removal(f"is gone, and no other file passes {c.old.problem}", rules),))
+        elif c.old and c.old.correct and (left := fastest.get(c.old.problem)):
+            gain = time_gain(c.old, left)
+            if gain and gain.high < 1 / (1 + rules.margin):
+                times = f"took {units.duration(c.old.time_ms)}, against {units.duration(left.time_ms)}"
+                yield Check(c.name, (_removal(f"is gone, and {times} for the fastest file that is left", rules),))
 
 
 def _removal(message: str, rules: Rules, workload: str = "") -> Finding:
@@ -170,7 +180,7 @@ def _findings(result: Result, rules: Rules, comparison: Comparison | None) -> It
         return
     changes = {w.name: w for w in comparison.parts()} if comparison else {}
     for name, outcome in rows.failing_parts(result):
-        yield _failure(name, outcome, changes.get(name) or changes.get(""), rules)
+        yield _failure(name, outcome, changes.get(name) or changes.get(""), rules, comparison)
     if result.correct and rules.require_robust and not result.robust:
         why = f"fragile: {rows.fragility(result)}" if rows.is_fragile(result) else "not probed, so not shown robust"
         yield Finding(Grade.FAILED, why)
@@ -192,7 +202,12 @@ def _findings(result: Result, rules: Rules, comparison: Comparison | None) -> It
         yield Finding(Grade.INCONCLUSIVE, "the runs have no workload in common")
 
 
-def _failure(name: str, outcome: Outcome, change: WorkloadComparison | None, rules: Rules) -> Finding:
+def _failure(
+    name: str, outcome: Outcome, change: WorkloadComparison | None, rules: Rules, comparison: Comparison | None
+) -> Finding:
+    passed_here = comparison and comparison.same_device and change and change.old and change.old.correct
+    if outcome.status is Status.SKIPPED and passed_here:
+        return Finding(Grade.FAILED, f"skipped: {outcome.reason} (the baseline passes on the same device)", name)
     known = rules.allow_known_failures and change is not None and change.change is Change.FAILING
     allowed = known or (rules.allow_skipped and outcome.status is Status.SKIPPED)
     message = f"{outcome.status}: {outcome.reason}" + (" (the baseline fails too)" if known else "")

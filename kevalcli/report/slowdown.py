@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from kevalcli.core.enums import StrEnum
 from kevalcli.core.result import Outcome
-from kevalcli.core.sections import TimeSection
+from kevalcli.core.sections import Clock, TimeSection
 from kevalcli.report import units
 from kevalcli.stats.estimate import Z95
 
@@ -23,6 +23,7 @@ _BUSY_HOST = 3
 """How many times as long the same Python has been seen to take beside a machine full of compilers."""
 _UNCHANGED_DEVIATIONS = 4
 """Standard deviations that it takes to blame unchanged code. An installed library that it calls may have changed."""
+_THE_HOSTS = "its kernels take the same time, and the rest is the host's"
 
 
 class Change(StrEnum):
@@ -100,6 +101,12 @@ def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: C
     beside = _side(relative, c.margin, deviations, new) if relative else change
     reference = f"the reference went from {units.duration(old.ref_time_ms)} to {units.duration(new.ref_time_ms)}"
     drift = old.ref_time_ms / new.ref_time_ms if old.ref_time_ms and new.ref_time_ms else 1.0
+    host_limit = 1 + _HOST_MARGINS * c.margin
+    if Clock.DEVICE_AND_HOST in (old.clock, new.clock) and _no_more_work(old, new, c.margin):
+        # Such a time moves with the host's load, as the reference's does, and its own interval does not cover that.
+        within = gain.value * host_limit >= (min(drift, 1) if relative else 1)
+        if within and change is not Change.FASTER:
+            return Change.SAME, "" if change is Change.SAME else _THE_HOSTS
     if change in (Change.SAME, Change.FASTER):
         if beside is Change.SLOWER:
             return Change.INCONCLUSIVE, f"its speedup fell, since {reference}: a faster machine may hide a slowdown"
@@ -111,10 +118,9 @@ def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: C
         if beside is Change.SAME and relative.value <= 1 + c.margin:
             return Change.SAME, f"{reference}, so it is the machine that is slower"
         change, gain, doubt = Change.INCONCLUSIVE, relative, f"{doubt}, and {reference}"
-    host_limit = 1 + _HOST_MARGINS * c.margin
     if (host := _host_factor(old, new, c.margin)) is not None:
         if host <= host_limit:
-            return Change.SAME, "its kernels take the same time, and the rest is the host's"
+            return Change.SAME, _THE_HOSTS
         return Change.INCONCLUSIVE, f"the host's time is {host:.1f} times as long, as it can be on a busy machine"
     if c.on_cpu and change is Change.INCONCLUSIVE and 1 / gain.value <= host_limit:
         return Change.SAME, "within the noise of the CPU"
@@ -133,15 +139,19 @@ def _side(gain: Gain, margin: float, deviations: float, new: TimeSection) -> Cha
 
 def _host_factor(old: Outcome, new: Outcome, margin: float) -> float | None:
     """How many times as long the host takes, if the GPU does no more work and a busy host could explain the rest."""
-    if not (old.kernel_ms and new.kernel_ms and old.host_ms and new.host_ms and old.time_ms and new.time_ms):
+    if not (old.host_ms and new.host_ms and old.time_ms and new.time_ms and _no_more_work(old, new, margin)):
         return None
-    counts = ((old.launches, new.launches), (old.copies, new.copies), (old.memsets, new.memsets))
-    no_more_work = new.kernel_ms <= old.kernel_ms * (1 + margin) + _RESOLUTION_MS and all(
-        (now or 0) <= (before or 0) for before, now in counts
-    )
     unexplained_ms = new.time_ms - old.time_ms * (1 + margin) - 2 * max(new.host_ms - old.host_ms, 0)
     factor = new.host_ms / old.host_ms
-    return factor if no_more_work and unexplained_ms <= _RESOLUTION_MS and factor <= _BUSY_HOST else None
+    return factor if unexplained_ms <= _RESOLUTION_MS and factor <= _BUSY_HOST else None
+
+
+def _no_more_work(old: Outcome, new: Outcome, margin: float) -> bool:
+    """Whether the GPU is known to do no more than before."""
+    if not (old.kernel_ms and new.kernel_ms) or new.kernel_ms > old.kernel_ms * (1 + margin) + _RESOLUTION_MS:
+        return False
+    counts = ((old.launches, new.launches), (old.copies, new.copies), (old.memsets, new.memsets))
+    return all((now or 0) <= (before or 0) for before, now in counts)
 
 
 def time_gain(old: TimeSection, new: TimeSection) -> Gain | None:

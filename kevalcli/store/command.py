@@ -45,6 +45,7 @@ class Command:
             raise KevalError("two submissions share an origin and a name, so they cannot each have a row")
         infos = {problem.name: self._keys.info(problem) for problem in problems}
         staying: list[Entry] = []
+        absent: tuple[str, ...] = ()
         if run := self._folder.read():
             run.results.clear()  # Only its entries and stamps are needed.
             earlier = Earlier(run, given, self._keys, self._dependencies)
@@ -52,6 +53,8 @@ class Command:
             staying, other_problems = earlier.staying(given, infos, settings, paths)
             infos |= {problem.name: problem for problem in other_problems}
             self.notes = earlier.notes()
+            if staying or settings.shard:  # Otherwise it was given all of the run.
+                absent = tuple(shard for shard in run.manifest.absent_shards if shard != settings.shard)
             if staying and not run.settings.shard:  # A shard's files do not make a whole run a shard.
                 settings = dataclasses.replace(settings, shard=None)
         number = self._folder.next_command()
@@ -65,6 +68,7 @@ class Command:
                 settings=settings,
                 machine=self._machine,
                 problems=list(infos.values()),
+                absent_shards=absent,
                 submissions=[*staying, *self._listed.values()],
             )
         )

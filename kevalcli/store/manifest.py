@@ -102,6 +102,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     problems: list[ProblemInfo]
     tables: dict[str, str] | None = None
     """The hash of each table that keval wrote, by file name. None in format 1."""
+    absent_shards: tuple[str, ...] = ()
+    """Those that a partial merge lacks. Their submissions are not even listed."""
     submissions: list[Entry]
 
     def provenance(self) -> dict[str, Any]:

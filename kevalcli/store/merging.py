@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -117,6 +117,7 @@ def _joined_manifest(parts: Sequence[Run], out: Path, command: int, entries: lis
             sandbox_missing=tuple(dict.fromkeys(layer for part in parts for layer in part.machine.sandbox_missing)),
         ),
         problems=sorted(problems.values(), key=lambda p: (p.level or 0, p.number or 0, p.name)),
+        absent_shards=tuple(absent_shards(parts)) if not any(map(_is_whole, parts)) else (),
         submissions=entries,
     )
 
@@ -131,8 +132,18 @@ def _rebased(listed: _Listed, run: Run, out: Path) -> _Listed:
 def absent_shards(runs: Sequence[Run]) -> list[str]:
     """The shards that these runs leave out, such as ["3/4"]."""
     present = {run.settings.shard for run in runs if run.settings.shard}
-    counts = sorted({int(shard.split("/")[1]) for shard in present})
-    return [shard for count in counts for i in range(1, count + 1) if (shard := f"{i}/{count}") not in present]
+    for lacking in (run.manifest.absent_shards for run in runs):
+        present |= set(_all_shards(lacking)) - set(lacking)
+    return [shard for shard in _all_shards(present) if shard not in present]
+
+
+def _all_shards(some: Iterable[str]) -> list[str]:
+    counts = sorted({int(shard.split("/")[1]) for shard in some})
+    return [f"{i}/{count}" for count in counts for i in range(1, count + 1)]
+
+
+def _is_whole(run: Run) -> bool:
+    return not (run.settings.shard or run.manifest.absent_shards)
 
 
 def _require_alike(parts: Sequence[Run]) -> None:

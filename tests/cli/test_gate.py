@@ -12,7 +12,7 @@ from kevalcli.report.gate import Rules, check, failures
 from kevalcli.report.markdown import gate_markdown
 from kevalcli.report.slowdown import Change, Conditions, judge
 from kevalcli.store import read_run
-from tests.report.made_up import HOSTILE, assert_inert, failed, invoke, passed, write_run
+from tests.report.made_up import DEVICE, HOSTILE, assert_inert, failed, invoke, passed, write_run
 from tests.report.versions import fragile, over, twelve, write_version
 
 
@@ -143,6 +143,37 @@ def test_the_gate_of_eval_needs_a_verdict_and_every_row(tmp_path):
 def test_a_problem_may_not_lose_its_last_kernel(gate, flags, code):
     result = gate([passed()], *flags, baseline=[passed(), passed("add/only.py")])
     assert result.exit_code == code and "no other file passes add" in result.output
+
+
+@pytest.mark.parametrize(("time", "flags", "code"), [(0.5, [], 1), (0.5, ["--allow-removed"], 0), (0.98, [], 0)])
+def test_a_problem_may_not_lose_its_fastest_kernel(gate, time, flags, code):
+    result = gate([passed()], *flags, baseline=[passed(), passed("relu/gone.py", time)])
+    assert (result.exit_code, "fastest file that is left" in result.output) == (code, time == 0.5)
+
+
+@pytest.mark.parametrize(("device", "code"), [(DEVICE, 1), ("cpu", 0)])
+def test_a_pass_may_not_become_a_skip_on_the_same_device(gate, device, code):
+    rows, baseline = [passed(), failed(status=Status.SKIPPED)], [passed(), passed("relu/b.py")]
+    assert gate(rows, "--allow-skipped", "--verdicts-only", baseline=baseline, device=device).exit_code == code
+
+
+@pytest.mark.parametrize(
+    ("time", "ref", "noise", "kernel_ms", "clock", "change"),
+    [
+        (0.291, 0.409, 0.3, 0.02, "device+host", Change.SAME),
+        (0.249, 0.25, 0.2, 0.02, "device+host", Change.SAME),
+        (0.4, 0.5, 0.02, 0.02, "device+host", Change.SAME),
+        (0.2, 0.15, 0.02, 0.02, "device+host", Change.SAME),
+        (0.4, 0.25, 0.02, 0.02, "device+host", Change.SLOWER),
+        (0.249, 0.25, 0.02, 0.06, "device+host", Change.SLOWER),
+        (0.249, 0.25, 0.02, 0.02, "device", Change.SLOWER),
+    ],
+)
+def test_a_call_that_the_host_bounds_is_judged_by_its_kernels(time, ref, noise, kernel_ms, clock, change):
+    old = passed(time=0.2, ref=0.25, kernel_ms=0.02, host_ms=0.15, clock=clock)
+    new = passed(time=time, ref=ref, noise=noise, kernel_ms=kernel_ms, host_ms=0.15, clock=clock)
+    conditions = Conditions(margin=0.05, workloads=12, on_cpu=False, same_libraries=True, same_code=False)
+    assert judge(old, new, conditions).change is change
 
 
 def test_renamed_files_are_followed_by_their_lines(gate):

@@ -1,6 +1,7 @@
 import pytest
 from click.testing import CliRunner
 
+from kevalcli.cli import gate
 from kevalcli.cli.merge import command
 from kevalcli.core.errors import UsageError
 from kevalcli.store import read_run
@@ -41,5 +42,7 @@ def test_a_partial_merge_can_be_finished(tmp_path):
     evaluate(tmp_path / "1", [submission("a")], shard="1/2")
     evaluate(tmp_path / "2", [submission("b")], shard="2/2")
     run(tmp_path, "1", flags=["--partial"])
+    assert "failed  shard 2/2" in CliRunner().invoke(gate.command, [str(tmp_path / "merged")]).output
     (tmp_path / "merged").rename(tmp_path / "part")
     assert "Rows: 2" in run(tmp_path, "part", "2").output
+    assert CliRunner().invoke(gate.command, [str(tmp_path / "merged")]).exit_code == 0
