@@ -19,6 +19,15 @@ def needed(tree: ast.Module, names: Iterable[str], *, annotations: bool = True) 
     return [_narrowed(statement, wanted) for statement in tree.body if statement in kept]
 
 
+def assigned(source: str, name: str) -> ast.expr | None:
+    """What a module last assigns to the name at its top level."""
+    found = None
+    for statement in ast.parse(source).body:
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and name in _bound(statement):
+            found = statement.value
+    return found
+
+
 def is_import(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Import | ast.ImportFrom)
 

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from kevalcli.authoring.definitions import is_import, sorted_imports, template, written
+from kevalcli.authoring.definitions import assigned, is_import, sorted_imports, template, written
 from kevalcli.authoring.excerpts import excerpt
 from kevalcli.core.errors import UsageError
 from kevalcli.core.result import Result
@@ -83,7 +83,7 @@ def _failing_call(result: Result, problem: Problem, settings: Settings) -> tuple
     """With the expression for its `Call`. A row that records none, as in format 1, follows from the run's seed."""
     if call := result.failing_call:
         return call, f"Call({call.seed}, {call.change!r}, only={call.only})"
-    if result.workloads or settings.workloads or "WORKLOADS" in problem.source:
+    if result.workloads or settings.workloads or assigned(problem.source, "WORKLOADS"):
         raise UsageError(f"no call of {one_line(result.submission)} failed. `keval show` says what happened to it.")
     seed = settings.seed
     call = FailingCall(

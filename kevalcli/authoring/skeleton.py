@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from kevalcli.authoring.definitions import is_import, needed, sorted_imports, template, written
+from kevalcli.authoring.definitions import assigned, is_import, needed, sorted_imports, template, written
 from kevalcli.core.errors import UsageError
 from kevalcli.core.sources import Problem
 from kevalcli.formats.base import files_in
@@ -76,7 +76,11 @@ def _reference_of(problem: Problem) -> tuple[str, dict[str, str]]:
 
 
 def _is_backward(problem: Problem) -> bool:
-    return bool(re.search(r"^BACKWARD\s*=\s*True\b", problem.source, re.MULTILINE))
+    try:
+        value = assigned(problem.source, "BACKWARD")
+    except SyntaxError as error:
+        raise UsageError(f"{problem.path} has a syntax error at line {error.lineno}: {error.msg}") from None
+    return isinstance(value, ast.Constant) and value.value is True
 
 
 def _returned(node: ast.AST) -> Iterator[ast.expr]:

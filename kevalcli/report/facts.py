@@ -31,7 +31,9 @@ def _who(r: Result) -> dict[str, list[str]]:
 
 def _verdict(r: Result) -> dict[str, list[str]]:
     def probes(passed: bool | None, failed: tuple[str, ...]) -> list[str]:
-        return [] if passed is None else ["all passed" if passed else f"failed {', '.join(failed)}"]
+        skipped = any(each.robust is None and not each.correct for each in r.workloads)
+        passes = "all passed on the workloads that match" if skipped else "all passed"
+        return [] if passed is None else [passes if passed else f"failed {', '.join(failed)}"]
 
     return {
         "failure": [r.failure_kind],

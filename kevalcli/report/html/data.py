@@ -38,17 +38,19 @@ class PageRows:
         for number, each in zip(numbers, result.workloads, strict=True):
             if number not in self.workloads[problem]:
                 self.workloads[problem][number] = one_line(each.workload, 200)
-        self.table.append(msgspec.Raw(msgspec.json.encode(_row(result, attempt, problem, numbers))))
+        cause = _without_own_name(result) if self._with_sources else ""
+        note = _remarks(result, attempt) if result.correct else cause
+        self.table.append(msgspec.Raw(msgspec.json.encode(_row(result, attempt, problem, numbers, note))))
 
 
-def _row(result: Result, attempt: Attempt, problem: str, numbers: Sequence[int]) -> dict[str, Any]:
+def _row(result: Result, attempt: Attempt, problem: str, numbers: Sequence[int], note: str) -> dict[str, Any]:
     """A value that is absent or false is left out."""
     values = {
         "name": one_line(result.submission),
         "problem": problem,
         "entrant": one_line(result.entrant),
         "status": result.status,
-        "note": one_line(_note(result, attempt), 200),
+        "note": one_line(note, 200),
     }
     optional = {
         "kind": result.failure_kind,
@@ -72,9 +74,7 @@ def _row(result: Result, attempt: Attempt, problem: str, numbers: Sequence[int])
     return values | {k: v for k, v in optional.items() if v} | {k: v for k, v in known.items() if v is not None}
 
 
-def _note(result: Result, attempt: Attempt) -> str:
-    if not result.correct:
-        return "" if result.reason == result.failure_kind else _without_own_name(result)
+def _remarks(result: Result, attempt: Attempt) -> str:
     remarks = {
         f"fails on {', '.join(result.failed_probes) or 'a probe'}": result.robust is False,
         "it is just the reference": attempt.is_reference,
