@@ -16,42 +16,8 @@ from kevalcli.cli.options import switch
 @options.packages
 @options.config
 @options.setting("--out", metavar="DIR", type=click.Path(), help="The run folder.")
-@options.device
-@options.trials
-@options.seed
-@options.atol
-@options.rtol
-@options.precision
-@options.sizes
 @options.setting("--timeout", type=float, metavar="S", help="Seconds to run one file.")
-@options.build_timeout
-@options.max_slowdown
-@options.route
-@options.jobs
-@options.setting("--cpu-slots", type=int, metavar="N", help="Judges that share the cores on the CPU.")
-@switch("--no-timing", "Only check.")
-@options.setting("--time-budget", type=float, metavar="S", help="Budget for each side's timed calls.")
-@options.setting("--energy/--no-energy", default=None, help="Measure energy.")
-@options.setting("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights.")
-@switch("--shape-probes", "Also try other shapes and strides.")
-@switch("--strict", "A failed probe ends a file as incorrect, before it is measured.")
-@switch("--allow-fragile", "A row that fails a probe stays ok.")
-@switch("--backward", "Also check and time the gradients.")
-@click.option(
-    "--optional-backend",
-    "optional_backends",
-    multiple=True,
-    metavar="NAME",
-    help="Skip files that need this missing backend.",
-)
-@switch("--require-full-precision", "Fail a pass whose arithmetic is coarser than the problem's dtype.")
-@options.setting("--races/--no-races", default=None, help="Search for races and out-of-bounds accesses.")
-@switch("--sanitize", "Run compute-sanitizer on the submission's kernels.")
-@switch("--counters", "Say what limits each kernel, from Nsight Compute's counters.")
-@switch("--require-own-kernels", "Fail a file whose own kernels do not run.")
-@switch("--compile-baseline", "Also time the reference under torch.compile.")
-@switch("--require-sandbox", "Refuse to run where confinement is incomplete.")
-@options.allow_unconfined
+@options.judging
 @switch("--gate", "Exit with 1 unless every row is ok.")
 @switch("--allow-skipped", "Let skipped rows through the gate.")
 @switch("--fresh", "Evaluate again what an earlier run has finished.")
@@ -59,7 +25,7 @@ from kevalcli.cli.options import switch
 @click.option("--only", multiple=True, metavar="PROBLEM", help="Only this problem: a name, a glob or an id.")
 @click.option("--entrant", "entrants", multiple=True, metavar="NAME", help="Only this entrant: a name or a glob.")
 @click.option("--shard", metavar="I/N", help="Only the I-th of N parts, for `keval merge` to join.")
-@click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster: an address, auto or local.")
+@options.ray
 @click.option("--watch", is_flag=True, help="Keep running, and evaluate each file when it is saved.")
 def command(paths: tuple[Path, ...], config: Path | None, watch: bool, **flags: Any) -> None:
     """Build, check and measure submissions.

@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from kevalcli.cli import options
-from kevalcli.cli.options import switch
 from kevalcli.core.errors import UsageError
 
 _TIMEOUT_S = 60.0
@@ -23,20 +22,8 @@ _TIMEOUT_S = 60.0
 @options.config
 @click.option("--out", metavar="DIR", type=click.Path(), help="Where submit_kernel saves.  [results-mcp]")
 @click.option("--entrant", default="agent", metavar="NAME", help="Whose rows they are.  [agent]")
-@options.device
-@options.trials
-@options.seed
-@options.atol
-@options.rtol
-@options.precision
 @click.option("--timeout", type=float, metavar="S", help="Seconds to run one kernel.  [60]")
-@options.build_timeout
-@options.setting("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights.")
-@switch("--strict", "A failed probe makes the kernel incorrect, before it is timed.")
-@switch("--allow-fragile", "A kernel that fails a probe still passes.")
-@switch("--require-own-kernels", "Fail a file whose own kernels do not run.")
-@switch("--require-sandbox", "Refuse to run where confinement is incomplete.")
-@options.allow_unconfined
+@options.judging
 def command(config: Path | None, entrant: str, **flags: Any) -> None:
     """Serve the tools for an agent that writes kernels.
 

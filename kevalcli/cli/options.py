@@ -81,6 +81,7 @@ sizes = click.option(
 route = click.option("--route", type=click.Choice(["auto", "stock"]), help="stock builds exactly as PyTorch does.")
 jobs = click.option("--jobs", type=int, metavar="N", help="Builds at a time.  [by the number of cores]")
 build_timeout = setting("--build-timeout", type=float, metavar="S", help="Seconds to compile one file.")
+ray = click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster: an address, auto or local.")
 max_slowdown = click.option(
     "--max-slowdown", type=float, metavar="X", help="End a file whose call takes X times as long as the reference's."
 )
@@ -88,6 +89,52 @@ max_slowdown = click.option(
 
 def switch(name: str, description: str) -> Callable[[_Command], _Command]:
     return click.option(name, is_flag=True, default=None, help=description)
+
+
+_JUDGING = (
+    device,
+    trials,
+    seed,
+    atol,
+    rtol,
+    precision,
+    sizes,
+    build_timeout,
+    max_slowdown,
+    route,
+    jobs,
+    setting("--cpu-slots", type=int, metavar="N", help="Judges that share the cores on the CPU."),
+    switch("--no-timing", "Only check."),
+    setting("--time-budget", type=float, metavar="S", help="Budget for each side's timed calls."),
+    setting("--energy/--no-energy", default=None, help="Measure energy."),
+    setting("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights."),
+    switch("--shape-probes", "Also try other shapes and strides."),
+    switch("--strict", "A failed probe ends a file as incorrect, before it is measured."),
+    switch("--allow-fragile", "A row that fails a probe stays ok."),
+    switch("--backward", "Also check and time the gradients."),
+    click.option(
+        "--optional-backend",
+        "optional_backends",
+        multiple=True,
+        metavar="NAME",
+        help="Skip files that need this missing backend.",
+    ),
+    switch("--require-full-precision", "Fail a pass whose arithmetic is coarser than the problem's dtype."),
+    setting("--races/--no-races", default=None, help="Search for races and out-of-bounds accesses."),
+    switch("--sanitize", "Run compute-sanitizer on the submission's kernels."),
+    switch("--counters", "Say what limits each kernel, from Nsight Compute's counters."),
+    switch("--require-own-kernels", "Fail a file whose own kernels do not run."),
+    switch("--compile-baseline", "Also time the reference under torch.compile."),
+    switch("--require-sandbox", "Refuse to run where confinement is incomplete."),
+    allow_unconfined,
+)
+
+
+def judging(command: _Command) -> _Command:
+    """How files are built, checked and measured, in every command that gives verdicts."""
+    for option in reversed(_JUDGING):
+        command = option(command)
+    return command
 
 
 def settings_from(config: Path | None, flags: dict[str, Any], **defaults: Any) -> "Settings":

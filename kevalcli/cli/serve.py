@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from kevalcli.cli import options
-from kevalcli.cli.options import switch
 from kevalcli.core.errors import UsageError
 
 
@@ -24,28 +23,9 @@ from kevalcli.core.errors import UsageError
 @click.option("--max-body-mb", default=8, type=click.IntRange(1), metavar="N", help="The largest request.  [8]")
 @click.option("--out", metavar="DIR", type=click.Path(), help="The run folder.  [results-serve]")
 @click.option("--entrant", default="service", metavar="NAME", help="Whose rows they are.  [service]")
-@options.device
-@options.trials
-@options.seed
-@options.atol
-@options.rtol
-@options.precision
 @options.setting("--timeout", type=float, metavar="S", help="Seconds to run one kernel.")
-@options.build_timeout
-@options.max_slowdown
-@options.jobs
-@options.setting("--cpu-slots", type=int, metavar="N", help="Judges that share the cores on the CPU.")
-@switch("--no-timing", "Only check.")
-@click.option("--time-budget", type=float, metavar="S", help="Budget for each side's timed calls.  [0.5]")
-@options.setting("--energy/--no-energy", default=None, help="Measure energy.")
-@options.setting("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights.")
-@switch("--strict", "A failed probe makes the kernel incorrect, before it is timed.")
-@switch("--backward", "Also check and time the gradients.")
-@switch("--counters", "Put Nsight Compute's counters in the feedback.")
-@switch("--require-own-kernels", "Fail a file whose own kernels do not run.")
-@switch("--require-sandbox", "Refuse to run where confinement is incomplete.")
-@options.allow_unconfined
-@click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster: an address, auto or local.")
+@options.judging
+@options.ray
 def command(
     config: Path | None, host: str, port: int, queue: int, max_body_mb: int, entrant: str, **flags: Any
 ) -> None:
