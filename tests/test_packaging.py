@@ -47,7 +47,7 @@ def install(source, folder):
     """
     home, project = folder / "venv", folder / "project"
     venv.create(home, symlinks=True)
-    packages = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
+    packages = Path(sysconfig.get_path("purelib", "posix_prefix", {"base": home}))
     (packages / "borrowed.pth").write_text("\n".join(import_path()))
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     env["KEVAL_CACHE_DIR"] = str(folder / "cache")

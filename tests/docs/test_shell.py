@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -12,7 +13,9 @@ import yaml
 from kevalcli.build.toolchain import find_tool
 from kevalcli.store import read_run
 from tests.docs.pages import PAGES, blocks, shell_lines
+from tests.docs.project import FILES, write
 from tests.docs.reader import Reader, environment, is_typed
+from tests.engine.kernels import wait_until
 
 SOFTMAX = {"softmax/torch.py": "ok", "softmax/wrong_tail.py": "incorrect"}
 NEED_A_CHECKOUT = {page for page, path in PAGES.items() if path.parent.name == "formats"}
@@ -102,6 +105,24 @@ def test_the_workflows_steps_fail_a_wrong_file_and_leave_their_reports(follow, t
     assert "::error file=submissions/softsign/torch.py" in reader.output("keval gate")
     assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//failure")) == 1
     assert "softsign/torch.py" in (tmp_path / "summary.md").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_trainers_service_rewards_a_pass_and_not_a_failure(env, tmp_path):
+    pytest.importorskip("fastapi", reason="needs the serve extra")
+    write(tmp_path, FILES)
+    serve, request = shell_lines("training")
+    with open(log := tmp_path / "log", "w") as stderr:
+        server = subprocess.Popen([*shlex.split(serve), "--port", "0"], cwd=tmp_path, env=env, stderr=stderr)
+    try:
+        wait_until(lambda: "http://" in log.read_text() or server.poll() is not None)
+        request = request.replace("localhost:8000", re.search(r"http://\S+", log.read_text())[0])
+        right = request.replace('"..."', json.dumps(FILES["submissions/softmax/torch.py"]).replace("'", r"\u0027"))
+        answers = [json.loads(subprocess.check_output([*shlex.split(line), "-s"])) for line in (request, right)]
+    finally:
+        server.terminate()
+        server.wait()
+    assert [(answer["status"], answer["reward"]) for answer in answers] == [("invalid", 0), ("ok", 1)]
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on PATH")
