@@ -68,7 +68,7 @@ class Attempt:
             reference = problems.switch_to(self.problem, draft.workload, self.settings)
             facts = problems.study(reference)
             _ = reference.model  # where the facts are earlier ones, it is not constructed yet
-        self.backward = reference.backward
+        self.backward = reference.wants_backward
         self._facts_low_memory |= facts.low_memory
         draft.notices += remarks.on_problem(facts)
         return reference, facts

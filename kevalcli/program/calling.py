@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 from torch.backends.cuda import matmul
+from torch.utils._pytree import tree_map_only
 
 from kevalcli.ipc.convention import Backward, Convention, Fingerprint
 from kevalcli.ipc.tensors import Labelled, flatten
@@ -52,14 +53,25 @@ class Program:
             f"the gradient of the parameter {wanted.name}": own
             for wanted, own in zip(backward.parameters, self._parameters, strict=True)
         }
-        return functools.partial(
-            _differentiate, functools.partial(self._model, *arguments), backward, upstream, targets
-        )
+
+        def on_copies() -> Any:
+            return self._model(
+                *with_tensors(arguments, inputs, {path: inputs[path].clone() for path in backward.copied})
+            )
+
+        forward = on_copies if backward.copied else functools.partial(self._model, *arguments)
+        return functools.partial(_differentiate, forward, backward, upstream, targets)
 
 
 _PLAIN = Convention()
 _no_functions, _no_dispatch = torch._C.DisableTorchFunction, torch._C._DisableTorchDispatch
 _requires_grad = torch._C.TensorBase.requires_grad_
+
+
+def with_tensors(arguments: list[Any], old: dict[str, torch.Tensor], new: dict[str, torch.Tensor]) -> list[Any]:
+    """The arguments, with `new` tensors in place of the `old` ones at the same paths."""
+    swaps = {id(old[path]): tensor for path, tensor in new.items()}
+    return list(tree_map_only(torch.Tensor, lambda tensor: swaps.get(id(tensor), tensor), arguments))
 
 
 def _with_writes(call: Callable[[], Any], read: Callable[[], Labelled]) -> Labelled:

@@ -80,3 +80,27 @@ def test_an_input_keeps_requires_grad_without_backward(evaluate):
         "torch.set_grad_enabled(True); y = torch.autograd.grad(x.sin().sum(), x)[0]; torch.set_grad_enabled(False); y"
     )
     assert evaluate(kernel(body), function_problem(body, "torch.rand(8, requires_grad=True)")).status == "ok"
+
+
+def test_none_stands_for_a_gradient_of_zeros(evaluate):
+    reference = function_problem("x * y.sign()", "torch.randn(6, 8), torch.randn(6, 8)", "x, y")
+    assert evaluate(kernel("x * y.detach().sign()", "x, y"), reference, backward=True).correct
+
+
+@pytest.mark.parametrize(("forward", "correct"), [("x.add_(x)", True), ("x + x", True), ("x + x.detach()", False)])
+def test_a_reference_that_works_in_place(evaluate, forward, correct):
+    assert evaluate(kernel(forward), function_problem("x.mul_(2)"), backward=True).correct is correct
+
+
+def test_a_workload_of_integers_is_checked_forward(evaluate):
+    top = "WORKLOADS = [{'dtype': torch.float32}, {'dtype': torch.int32}]"
+    reference = function_problem("x * 2", "(torch.randn(6, 8) * 9).to(dtype)", axes="dtype", top=top)
+    result = evaluate(kernel("x + x"), reference, backward=True, no_timing=True)
+    assert result.correct and any("no gradient" in text for text in result.warnings)
+    assert not evaluate(kernel("x + x.detach()"), reference, backward=True, no_timing=True).correct
+
+
+def test_the_strided_probe_reaches_the_upstream_gradient(evaluate):
+    dense = by_hand(dx="dy.as_strided(dy.shape, (dy.shape[1], 1)) * gain * (x > 0)")
+    result = evaluate(dense, SCALED_RELU, backward=True, no_timing=True, shape_probes=True)
+    assert (result.status, result.failed_shape_probes) == ("ok", ("strided",))

@@ -5,6 +5,8 @@ import pytest
 from tests.judge.sources import problem, submission
 
 RELU = problem("x.relu()")
+LINEAR = "self.f = nn.Linear(64, 8)"
+FOLDED = "f = nn.Linear(64, 8); self.w, self.b = f.weight.detach().T, f.bias.detach()"
 NORM = "self.fc = nn.Linear(64, 64); self.norm = nn.LayerNorm(64)"
 
 
@@ -157,3 +159,42 @@ def test_inputs_of_opposite_signs_reach_very_negative_scores(probe):
     attention = problem("(q @ k.T / 8).softmax(1) @ v", "*torch.randn(3, 16, 64)", **model)
     finite = "s = q @ k.T / 8; p = (s - s.amax(1, True).clamp(min=-5e4)).exp(); p @ v / p.sum(1, True)"
     assert probe(submission(finite, **model), attention).failed_probes == ("opposed_pairs",)
+
+
+@pytest.mark.parametrize(
+    ("reference_init", "forward", "init", "failed"),
+    [
+        ("self.f = nn.LayerNorm(64)", "F.layer_norm(x, (64,))", "", ("weights",)),
+        (LINEAR, "x @ self.w + self.b", f"torch.manual_seed(42); {FOLDED}", ("weights",)),
+        (LINEAR, "x @ self.w + self.b", FOLDED, ()),
+    ],
+    ids=["no_gain", "stored", "folded"],
+)
+def test_a_model_without_the_parameters_meets_other_weights_too(probe, reference_init, forward, init, failed):
+    source = submission(forward.replace("self.w", "self.w.to(x)").replace("self.b", "self.b.to(x)"), init)
+    assert probe(source, problem("self.f(x)", init=reference_init)).failed_probes == failed
+
+
+@pytest.mark.parametrize(("first", "failed"), [("x", ("signed", "negative")), ("x.clamp(min=0)", ())])
+def test_the_finite_part_of_an_output_is_compared(probe, first, failed):
+    reference = problem("torch.stack([x.relu(), x.log()])")
+    assert probe(submission(f"torch.stack([{first}, x.abs().log()])"), reference).failed_probes == failed
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        "torch.manual_seed(0) and torch.randint(99, (64,))",
+        "torch.randint(99, (64,), generator=torch.Generator().manual_seed(0))",
+    ],
+)
+def test_a_problems_own_seed_does_not_let_a_stored_answer_pass(evaluate, draw):
+    reference, stored = problem("x.cumsum(0)", draw), submission("self.y", f"self.y = ({draw}).cumsum(0)")
+    assert evaluate(stored, reference, no_timing=True).status == "incorrect"
+    assert evaluate(submission("x.cumsum(-1)"), reference).correct
+
+
+def test_an_output_that_hangs_the_check_is_its_own_failure(evaluate):
+    reference = problem("x.argsort()", "torch.rand(8)") + "def check(got, *_):\n    while got[0] < 0:\n        pass\n"
+    result = evaluate(submission("x.argsort() - 9"), reference, no_timing=True, timeout=3)
+    assert result.status == "incorrect" and "no answer after 3 s" in result.reason

@@ -109,7 +109,7 @@ def test_borrowed_names_resolve_with_a_warning(check):
     [
         ("x * 0 + 1", "", "torch.rand(9)", "does not depend on the input"),
         ("x.mean()", "", "0.5 + 1e-4 * torch.rand(999)", "a constant passes"),
-        ("x * 2", "", "torch.randint(9, (99,), generator=torch.Generator().manual_seed(0))", "same values for every"),
+        ("x * 2", "", "torch.arange(99)", "same values for every"),
         ("F.dropout(x)", "", "torch.rand(99)", "random"),
         (
             "self.top = x.maximum(self.top); self.top",

@@ -115,3 +115,13 @@ def test_secret_workloads_reach_neither_the_submission_nor_its_author(evaluate):
     assert "7919" not in repr(
         (shown.reason, shown.detail, shown.warnings, shown.failing_call, shown.workloads[1].detail)
     )
+
+
+def test_names_are_distinct_and_do_not_follow_the_order_of_keys(evaluate):
+    named = [{"name": name, "m": 1, "n": 1} for name in ("a", "a", "a #2")]
+    top = f"WORKLOADS = {named} + [{{'n': 8, 'precision': torch.float16, 'm': 2}}]"
+    result = evaluate(
+        kernel("x + x"), function_problem("x * 2", "torch.rand(m, n)", axes="m, n", top=top), no_timing=True
+    )
+    assert [one.workload for one in result.workloads] == ["a", "a #3", "a #2", "m=2,n=8,precision=float16"]
+    assert result.correct and result.workloads[-1].precision == "fp16"

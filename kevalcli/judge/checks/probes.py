@@ -16,9 +16,10 @@ from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.handle import Fault
 from kevalcli.ipc.tensors import Value
 from kevalcli.judge.checks import shapes
+from kevalcli.judge.checks.causes import joined
 from kevalcli.judge.checks.verdict import Verdict, check_probe, compare, is_as_coarse_as_before
 from kevalcli.judge.compare import explain, tolerance
-from kevalcli.judge.compare.tensors import pairs, scale_of
+from kevalcli.judge.compare.tensors import chunks, pairs
 from kevalcli.judge.problem.inputs import CHANGES, Call, derive, trial_calls
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.runners.exchange import Delivery
@@ -26,6 +27,8 @@ from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.program.models import fingerprints
 
 _MOST_SINGLE_INPUTS = 4
+_MOST_NOT_FINITE = 0.9
+_CHUNK = 1 << 26
 _SLOW_CONSTRUCTOR_S = 0.1
 
 
@@ -181,9 +184,13 @@ class Probes:
 
     def _try(self, call: Call) -> None:
         model = self._model
-        usual = self._non_finite(model.reference.expected(Call(call.seed))) if self._facts.non_finite else 0
+        usual = _non_finite_share(model.reference.expected(Call(call.seed))) if self._facts.non_finite else 0
         expected = model.expect(call)
-        if self._non_finite(expected) > usual or len(expected) != len(self._facts.scales):
+        share = _non_finite_share(expected)
+        is_one_input = call.only is not None or len(self._facts.continuous) == 1
+        is_comparable = is_one_input and not (self._facts.stateful or model.reference.has_check)
+        in_part = is_comparable and usual < share < _MOST_NOT_FINITE
+        if (share > usual and not in_part) or len(expected) != len(self._facts.scales):
             if self._facts.stateful:
                 self._construct(model.reference)
             raise _Inapplicable("the reference is not finite there")
@@ -197,7 +204,7 @@ class Probes:
         try:
             done = model.inspect(call, expected)
             verdict = check_probe(
-                done.deliveries[0], expected, call, model.reference, self._facts.scales, not self._left_out
+                done.deliveries[0], expected, call, model.reference, self._facts.scales, not self._left_out, in_part
             )
             scales, chunk = self._facts.scales, model.device.chunk
             if not verdict.passed and not is_as_coarse_as_before(verdict, expected, self._trials, scales, chunk):
@@ -205,9 +212,8 @@ class Probes:
         except Fault as fault:
             fault.call = model.reference.recipe(call)
             raise
-
-    def _non_finite(self, outputs: list[Value]) -> int:
-        return sum(scale_of(one, self._model.device.chunk).non_finite for _, one, _ in pairs(outputs, outputs))
+        if in_part:
+            raise _Inapplicable("the reference is not finite in part of its output. The rest matches")
 
     def _construct(self, reference: Reference) -> None:
         self._model.await_import()
@@ -300,7 +306,15 @@ class Probes:
             # A norm layer that only one side has is right only with its first gain and bias.
             if not (explain.unmatched_weights(theirs, own) or (weights.random_norms and _norms(own) != _norms(theirs))):
                 return self._try_weights(reference)
-        raise _Inapplicable("its parameters do not receive the reference's values")
+        # It has folded its weights, or it holds none. Either way it has to follow what its constructor draws.
+        drops_norms = 0 < _norms(explain.unmatched_weights(theirs, own)) == _norms(theirs)
+        reference = self._reference.variant(replace(other, on_device=False, random_norms=drops_norms))
+        self._construct(reference)
+        try:
+            self._try_weights(reference)
+        except Fault as fault:
+            fault.reason = joined(fault.reason, "It does not hold the reference's parameters")
+            raise
 
     def _try_weights(self, reference: Reference) -> None:
         call = Call(derive(self._seed, "weights"))
@@ -326,6 +340,12 @@ class Probes:
         except Fault as fault:
             fault.reason += f" ({', '.join(f'{name}={size}' for name, size in sizes.items())})"
             raise
+
+
+def _non_finite_share(outputs: list[Value]) -> float:
+    parts = (part for _, one, _ in pairs(outputs, outputs) for (part,) in chunks((one,), _CHUNK))
+    counts = [(part.numel(), part.isfinite().count_nonzero()) for part in parts]
+    return sum(size - int(finite) for size, finite in counts) / max(1, sum(size for size, _ in counts))
 
 
 def _norms(weights: list[Fingerprint]) -> int:

@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+import torch
+
 from kevalcli.core.status import FailureKind
 from kevalcli.ipc.tensors import Value, is_returned, is_written
 from kevalcli.judge.checks.causes import deeper_cause, joined
@@ -21,6 +23,8 @@ from kevalcli.program.writes import running_statistics
 _Comparison = Callable[[list[Value], list[Value], Call, Reference], "Verdict"]
 
 _NUDGED = Variation(nudge=Nudge(1))
+_HEADROOM = 16
+"""Nearer than this to the largest number, another order of the same steps may overflow."""
 _LEAST_FOR_SHARES = 256
 _COARSEST = 0.02
 """A mean error, as a share of the output's size. A larger one is another answer, and no lack of bits."""
@@ -103,7 +107,7 @@ def _judged(
     leaves = [leaf for leaf in got.leaves if not is_written(leaf.path)]
     if mismatch := explain.structure(leaves, own, reference.any_float):
         return Verdict(reason=mismatch.reason, kind=mismatch.kind)
-    values, written = Delivery(leaves, got.data).values(), expected[len(own) :]
+    values, written = _filled(Delivery(leaves, got.data).values(), own), expected[len(own) :]
     if not (written and writes):
         return _by_the_rules(values + written, expected, call, reference, comparison)
     unchecked = running_statistics(reference.convention.writes) if call.timed else set()
@@ -186,16 +190,44 @@ def _within_tolerance(
 
 
 def check_probe(
-    got: Delivery, expected: list[Value], call: Call, reference: Reference, usual: Sequence[float], writes: bool = True
+    got: Delivery,
+    expected: list[Value],
+    call: Call,
+    reference: Reference,
+    usual: Sequence[float],
+    writes: bool = True,
+    in_part: bool = False,
 ) -> Verdict:
-    """A probe allows for whatever the reference itself loses to rounding on it, and for its conditioning."""
-    comparison = functools.partial(_within_probe_tolerance, usual=usual)
+    """A probe allows for whatever the reference itself loses to rounding on it, and for its conditioning.
+
+    `in_part` is for inputs on which some of the reference's output is not finite.
+    """
+
+    def comparison(values: list[Value], expected: list[Value], call: Call, reference: Reference) -> Verdict:
+        values = _filled(values, expected)
+        values = [*map(_where_defined, values, expected)] if in_part else values
+        return _within_probe_tolerance(values, expected, call, reference, usual)
+
     verdict = _judged(got, expected, call, reference, comparison, writes)
     verdict = verdict.left_out or verdict
     if verdict.passed or not reference.has_check or explain.structure(got.leaves, expected, reference.any_float):
         return verdict
     # A check's own tolerances are for the problem's inputs, and may be too tight for a probe's.
     return Verdict() if comparison(got.values(), expected, call, reference).passed else verdict
+
+
+def _where_defined(got: Value, want: Value) -> Value:
+    """Outside its domain, another formula may be NaN in other places, and what is chosen among NaNs is free."""
+    left, right = got.tensor, want.tensor
+    if left is None or right is None or tolerance.holds_codes(want):
+        return want
+    is_defined = (right.abs() < torch.finfo(right.dtype).max / _HEADROOM) & ~left.isnan()
+    return got._replace(tensor=left.where(is_defined, right))
+
+
+def _filled(values: list[Value], expected: list[Value]) -> list[Value]:
+    """Where the structure is right, only a gradient of zeros can be absent."""
+    return [want if got.tensor is None else got for got, want in zip(values, expected, strict=True)]
 
 
 def is_as_coarse_as_before(

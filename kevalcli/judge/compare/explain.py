@@ -63,11 +63,18 @@ def structure(leaves: Sequence[Leaf], expected: Sequence[Value], any_float: bool
     if [(leaf.path, leaf.kind) for leaf in got] != [(value.path, value.kind) for value in want]:
         return Mismatch(f"returned {_outline(got)}, expected {_outline(want)}", FailureKind.WRONG_SHAPE)
     for leaf, value in itertools.zip_longest(leaves, expected):
+        if leaf and value and (leaf.path, leaf.kind) == (value.path, "None") and _is_zero_gradient(value):
+            continue
         if leaf is None or value is None or (leaf.path, leaf.kind) != (value.path, value.kind):
             return Mismatch(f"{title((value or leaf).path)} is missing", FailureKind.WRONG_GRADIENT)
         if value.tensor is not None and (found := _form(leaf, value.tensor, any_float)):
             return Mismatch(f"{title(leaf.path)} {found.reason}", kind_at(leaf.path, found.kind))
     return None
+
+
+def _is_zero_gradient(value: Value) -> bool:
+    """Autograd lets None stand for one."""
+    return value.tensor is not None and not is_written(value.path) and not value.tensor.any()
 
 
 def kind_at(path: str, usual: FailureKind) -> FailureKind:

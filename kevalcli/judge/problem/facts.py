@@ -48,22 +48,22 @@ class ProblemFacts:
     findings: tuple[Finding, ...]
 
 
-def study(reference: Reference, memory: MemoryBudget) -> ProblemFacts:
+def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False) -> ProblemFacts:
     device, model = reference.device, reference.model
     call = Call(derive(reference.options.seed, "study"))
     failed_before = device.failed_allocations()
     weights = fingerprints(model, buffers=False)
     weight_bytes = sum(p.nbytes for p in model.parameters()) if isinstance(model, torch.nn.Module) else 0
+    reference.habits = Habits(seeds_itself=seeds_itself)
     inputs = reference.draw(call)
     input_bytes, dtype = dense_bytes(flatten(inputs)), _floating(flatten(inputs))
     positions = continuous_positions(inputs[: -1 if reference.backward else None])
     continuous = tuple(position for position in positions if reference.domains.get(position, True))
 
     lazy = is_lazy(model)  # its weights then depend on the first call's random state
-    reference.habits = Habits()
     watch = Watch(model, inputs)
     first = reference.run(model, inputs, call.random_seed, watch.steps)
-    reference.habits = watch.habits(first)
+    reference.habits = watch.habits(first)._replace(seeds_itself=seeds_itself)
     if reference.problem.benchmark and any(value.tensor is not None for value in first):  # its rule is about these
         reference.habits = reference.habits._replace(written_inputs=(), written_buffers=())
     first += reference.written(model, inputs)
@@ -84,6 +84,8 @@ def study(reference: Reference, memory: MemoryBudget) -> ProblemFacts:
 
     audit = _Audit(reference, call, first)
     findings = tuple(audit.findings())
+    if any(found.kind == "fixed_inputs" for found in findings) and not (seeds_itself or reference.problem.benchmark):
+        return study(reference, memory, seeds_itself=True)
     reference.stateful |= lazy or state_of(model) != state
     return ProblemFacts(
         size=size,
@@ -154,6 +156,8 @@ class _Audit:
                 yield Finding("unrepeatable", "the reference differs from itself by more than the tolerance")
         if reference.random and not self.same(self._from_the_start(call, call.random_seed + 1), self.rounding):
             yield Finding("random", "the reference is random, so only a kernel that draws as PyTorch does can pass")
+        if reference.wants_backward and not reference.backward:
+            yield Finding("no_gradient", "the reference's output has no gradient here, so only its values are checked")
         if count := sum(scale.non_finite for scale in self.scales):
             yield Finding("non_finite", f"the reference's output holds {count:,} values that are NaN or infinite")
         if reference.habits.allocates and leaves_unwritten(self._first, self._varied(Variation(fill=1))):

@@ -10,6 +10,7 @@ from torch import nn
 from kevalcli.ipc.convention import Backward, Convention
 from kevalcli.ipc.tensors import flatten
 from kevalcli.judge.compare.dtypes import is_code
+from kevalcli.program.calling import with_tensors
 from kevalcli.program.models import fingerprints
 
 
@@ -31,7 +32,8 @@ def backward_convention(
     paths = marked or [path for path, tensor in tensors.items() if not is_code(tensor.dtype)]
     targets = {path: tensors[path].requires_grad_() for path in paths}
     with torch.enable_grad():
-        values = flatten(model(*inputs))
+        copies = {path: tensor.clone() for path, tensor in targets.items()}
+        values = flatten(model(*with_tensors(inputs, tensors, copies)))
         outputs = {v.path: v.tensor for v in values if v.tensor is not None and v.tensor.requires_grad}
         if not outputs:
             return None
@@ -44,6 +46,7 @@ def backward_convention(
         outputs=tuple(outputs),
         inputs={path: f"the gradient of {input_title(path, names)}" for path in paths if path in reached},
         parameters=tuple(found for found in fingerprints(model, buffers=False) if found.name in reached),
+        copied=tuple(path for path, copy in copies.items() if copy._version),
     )
     upstream = [Upstream(output.shape, output.dtype) for output in outputs.values()]
     return Convention(tuple(backward.inputs), backward), upstream

@@ -29,6 +29,8 @@ class Habits(NamedTuple):
     """Whether it takes a matrix product or a convolution."""
     input_eps: float = 0
     """The coarsest rounding of its continuous inputs, or 0 if it has none."""
+    seeds_itself: bool = False
+    """Whether only a seed of its own makes all its inputs the same. That seed is then ignored."""
     changes_inputs: bool = False
     """Whether it writes to any, such as a buffer that it then returns."""
 

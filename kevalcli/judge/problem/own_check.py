@@ -1,8 +1,11 @@
 """A problem's own `check(got, expected, inputs)`, for problems on which several answers are right."""
 
+import contextlib
 import inspect
+import signal
+import threading
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from kevalcli.device.base import is_out_of_memory
@@ -34,22 +37,42 @@ def objection(
     expected: Sequence[Value],
     inputs: list[Any],
     axes: Mapping[str, Any],
+    seconds: float,
 ) -> str:
     """Its message, or nothing for a pass. It gets copies, so neither it nor the runner can change what is judged."""
     own = list(inspect.signature(check).parameters)[: len(_ARGUMENTS)]
     named = {name: value for name, value in axes_for(check, axes).items() if name not in own}
     try:
-        answer = check(_filled(form, got), _filled(form, expected), inputs, **named)
+        with _interrupted_after(seconds):
+            answer = check(_filled(form, got), _filled(form, expected), inputs, **named)
     except AssertionError as error:
         return " ".join(str(error).split())[:600] or str(traceback.extract_tb(error.__traceback__)[-1].line)
     except Exception as error:
         if is_out_of_memory(error):
             raise
-        # A wrong output can break a check, as an index out of range does. It is the problem's fault only if the
-        # reference's own output breaks it too, and then this raises.
+        # A wrong output can break a check, as an index out of range or a cycle does. It is the problem's fault only
+        # if the reference's own output breaks it too, and then this raises.
         check(_filled(form, expected), _filled(form, expected), inputs, **named)
         return f"it raised {type(error).__name__}: {' '.join(str(error).split())[:400]}"
     return "" if answer is None or bool(answer) is True else "it returned False"
+
+
+@contextlib.contextmanager
+def _interrupted_after(seconds: float) -> Iterator[None]:
+    """The judge's own alarm would end the judge, and count against the problem."""
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError(f"no answer after {seconds:g} s")
+
+    before = signal.signal(signal.SIGUSR2, give_up)
+    timer = threading.Timer(seconds, signal.pthread_kill, (threading.get_ident(), signal.SIGUSR2))
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+        signal.signal(signal.SIGUSR2, before)
 
 
 def _filled(form: Any, values: Sequence[Value]) -> Any:

@@ -27,6 +27,7 @@ from kevalcli.judge.problem.guard import ProblemGuard
 from kevalcli.judge.problem.habits import Habits, first_buffers
 from kevalcli.judge.problem.inputs import Call, changed, derive, versions
 from kevalcli.judge.problem.own_check import form_of, objection, takes_outputs
+from kevalcli.judge.problem.seeds import without_own_seeds
 from kevalcli.judge.problem.variations import EXACT, NO_TF32, Steps, Variation, default_dtype, eval_mode, varied_inputs
 from kevalcli.judge.problem.workloads import Workload
 from kevalcli.program import loading, models
@@ -69,7 +70,7 @@ class Reference:
         for name in ("get_inputs", "get_init_inputs") if hasattr(self.module, "Model") else ("get_inputs",):
             if not hasattr(self.module, name):
                 raise Fault(Status.PROBLEM_ERROR, f"the problem defines no {name}")
-        self.backward = settings.backward or getattr(self.module, "BACKWARD", False) is True
+        self.wants_backward = settings.backward or getattr(self.module, "BACKWARD", False) is True
         self.has_check = takes_outputs(getattr(self.module, "check", None))
         self.any_float = self.has_check and getattr(self.module, "ANY_FLOAT", False) is True
         """Whether its check alone decides if an output may have another floating dtype than the reference's."""
@@ -91,6 +92,11 @@ class Reference:
         return other
 
     @property
+    def backward(self) -> bool:
+        """A workload with no gradient, as one of integers is, is checked forward only."""
+        return self.wants_backward and self._calling[0].backward is not None
+
+    @property
     def convention(self) -> Convention:
         convention = replace(self._calling[0], precision=self._precision)
         if not (self.habits.written_inputs or self.habits.written_buffers):
@@ -102,14 +108,14 @@ class Reference:
     def _calling(self) -> tuple[Convention, list[Upstream]]:
         inputs = self._drawn(Call(self.options.seed, timed=True))
         marked = self._marked
-        if not self.backward:
+        if not self.wants_backward:
             return Convention(marked), []
         model = self.new_model()  # this call must not count in the state of the real one
         with self._running("the reference's backward pass"):
             found = backward_convention(model, inputs, marked, self._argument_names)
-        if found is None:
+        if found is None and not self.workload.name:
             raise Fault(Status.PROBLEM_ERROR, "the reference's output has no gradient, so --backward does not apply")
-        return found
+        return found or (Convention(marked), [])
 
     @functools.cached_property
     def domains(self) -> dict[int, Domain | None]:
@@ -154,12 +160,15 @@ class Reference:
         if upstream is None:
             return inputs
         self.device.seed(derive(call.seed, "upstream"))
-        return [*inputs, [torch.randn(one.shape, dtype=one.dtype, device=self.device.torch_device) for one in upstream]]
+        gradients = [torch.randn(one.shape, dtype=one.dtype, device=self.device.torch_device) for one in upstream]
+        return [*inputs, changed(gradients, call, {}) if call.change == "strided" else gradients]
 
     def _drawn(self, call: Call) -> list[Any]:
         on_device = self._is_drawn_on_device(call)
-        with self._running("get_inputs()"):
+        with self._running("get_inputs()"), contextlib.ExitStack() as stack:
             self.device.seed(call.seed)
+            if self.habits.seeds_itself:
+                stack.enter_context(without_own_seeds())
             try:
                 with self.device.torch_device if on_device else contextlib.nullcontext():
                     inputs = loading.arguments_from(self.module.get_inputs, self.workload.axes)
@@ -199,8 +208,9 @@ class Reference:
     def objection(self, got: list[Value], expected: list[Value], call: Call) -> str:
         """What the problem's own `check` has against these outputs, if anything."""
         inputs = self.draw(call)[: -1 if self.backward else None]
-        with self._running("the problem's check()"):
-            return objection(self.module.check, self._form, got, expected, inputs, self.workload.axes)
+        seconds = self._settings.timeout
+        with self._guard("the problem's check()", 2 * seconds):
+            return objection(self.module.check, self._form, got, expected, inputs, self.workload.axes, seconds)
 
     def restart(self) -> None:
         """A new instance of a submission begins, so the reference's state begins anew too."""

@@ -2,9 +2,9 @@
 
 import ast
 import inspect
+import itertools
 import types
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -51,15 +51,28 @@ def read_workloads(module: types.ModuleType, problem: Problem, settings: Setting
         raise Fault(Status.PROBLEM_ERROR, "WORKLOADS is an empty list: give it a workload, or leave it out")
     functions = [function for name in _TAKE_AXES if callable(function := getattr(module, name, None))]
     sizes = loading.module_names(ast.parse(problem.source))
-    workloads, uses = [], Counter[str]()
+    order = [*(name for function in functions for name in inspect.signature(function).parameters), *vars(module)]
+    workloads = []
     for number, entry in enumerate(listed, 1):
         if not isinstance(entry, Mapping) or not all(isinstance(key, str) for key in entry):
             workloads.append(Workload(f"#{number}", error=f"it must be a dict of axes by name, not {entry!r:.100}"))
             continue
-        workload = _workload({key: _typed(key, value) for key, value in entry.items()}, functions, sizes)
-        uses[name := workload.name or f"#{number}"] += 1
-        workloads.append(replace(workload, name=name if uses[name] == 1 else f"{name} #{uses[name]}"))
-    return workloads
+        # A name pairs a workload with its earlier runs, so it follows the problem's order and not the entry's.
+        keys = sorted(entry, key=lambda key: (order.index(key) if key in order else len(order), key))
+        workload = _workload({key: _typed(key, entry[key]) for key in keys}, functions, sizes)
+        workloads.append(replace(workload, name=workload.name or f"#{number}"))
+    return list(_named_apart(workloads))
+
+
+def _named_apart(workloads: list[Workload]) -> Iterator[Workload]:
+    taken, seen = {workload.name for workload in workloads}, set()
+    for workload in workloads:
+        name = workload.name
+        if name in seen:
+            name = next(other for n in itertools.count(2) if (other := f"{workload.name} #{n}") not in taken)
+        taken.add(name)
+        seen.add(name)
+        yield replace(workload, name=name)
 
 
 def _workload(entry: dict[str, Any], functions: list[Callable[..., Any]], module_sizes: set[str]) -> Workload:
@@ -68,6 +81,9 @@ def _workload(entry: dict[str, Any], functions: list[Callable[..., Any]], module
     named = {parameter for function in functions for parameter in inspect.signature(function).parameters}
     taken = {key for function in functions for key in loading.axes_for(function, entry)}
     own_settings = {key: entry[key] for key in _SETTINGS if key in entry and key not in named}
+    if isinstance(own_settings.get("precision"), torch.dtype):
+        names = {dtype: name for name, dtype in models.DTYPES.items()}
+        own_settings["precision"] = names.get(own_settings["precision"], str(own_settings["precision"]))
     workload = Workload(name[:300], {key: entry[key] for key in entry if key in taken}, timed=bool(timed))
     others = [key for key in entry if key not in (*taken, *own_settings, "name")]
     if unknown := [key for key in others if key not in module_sizes]:
