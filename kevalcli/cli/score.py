@@ -61,7 +61,7 @@ def command(
     from rich.console import Console
 
     from kevalcli.report.scores import files, notes, score, terminal, wording
-    from kevalcli.report.scores.attempts import Attempt
+    from kevalcli.report.scores.attempts import ScoredRow
     from kevalcli.report.scores.benchmarks import benchmark_scores
     from kevalcli.report.selection import one_entrant
     from kevalcli.report.text import one_line
@@ -72,7 +72,7 @@ def command(
     field = choosing.field_of(**choices)
     field.require_rows()
     versus = one_entrant("--versus", field.chosen, versus) if versus else None
-    attempts = [Attempt.of(result, min_own_share) for result in field.results()]
+    attempts = [ScoredRow.of(result, min_own_share) for result in field.results()]
     every_p = sorted({*score.THRESHOLDS, *thresholds})
     found = score.score(attempts, field.chosen.problems, every_p, sorted(ks) or None, versus)
     found = dataclasses.replace(found, benchmarks=benchmark_scores(field.results(), field.benchmarks(), versus))

@@ -8,7 +8,7 @@ from kevalcli.core.notices import Code
 from kevalcli.core.result import Outcome, Result
 from kevalcli.report import rows, slowdown, units
 from kevalcli.report.pairing import Pair, pair_rows
-from kevalcli.report.slowdown import Change, Conditions, Gain, Verdict
+from kevalcli.report.slowdown import Change, Conditions, Gain, Judgement
 from kevalcli.store import Run, environment
 
 # These change the work that is timed, so that a time under one value says nothing about a time under another.
@@ -175,26 +175,26 @@ class _Runs:
     def _same_problem(self, old: Result, new: Result) -> bool:
         return old.problem == new.problem and new.problem not in self._edited
 
-    def _judge(self, old: Outcome | None, new: Outcome | None, old_row: Result, new_row: Result) -> Verdict:
+    def _judge(self, old: Outcome | None, new: Outcome | None, old_row: Result, new_row: Result) -> Judgement:
         if old is None or new is None:
-            return Verdict(Change.ADDED if new else Change.REMOVED)
+            return Judgement(Change.ADDED if new else Change.REMOVED)
         if verdict := _verdicts(old, new):
             return verdict
         if self._margin is None:
-            return Verdict(Change.SAME)
+            return Judgement(Change.SAME)
         if not old.time_ms or not new.time_ms:
             # A failing row need not be timed, and a workload may be one that is only checked.
             only_checked = not old.time_ms and old_row.time_ms and new_row.time_ms
             if only_checked or not (old_row.correct and new_row.correct):
-                return Verdict(Change.SAME)
-            return Verdict(Change.INCONCLUSIVE, "not timed in both runs")
+                return Judgement(Change.SAME)
+            return Judgement(Change.INCONCLUSIVE, "not timed in both runs")
         if Code.OUTDATED in old_row.notices:
-            return Verdict(Change.INCONCLUSIVE, "the baseline's row is out of date. Evaluate the baseline again")
+            return Judgement(Change.INCONCLUSIVE, "the baseline's row is out of date. Evaluate the baseline again")
         if Code.OUTDATED in new_row.notices:
-            return Verdict(Change.INCONCLUSIVE, "its row is out of date")
+            return Judgement(Change.INCONCLUSIVE, "its row is out of date")
         if not self._same_problem(old_row, new_row):
             why = "its problem changed, so the times do not compare. Evaluate the baseline on the new problem"
-            return Verdict(Change.INCONCLUSIVE, why)
+            return Judgement(Change.INCONCLUSIVE, why)
         conditions = Conditions(
             margin=self._margin,
             workloads=max(sum(bool(w.time_ms) for w in new_row.workloads), 1),
@@ -214,20 +214,20 @@ def _code(run: Run) -> dict[tuple[str, str], object]:
     }
 
 
-def _worst(workloads: Sequence[WorkloadComparison], of_rows: Verdict | None) -> Verdict:
+def _worst(workloads: Sequence[WorkloadComparison], of_rows: Judgement | None) -> Judgement:
     worst = min(workloads, key=lambda w: (list(Change).index(w.change), w.gain.value if w.gain else 0))
     if worst.change in (Change.BROKEN, Change.SLOWER, Change.INCONCLUSIVE):
-        return Verdict(worst.change, f"{worst.name}: {worst.why}")
+        return Judgement(worst.change, f"{worst.name}: {worst.why}")
     if worst.change in (Change.ADDED, Change.REMOVED):
-        return of_rows or Verdict(Change.INCONCLUSIVE, "the runs have no workload in common")
-    return of_rows or Verdict(worst.change)
+        return of_rows or Judgement(Change.INCONCLUSIVE, "the runs have no workload in common")
+    return of_rows or Judgement(worst.change)
 
 
-def _verdicts(old: Outcome, new: Outcome) -> Verdict | None:
+def _verdicts(old: Outcome, new: Outcome) -> Judgement | None:
     """The change, unless both passed."""
     for when, result in (("now", new), ("before", old)):
         if result.status.machine_fault:
-            return Verdict(Change.INCONCLUSIVE, f"not judged {when}: {result.status}")
+            return Judgement(Change.INCONCLUSIVE, f"not judged {when}: {result.status}")
     if not new.correct:
-        return Verdict(Change.BROKEN if old.correct else Change.FAILING, f"{new.status}: {new.reason}")
-    return None if old.correct else Verdict(Change.FIXED, f"was {old.status}")
+        return Judgement(Change.BROKEN if old.correct else Change.FAILING, f"{new.status}: {new.reason}")
+    return None if old.correct else Judgement(Change.FIXED, f"was {old.status}")

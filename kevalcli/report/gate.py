@@ -48,7 +48,7 @@ class Rules:
     """The relative change in time that does not matter."""
 
 
-class Finding(NamedTuple):
+class Objection(NamedTuple):
     grade: Grade
     message: str
     workload: str = ""
@@ -64,7 +64,7 @@ class Check:
     """All that the gate has against one row, or against the run for a row that it lacks."""
 
     name: str
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Objection, ...] = ()
     result: Result | None = None
 
     @functools.cached_property
@@ -92,7 +92,7 @@ def check(
         Check(name_of(r), _worst_first(_findings(r, rules, against.get((r.origin, r.submission))), rules), r)
         for r in rows.in_order(results)
     ]
-    unfinished = Finding(Grade.FAILED, "has no row: the run did not finish, or the file has changed. Evaluate it.")
+    unfinished = Objection(Grade.FAILED, "has no row: the run did not finish, or the file has changed. Evaluate it.")
     removed = [c for c in comparisons if c.old and not c.new and c.old.submission not in missing]
     return [*checks, *_last_kernels(removed, results, rules), *(Check(name, (unfinished,)) for name in missing)]
 
@@ -114,7 +114,7 @@ def nothing_judged(checks: Sequence[Check]) -> list[Check]:
     if not passes(checks) or any(c.result and not c.result.status.machine_fault for c in checks):
         return []
     why = "every row was skipped" if checks else "it holds no submission. Check what `keval eval` was given"
-    return [Check("the run", (Finding(Grade.FAILED, f"nothing was judged, because {why}."),))]
+    return [Check("the run", (Objection(Grade.FAILED, f"nothing was judged, because {why}."),))]
 
 
 def passes(checks: Sequence[Check]) -> bool:
@@ -143,9 +143,9 @@ def print_checks(checks: Sequence[Check], notes: Sequence[str], console: Console
     emit(console, [*lines, Text(verdict(checks), "bold green" if passes(checks) else "bold red")])
 
 
-def _worst_first(findings: Iterable[Finding], rules: Rules) -> tuple[Finding, ...]:
+def _worst_first(findings: Iterable[Objection], rules: Rules) -> tuple[Objection, ...]:
     graded = [
-        Finding(Grade.ALLOWED, f"inconclusive: {f.message}", f.workload, doubtful=True)
+        Objection(Grade.ALLOWED, f"inconclusive: {f.message}", f.workload, doubtful=True)
         if f.grade is Grade.INCONCLUSIVE and rules.allow_inconclusive
         else f
         for f in findings
@@ -168,27 +168,27 @@ def _last_kernels(removed: Sequence[Comparison], results: Sequence[Result], rule
                 yield Check(c.name, (_removal(f"is gone, and {times} for the fastest file that is left", rules),))
 
 
-def _removal(message: str, rules: Rules, workload: str = "") -> Finding:
+def _removal(message: str, rules: Rules, workload: str = "") -> Objection:
     if rules.allow_removed:
-        return Finding(Grade.ALLOWED, message, workload)
-    return Finding(Grade.FAILED, f"{message}. If that is meant, pass --allow-removed.", workload)
+        return Objection(Grade.ALLOWED, message, workload)
+    return Objection(Grade.FAILED, f"{message}. If that is meant, pass --allow-removed.", workload)
 
 
-def _findings(result: Result, rules: Rules, comparison: Comparison | None) -> Iterator[Finding]:
+def _findings(result: Result, rules: Rules, comparison: Comparison | None) -> Iterator[Objection]:
     if Code.OUTDATED in result.notices:
-        yield Finding(Grade.FAILED, "its row is from other settings, problems or software. Evaluate it again.")
+        yield Objection(Grade.FAILED, "its row is from other settings, problems or software. Evaluate it again.")
         return
     changes = {w.name: w for w in comparison.parts()} if comparison else {}
     for name, outcome in rows.failing_parts(result):
         yield _failure(name, outcome, changes.get(name) or changes.get(""), rules, comparison)
     if result.correct and rules.require_robust and not result.robust:
         why = f"fragile: {rows.fragility(result)}" if rows.is_fragile(result) else "not probed, so not shown robust"
-        yield Finding(Grade.FAILED, why)
+        yield Objection(Grade.FAILED, why)
 
     untimed = result.correct and result.time_ms is None and (rules.against_times or rules.min_speedup is not None)
     if untimed:
         way_out = "" if rules.min_speedup else " --verdicts-only compares without one."
-        yield Finding(Grade.FAILED, f"a check of speed needs a timing, and this row has none.{way_out}")
+        yield Objection(Grade.FAILED, f"a check of speed needs a timing, and this row has none.{way_out}")
     elif rules.min_speedup is not None:
         for name, outcome in rows.parts(result):
             earlier = changes[name].old if comparison and comparison.unchanged and name in changes else None
@@ -199,22 +199,22 @@ def _findings(result: Result, rules: Rules, comparison: Comparison | None) -> It
         elif change.new and change.new.correct and not untimed:
             yield from _regression(change, rules)
     if comparison and comparison.workloads and not any(w.old and w.new for w in comparison.workloads):
-        yield Finding(Grade.INCONCLUSIVE, "the runs have no workload in common")
+        yield Objection(Grade.INCONCLUSIVE, "the runs have no workload in common")
 
 
 def _failure(
     name: str, outcome: Outcome, change: WorkloadComparison | None, rules: Rules, comparison: Comparison | None
-) -> Finding:
+) -> Objection:
     passed_here = comparison and comparison.same_device and change and change.old and change.old.correct
     if outcome.status is Status.SKIPPED and passed_here:
-        return Finding(Grade.FAILED, f"skipped: {outcome.reason} (the baseline passes on the same device)", name)
+        return Objection(Grade.FAILED, f"skipped: {outcome.reason} (the baseline passes on the same device)", name)
     known = rules.allow_known_failures and change is not None and change.change is Change.FAILING
     allowed = known or (rules.allow_skipped and outcome.status is Status.SKIPPED)
     message = f"{outcome.status}: {outcome.reason}" + (" (the baseline fails too)" if known else "")
-    return Finding(Grade.ALLOWED if allowed else Grade.FAILED, message, name)
+    return Objection(Grade.ALLOWED if allowed else Grade.FAILED, message, name)
 
 
-def _speedup(name: str, outcome: Outcome, earlier: Outcome | None, required: float) -> Iterator[Finding]:
+def _speedup(name: str, outcome: Outcome, earlier: Outcome | None, required: float) -> Iterator[Objection]:
     """`earlier` is the baseline's measurement of the same code, which settles what this one cannot."""
     if not outcome.correct or outcome.speedup is None:
         return
@@ -222,14 +222,14 @@ def _speedup(name: str, outcome: Outcome, earlier: Outcome | None, required: flo
     high = outcome.speedup if outcome.speedup_high is None else outcome.speedup_high
     measured = f"speedup {units.ratio(outcome.speedup)} ({units.ratio_range(low, high)})"
     if high < required:
-        yield Finding(Grade.FAILED, f"{measured} is below {required:g}x", name)
+        yield Objection(Grade.FAILED, f"{measured} is below {required:g}x", name)
     elif low < required and not (earlier and (earlier.speedup_low or 0) >= required):
-        yield Finding(Grade.INCONCLUSIVE, f"{measured} may be on either side of {required:g}x", name)
+        yield Objection(Grade.INCONCLUSIVE, f"{measured} may be on either side of {required:g}x", name)
 
 
-def _regression(c: WorkloadComparison, rules: Rules) -> Iterator[Finding]:
+def _regression(c: WorkloadComparison, rules: Rules) -> Iterator[Objection]:
     if c.change is Change.SLOWER:
-        yield Finding(Grade.FAILED, c.why, c.name)
+        yield Objection(Grade.FAILED, c.why, c.name)
     elif c.change is Change.INCONCLUSIVE and rules.against_times:
         lost_timing = c.old and c.new and c.old.correct and not (c.old.time_ms and c.new.time_ms)
-        yield Finding(Grade.FAILED if lost_timing else Grade.INCONCLUSIVE, c.why, c.name)
+        yield Objection(Grade.FAILED if lost_timing else Grade.INCONCLUSIVE, c.why, c.name)

@@ -54,7 +54,7 @@ class Gain:
         return Gain(self.value, low, high)
 
 
-class Verdict(NamedTuple):
+class Judgement(NamedTuple):
     change: Change
     why: str = ""
     gain: Gain | None = None
@@ -72,11 +72,11 @@ class Conditions:
     same_code: bool
 
 
-def judge(old: Outcome, new: Outcome, conditions: Conditions) -> Verdict:
+def judge(old: Outcome, new: Outcome, conditions: Conditions) -> Judgement:
     """Both have a time."""
     gain = time_gain(old, new)
     if gain is None:
-        return Verdict(Change.INCONCLUSIVE, "a time has no interval")
+        return Judgement(Change.INCONCLUSIVE, "a time has no interval")
     relative = _speedup_gain(old, new) if conditions.same_libraries else None
     judged = _unchanged if conditions.same_code and conditions.same_libraries else _changed
     change, why = judged(old, new, gain, relative, conditions)
@@ -85,7 +85,7 @@ def judge(old: Outcome, new: Outcome, conditions: Conditions) -> Verdict:
         why = f"{1 / gain.value - 1:.0%} slower: {times}{why and ', '}{why}"
     elif change is Change.INCONCLUSIVE:
         why = f"{times}: {why}"
-    return Verdict(change, why, gain)
+    return Judgement(change, why, gain)
 
 
 def _unchanged(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: Conditions) -> tuple[Change, str]:

@@ -29,7 +29,7 @@ _outcome_of = operator.attrgetter(*WORKLOAD_COLUMNS[1:])
 _Row = tuple[Any, ...]
 
 
-class Table(NamedTuple):
+class RunTable(NamedTuple):
     name: str
     columns: tuple[str, ...]
     rows: Callable[[Iterable[Result]], Iterator[_Row]]
@@ -42,12 +42,12 @@ def _workload_rows(results: Iterable[Result]) -> Iterator[_Row]:
             yield (*_names_of(result), getattr(outcome, "workload", ONLY_WORKLOAD), *_outcome_of(outcome))
 
 
-RESULTS = Table("results", COLUMNS, lambda results: map(operator.attrgetter(*COLUMNS), results))
-WORKLOADS = Table("workloads", (*_NAMES, *WORKLOAD_COLUMNS), _workload_rows)
+RESULTS = RunTable("results", COLUMNS, lambda results: map(operator.attrgetter(*COLUMNS), results))
+WORKLOADS = RunTable("workloads", (*_NAMES, *WORKLOAD_COLUMNS), _workload_rows)
 TABLE_FILES = tuple(f"{table.name}.{suffix}" for table in (RESULTS, WORKLOADS) for suffix in ("csv", "parquet"))
 
 
-def write_csv(results: Iterable[Result], file: BinaryIO, table: Table = RESULTS) -> None:
+def write_csv(results: Iterable[Result], file: BinaryIO, table: RunTable = RESULTS) -> None:
     file.write(",".join(table.columns).encode() + b"\n")
     for batch in _batches(results, table):
         text = io.StringIO()
@@ -57,7 +57,7 @@ def write_csv(results: Iterable[Result], file: BinaryIO, table: Table = RESULTS)
 
 
 def write_parquet(
-    results: Iterable[Result], file: BinaryIO, provenance: Mapping[str, Any], table: Table = RESULTS
+    results: Iterable[Result], file: BinaryIO, provenance: Mapping[str, Any], table: RunTable = RESULTS
 ) -> None:
     """With the provenance as JSON under the metadata key `keval`."""
     import pyarrow.parquet as pq
@@ -68,14 +68,14 @@ def write_parquet(
             writer.write_table(_as_arrow(batch, schema))
 
 
-def arrow_table(results: Iterable[Result], table: Table) -> Any:
+def arrow_table(results: Iterable[Result], table: RunTable) -> Any:
     import pyarrow as pa
 
     schema = _schema(table)
     return pa.concat_tables([schema.empty_table(), *(_as_arrow(batch, schema) for batch in _batches(results, table))])
 
 
-def _batches(results: Iterable[Result], table: Table) -> Iterator[dict[str, Sequence[Any]]]:
+def _batches(results: Iterable[Result], table: RunTable) -> Iterator[dict[str, Sequence[Any]]]:
     """A few thousand rows at a time, by column, with lists joined."""
     rows = table.rows(results)
     while batch := list(itertools.islice(rows, _BATCH_ROWS)):
@@ -119,7 +119,7 @@ def _joined(items: tuple[str, ...]) -> str:
     return ";".join(item.replace(";", ",") for item in items)
 
 
-def _schema(table: Table) -> Any:
+def _schema(table: RunTable) -> Any:
     import pyarrow as pa
 
     types = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}

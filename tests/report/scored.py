@@ -3,13 +3,13 @@
 from kevalcli.core.result import WorkloadResult
 from kevalcli.core.status import Status
 from kevalcli.report.scores import score
-from kevalcli.report.scores.attempts import Attempt
+from kevalcli.report.scores.attempts import ScoredRow
 from kevalcli.report.scores.notes import notes
 from tests.report.made_up import failed
 
 
 def attempts(results):
-    return [Attempt.of(result, 0.05) for result in results]
+    return [ScoredRow.of(result, 0.05) for result in results]
 
 
 def scores(results, problems=(), **options):

@@ -22,7 +22,7 @@ def test_a_geometric_mean_has_students_interval(count, t):
 
 
 def test_one_problem_gives_a_geometric_mean_no_interval():
-    assert intervals.geometric_mean([3.0]) == intervals.Estimate(3.0, None, None)
+    assert intervals.geometric_mean([3.0]) == intervals.Statistic(3.0, None, None)
 
 
 @pytest.mark.parametrize(("problems", "wins", "losses"), [(10, 0.3, 0.3), (20, 0.05, 0.0), (100, 0.3, 0.1)])

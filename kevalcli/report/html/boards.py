@@ -5,7 +5,7 @@ from typing import Any
 
 from kevalcli.report.scores import wording
 from kevalcli.report.scores.attempts import Counting
-from kevalcli.report.scores.score import Difference, Metrics, Score, Scores, ranked
+from kevalcli.report.scores.score import Lead, Score, Scores, Statistics, ranked
 from kevalcli.report.text import one_line
 
 
@@ -47,7 +47,7 @@ def _standings(entries: Sequence[Score], counting: Counting) -> Iterator[tuple[S
         )
 
 
-def _figures(metrics: Metrics) -> dict[str, dict[str, Any]]:
+def _figures(metrics: Statistics) -> dict[str, dict[str, Any]]:
     return {
         name: {"value": e.value, "low": e.low, "high": e.high}
         | {"text": wording.value(name, e), "interval": wording.interval(name, e)}
@@ -56,7 +56,7 @@ def _figures(metrics: Metrics) -> dict[str, dict[str, Any]]:
     }
 
 
-def _lead(pair: Difference | None) -> dict[str, Any] | None:
+def _lead(pair: Lead | None) -> dict[str, Any] | None:
     if pair is None or (estimate := pair.difference.fast_p["1"]) is None:
         return None
     return {

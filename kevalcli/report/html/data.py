@@ -10,7 +10,7 @@ import msgspec
 from kevalcli.core.result import Result
 from kevalcli.report import rows
 from kevalcli.report.html.public import public
-from kevalcli.report.scores.attempts import Attempt
+from kevalcli.report.scores.attempts import ScoredRow
 from kevalcli.report.text import one_line
 
 _PLACE = re.compile(r"\S*\0[:(](\d+)(?:\)|:\d+)?")
@@ -31,7 +31,7 @@ class PageRows:
         known = self._numbers[rows.problem_name(result.problem, result.level)]
         return [known.setdefault(each.workload, len(known)) for each in result.workloads]
 
-    def add(self, result: Result, attempt: Attempt) -> None:
+    def add(self, result: Result, attempt: ScoredRow) -> None:
         problem, numbers = one_line(rows.problem_name(result.problem, result.level)), self.numbers(result)
         if not self._with_sources:
             result = public(result, numbers)
@@ -43,7 +43,7 @@ class PageRows:
         self.table.append(msgspec.Raw(msgspec.json.encode(_row(result, attempt, problem, numbers, note))))
 
 
-def _row(result: Result, attempt: Attempt, problem: str, numbers: Sequence[int], note: str) -> dict[str, Any]:
+def _row(result: Result, attempt: ScoredRow, problem: str, numbers: Sequence[int], note: str) -> dict[str, Any]:
     """A value that is absent or false is left out."""
     values = {
         "name": one_line(result.submission),
@@ -74,7 +74,7 @@ def _row(result: Result, attempt: Attempt, problem: str, numbers: Sequence[int],
     return values | {k: v for k, v in optional.items() if v} | {k: v for k, v in known.items() if v is not None}
 
 
-def _remarks(result: Result, attempt: Attempt) -> str:
+def _remarks(result: Result, attempt: ScoredRow) -> str:
     remarks = {
         f"fails on {', '.join(result.failed_probes) or 'a probe'}": result.robust is False,
         "it is just the reference": attempt.is_reference,

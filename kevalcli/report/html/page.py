@@ -13,7 +13,7 @@ from kevalcli.report.html.blocks import BLOCK, packed, packing
 from kevalcli.report.html.boards import boards
 from kevalcli.report.html.data import PageRows
 from kevalcli.report.scores import wording
-from kevalcli.report.scores.attempts import Attempt
+from kevalcli.report.scores.attempts import ScoredRow
 from kevalcli.report.scores.notes import notes
 from kevalcli.report.scores.score import score
 from kevalcli.report.selection import run_names
@@ -28,7 +28,7 @@ def page(field: Field, title: str, *, with_sources: bool, min_own_share: float) 
     numbered = [(run, result, rows.numbers(result)) for run, result in field.rows()]
     with packing(numbered, with_sources=with_sources) as coming:
         for _, result, _ in numbered:
-            attempts.append(Attempt.of(result, min_own_share))
+            attempts.append(ScoredRow.of(result, min_own_share))
             rows.add(result, attempts[-1])
         found = score(attempts, field.chosen.problems)
         blocks = list(coming)

@@ -15,7 +15,7 @@ ProblemKey = tuple[int | None, str]
 """A problem's level and name."""
 
 
-class Attempt(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+class ScoredRow(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """A row without its texts and samples, so that all of a large run's fit in memory."""
 
     entrant: str
@@ -37,7 +37,7 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     workloads: frozenset[str]
 
     @classmethod
-    def of(cls, result: Result, min_own_share: float) -> "Attempt":
+    def of(cls, result: Result, min_own_share: float) -> "ScoredRow":
         is_reference, share = Code.IS_REFERENCE in result.notices, result.own_kernel_share
         own_kernels = None if share is None else share > 0 and share >= min_own_share
         return cls(
@@ -83,15 +83,15 @@ class Counting(StrEnum):
     def meaning(self) -> str:
         return _WORDS[self][1]
 
-    def counts(self, attempt: Attempt) -> bool:
+    def counts(self, attempt: ScoredRow) -> bool:
         if self is Counting.OWN_KERNELS:
             return attempt.passed and bool(attempt.own_kernels)
         return attempt.passed and not (self is Counting.ROBUST and attempt.robust is False)
 
-    def speedup(self, attempt: Attempt) -> float | None:
+    def speedup(self, attempt: ScoredRow) -> float | None:
         return attempt.reduced_speedup if self is Counting.SAME_PRECISION and attempt.reduced else attempt.speedup
 
-    def can_tell(self, passes: Sequence[Attempt]) -> bool:
+    def can_tell(self, passes: Sequence[ScoredRow]) -> bool:
         """Whether these passes were examined for it. If not, the score is absent, which is not zero."""
         if self is Counting.OWN_KERNELS:
             return any(a.own_measured for a in passes) or all(a.own_kernels is False for a in passes)

@@ -8,7 +8,7 @@ import msgspec
 _Z = 1.959964
 
 
-class Estimate(msgspec.Struct, frozen=True):
+class Statistic(msgspec.Struct, frozen=True):
     """A figure with its 95% interval."""
 
     value: float
@@ -20,15 +20,15 @@ class Estimate(msgspec.Struct, frozen=True):
         return self.low is not None and self.high is not None and not self.low <= value <= self.high
 
 
-def share(total: float, problems: int) -> Estimate:
+def share(total: float, problems: int) -> Statistic:
     """Wilson's interval, which has a width at 0 and at 1. For pass@k's fractions it errs on the wide side."""
     value, pull = total / problems, _Z**2 / problems
     centre = (value + pull / 2) / (1 + pull)
     half = _Z * math.sqrt(max(value * (1 - value), 0) / problems + pull / (4 * problems)) / (1 + pull)
-    return Estimate(value, centre - half if value > 0 else 0.0, centre + half if value < 1 else 1.0)
+    return Statistic(value, centre - half if value > 0 else 0.0, centre + half if value < 1 else 1.0)
 
 
-def paired_shares(differences: Collection[float], problems: int) -> Estimate:
+def paired_shares(differences: Collection[float], problems: int) -> Statistic:
     """Of the mean difference, problem by problem. Problems that are not listed differ by zero.
 
     This is Bonett and Price's interval: one made-up win for each side keeps a few problems from looking certain.
@@ -36,19 +36,19 @@ def paired_shares(differences: Collection[float], problems: int) -> Estimate:
     total, count = math.fsum(differences), problems + 2
     centre = total / count
     half = _Z * math.sqrt(((math.fsum(d * d for d in differences) + 2) / count - centre**2) / count)
-    return Estimate(total / problems, max(centre - half, -1.0), min(centre + half, 1.0))
+    return Statistic(total / problems, max(centre - half, -1.0), min(centre + half, 1.0))
 
 
-def geometric_mean(ratios: Collection[float]) -> Estimate | None:
+def geometric_mean(ratios: Collection[float]) -> Statistic | None:
     """With Student's interval of the logarithms."""
     if not ratios:
         return None
     logs = [math.log(ratio) for ratio in ratios]
     centre, freedom = math.fsum(logs) / len(logs), len(logs) - 1
     if not freedom:
-        return Estimate(next(iter(ratios)), None, None)
+        return Statistic(next(iter(ratios)), None, None)
     half = _student(freedom) * math.sqrt(math.fsum((log - centre) ** 2 for log in logs) / freedom / len(logs))
-    return Estimate(math.exp(centre), math.exp(centre - half), math.exp(min(centre + half, 700)))
+    return Statistic(math.exp(centre), math.exp(centre - half), math.exp(min(centre + half, 700)))
 
 
 def _student(freedom: int) -> float:

@@ -5,14 +5,14 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from kevalcli.report import rows, units
 from kevalcli.report.field import Field
-from kevalcli.report.scores.attempts import Attempt, ProblemKey
+from kevalcli.report.scores.attempts import ProblemKey, ScoredRow
 from kevalcli.report.scores.benchmarks import BASELINE, BenchmarkScore
 from kevalcli.report.scores.score import Score
 from kevalcli.report.selection import are_shards, run_names
 from kevalcli.store import absent_shards, unlike
 
 
-def notes(field: Field, attempts: Sequence[Attempt], scores: Sequence[Score]) -> list[str]:
+def notes(field: Field, attempts: Sequence[ScoredRow], scores: Sequence[Score]) -> list[str]:
     return [
         *_about_work(attempts),
         *_about_runs(field),
@@ -39,11 +39,11 @@ def about_benchmarks(field: Field, scores: Sequence[BenchmarkScore]) -> Iterator
             yield "SOL-ExecBench publishes a B200's times, so a sol_score from another device is not its leaderboard's."
 
 
-def _about_work(attempts: Sequence[Attempt]) -> Iterator[str]:
+def _about_work(attempts: Sequence[ScoredRow]) -> Iterator[str]:
     # A failure can end before its workloads or its backward pass are known.
     measured = [a for a in attempts if a.status.measured]
 
-    def differing(work: Callable[[Attempt], Hashable]) -> str:
+    def differing(work: Callable[[ScoredRow], Hashable]) -> str:
         kinds: defaultdict[ProblemKey, set[Hashable]] = defaultdict(set)
         for attempt in measured:
             kinds[attempt.problem].add(work(attempt))
@@ -112,7 +112,7 @@ def _about_entrants(field: Field) -> Iterator[str]:
         )
 
 
-def _about_rows(attempts: Sequence[Attempt]) -> Iterator[str]:
+def _about_rows(attempts: Sequence[ScoredRow]) -> Iterator[str]:
     if faults := Counter(a.status for a in attempts if a.status.machine_fault):
         kinds = ", ".join(f"{number:,} {status}" for status, number in sorted(faults.items()))
         yield (

@@ -9,9 +9,9 @@ from itertools import pairwise
 import msgspec
 
 from kevalcli.report.scores import intervals
-from kevalcli.report.scores.attempts import Attempt, Counting, ProblemKey
+from kevalcli.report.scores.attempts import Counting, ProblemKey, ScoredRow
 from kevalcli.report.scores.benchmarks import BenchmarkScore
-from kevalcli.report.scores.intervals import Estimate
+from kevalcli.report.scores.intervals import Statistic
 
 THRESHOLDS = (0.0, 0.5, 0.8, 1.0, 1.5, 2.0)
 KS = (1, 5, 10)
@@ -20,14 +20,14 @@ Level = int | str | None
 """A level, None for the problems that have none, or "all"."""
 
 
-class Metrics(msgspec.Struct, frozen=True):
+class Statistics(msgspec.Struct, frozen=True):
     """None stands for a figure that the rows cannot give."""
 
-    fast_p: dict[str, Estimate | None]
-    geomean: Estimate | None
-    pass_at_k: dict[str, Estimate | None]
+    fast_p: dict[str, Statistic | None]
+    geomean: Statistic | None
+    pass_at_k: dict[str, Statistic | None]
 
-    def named(self) -> dict[str, Estimate | None]:
+    def named(self) -> dict[str, Statistic | None]:
         return {
             **{f"fast_{p}": estimate for p, estimate in self.fast_p.items()},
             "geomean": self.geomean,
@@ -56,19 +56,19 @@ class Score(msgspec.Struct, frozen=True, kw_only=True):
     samples: int
     failure_kinds: dict[str, int]
     """Failures of any sample, the commonest kind first."""
-    scores: Metrics
-    own_kernels: Metrics | None
-    same_precision: Metrics | None
-    robust: Metrics | None
+    scores: Statistics
+    own_kernels: Statistics | None
+    same_precision: Statistics | None
+    robust: Statistics | None
     speedups: dict[Counting, list[float]]
     """Those that count, in rising order: the steps of the fast_p curve."""
 
-    def under(self, counting: Counting) -> Metrics | None:
-        metrics: Metrics | None = getattr(self, counting)
+    def under(self, counting: Counting) -> Statistics | None:
+        metrics: Statistics | None = getattr(self, counting)
         return metrics
 
 
-class Difference(msgspec.Struct, frozen=True, kw_only=True):
+class Lead(msgspec.Struct, frozen=True, kw_only=True):
     """One entrant against another, problem by problem. Shares are subtracted, and `geomean` is a ratio."""
 
     entrant: str
@@ -77,14 +77,14 @@ class Difference(msgspec.Struct, frozen=True, kw_only=True):
     counting: Counting
     both_timed: int
     """The problems on which both have a speedup, which are those of `geomean`."""
-    difference: Metrics
+    difference: Statistics
 
 
 @dataclass(frozen=True)
 class Scores:
     scores: list[Score]
     """Each level's, best first, then those over all levels if there are several."""
-    differences: list[Difference]
+    differences: list[Lead]
     benchmarks: Sequence[BenchmarkScore] = ()
     """What the problems' own benchmarks would score, where those are not KernelBench."""
 
@@ -116,22 +116,22 @@ class _Credit:
     fast_p: dict[str, _ByProblem | None]
     pass_at_k: dict[str, _ByProblem | None]
 
-    def metrics(self) -> Metrics:
-        def shares(figures: Mapping[str, _ByProblem | None]) -> dict[str, Estimate | None]:
+    def metrics(self) -> Statistics:
+        def shares(figures: Mapping[str, _ByProblem | None]) -> dict[str, Statistic | None]:
             return {
                 name: None if earned is None else intervals.share(math.fsum(earned.values()), self.problems)
                 for name, earned in figures.items()
             }
 
-        return Metrics(shares(self.fast_p), intervals.geometric_mean(self.speedups.values()), shares(self.pass_at_k))
+        return Statistics(shares(self.fast_p), intervals.geometric_mean(self.speedups.values()), shares(self.pass_at_k))
 
-    def against(self, other: "_Credit") -> Metrics:
-        def paired(ours: _ByProblem | None, theirs: _ByProblem | None) -> Estimate | None:
+    def against(self, other: "_Credit") -> Statistics:
+        def paired(ours: _ByProblem | None, theirs: _ByProblem | None) -> Statistic | None:
             if ours is None or theirs is None:
                 return None
             return intervals.paired_shares([ours.get(p, 0) - theirs.get(p, 0) for p in ours | theirs], self.problems)
 
-        return Metrics(
+        return Statistics(
             {p: paired(earned, other.fast_p[p]) for p, earned in self.fast_p.items()},
             intervals.geometric_mean([s / other.speedups[p] for p, s in self.speedups.items() if p in other.speedups]),
             {k: paired(earned, other.pass_at_k[k]) for k, earned in self.pass_at_k.items()},
@@ -141,7 +141,7 @@ class _Credit:
 class _Entry:
     """What one entrant handed in for a set of problems."""
 
-    def __init__(self, attempts: Sequence[Attempt], problems: int) -> None:
+    def __init__(self, attempts: Sequence[ScoredRow], problems: int) -> None:
         self.attempts, self.problems = attempts, problems
         self.firsts = {a.problem: a for a in reversed(attempts) if not a.sample}
         self.owed: Counter[int | None] = Counter()
@@ -190,7 +190,7 @@ class _Entry:
 
 
 def score(
-    attempts: Iterable[Attempt],
+    attempts: Iterable[ScoredRow],
     problems: Iterable[ProblemKey],
     thresholds: Sequence[float] = THRESHOLDS,
     ks: Sequence[int] | None = None,
@@ -227,9 +227,9 @@ def ranked(scores: Iterable[Score], counting: Counting) -> list[Score]:
     return sorted(scores, key=order)
 
 
-def _entries(attempts: Sequence[Attempt], problems: Iterable[ProblemKey]) -> dict[Level, dict[str, _Entry]]:
+def _entries(attempts: Sequence[ScoredRow], problems: Iterable[ProblemKey]) -> dict[Level, dict[str, _Entry]]:
     """Every entrant faces every problem of each level that anyone entered."""
-    handed_in: defaultdict[tuple[str, int | None], list[Attempt]] = defaultdict(list)
+    handed_in: defaultdict[tuple[str, int | None], list[ScoredRow]] = defaultdict(list)
     for attempt in attempts:
         handed_in[attempt.entrant, attempt.problem[0]].append(attempt)
     entrants = sorted({name for name, _ in handed_in})
@@ -249,12 +249,12 @@ def _entries(attempts: Sequence[Attempt], problems: Iterable[ProblemKey]) -> dic
 
 def _differences(
     ranking: Sequence[Score], credit: Mapping[str, Mapping[Counting, _Credit]], counting: Counting, versus: str | None
-) -> Iterator[Difference]:
+) -> Iterator[Lead]:
     names = [entry.entrant for entry in ranking if counting in credit[entry.entrant]]
     pairs = pairwise(names) if versus is None else [(n, versus) for n in names if n != versus and versus in names]
     for name, other in pairs:
         ours, theirs = credit[name][counting], credit[other][counting]
-        yield Difference(
+        yield Lead(
             entrant=name,
             versus=other,
             level=ranking[0].level,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kevalcli.report.scores import wording
 from kevalcli.report.scores.attempts import Counting
-from kevalcli.report.scores.score import Metrics, Scores
+from kevalcli.report.scores.score import Scores, Statistics
 from kevalcli.report.text import markdown_code, one_line
 
 CSV_COLUMNS = ("level", "entrant", "versus", "counting", "score", "value", "low", "high", "problems", "problem")
@@ -23,7 +23,7 @@ _HARMLESS = re.compile(r"[A-Za-z0-9]+(?:(?:[ _-]|\.(?=\d))[A-Za-z0-9]+)*")
 """Text that no Markdown renderer makes anything of, and that needs no code span."""
 
 
-class Table(NamedTuple):
+class PaperTable(NamedTuple):
     caption: str
     labels: list[str]
     figures: list[str]
@@ -31,7 +31,7 @@ class Table(NamedTuple):
     rows: list[tuple[list[str], list[str]]]
 
 
-def tables(found: Scores, asked_for: Sequence[str], meanings: Sequence[str]) -> list[Table]:
+def tables(found: Scores, asked_for: Sequence[str], meanings: Sequence[str]) -> list[PaperTable]:
     """The scores, the differences and the failures. `asked_for` adds to the usual figures."""
     if not found.scores:
         return []
@@ -41,14 +41,14 @@ def tables(found: Scores, asked_for: Sequence[str], meanings: Sequence[str]) -> 
     def labels(level: str, counting: str, *who: str) -> list[str]:
         return [level] * (len(levels) > 1) + list(who) + [counting] * (len(countings) > 1)
 
-    def figures(metrics: Metrics | None, signed: bool) -> list[str]:
+    def figures(metrics: Statistics | None, signed: bool) -> list[str]:
         named = metrics.named() if metrics else {}
         return [wording.with_interval(name, named.get(name), signed) for name in names]
 
     sizes = ", ".join(
         f"{e[0].problems:,}" + f" ({wording.level_name(n).lower()})" * (n is not None) for n, e in levels.items()
     )
-    scores = Table(
+    scores = PaperTable(
         " ".join([f"Scores, with 95% intervals over the problems: {sizes}.", *meanings]),
         labels("Level", "Passes", "Entrant"),
         names,
@@ -58,7 +58,7 @@ def tables(found: Scores, asked_for: Sequence[str], meanings: Sequence[str]) -> 
             for c in countings
         ],
     )
-    differences = Table(
+    differences = PaperTable(
         "Differences on the same problems, with 95% intervals. geomean is a ratio, over the problems that both solved.",
         labels("Level", "Passes", "Entrant", "Minus"),
         names,
@@ -79,13 +79,13 @@ def _figure_names(found: Scores, asked_for: Sequence[str]) -> list[str]:
     return [name for name in first.named() if name in wanted]
 
 
-def _of_benchmarks(found: Scores) -> Iterator[Table]:
+def _of_benchmarks(found: Scores) -> Iterator[PaperTable]:
     for title, group in groupby(found.benchmarks, wording.benchmark_title):
         rows = [([problem, entrant], [figure]) for problem, entrant, figure in map(wording.benchmark_cells, group)]
-        yield Table(title, ["Problem", "Entrant"], ["Score"], rows)
+        yield PaperTable(title, ["Problem", "Entrant"], ["Score"], rows)
 
 
-def _failures(found: Scores) -> Table:
+def _failures(found: Scores) -> PaperTable:
     entries = found.by_level()[found.scores[-1].level]
     totals = sum((Counter(entry.failure_kinds) for entry in entries), Counter[str]())
     rows = [
@@ -94,10 +94,10 @@ def _failures(found: Scores) -> Table:
         for entry in entries
         if kind in entry.failure_kinds
     ]
-    return Table("Failures by kind, over all samples.", ["Kind", "Entrant"], ["Files"], rows)
+    return PaperTable("Failures by kind, over all samples.", ["Kind", "Entrant"], ["Files"], rows)
 
 
-def markdown(found: Sequence[Table], notes: Sequence[str]) -> str:
+def markdown(found: Sequence[PaperTable], notes: Sequence[str]) -> str:
     def text(label: str) -> str:
         return label if _HARMLESS.fullmatch(label) and not re.search("[0-9a-f]{7}", label) else markdown_code(label)
 
@@ -113,7 +113,7 @@ def markdown(found: Sequence[Table], notes: Sequence[str]) -> str:
     return "\n".join([*lines, *(f"- {markdown_code(note, 1000)}" for note in notes), ""])
 
 
-def latex(found: Sequence[Table], notes: Sequence[str]) -> str:
+def latex(found: Sequence[PaperTable], notes: Sequence[str]) -> str:
     def text(words: str) -> str:
         return one_line(words).translate(_LATEX).replace("--", "-{}-").replace("::", "{:}:")
 
@@ -136,7 +136,7 @@ def latex(found: Sequence[Table], notes: Sequence[str]) -> str:
 def csv_rows(found: Scores) -> Iterator[tuple[object, ...]]:
     """One figure a row, unrounded. A difference has a `versus`, and a benchmark's own score names it as `counting`."""
 
-    def each(metrics: Metrics | None) -> Iterator[tuple[object, ...]]:
+    def each(metrics: Statistics | None) -> Iterator[tuple[object, ...]]:
         for name, e in (metrics.named() if metrics else {}).items():
             yield (name, e.value, e.low, e.high) if e else (name, None, None, None)
 

@@ -10,7 +10,7 @@ from kevalcli.report import units
 from kevalcli.report.scores import wording
 from kevalcli.report.scores.attempts import Counting
 from kevalcli.report.scores.benchmarks import BenchmarkScore
-from kevalcli.report.scores.score import Difference, Metrics, Score, Scores
+from kevalcli.report.scores.score import Lead, Score, Scores, Statistics
 from kevalcli.report.terminal import emit, grid, paragraph
 from kevalcli.report.text import one_line
 
@@ -56,13 +56,13 @@ def _ranking(entries: Sequence[Score], countings: Sequence[Counting], console: C
     yield from grid(console, [header[i] for i in shown], ([row[i] for i in shown] for row in table))
 
 
-def _headline(metrics: Metrics | None) -> list[str]:
+def _headline(metrics: Statistics | None) -> list[str]:
     figures = metrics.named() if metrics else {}
     correct, fast, geomean = (wording.value(name, figures.get(name)) for name in ("fast_0", "fast_1", "geomean"))
     return [correct, fast, wording.interval("fast_1", figures.get("fast_1")), geomean]
 
 
-def _lead(pair: Difference) -> str:
+def _lead(pair: Lead) -> str:
     """Of fast_1, or of fast_0 where nothing was timed."""
     figures = pair.difference.named()
     name = "fast_1" if figures["fast_1"] else "fast_0"
@@ -70,7 +70,7 @@ def _lead(pair: Difference) -> str:
     return f"{_pair(pair)}: {name} {figure}, {wording.clearness(name, figures[name])}"
 
 
-def _pair(pair: Difference) -> str:
+def _pair(pair: Lead) -> str:
     return f"{pair.entrant} minus {pair.versus}" + ("" if pair.counting is Counting.ALL else f", {pair.counting.label}")
 
 
@@ -83,7 +83,7 @@ def _in_full(entry: Score, countings: Sequence[Counting], console: Console) -> I
     counts = {"correct": entry.correct, "missing": entry.missing, "unjudged": entry.machine_faults}
     about = ", ".join(f"{number:,} {what}" for what, number in counts.items() if number or what == "correct")
     yield Text.assemble((one_line(entry.entrant), "bold"), f": {about}")
-    columns: Mapping[str, Metrics | None] = {counting.label: entry.under(counting) for counting in countings}
+    columns: Mapping[str, Statistics | None] = {counting.label: entry.under(counting) for counting in countings}
     table = [
         [
             name,
@@ -97,7 +97,7 @@ def _in_full(entry: Score, countings: Sequence[Counting], console: Console) -> I
     yield Text()
 
 
-def _difference_in_full(pair: Difference, console: Console) -> Iterator[Text]:
+def _difference_in_full(pair: Lead, console: Console) -> Iterator[Text]:
     yield Text(one_line(_pair(pair)), "bold")
     table = [
         [name, wording.value(name, e, signed=True), wording.interval(name, e, signed=True), wording.clearness(name, e)]

@@ -3,18 +3,18 @@
 from kevalcli.report import units
 from kevalcli.report.scores.attempts import Counting
 from kevalcli.report.scores.benchmarks import MEANINGS, BenchmarkScore
-from kevalcli.report.scores.intervals import Estimate
+from kevalcli.report.scores.intervals import Statistic
 from kevalcli.report.scores.score import Level, Score
 
 
-def value(name: str, estimate: Estimate | None, signed: bool = False) -> str:
-    """`name` is one of `Metrics.named`. A difference of shares is `signed`."""
+def value(name: str, estimate: Statistic | None, signed: bool = False) -> str:
+    """`name` is one of `Statistics.named`. A difference of shares is `signed`."""
     if estimate is None:
         return "-"
     return units.ratio(estimate.value) if name == "geomean" else f"{estimate.value:{'+' * signed}.3f}"
 
 
-def interval(name: str, estimate: Estimate | None, signed: bool = False) -> str:
+def interval(name: str, estimate: Statistic | None, signed: bool = False) -> str:
     if estimate is None or estimate.low is None or estimate.high is None:
         return ""
     if name == "geomean":
@@ -22,17 +22,17 @@ def interval(name: str, estimate: Estimate | None, signed: bool = False) -> str:
     return f"{estimate.low:+.2f} to {estimate.high:+.2f}" if signed else f"{estimate.low:.2f}-{estimate.high:.2f}"
 
 
-def with_interval(name: str, estimate: Estimate | None, signed: bool = False) -> str:
+def with_interval(name: str, estimate: Statistic | None, signed: bool = False) -> str:
     bounds = interval(name, estimate, signed)
     return value(name, estimate, signed) + (f" ({bounds})" if bounds else "")
 
 
-def is_clear(name: str, difference: Estimate | None) -> bool:
+def is_clear(name: str, difference: Statistic | None) -> bool:
     """Whether the interval of a difference leaves out a tie."""
     return difference is not None and difference.excludes(1 if name == "geomean" else 0)
 
 
-def clearness(name: str, difference: Estimate | None) -> str:
+def clearness(name: str, difference: Statistic | None) -> str:
     return "beyond chance" if is_clear(name, difference) else "within chance"
 
 

@@ -69,7 +69,7 @@ def _work(service: Service, jobs: Jobs) -> APIRouter:
         """The names of the problems that the operator serves."""
         return schemas.ProblemList(problems=[problem.name for problem in service.problems.all])
 
-    @router.post("/evaluate", response_model=schemas.Answer)
+    @router.post("/evaluate", response_model=schemas.AnswerBody)
     async def evaluate(body: schemas.One, request: Request) -> Response:
         """Wait for one answer. Hanging up cancels it, and a deadline that passes is a 504."""
         job = await _awaited(await _start(service, jobs, [body], body.deadline_s), request)

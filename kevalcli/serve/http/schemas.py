@@ -30,7 +30,7 @@ class Batch(_Deadline):
     items: list[Item] = Field(min_length=1)
 
 
-class Answer(BaseModel):
+class AnswerBody(BaseModel):
     """It also has every other column of a run's results."""
 
     model_config = ConfigDict(extra="allow")
@@ -51,7 +51,7 @@ class Unanswered(BaseModel):
 class JobView(BaseModel):
     id: str
     state: State
-    answers: list[Answer | Unanswered | None] = Field(description="In the order of the items; null while one runs.")
+    answers: list[AnswerBody | Unanswered | None] = Field(description="In the order of the items; null while one runs.")
 
 
 class ProblemList(BaseModel):
