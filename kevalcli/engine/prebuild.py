@@ -14,7 +14,7 @@ from kevalcli.core.status import Status
 from kevalcli.intake import inspect_source
 from kevalcli.ipc.builds import Build, build_log
 from kevalcli.ipc.handle import Fault, Runner, runner_order
-from kevalcli.ipc.messages import Ack, DryRun, Load, Stop
+from kevalcli.ipc.messages import Ack, DryRun, Load, Ping
 from kevalcli.ipc.spawn import Spawner
 from kevalcli.judge.protocol import BuildState, Prebuilt
 from kevalcli.judge.runners import faults
@@ -75,7 +75,7 @@ class Prebuilder:
             try:
                 builder = self.builder(settings)
                 builder.load_ahead()  # while the fork server may still be importing torch
-                runner.ask(Stop(), Ack)
+                runner.ask(Ping(), Ack)
                 runner.allow(min(settings.timeout, _PATIENCE_S), builder, settings.build_timeout)
                 runner.stage = "importing"
                 runner.ask(dry_run, Ack)

@@ -229,6 +229,10 @@ class Stop(_Message, frozen=True):
     pass
 
 
+class Ping(_Message, frozen=True):
+    """Only answer, so that the time that a runner takes to start is not charged to the next command."""
+
+
 class Ack(_Message, frozen=True):
     pass
 
@@ -296,6 +300,18 @@ class Built(Struct, frozen=True):
 
 
 Command = (
-    StartDriver | Open | Load | DryRun | Construct | Attach | Calls | Take | Profile | Loop | StartProfiler | Stop
+    StartDriver
+    | Open
+    | Load
+    | DryRun
+    | Construct
+    | Attach
+    | Calls
+    | Take
+    | Profile
+    | Loop
+    | StartProfiler
+    | Stop
+    | Ping
 ) | (Arm | Go | AttachGate | QueueEmpty | Locate | Lend | Queue | Drain)
 Reply = Ack | Constructed | Ran | Located | Profiled | Looped | Failed
