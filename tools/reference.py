@@ -83,9 +83,9 @@ def _columns() -> str:
 
 
 def _members(kind: type[enum.Enum], header: Sequence[str]) -> str:
-    described = meanings(kind)
-    _require(kind.__members__, described)
-    return _table(header, ((f"`{member.value}`", described[member.name]) for member in kind))
+    described, members = meanings(kind), [member for member in kind if member.value]
+    _require((member.name for member in members), described)
+    return _table(header, ((f"`{member.value}`", described[member.name]) for member in members))
 
 
 def _commands() -> str:
@@ -112,7 +112,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "run settings": lambda: _settings(settings.RunOptions),
     "columns": _columns,
     "statuses": lambda: _members(Status, ("status", "meaning")),
-    "failure kinds": lambda: ", ".join(f"`{kind}`" for kind in FailureKind if kind) + ".\n",
+    "failure kinds": lambda: _members(FailureKind, ("kind", "meaning")),
     "notices": lambda: _members(Code, ("code", "what happened, and what to do")),
     "commands": _commands,
 }
