@@ -158,6 +158,7 @@ def main(files: int, kills: int, seed: int) -> None:
         for kill_at in sorted(random.Random(seed).sample(range(1, files // 2), kills)):
             command(long, kill_at)
             click.echo(f"killed at {long.journal_rows()} rows", err=True)
+        resumed = long.journal_rows()  # A command that resumes has read the earlier rows, so it starts larger.
         command(long)
 
         failures = [*complaints(short), *complaints(long)]
@@ -166,8 +167,9 @@ def main(files: int, kills: int, seed: int) -> None:
             click.echo(f"{count} files, {killed} kills: {len(run.table())} rows, {run.wall_s / count:.3f} s a file")
         for role in ROLES:
             # The last stretch stops short of the end, where the CLI loads the libraries that write its tables.
-            early, late = long.peak(role, range(files // 10)), long.peak(role, range(files * 9 // 10, files))
-            click.echo(f"{role}: {early:.0f} MiB in the first tenth of the rows, {late:.0f} MiB in the last")
+            early = long.peak(role, range(resumed + 1, resumed + files // 10))
+            late = long.peak(role, range(files * 9 // 10, files))
+            click.echo(f"{role}: {early:.0f} MiB just after row {resumed}, {late:.0f} MiB in the last tenth")
             if not 0 < late <= MOST_GROWTH * early:
                 failures.append(f"the memory of the {role} is not flat")
     if failures:
