@@ -73,9 +73,8 @@ def decode_row(line: bytes, stamp: Stamp, *, details: bool = True) -> Result:
 
 def with_details(result: Result, whole: Result) -> Result:
     """`result`, with what `decode_row` dropped taken from `whole`, which is used up."""
-    vars(whole).update(
-        {name: value for name, value in vars(result).items() if name not in (*_ROW_DETAILS, "workloads")}
-    )
+    details = {name: getattr(whole, name) for name in (*_ROW_DETAILS, "workloads")}
+    vars(whole).update(vars(result) | details)
     return whole
 
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shutil
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -65,6 +66,7 @@ def share(folder: Path, name: str, other: Path) -> None:
 def _inside(folder: Path, name: str) -> str | None:
     """The path of a text. A run folder may come from a stranger, so nothing outside it is read."""
     path, match = f"{folder}/{name}", _NAME.fullmatch(name)
-    if match and not os.path.islink(f"{folder}/{match[1]}") and not os.path.islink(path) and os.path.isfile(path):
-        return path
+    with suppress(OSError):
+        if match and stat.S_ISREG(os.lstat(path).st_mode) and not os.path.islink(f"{folder}/{match[1]}"):
+            return path
     return None
