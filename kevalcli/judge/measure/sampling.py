@@ -96,6 +96,8 @@ def time_model(model: RemoteModel, options: MeasureOptions, spot_check: SpotChec
         sampler.add_round(_ROUND_MS)
         if _is_short(timing) and len(timing.windows) >= _WINDOWS_OF_A_SHORT_CALL:
             break
+    if isinstance(model.clock, DeviceClock):
+        model.clock.restart()  # the judge's mapping would keep memory alive that the runner gives back
     if isinstance(timing, DeviceTiming) and _is_short(timing):
         timing.own = sampler.read_own_clock(options, started)
     return timing
