@@ -12,9 +12,10 @@ SLOW = (
     *("build/", "cli/test_build", "cli/test_commands", "cli/test_eval_faults", "cli/test_new", "cli/test_repro"),
     *("compat/test_kernelbench", "docs/test_code", "docs/test_shell", "engine/", "formats/", "ipc/test_wrapped"),
     *("report/test_browser", "report/test_firefox", "serve/", "store/test_processes", "store/test_with_a_judge"),
+    *("ipc/test_confined", "judge/test_floor", "judge/test_hazards", "judge/test_measuring"),
     *("test_api", "test_examples", "test_packaging"),
 )
-"""What `make test` leaves out: the tests that compile, or start keval, Ray, a server or a browser anew."""
+"""What `make test` leaves out: the tests that compile, measure at length, or start keval, Ray, a server or a browser anew."""
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -46,18 +46,18 @@ def test_another_process_on_the_gpu_is_named(evaluate_gpu):
 
 
 @pytest.mark.parametrize(
-    ("causes", "can_retake", "outcome"),
+    ("causes", "call_ms", "outcome"),
     [
-        ([""], True, (1, "")),
-        (["heat", ""], True, (2, "")),
-        (["heat", "heat"], True, (2, "the GPU was slowed by heat")),
-        (["heat"], False, (1, "the GPU was slowed by heat")),
+        ([""], 1, (1, "")),
+        (["heat", ""], 1, (2, "")),
+        (["heat", "heat"], 1, (2, "the GPU was slowed by heat")),
+        (["heat"], 5000, (1, "the GPU was slowed by heat")),
     ],
     ids=["steady", "passing", "lasting", "too_slow_to_retake"],
 )
-def test_a_throttled_timing_is_taken_once_more(causes, can_retake, outcome):
+def test_a_throttled_timing_is_taken_once_more(causes, call_ms, outcome):
     """NVML's answers are stood in for, since a test cannot throttle a card."""
     station = Station.__new__(Station)
     station.meter = SimpleNamespace(throttled_by=iter(causes).__next__, processes=lambda: 2)
     station.runners = SimpleNamespace(settle=lambda: None, count=lambda: 1)
-    assert station.undisturbed(itertools.count(1).__next__, lambda: can_retake) == outcome
+    assert station.undisturbed(itertools.count(1).__next__, SimpleNamespace(last_ms=call_ms)) == outcome

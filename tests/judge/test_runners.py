@@ -9,7 +9,7 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import find_slots
 from kevalcli.ipc.handle import ENTRY, Fault
-from kevalcli.ipc.messages import Ack, Stop
+from kevalcli.ipc.messages import Ack, Ping
 from kevalcli.ipc.spawn import ForkServer, Spawner
 from kevalcli.judge.protocol import Setup
 from kevalcli.judge.runners.pool import Runners
@@ -36,7 +36,7 @@ def test_one_failed_start_is_made_up_for(failing, runners_failing):
     for _ in range(2):
         with runners.confined(Settings()) as runner:
             runners.settle()
-            assert runner.ask(Stop(), Ack) == Ack()
+            assert runner.ask(Ping(), Ack) == Ack()
 
 
 def test_a_lasting_failure_is_the_machines(runners_failing):
