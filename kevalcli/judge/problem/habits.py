@@ -61,7 +61,7 @@ class Watch:
 
         inputs, buffers = changed(self._before[0], self._inputs), changed(self._before[1], dict(_buffers(self._model)))
         steps = self.steps.allocates, self.steps.rounds, self.steps.multiplies
-        return Habits(unreturned(inputs), unreturned(buffers), *steps, self._eps, bool(inputs))
+        return Habits(unreturned(inputs), unreturned(buffers), *steps, self._eps, changes_inputs=bool(inputs))
 
 
 class _Mark(NamedTuple):
