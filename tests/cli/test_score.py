@@ -139,7 +139,7 @@ def test_the_tables_hold_the_scores_the_differences_and_the_failures(two_models,
     ]
     markdown, latex = ((tmp_path / name).read_text() for name in ("t.md", "t.tex"))
     assert "| ada | all passes | 0.300 (0.11-0.60) | 0.300 (0.11-0.60) | 2.00x (2.00-2.00) |" in markdown
-    assert r"ada & bob & all passes & $+$0.200 {\scriptsize ($-$0.15 to $+$0.48)}" in latex
+    assert r"bob & all passes & \begin{tabular}[t]{@{}r@{}}$+$0.200 \\[-3pt] \scriptsize ($-$0.15 to $+$0.48)" in latex
     assert "| wrong_values | bob | 1 |" in markdown
 
 

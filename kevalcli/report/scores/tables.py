@@ -120,7 +120,10 @@ def latex(found: Sequence[PaperTable], notes: Sequence[str]) -> str:
     def figure(cell: str) -> str:
         cell = re.sub(r"(?<=\d)-(?=\d)", "--", cell).replace("x", r"$\times$")
         cell = re.sub(r"(?<![\d-])([+-])(?=\d)", r"$\1$", cell)
-        return re.sub(r" (\(.*\))", r" {\\scriptsize \1}", cell)
+        # Beside their values, the intervals would make a table wider than a page.
+        return re.sub(
+            r"(.*) (\(.*\))", r"\\begin{tabular}[t]{@{}r@{}}\1 \\\\[-3pt] \\scriptsize \2\\end{tabular}", cell
+        )
 
     lines = [r"% Written by keval score. Needs \usepackage{booktabs}.", *(f"% {one_line(note)}" for note in notes)]
     for table in found:
