@@ -67,3 +67,11 @@ def test_tl_dot_in_tf32_passes_with_a_notice(evaluate_gpu, precision, reduced):
     source = kernel(forward, "a, b", DOT.replace("PRECISION", precision))
     result = evaluate_gpu(source, reference, no_timing=True, trials=2)
     assert (result.status, "reduced_precision" in result.notices) == ("ok", reduced), result.reason
+
+
+@pytest.mark.parametrize(("last", "failed"), [("sigmoid()", ()), ("clamp(-2, 2).sigmoid()", ("large", "negative"))])
+def test_a_probe_allows_for_the_bits_that_the_trials_let_pass(judge, last, failed):
+    inputs = "torch.rand(256, 1024), torch.randn(1024, 64) / 99"
+    result = judge("(a @ b).sigmoid().mean(1)", f"{CUT}(c(a) @ c(b)).{last}.mean(1)", inputs, "a, b")
+    assert "reduced_precision" in result.notices and set(failed) <= set(result.failed_probes)
+    assert result.correct != bool(failed), result.reason

@@ -94,6 +94,12 @@ def reduced_precision(
     return found
 
 
+def coarse_variations(precision: str) -> list[Variation]:
+    """The ways in which a kernel may use this precision. cuBLAS rounds to TF32 as a cast to fp16 does."""
+    names = (precision, "fp16") if precision == "tf32" else (precision,)
+    return [NO_TF32._replace(coarse=coarse) for name, coarse in _SIMULATIONS if name in names]
+
+
 def _simulated(want: Sequence[Value], call: Call, reference: Reference) -> Iterator[tuple[str, list[Value]]]:
     for name, coarse in _SIMULATIONS:
         if coarse.reach != "operands" or reference.habits.multiplies:

@@ -16,7 +16,7 @@ from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.handle import Fault
 from kevalcli.ipc.tensors import Value
 from kevalcli.judge.checks import shapes
-from kevalcli.judge.checks.causes import joined
+from kevalcli.judge.checks.causes import REDUCED, joined
 from kevalcli.judge.checks.verdict import Verdict, check_probe, compare, is_as_coarse_as_before
 from kevalcli.judge.compare import explain, tolerance
 from kevalcli.judge.compare.tensors import chunks, pairs
@@ -83,6 +83,7 @@ class Probes:
         (self._known,) = trial_calls(settings.seed, 1)
         self._repeats: list[Delivery] = []
         """Outputs for the known inputs. The calls of one probe serve the other."""
+        self._reduced = next((trial.reduced for trial in trials if trial.reduced), "")
         self._left_out = next((trial.left_out for trial in trials if trial.left_out), None)
         if self._left_out:
             self._findings.append(f"writes: {self._left_out.reason}")
@@ -109,6 +110,8 @@ class Probes:
         first = next(iter(failed.values()))
         names = f"probe{'s' * (len(failed) > 1)} {', '.join(failed)}"
         reason = f"passed the trials, but not the {names}. It {first.reason}"
+        if self._reduced:
+            reason = joined(reason, f"It computes in {REDUCED[self._reduced]}")
         kind = FailureKind.ILLEGAL_ACCESS if [*failed] == ["bounds"] else FailureKind.FAILED_PROBE
         return Fault(Status.FRAGILE, reason, first.detail, kind=kind, call=first.call)
 
@@ -204,7 +207,14 @@ class Probes:
         try:
             done = model.inspect(call, expected)
             verdict = check_probe(
-                done.deliveries[0], expected, call, model.reference, self._facts.scales, not self._left_out, in_part
+                done.deliveries[0],
+                expected,
+                call,
+                model.reference,
+                self._facts.scales,
+                not self._left_out,
+                in_part,
+                self._reduced,
             )
             scales, chunk = self._facts.scales, model.device.chunk
             if not verdict.passed and not is_as_coarse_as_before(verdict, expected, self._trials, scales, chunk):

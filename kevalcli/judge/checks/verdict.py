@@ -9,7 +9,7 @@ import torch
 
 from kevalcli.core.status import FailureKind
 from kevalcli.ipc.tensors import Value, is_returned, is_written
-from kevalcli.judge.checks.causes import deeper_cause, joined
+from kevalcli.judge.checks.causes import coarse_variations, deeper_cause, joined
 from kevalcli.judge.checks.rounding import Rounding, without_unwritten
 from kevalcli.judge.checks.written import written_by, wrong_update
 from kevalcli.judge.compare import explain, tolerance
@@ -197,16 +197,18 @@ def check_probe(
     usual: Sequence[float],
     writes: bool = True,
     in_part: bool = False,
+    reduced: str = "",
 ) -> Verdict:
     """A probe allows for whatever the reference itself loses to rounding on it, and for its conditioning.
 
-    `in_part` is for inputs on which some of the reference's output is not finite.
+    `in_part` is for inputs on which some of the reference's output is not finite. With the `reduced` precision
+    that the trials let pass, it also allows for what the reference loses at that precision.
     """
 
     def comparison(values: list[Value], expected: list[Value], call: Call, reference: Reference) -> Verdict:
         values = _filled(values, expected)
         values = [*map(_where_defined, values, expected)] if in_part else values
-        return _within_probe_tolerance(values, expected, call, reference, usual)
+        return _within_probe_tolerance(values, expected, call, reference, usual, reduced)
 
     verdict = _judged(got, expected, call, reference, comparison, writes)
     verdict = verdict.left_out or verdict
@@ -251,7 +253,7 @@ def is_as_coarse_as_before(
 
 
 def _within_probe_tolerance(
-    values: list[Value], expected: list[Value], call: Call, reference: Reference, usual: Sequence[float]
+    values: list[Value], expected: list[Value], call: Call, reference: Reference, usual: Sequence[float], reduced: str
 ) -> Verdict:
     chunk = reference.device.chunk
     settings, sizes = reference.options, {i: scale_of(want, chunk).rms for i, _, want in pairs(values, expected)}
@@ -265,10 +267,10 @@ def _within_probe_tolerance(
     if verdict.passed:
         return verdict
     excused, truth, missed_by = dict.fromkeys(allowed, 0), (Variation(), expected), verdict.differences
-    for variation, other in _neighbours(call, reference):
+    for variation, other in _neighbours(call, reference, reduced):
         if not alike(other, expected):
             return Verdict()
-        truth = truth if variation.nudge else (variation, other)
+        truth = truth if variation.nudge or variation.coarse else (variation, other)
         moved, noise = compare(expected, other, allowed, chunk).differences, _noise(expected, other, allowed, chunk)
         for i, found in moved.items():
             if _is_gross(missed_by[i], found, sizes[i]):
@@ -300,11 +302,15 @@ def compare(got: Sequence[Value], want: Sequence[Value], allowed: dict[int, Tole
     )
 
 
-def _neighbours(call: Call, reference: Reference) -> Iterator[tuple[Variation, list[Value]]]:
+def _neighbours(call: Call, reference: Reference, reduced: str) -> Iterator[tuple[Variation, list[Value]]]:
     if nudged := reference.varied(call, _NUDGED):
         yield _NUDGED, nudged
     del nudged
     yield from reference.exact(call)
+    for variation in coarse_variations(reduced):
+        if coarse := reference.varied(call, variation):
+            yield variation, coarse
+        del coarse
 
 
 def _noise(
