@@ -27,6 +27,7 @@ _SOURCE = """\
 import torch
 
 from kevalcli.formats.runtime.modules import modules_of
+from kevalcli.formats.runtime.robust_kbench import single_as_scalar
 
 FILES = {{"robust_task.py": {task}}}
 WORKLOADS = {workloads}
@@ -39,6 +40,7 @@ torch.backends.cudnn.allow_tf32 = False
 class Model(task.Model):
     def __init__(self, init):
         super().__init__(**init)
+        self.register_forward_hook(single_as_scalar)
 
 
 def get_init_inputs(init):

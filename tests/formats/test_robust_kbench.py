@@ -72,3 +72,16 @@ def test_a_backward_kernel_is_judged_by_its_gradients(task, evaluate):
     right, wrong = (evaluate(source.format(how), task / "func_backward.py", no_timing=True) for how in ("sum", "mean"))
     assert (right.status, right.reason) == ("ok", "")
     assert wrong.status == "incorrect" and "parameter gain" in wrong.reason
+
+
+@pytest.mark.parametrize(("shape", "status"), [("1", "ok"), ("", "ok"), ("2", "incorrect")])
+def test_a_loss_may_have_any_shape_of_one_element(checkout, task, evaluate, shape, status):
+    path = checkout.write(
+        task / "func_forward.py",
+        TASK.replace(
+            "def forward_fn(x, gain):\n        return x * gain",
+            "def forward_fn(x, gain):\n        return (x * gain).sum()",
+        ),
+    )
+    result = evaluate(f"def forward(x, gain):\n    return (x * gain).sum().expand([{shape}])", path, no_timing=True)
+    assert result.status == status

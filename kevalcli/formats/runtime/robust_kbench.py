@@ -5,10 +5,18 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
+import torch
+
+
+def single_as_scalar(_model: Any, _inputs: Any, output: Any) -> Any:
+    """A forward hook for both sides. The benchmark's comparison broadcasts, so a loss may have the shape (1,) or ()."""
+    return output.reshape(()) if isinstance(output, torch.Tensor) and output.numel() == 1 else output
+
 
 def with_forward(task: ModuleType, kernel: Callable[..., Any], init: Mapping[str, Any]) -> Any:
     model = task.Model(**init)
     model.forward = functools.partial(model.forward, fn=kernel)
+    model.register_forward_hook(single_as_scalar)
     return model
 
 
