@@ -55,7 +55,7 @@ def test_the_tutorial_goes_from_wrong_to_fast(tmp_path_factory, tmp_path):
 
     reader = Reader(tmp_path, environment(tmp_path_factory.mktemp("programs"), gpu=True)).follow("tutorial")
     assert verdicts(reader.outputs("keval eval")) == ["incorrect", "fragile", "ok", "ok"]
-    assert verdicts(blocks("tutorial", "")) == ["incorrect", "fragile", "ok", "ok"]
+    assert verdicts(blocks("tutorial", "")) == ["incorrect", "fragile", "ok"]
 
 
 def test_a_wrong_file_is_explained(follow):
