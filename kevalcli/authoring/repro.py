@@ -19,7 +19,8 @@ _FIRST_LINE = "# Written by `keval repro`."
 SCRIPT = Kind("repro script", _FIRST_LINE.encode())
 
 _BORROWED = {
-    "kevalcli.ipc.tensors": ("Labelled", "flatten", "title"),
+    "kevalcli.ipc.tensors": ("Labelled", "as_bits", "flatten", "title"),
+    "kevalcli.judge.compare.tensors": ("scale_of",),
     "kevalcli.judge.compare.tolerance": ("for_probe", "scaled"),
     "kevalcli.judge.problem.domains": ("read_domains",),
     "kevalcli.judge.problem.inputs": ("CHANGES", "Call", "changed", "derive", "trial_calls"),
@@ -48,6 +49,7 @@ def script(
         "BACKWARD": repr(result.backward),
         "INPUTS_ON_DEVICE": repr(call.inputs_on_device),
         "IS_PROBE": repr(bool(call.change or result.failed_probes)),
+        "TRIALS": repr((settings.seed, 0 if call.change or result.failed_probes else settings.trials - 1)),
         "WEIGHTS": f"types.SimpleNamespace({weights})",
         "TOLERANCES": f"types.SimpleNamespace({tolerances})",
     }

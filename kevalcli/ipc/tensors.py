@@ -19,7 +19,7 @@ WRITTEN = "@"
 
 _MAX_DEPTH = 32
 _Tensor, _to_tensor, _Base = torch.Tensor, torch.tensor, torch._C.TensorBase
-_dtype, _is_quantized = (vars(_Base)[name].__get__ for name in ("dtype", "is_quantized"))
+_dtype_of, _is_quantized = (vars(_Base)[name].__get__ for name in ("dtype", "is_quantized"))
 _no_functions = torch._C.DisableTorchFunction
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _COMPUTABLE = {torch.bool, torch.int8, *_BITS.values(), torch.float16, torch.bfloat16, torch.float32, torch.float64}
@@ -56,7 +56,7 @@ def is_returned(path: str) -> bool:
 
 def as_bits(tensor: torch.Tensor) -> torch.Tensor:
     """A view that torch can copy and compare. It cannot for its narrowest dtypes, so those are seen as integers."""
-    dtype = _dtype(tensor)
+    dtype = _dtype_of(tensor)
     return tensor if dtype in _COMPUTABLE or dtype.is_complex else _Base.view(tensor, _BITS[dtype.itemsize])
 
 

@@ -8,6 +8,7 @@ import pytest
 from kevalcli.cli.repro import command
 from kevalcli.core.errors import UsageError
 from kevalcli.store import read_run
+from tests.judge.sources import problem, submission
 from tests.report.made_up import invoke
 
 FILES = {
@@ -103,3 +104,31 @@ def test_it_writes_over_nothing_else_and_needs_the_problem_as_it_was(tmp_path):
     (tmp_path / "gated.py").write_text(FILES["reference_problems/gated.py"].replace("width = 8", "width = 9"))
     with pytest.raises(UsageError, match="as it was in this run"):
         invoke(command, "results", "tail", "--problems", tmp_path)
+
+
+STATE = "self.register_buffer('calls', torch.zeros(()))"
+FILLED = "x.tanh().masked_fill(torch.arange(64) % 4 == 0, -1e9)"
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "init"),
+    [
+        ("out = x * 2; x.add_(1); out", "x * 2", ""),
+        ("self.norm(x)", "F.batch_norm(x, None, None, training=True)", "self.norm = nn.BatchNorm1d(64)"),
+        ("self.calls += 1; x * self.calls", "self.calls += 1; x * 1", STATE),
+        (FILLED, FILLED.replace("tanh", "sigmoid"), ""),
+    ],
+    ids=["a written input", "a written buffer", "state", "a huge fill value"],
+)
+def test_it_repeats_what_is_not_in_one_calls_output(tmp_path, right, wrong, init):
+    (tmp_path / "problem.py").write_text(problem(right, "torch.rand(32, 64)", init))
+    (mine := tmp_path / "mine.py").write_text(submission(wrong, init))
+
+    def python(*arguments):
+        return subprocess.run([sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True)
+
+    python("-m", "kevalcli", "eval", "mine.py", "--problem", "problem.py", "--device", "cpu", "--no-timing")
+    python("-m", "kevalcli", "repro", "results", "mine.py")
+    assert "It is wrong" in (ran := python("-c", WITHOUT_KEVAL)).stdout, ran.stderr
+    mine.write_text(submission(right, init))
+    assert "It matches" in (ran := python("-c", WITHOUT_KEVAL)).stdout, ran.stderr
