@@ -15,7 +15,7 @@ SLOW = (
     *("ipc/test_confined", "judge/test_floor", "judge/test_hazards", "judge/test_measuring"),
     *("test_api", "test_examples", "test_packaging"),
 )
-"""What `make test` leaves out: the tests that compile, measure at length, or start keval, Ray, a server or a browser anew."""
+"""What `make test` leaves out: tests that compile, measure at length, or start keval, Ray, a server or a browser."""
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -58,7 +58,7 @@ def test_files_that_share_a_sample_are_named_and_do_not_split_shards(tmp_path):
     field = field_of(tmp_path, [FIRST, SECOND], [FIRST_AGAIN], shards=True)
     (note,) = notes_of(field)
     assert {result.entrant for result in field.results()} == {"model"}
-    assert FIRST.submission in note and FIRST_AGAIN.submission in note and SECOND.submission not in note
+    assert f"1 file ({max(FIRST.submission, FIRST_AGAIN.submission)})" in note
 
 
 @pytest.mark.parametrize(

@@ -101,14 +101,13 @@ def _about_entrants(field: Field) -> Iterator[str]:
             "If they are not, add `--group-by run`."
         )
     uses = Counter(file.slot for file in files if file.entry.problem)
-    if shared := [file.entry for file in files if uses[file.slot] > 1]:
-        repeats = Counter(entry.name for entry in shared)
-        names = sorted(f"{e.origin}/{e.name}" if repeats[e.name] > 1 else e.name for e in shared)
-        dropped = len(shared) - sum(number > 1 for number in uses.values())
+    if shared := sorted((file for file in files if uses[file.slot] > 1), key=lambda file: file.entry.name):
+        repeats, counted = Counter(file.entry.name for file in shared), {file.slot: file for file in reversed(shared)}
+        dropped = [file.entry for file in shared if file is not counted[file.slot]]
+        names = [f"{e.origin}/{e.name}" if repeats[e.name] > 1 else e.name for e in dropped]
         yield (
-            f"Left out of fast_p and geomean: {units.plural(dropped, 'file')}. Of an entrant's files that share a "
-            f"problem and a sample number, the first by name counts, and pass@k takes them all: "
-            f"{units.first_few(names)}."
+            f"Left out of fast_p and geomean: {units.plural(len(dropped), 'file')} ({units.first_few(names)}). Of an "
+            "entrant's files that share a problem and a sample number, the first by name counts, and pass@k takes all."
         )
 
 
