@@ -78,6 +78,27 @@ def test_other_kinds_of_quantiser(judge, reference, forward):
     assert (result.status, result.matched) == ("ok", "exact"), result.reason
 
 
+@pytest.mark.parametrize(
+    ("amax", "values"),
+    [("amax(1, True)", "randn(256, 1024)"), ("amax()", "rand(256, 1024).sub(0.5)")],
+    ids=["row", "all"],
+)
+@pytest.mark.parametrize(
+    ("forward", "status"),
+    [
+        ("(x.float() / (m.float() / 127)).round().clamp(-127, 127).char()", "ok"),
+        ("(x * (127 / m)).round().clamp(-127, 127).char()", "ok"),
+        ("(x * (1 / (m / 127))).round().clamp(-127, 127).char()", "ok"),
+        ("(x.float() / (m.float() / 127)).round().clamp(-126, 126).char()", "incorrect"),
+        ("(x.float() / (m.float() / 128)).round().clamp(-127, 127).char()", "incorrect"),
+    ],
+)
+def test_a_quantiser_in_bf16_excuses_no_other_range(judge, amax, values, forward, status):
+    top, inputs = f"m = x.abs().{amax}; ", f"(torch.{values} * (1 + torch.rand(()))).bfloat16()"
+    reference = top + "(x / (m / 127)).round().clamp(-127, 127).char()"
+    assert judge(reference, top + forward, inputs, probes=False, trials=5).status == status
+
+
 def test_an_exact_tie_is_no_rounding(judge):
     result = judge("x.argmax(1)", "x.shape[1] - 1 - x.flip(1).argmax(1)", "torch.rand(8, 9).repeat_interleave(2, 1)")
     assert result.status == "incorrect" and "ties" in result.reason
@@ -120,6 +141,14 @@ def test_scores_that_rounding_reorders_do_not_excuse_zeros(judge, start, failed)
     forward += "; (p @ v.float() / p.sum(1, True).clamp(min=1e-30)).bfloat16()"
     inputs = ", ".join(["torch.randn(256, 64).bfloat16()"] * 3)
     assert judge("(q @ k.T / 8).softmax(1) @ v", forward, inputs, "q, k, v").failed_probes == failed
+
+
+@pytest.mark.parametrize(("fill", "status"), [("-torch.inf", "ok"), ("-1e30", "ok"), ("-1e4", "fragile")])
+@pytest.mark.parametrize("wide", [".float()", ""], ids=["fp32", "bf16"])
+def test_nor_a_mask_that_low_scores_get_past(judge, wide, fill, status):
+    causal = "s = q{0} @ k{0}.T / 8; (s.masked_fill(torch.ones_like(s).triu(1) > 0, {1}).softmax(1) @ v{0}).bfloat16()"
+    inputs = ", ".join(["torch.randn(256, 64).bfloat16()"] * 3)
+    assert judge(causal.format("", "-torch.inf"), causal.format(wide, fill), inputs, "q, k, v").status == status
 
 
 def test_signed_inputs_are_made_all_negative_too(judge):

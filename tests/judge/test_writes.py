@@ -59,3 +59,53 @@ def test_a_missing_write_is_no_wrong_gradient(evaluate_anywhere):
     forward = "F.batch_norm(x, None, None, self.norm.weight, self.norm.bias, True)"
     result = evaluate_anywhere(submission(forward, init), NORM, no_timing=True, backward=True)
     assert (result.status, result.failure_kind) == ("fragile", "missing_write")
+
+
+@pytest.mark.parametrize(
+    ("step", "says"),
+    [
+        ("p - 1e-5 * g", ""),
+        ("p", "it is unchanged"),
+        ("p.add_(g, alpha=1e-5)", "-1 times"),
+        ("p[:900].sub_(g[:900], alpha=1e-5); p", "of what should change is unchanged"),
+    ],
+)
+def test_a_small_step_that_is_returned(judge, step, says):
+    result = judge("p.sub_(g, alpha=1e-5)", step, "torch.randn(1024), torch.randn(1024)", "p, g")
+    assert result.correct == (not says) and says in result.reason
+
+
+def test_a_small_step_has_to_reach_the_tail(judge):
+    inputs = "torch.randn(1024), torch.randn(1024)"
+    result = judge("p.sub_(g, alpha=1e-5); None", "p[:900].sub_(g[:900], alpha=1e-5); None", inputs, "p, g")
+    assert result.status == "incorrect" and "of what should change is unchanged" in result.reason
+
+
+@pytest.mark.parametrize(
+    ("reference", "forward", "inputs"),
+    [
+        ("x.add_(30).sub_(30)", "x", "torch.randn(1024)"),
+        ("x.div_(x.norm(dim=1, keepdim=True))", "F.normalize(x.double()).float()", "F.normalize(torch.randn(64, 64))"),
+        ("x.mul_(0.998).add_(1e-3)", "(x.float() * 0.998 + 1e-3).bfloat16()", "torch.randn(1024).bfloat16()"),
+    ],
+)
+def test_a_change_that_is_all_rounding_need_not_be_made(judge, reference, forward, inputs):
+    assert judge(reference, forward, inputs, probes=False).correct
+
+
+def test_a_skipped_row_of_a_long_cache_is_no_other_order(judge):
+    inputs = "torch.randn(8192, 16).bfloat16(), torch.randn(16).bfloat16()"
+    result = judge("c[77] = k / 2; k + 1", "k + 1", inputs, "c, k", probes=False)
+    assert result.status == "fragile" and "order" not in result.reason
+
+
+@pytest.mark.parametrize(
+    ("forward", "status"),
+    [("out.copy_(x.topk(4).indices.flip(1))", "ok"), ("out.copy_(x.topk(5).indices[:, 1:])", "incorrect")],
+)
+def test_a_check_decides_on_an_answer_that_is_written_to_an_input(evaluate_anywhere, forward, status):
+    check = "def check(got, expected, inputs):\n    assert torch.equal(got.sort().values, expected.sort().values)\n"
+    inputs = "torch.rand(8, 64), torch.zeros(8, 4, dtype=torch.long)"
+    top = function_problem("out.copy_(x.topk(4).indices); None", inputs, "x, out", top=check)
+    result = evaluate_anywhere(kernel(f"{forward}; None", "x, out"), top, energy=False, time_budget=0.02, trials=2)
+    assert result.status == status, result.reason

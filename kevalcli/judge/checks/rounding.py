@@ -9,7 +9,7 @@ from kevalcli.device.base import is_out_of_memory
 from kevalcli.ipc.tensors import Value, as_bits
 from kevalcli.judge.compare import tolerance
 from kevalcli.judge.compare.spread import Spread
-from kevalcli.judge.compare.tensors import Difference, Tolerance, alike, difference, pairs, scale_of
+from kevalcli.judge.compare.tensors import Difference, Tolerance, alike, difference, pairs, sample_of, scale_of
 from kevalcli.judge.problem.habits import unwritten
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
@@ -28,6 +28,10 @@ _INFINITESIMAL = 2**-40
 """A nudge that decides exact ties and nothing else."""
 _FEW = 0.001
 """As a share of an output: more codes than this are not decided by fp32's rounding."""
+_SAMPLE = 1 << 20
+_LEAST_CLAMPED = 16
+_MOST_GAIN = 0.006
+"""A scale that is rounded to bf16 twice is at most 0.0046 from the reference's or the exact one. 128/127 is 0.0079."""
 
 
 def without_unwritten(values: list[Value], expected: list[Value], call: Call, reference: Reference) -> list[Value]:
@@ -99,6 +103,7 @@ class Rounding:
         own = {i: self._distance(self._expected, i) for i in self._open}
         coarse = [i for i, found in own.items() if found.wrong > _FEW * found.size]
         coarse = [i for i in coarse if self._distance(self._values, i).wrong <= tolerance.NOISE_MARGIN * own[i].wrong]
+        coarse = [i for i in coarse if not self._has_another_range(i)]
         for (tilt, wanted), alternates in itertools.product(((_FINE, [*own]), (_COARSE, coarse)), (False, True)):
             if not (indices := [i for i in wanted if i in self._open]):
                 continue
@@ -106,6 +111,15 @@ class Rounding:
                 for i in indices:
                     self._open[i].add_steps(_tensor(run[i]))
             self._review(indices)
+
+    def _has_another_range(self, index: int) -> bool:
+        """A narrower clamp moves only the outermost codes, and another scale moves all the same way."""
+        runs = self._values, self._expected, self._truth
+        got, *bases = (sample_of(_tensor(run[index]), _SAMPLE).double().nan_to_num(0, 0, 0).cpu() for run in runs)
+        is_clamped = all(int(_beyond(base, got).sum()) >= _LEAST_CLAMPED for base in bases) and any(
+            2 * _beyond(base, got).sum() >= (got != base).sum() for base in bases
+        )
+        return is_clamped or all(_least_gain(got, base) > _MOST_GAIN for base in bases)
 
     def _settle_near_ties(self) -> None:
         """So may one that a comparison picks from two that rounding cannot tell apart. An exact tie is not that."""
@@ -171,3 +185,14 @@ class Rounding:
 def _tensor(value: Value) -> torch.Tensor:
     assert value.tensor is not None
     return value.tensor
+
+
+def _beyond(base: torch.Tensor, got: torch.Tensor) -> torch.Tensor:
+    return (base > got.max()) | (base < got.min())
+
+
+def _least_gain(got: torch.Tensor, base: torch.Tensor) -> float:
+    """By how much one is larger or smaller than the other, less what chance would give."""
+    centred = base - base.mean()
+    products = (got - base) * centred
+    return float((products.sum().abs() - 3 * products.norm()) / centred.square().sum())

@@ -11,10 +11,12 @@ from kevalcli.core.status import FailureKind
 from kevalcli.ipc.tensors import Value, is_returned, is_written
 from kevalcli.judge.checks.causes import coarse_variations, deeper_cause, joined
 from kevalcli.judge.checks.rounding import Rounding, without_unwritten
-from kevalcli.judge.checks.written import written_by, wrong_update
+from kevalcli.judge.checks.updates import wrong_returned, wrong_written
+from kevalcli.judge.checks.written import written_by
 from kevalcli.judge.compare import explain, tolerance
 from kevalcli.judge.compare.tensors import Difference, Tolerance, alike, difference, pairs, scale_of
 from kevalcli.judge.problem.inputs import Call
+from kevalcli.judge.problem.own_check import answers_in_place
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.variations import Nudge, Variation
 from kevalcli.judge.runners.exchange import Delivery
@@ -70,7 +72,12 @@ def check(
 ) -> Verdict:
     """Right means within tolerance of the reference, or as near to the truth. Further runs come only after a miss."""
     comparison = functools.partial(_within_tolerance, slack=slack)
-    return _judged(got, expected, call, reference, comparison, writes=not any(trial.left_out for trial in trials))
+    verdict = _judged(got, expected, call, reference, comparison, writes=not any(trial.left_out for trial in trials))
+    if verdict.passed and reference.habits.returned_inputs and not (call.change or call.timed or reference.has_check):
+        values = Delivery([leaf for leaf in got.leaves if not is_written(leaf.path)], got.data).values()
+        if complaint := wrong_returned(values, expected, call, reference):
+            return Verdict(verdict.differences, verdict.tolerances, reason=complaint)
+    return verdict
 
 
 def check_unseen(
@@ -115,7 +122,8 @@ def _judged(
         whole = Verdict(reason=theirs)
     elif (whole := _by_the_rules(values + theirs, expected, call, reference, comparison)).passed:
         is_trial = reference.habits.written_inputs and not (call.change or call.timed)
-        if not (complaint := is_trial and wrong_update(theirs, written, call, reference)):
+        is_trial = is_trial and not (reference.has_check and answers_in_place(expected))
+        if not (complaint := is_trial and wrong_written(values + theirs, expected, call, reference)):
             return whole
         whole = Verdict(reason=complaint)
     if all(value.tensor is None for value in own) or any(d.wrong for i, d in whole.differences.items() if i < len(own)):
@@ -127,7 +135,7 @@ def _judged(
 def _by_the_rules(
     values: list[Value], expected: list[Value], call: Call, reference: Reference, comparison: _Comparison
 ) -> Verdict:
-    """By `comparison`, except that a problem's own check decides on what the model returned."""
+    """By `comparison`, except that a problem's own check decides on the model's answer."""
     if not reference.has_check:
         return comparison(values, expected, call, reference)
     if complaint := reference.objection(values, expected, call):
@@ -137,7 +145,8 @@ def _by_the_rules(
     values = [_in_dtype_of(want, value) for value, want in zip(values, expected, strict=True)]
     if (verdict := comparison(values, expected, call, reference)).passed:
         return verdict
-    rest = [want if is_returned(want.path) else value for value, want in zip(values, expected, strict=True)]
+    is_checked = is_written if answers_in_place(expected) else is_returned
+    rest = [want if is_checked(want.path) else value for value, want in zip(values, expected, strict=True)]
     beyond = comparison(rest, expected, call, reference)
     return Verdict(verdict.differences, matched="check") if beyond.passed else beyond
 
@@ -291,9 +300,10 @@ def _within_probe_tolerance(
 
 
 def _is_gross(error: Difference, noise: Difference, rms: float) -> bool:
-    """Whether most of an output is lost, and rounding changes only a small part, as in a softmax of large scores."""
+    """Whether much of an output is lost, and rounding changes only a small part, as in a softmax of large scores."""
     whole = rms * error.size
-    return error.size >= _LEAST_FOR_SHARES and error.sum_abs > whole / 2 and noise.sum_abs < whole / 3
+    is_lost = error.sum_abs > whole / 2 and noise.sum_abs < whole / 3
+    return error.size >= _LEAST_FOR_SHARES and (is_lost or error.sum_abs > max(whole / 4, 3 * noise.sum_abs))
 
 
 def compare(got: Sequence[Value], want: Sequence[Value], allowed: dict[int, Tolerance], chunk: int) -> Verdict:

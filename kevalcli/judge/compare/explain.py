@@ -240,6 +240,9 @@ def _freedom(
         return "Only signs differ"
     if found.worst < _NEAR_MISS or _is_transposed(got, want, allowed, chunk):  # sorting hides small errors
         return ""
+    # Among thousands of sorted values each has a near neighbour, so those that are in their place are left out.
+    in_place = left == right
+    left, right = left.where(~in_place, left.new_zeros(())), right.where(~in_place, right.new_zeros(()))
     for dim in dict.fromkeys((left.dim() - 1, 0)):
         if not difference(left.sort(dim).values, right.sort(dim).values, allowed, chunk).wrong:
             return f"Only the order along dimension {dim} differs"

@@ -33,6 +33,8 @@ class Habits(NamedTuple):
     """Whether only a seed of its own makes all its inputs the same. That seed is then ignored."""
     changes_inputs: bool = False
     """Whether it writes to any, such as a buffer that it then returns."""
+    returned_inputs: tuple[tuple[int, str], ...] = ()
+    """Each output that is an input which it has changed: the output's index, and the input's path."""
 
     def writes(self, buffers: Mapping[str, Buffer], names: Sequence[str]) -> Writes:
         inputs = {path: input_title(path, names) for path in self.written_inputs}
@@ -61,7 +63,9 @@ class Watch:
 
         inputs, buffers = changed(self._before[0], self._inputs), changed(self._before[1], dict(_buffers(self._model)))
         steps = self.steps.allocates, self.steps.rounds, self.steps.multiplies
-        return Habits(unreturned(inputs), unreturned(buffers), *steps, self._eps, changes_inputs=bool(inputs))
+        same = tuple((i, path) for i, one in enumerate(outputs) for path in inputs if _is(one.tensor, inputs[path]))
+        habits = Habits(unreturned(inputs), unreturned(buffers), *steps, self._eps)
+        return habits._replace(changes_inputs=bool(inputs), returned_inputs=same)
 
 
 class _Mark(NamedTuple):
@@ -84,6 +88,13 @@ def _marks(tensors: Mapping[str, torch.Tensor]) -> dict[str, _Mark]:
 def _covers(output: torch.Tensor, tensor: torch.Tensor) -> bool:
     same_start = has_values(output) and output.data_ptr() == tensor.data_ptr()
     return same_start and output.nbytes >= min(tensor.nbytes, span(tensor.shape, tensor.stride()) * tensor.itemsize)
+
+
+def _is(output: torch.Tensor | None, tensor: torch.Tensor) -> bool:
+    """Whether the two hold the same elements in the same order."""
+    if output is None or not _covers(output, tensor) or (output.dtype, output.nbytes) != (tensor.dtype, tensor.nbytes):
+        return False
+    return output.is_set_to(tensor) or (output.is_contiguous() and tensor.is_contiguous())
 
 
 def _buffers(model: Any) -> Iterator[tuple[str, torch.Tensor]]:

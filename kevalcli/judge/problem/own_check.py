@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from kevalcli.device.base import is_out_of_memory
-from kevalcli.ipc.tensors import Labelled, Value, copy_of, rebuilt
+from kevalcli.ipc.tensors import Labelled, Value, copy_of, is_returned, is_written, rebuilt
 from kevalcli.program.loading import axes_for
 
 _ARGUMENTS = ("got", "expected", "inputs")
@@ -28,6 +28,11 @@ def form_of(output: Any) -> Any:
     """What the reference returned, without its tensors."""
     returned = output[0][1] if isinstance(output, Labelled) else output
     return rebuilt(returned, lambda _, leaf: leaf if isinstance(leaf, str) else None)
+
+
+def answers_in_place(values: Sequence[Value]) -> bool:
+    """Whether the reference returns nothing, so that what it writes to is what a check is given."""
+    return any(is_written(v.path) for v in values) and all(v.tensor is None for v in values if is_returned(v.path))
 
 
 def objection(
@@ -76,6 +81,9 @@ def _interrupted_after(seconds: float) -> Iterator[None]:
 
 
 def _filled(form: Any, values: Sequence[Value]) -> Any:
+    if answers_in_place(values):
+        written = tuple(copy_of(v.tensor) for v in values if is_written(v.path) and v.tensor is not None)
+        return written[0] if len(written) == 1 else written
     by_path = {value.path: value for value in values}
 
     def leaf(path: str, old: Any) -> Any:

@@ -1,0 +1,113 @@
+"""A small step of an optimiser is within the tolerance of no step at all, so the change itself is compared."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+
+from kevalcli.ipc.tensors import Value, flatten, title
+from kevalcli.judge.compare.tensors import alike, sample_of
+from kevalcli.judge.compare.tolerance import eps, holds_codes
+from kevalcli.judge.problem.inputs import Call
+from kevalcli.judge.problem.reference import Reference
+from kevalcli.judge.problem.variations import EXACT
+
+_SAMPLE = 1 << 16
+_LEAST_CHANGED = 4
+_MOST_OFF = 0.4
+"""As a share of the reference's change. Changes of about one rounding come out this differently."""
+_CLEAR = 4
+"""A change of this many roundings is one that any arithmetic makes."""
+_MOST_SKIPPED = 0.02
+"""As a share of the clear changes. A threshold may fall either way for a few."""
+
+
+def wrong_written(got: Sequence[Value], expected: Sequence[Value], call: Call, reference: Reference) -> str:
+    """Of the inputs that the reference changes and does not return."""
+    before = {value.path: value.tensor for value in reference.written(None, reference.draw(call))}
+    starts = {i: _sample(before[want.path]) for i, want in enumerate(expected) if _is_float(want, before)}
+    del before
+    for i, old in starts.items():
+        made, wanted = _change(got[i], old), _change(expected[i], old)
+        if complaint := _wrong_size(made, wanted) or _skipped(made, wanted, old, i, expected, call, reference):
+            return f"{title(expected[i].path)}: {complaint}"
+    return ""
+
+
+def wrong_returned(got: Sequence[Value], expected: Sequence[Value], call: Call, reference: Reference) -> str:
+    """Of those that it changes and returns. The returned value counts, wherever the submission has put it."""
+    before = {value.path: value.tensor for value in flatten(reference.draw(call))}
+    starts = {
+        i: _sample(tensor)
+        for i, path in reference.habits.returned_inputs
+        if i < len(got) and not holds_codes(expected[i]) and (tensor := before.get(path)) is not None
+    }
+    del before
+    for i, old in starts.items():
+        if got[i].tensor is None or _sample(expected[i].tensor).shape != old.shape:
+            continue
+        made, wanted = _change(got[i], old), _change(expected[i], old)
+        # Any operator may work in place. One that barely moves its input has a change that is all rounding, in the
+        # reference or in a fast intrinsic.
+        complaint = _wrong_size(made, wanted)
+        if complaint and (made - _share(made, wanted) * wanted).norm() <= _MOST_OFF * wanted.norm():
+            exact = _exact_change(old, i, expected, call, reference)
+            if exact is not None and (exact - wanted).norm() <= _MOST_OFF * wanted.norm():
+                return f"{title(expected[i].path)}, an input that the reference updates: {complaint}"
+        if complaint := _skipped(made, wanted, old, i, expected, call, reference):
+            return f"{title(expected[i].path)}, an input that the reference updates: {complaint}"
+    return ""
+
+
+def _wrong_size(made: torch.Tensor, wanted: torch.Tensor) -> str:
+    share = _share(made, wanted)
+    if int(wanted.count_nonzero()) >= _LEAST_CHANGED and abs(share - 1) > _MOST_OFF:
+        return f"its change is {share:.2g} times the reference's" if made.any() else "it is unchanged"
+    return ""
+
+
+def _skipped(
+    made: torch.Tensor,
+    wanted: torch.Tensor,
+    old: torch.Tensor,
+    index: int,
+    expected: Sequence[Value],
+    call: Call,
+    reference: Reference,
+) -> str:
+    """A part that keeps its old values, where the reference's change is of a usual size and is no rounding."""
+    size = wanted.abs()
+    is_clear = (size > _CLEAR * eps(expected[index]) * old.abs()) & (size > size.mean() / 2)
+    most = max(_LEAST_CHANGED - 1, _MOST_SKIPPED * int(is_clear.sum()))
+    skipped = is_clear & (made == 0)
+    if int(skipped.sum()) <= most or (exact := _exact_change(old, index, expected, call, reference)) is None:
+        return ""
+    count = int((skipped & ((exact - wanted).abs() <= _MOST_OFF * size)).sum())
+    return f"about {count / int(is_clear.sum()):.0%} of what should change is unchanged" if count > most else ""
+
+
+def _exact_change(
+    old: torch.Tensor, index: int, expected: Sequence[Value], call: Call, reference: Reference
+) -> torch.Tensor | None:
+    run = reference.varied(call, EXACT)
+    if run is None or not alike(run, expected):
+        return None
+    exact, want = run[index].tensor, expected[index].tensor
+    assert exact is not None and want is not None
+    return (_sample(exact).to(want.dtype.to_real()) - old).nan_to_num(0, 0, 0)
+
+
+def _is_float(want: Value, before: Mapping[str, torch.Tensor | None]) -> bool:
+    return before.get(want.path) is not None and not holds_codes(want)
+
+
+def _share(made: torch.Tensor, wanted: torch.Tensor) -> float:
+    return float(made @ wanted / wanted.square().sum())
+
+
+def _change(value: Value, old: torch.Tensor) -> torch.Tensor:
+    return (_sample(value.tensor) - old).nan_to_num(0, 0, 0)
+
+
+def _sample(tensor: torch.Tensor | None) -> torch.Tensor:
+    assert tensor is not None
+    return sample_of(tensor.detach(), _SAMPLE).double().cpu()
