@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from kevalcli.build.folders import remove_abandoned, work_folder
+from kevalcli.build.folders import locked, remove_abandoned, work_folder
 from kevalcli.build.outcome import BuildOutcome
 from kevalcli.core.errors import UsageError
 
@@ -65,6 +65,15 @@ class Cache:
             (work / "new").rename(entry)
         self._prune_now_and_then()
         return self._located(outcome)
+
+    def get_bytes(self, key: str) -> bytes | None:
+        parcel = self._read(key) if self.get(key) else None
+        return parcel.library if parcel else None
+
+    def put_bytes(self, key: str, data: bytes) -> None:
+        """Keep other data as a build's library is kept: checked when it is read, and pruned by its last use."""
+        with locked(self.folder, key):
+            self.put(BuildOutcome(key=key, status="built"), data)
 
     def pack(self, key: str) -> bytes:
         parcel = self._read(key)

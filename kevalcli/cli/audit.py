@@ -36,12 +36,12 @@ def command(paths: tuple[Path, ...], as_json: bool, config: Path | None, **flags
     problems, weak, broken = load_problems(paths), 0, 0
     width = max(len(one_line(problem.name)) for problem in problems)
     for problem, audited in audit_all(problems, settings):
-        weak, broken = weak + bool(audited.findings), broken + bool(audited.error)
+        weak, broken = weak + bool(audited.weaknesses), broken + bool(audited.error)
         if as_json:
-            record = {"problem": problem.name, "level": problem.level, "findings": audited.findings}
+            record = {"problem": problem.name, "level": problem.level, "findings": audited.weaknesses}
             click.echo(msgspec.json.encode(record | {"error": audited.error}))
             continue
-        lines = [f"{finding.kind}: {finding.text}" for finding in audited.findings]
+        lines = [f"{one.kind}: {one.text}" for one in audited.weaknesses]
         for line in lines or [f"problem_error: {audited.error}" if audited.error else "no finding"]:
             click.echo(f"{one_line(problem.name):<{width}}  {one_line(line)}")
     click.echo(f"{len(problems)} audited: {weak} with findings, {broken} that could not run.", err=True)

@@ -15,6 +15,8 @@ class Tuning(NamedTuple):
     """The bytes of a copy and the side of a matrix that reach the device's best rates."""
     cache_bytes: int
     """What its caches may hold of a call's tensors, which then need not reach memory."""
+    copies_scatter: float
+    """How much the time of the judge's own copies varies, as a share of it."""
     alternates: bool = False
     """Whether its speed wanders so much that the submission and the reference must take turns."""
     even_ms: float = 0
@@ -31,6 +33,10 @@ class Tuning(NamedTuple):
     """How much longer the switch takes after a kernel that moves much data than after an empty one."""
     window_alone_ms: float = 0
     """From this length on, the judge's window alone is within 0.5% of a call."""
+    enough_windows: int = 0
+    """For a shorter call, whose runner's events then give the fine figure."""
+    steady_ms: float = 0
+    """A longer reference varies by more than a microsecond with the place of its tensors."""
     bus_bytes_per_ms: float = 0
     """The most that can cross between the device and the host."""
     settling_ms: float = 0
@@ -45,6 +51,7 @@ CPU = Tuning(
     shortest_ms=1e-5,
     ceiling_sizes=(8 << 20, 768),  # timed inputs may lie in the caches
     cache_bytes=8 << 20,
+    copies_scatter=0.1,
     alternates=True,
 )
 GPU = Tuning(
@@ -53,6 +60,7 @@ GPU = Tuning(
     shortest_ms=0.0005,
     ceiling_sizes=(1 << 30, 4096),
     cache_bytes=128 << 20,
+    copies_scatter=0.03,
     even_ms=0.3,  # about half of the calls of a 66 µs copy take 1.7 µs longer
     uneven_ms=0.003,
     places=4,  # the same copy takes up to 1.2% longer between one pair of blocks than between another
@@ -60,6 +68,8 @@ GPU = Tuning(
     switch_spread_ms=0.0013,
     switch_after_ms=0.0046,
     window_alone_ms=0.4,
+    enough_windows=48,
+    steady_ms=0.05,
     bus_bytes_per_ms=64e6,
     settling_ms=100,  # for some 70 ms after a pause, a matrix product takes 3 µs longer
     launch_gap_ms=0.004,
@@ -87,6 +97,13 @@ HEAD_START_CYCLES = 450_000
 is that of its Python, and differs twofold between processes."""
 MOST_EMPTY_MS = 0.003
 """Between two events with nothing to time."""
+EMPTY_CALLS = 64
+"""How many measure the switches between processes. Their windows scatter by 1.6 µs."""
+NEGLIGIBLE_BYTES_PER_MS = 2 << 20
+"""A copy of outputs this small for the length of their call adds under 0.2%."""
+IDLE_AROUND_A_CALL_MS = 0.01
+HOST_LAUNCH_MS = 0.05
+"""What the host may take for a call of one launch."""
 HOST_DRIFT = 0.15
 """The standard deviation between processes of a time that follows the host's, as a share of it."""
 PAIRED_DRIFT = 0.02

@@ -13,7 +13,8 @@ from kevalcli.core.sources import Submission
 from kevalcli.core.status import Status
 from kevalcli.intake import inspect_source
 from kevalcli.ipc.builds import Build, build_log
-from kevalcli.ipc.handle import Fault, Runner, runner_order
+from kevalcli.ipc.fault import Fault
+from kevalcli.ipc.handle import Runner, runner_order
 from kevalcli.ipc.messages import Ack, DryRun, Load, Ping
 from kevalcli.ipc.spawn import Spawner
 from kevalcli.judge.protocol import BuildState, Prebuilt
@@ -31,7 +32,9 @@ def triage(submission: Submission) -> Result | None:
         return Result.of(submission, Status.INVALID, submission.rejected or "there is no problem to pair it with")
     source = inspect_source(submission)
     if source.syntax_error:
-        return Result.of(submission, Status.COMPILE_ERROR, source.syntax_error, compiled=False)
+        return Result.of(
+            submission, Status.COMPILE_ERROR, source.syntax_error, detail=source.syntax_detail, compiled=False
+        )
     if source.no_entry:
         return Result.of(submission, Status.INVALID, source.no_entry)
     return None
@@ -77,7 +80,7 @@ class Prebuilder:
                 builder.load_ahead()  # while the fork server may still be importing torch
                 runner.ask(Ping(), Ack)
                 runner.allow(min(settings.timeout, _PATIENCE_S), builder, settings.build_timeout)
-                runner.stage = "importing"
+                runner.activity = "importing"
                 runner.ask(dry_run, Ack)
                 imported = True
                 runner.wait(Ack)
@@ -135,4 +138,4 @@ def _state(builds: Sequence[Build], failure: Fault | None, imported: bool, build
 
 def _lacked_extension(failure: Fault) -> bool:
     """Whether it may have failed only because its extension, which a dry run does not load, answered None."""
-    return failure.claim is not None and failure.claim.kind == "pretence"
+    return failure.claim is not None and failure.claim.kind == "false_answer"

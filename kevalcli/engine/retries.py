@@ -113,7 +113,7 @@ def _doubt(answer: Judged | Died) -> Why | None:
         return None if answer.in_problem else Why.JUDGE_DIED
     if answer.fatal_probe:
         return Why.FATAL_PROBE
-    if answer.low_memory:
+    if answer.needs_gpu_alone:
         return Why.LOW_MEMORY
     return None if answer.healthy or answer.result.status is Status.PROBLEM_ERROR else Why.DEVICE_FAILED
 

@@ -16,7 +16,7 @@ MAX_JSON_BYTES = 32 << 20
 _Type = TypeVar("_Type")
 
 
-class Claim(NamedTuple):
+class Header(NamedTuple):
     """What a solution's file says about itself."""
 
     problem: str = ""
@@ -52,7 +52,7 @@ class Format(NamedTuple):
     interface: Interface
     suffixes: frozenset[str]
     """Those of solutions that are not Python."""
-    claim: Callable[[Path, str], Claim | None]
+    header: Callable[[Path, str], Header | None]
     """From a file's path and text. None if it is no solution."""
     adapt: Callable[[Submission], Submission]
     """Turns a solution's text into a submission that keval can call. Raises Unreadable."""

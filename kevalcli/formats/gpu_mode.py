@@ -154,8 +154,8 @@ def _as_sent(value: Any) -> Any:
     return str(value) if isinstance(value, bool) else tuple(value) if isinstance(value, list) else value
 
 
-def claim(_: Path, text: str) -> base.Claim:
-    return base.Claim(hint=header[1] if (header := _HEADER.search(text)) else "")
+def header(_: Path, text: str) -> base.Header:
+    return base.Header(hint=found[1] if (found := _HEADER.search(text)) else "")
 
 
 def adapt(submission: Submission) -> Submission:

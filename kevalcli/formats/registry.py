@@ -10,18 +10,18 @@ from kevalcli.core.sources import Problem
 from kevalcli.formats import definitions, gpu_mode, robust_kbench, solutions
 from kevalcli.formats.base import Format
 
-_SOLUTIONS = (solutions.INTERFACE, frozenset({".json"}), solutions.claim, solutions.adapt)
+_SOLUTIONS = (solutions.INTERFACE, frozenset({".json"}), solutions.header, solutions.adapt)
 
 FORMATS = {
     "flashinfer-bench": Format(definitions.is_flashinfer, definitions.read_flashinfer, *_SOLUTIONS),
     "sol-execbench": Format(definitions.is_sol, definitions.read_sol, *_SOLUTIONS),
-    "gpu-mode": Format(gpu_mode.marks, gpu_mode.read, gpu_mode.INTERFACE, frozenset(), gpu_mode.claim, gpu_mode.adapt),
+    "gpu-mode": Format(gpu_mode.marks, gpu_mode.read, gpu_mode.INTERFACE, frozenset(), gpu_mode.header, gpu_mode.adapt),
     "robust-kbench": Format(
         robust_kbench.marks,
         robust_kbench.read,
         robust_kbench.INTERFACE,
         frozenset({".cu", ".cpp"}),
-        robust_kbench.claim,
+        robust_kbench.header,
         robust_kbench.adapt,
     ),
 }

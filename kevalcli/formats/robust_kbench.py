@@ -124,12 +124,12 @@ def _cases(config: dict[str, Any]) -> list[tuple[dict[str, Any], dict[str, Any]]
     return cases
 
 
-def claim(path: Path, text: str) -> base.Claim | None:
+def header(path: Path, text: str) -> base.Header | None:
     if path.suffix != ".py" and "PYBIND11_MODULE" not in text and path.suffix != ".cu":
         return None
     stated = next((name for name in (path.stem, path.parent.name) if name in ("forward", "backward")), None)
     only_backward = _offers(text, "backward") and not _offers(text, "forward")
-    return base.Claim(variant=BACKWARD if stated == "backward" or (not stated and only_backward) else "")
+    return base.Header(variant=BACKWARD if stated == "backward" or (not stated and only_backward) else "")
 
 
 def _offers(text: str, function: str) -> bool:

@@ -76,15 +76,15 @@ def is_solution(path: Path) -> bool:
     return False
 
 
-def claim(path: Path, text: str) -> base.Claim | None:
+def header(path: Path, text: str) -> base.Header | None:
     if path.suffix != ".json":
-        return base.Claim()
+        return base.Header()
     try:
         solution = base.parse_json(text, Solution)
     except Unreadable as error:
-        return base.Claim(error=str(error)) if '"entry_point"' in text or "solution" in path.stem.lower() else None
+        return base.Header(error=str(error)) if '"entry_point"' in text or "solution" in path.stem.lower() else None
     author, sources = " ".join(solution.author.split())[:255], tuple(source.path for source in solution.sources)
-    return base.Claim(problem=solution.definition, author=author, sources=sources)
+    return base.Header(problem=solution.definition, author=author, sources=sources)
 
 
 def adapt(submission: Submission) -> Submission:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kevalcli.core.sources import Problem
-from kevalcli.formats.base import MAX_JSON_BYTES, Claim
+from kevalcli.formats.base import MAX_JSON_BYTES, Header
 from kevalcli.formats.registry import format_of
 from kevalcli.formats.text import Unreadable, printable, read_python, read_text
 from kevalcli.intake.entries import definition_of
@@ -31,7 +31,7 @@ class Benchmarks:
                 self._folders.add(Path(problem.path).parent)
                 for name in {name.casefold() for name in (problem.benchmark.name, *problem.benchmark.aliases)}:
                     self._known[name].append(problem)
-        self.claim = functools.cache(self._claim)
+        self.header = functools.cache(self._header)
         self._sources = functools.cache(self._sources_in)
 
     def __bool__(self) -> bool:
@@ -39,7 +39,7 @@ class Benchmarks:
 
     def takes(self, path: Path) -> bool:
         """Whether a file that is not Python is a solution."""
-        return path.suffix.lower() != ".py" and self.claim(path) is not None
+        return path.suffix.lower() != ".py" and self.header(path) is not None
 
     def is_bystander(self, path: Path, *, paired: bool) -> bool:
         """Whether a Python file is no submission, but one of the many others that a benchmark's checkout holds."""
@@ -62,29 +62,29 @@ class Benchmarks:
 
     def pairing(self, path: Path) -> Pairing | None:
         """None if nothing about the file names one of these problems."""
-        claim = self.claim(path) or Claim()
+        header = self.header(path) or Header()
         ambiguous = None
-        for name in self._names(path, claim):
-            if matches := self._known.get((name.removesuffix(claim.variant) + claim.variant).casefold()):
+        for name in self._names(path, header):
+            if matches := self._known.get((name.removesuffix(header.variant) + header.variant).casefold()):
                 pairing = self._catalogue.one_of(_nearest(matches, path), repr(name))
                 if pairing.problem:
                     return pairing
                 ambiguous = ambiguous or pairing
-        if claim.error:
-            return Pairing(None, f"the file {claim.error}")
-        if claim.problem and not ambiguous:
-            where, hint = self._catalogue.where, self._catalogue.hint(claim.problem)
-            return Pairing(None, f"no problem to pair it with: {where} has none named {claim.problem!r}.{hint}")
+        if header.error:
+            return Pairing(None, f"the file {header.error}")
+        if header.problem and not ambiguous:
+            where, hint = self._catalogue.where, self._catalogue.hint(header.problem)
+            return Pairing(None, f"no problem to pair it with: {where} has none named {header.problem!r}.{hint}")
         return ambiguous
 
-    def _names(self, path: Path, claim: Claim) -> Iterator[str]:
-        if claim.problem:
-            yield claim.problem
+    def _names(self, path: Path, header: Header) -> Iterator[str]:
+        if header.problem:
+            yield header.problem
         else:
             yield from (printable(folder.name) for folder in path.parents[:_FOLDERS_UP])
-            yield from (claim.hint, printable(path.stem))
+            yield from (header.hint, printable(path.stem))
 
-    def _claim(self, path: Path) -> Claim | None:
+    def _header(self, path: Path) -> Header | None:
         suffix = path.suffix.lower()
         if not (formats := [one for one in self._formats if suffix == ".py" or suffix in one.suffixes]):
             return None
@@ -92,13 +92,15 @@ class Benchmarks:
             text = read_text(path, MAX_JSON_BYTES)
         except Unreadable:
             text = ""  # If its name makes it a solution, its row gives the cause.
-        claims = [claim for one in formats if (claim := one.claim(path, text)) is not None]
-        return max(claims, key=any, default=None)
+        headers = [header for one in formats if (header := one.header(path, text)) is not None]
+        return max(headers, key=any, default=None)
 
     def _sources_in(self, folder: Path) -> set[str]:
         """The files that the solutions in this folder list as their sources."""
-        claims = (self.claim(folder / entry.name) for entry in visible_entries(folder) if entry.name.endswith(".json"))
-        return {name for claim in claims if claim for name in claim.sources}
+        headers = (
+            self.header(folder / entry.name) for entry in visible_entries(folder) if entry.name.endswith(".json")
+        )
+        return {name for header in headers if header for name in header.sources}
 
 
 def _nearest(problems: list[Problem], path: Path) -> list[Problem]:

@@ -2,13 +2,15 @@
 
 import ast
 import functools
+import traceback
 from collections.abc import Iterable
+from pathlib import PurePosixPath
 
 import msgspec
 
 from kevalcli.core.sources import Submission
 from kevalcli.intake.entries import entry_names
-from kevalcli.intake.findings import static_findings
+from kevalcli.intake.hints import static_hints
 from kevalcli.intake.imports import Imports, Summary, summarise
 from kevalcli.intake.sameness import is_reference
 from kevalcli.intake.syntax import Module, analyse, dotted
@@ -20,6 +22,8 @@ _DYNAMIC = frozenset({"exec", "eval", "globals", "locals", "vars"})
 class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     syntax_error: str = ""
     """One line, such as "SyntaxError at line 3: invalid syntax". The other fields say little when it is set."""
+    syntax_detail: str = ""
+    """That error as Python prints it."""
     entries: tuple[str, ...] = ("ModelNew",)
     """The names by which its problem lets it offer its code, in order of preference."""
     no_entry: str = ""
@@ -36,7 +40,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     """How many places in its files call torch's `load_inline` or `load`."""
     may_build: bool = False
     """Whether any of its files imports or names torch's `cpp_extension`."""
-    findings: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()
     """Warnings for the author. Never grounds for a verdict."""
 
 
@@ -47,7 +51,9 @@ def inspect_source(submission: Submission) -> Inspection:
     except SyntaxError as error:
         place = f" at line {error.lineno}" if error.lineno else ""
         message = f"{type(error).__name__}{place}: {error.msg}"
-        return Inspection(syntax_error=message[:500], entries=entries)
+        error.filename, error.text = PurePosixPath(submission.name).name, error.text and error.text[:500]
+        printed = "".join(traceback.format_exception_only(error))[:2000]
+        return Inspection(syntax_error=message[:500], syntax_detail=printed, entries=entries)
     nodes = list(ast.walk(module.tree))
     imports = Imports(nodes)
     problem = _problem(submission.problem.source) if submission.problem else None
@@ -67,7 +73,7 @@ def inspect_source(submission: Submission) -> Inspection:
         imports=whole.packages,
         build_calls=whole.build_calls,
         may_build=imports.names_builder or any(other.may_build for other in others),
-        findings=static_findings(nodes, imports, submission, whole),
+        hints=static_hints(nodes, imports, submission, whole),
     )
 
 

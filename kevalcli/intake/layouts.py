@@ -42,13 +42,13 @@ class Layout:
         pairing = self._pairing(path)
         by_stem = self.catalogue.named(printable(path.stem), path.parent.name)
         own_name = not known and (self._is_shared(path) or (alone and self.forced and not by_stem))
-        claim = self.benchmarks.claim(path)
+        header = self.benchmarks.header(path)
         return Submission(
             name=printable(path.relative_to(home).as_posix()),
             source="",
             problem=pairing.problem,
             path=printable(str(path)),
-            entrant=(claim and claim.author) or (printable(path.stem) if own_name else origin),
+            entrant=(header and header.author) or (printable(path.stem) if own_name else origin),
             origin=origin,
             sample=known.sample if known else None,
             notices=pairing.notices,

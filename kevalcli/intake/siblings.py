@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kevalcli.formats.text import Unreadable, read_python
 from kevalcli.intake.companions import left_out
-from kevalcli.intake.findings import BACKENDS
+from kevalcli.intake.hints import BACKENDS
 from kevalcli.intake.imports import imported_among
 from kevalcli.intake.packages import Contents, read_package
 from kevalcli.intake.walk import is_python, visible_entries

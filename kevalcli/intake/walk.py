@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kevalcli.core.errors import UsageError
+from kevalcli.core.paths import is_run_folder
 
 _LITTER = frozenset({"__pycache__", "__MACOSX", "node_modules", "site-packages"})
 _NOT_CANDIDATES = frozenset({"__init__.py", "__main__.py", "conftest.py"})
@@ -43,7 +44,7 @@ def walk(root: Path, skip: Collection[Path] = ()) -> Listing:
             for name in folders
             if (here / name).is_symlink()
         ]
-        if "sources" in folders and "run.json" in names and "results.jsonl" in names:
+        if "sources" in folders and is_run_folder(names):
             folders.remove("sources")  # A run folder's copies of what it evaluated.
         files += [path for name in sorted(names) if not name.startswith(".") and (path := here / name) not in skip]
     return Listing(files, notes)

@@ -16,11 +16,11 @@ from typing_extensions import Self
 
 from kevalcli.build.builder import Builder
 from kevalcli.build.request import BuildRequest
-from kevalcli.core.sections import FailingCall
 from kevalcli.core.settings import Settings
-from kevalcli.core.status import FailureKind, Status
+from kevalcli.core.status import Status
 from kevalcli.device.inventory import Slot
 from kevalcli.ipc.builds import Build, build_seconds
+from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.fork_server import Order
 from kevalcli.ipc.messages import Ack, Built, Command, Failed, Reply
 from kevalcli.ipc.spawn import Spawner, describe_ending
@@ -36,27 +36,6 @@ WATCH_S = 0.5
 COMPILED_WITHOUT_GPU = "its CUDA code compiles, but running it needs a GPU"
 
 _R = TypeVar("_R")
-
-
-class Fault(Exception):
-    """An evaluation cannot go on."""
-
-    def __init__(
-        self,
-        status: Status,
-        reason: str,
-        detail: str = "",
-        claim: Failed | None = None,
-        kind: FailureKind = FailureKind.NONE,
-        call: FailingCall | None = None,
-    ) -> None:
-        super().__init__(reason)
-        self.status, self.reason, self.detail, self.claim = status, reason, detail, claim
-        self.kind, self.call = kind or FailureKind.usual(status), call
-
-    def bare(self) -> "Fault":
-        """Without its frames, which would keep their tensors on the device."""
-        return Fault(self.status, self.reason, self.detail, self.claim, self.kind, self.call)
 
 
 def runner_order(slot: Slot | None, settings: Settings, policy: Policy | None) -> Order:
@@ -94,7 +73,7 @@ class Runner:
         self.builds: list[Build] = []
         self.substitutes: dict[str, bytes] = {}
         """Libraries that it gets in place of the built ones, by their builds' keys."""
-        self.stage = "starting"
+        self.activity = "starting"
         self.closed = False
         self.accepts_cuda = order.sandbox.gpu
 
@@ -231,18 +210,18 @@ class Runner:
         ending = self._child.end(patience=5 if isinstance(error, EOFError) else 0)
         self.close()
         if isinstance(error, TimeoutError):
-            raise Fault(Status.TIMEOUT, f"still {self.stage} after {self._limit:g} s (--timeout)") from None
+            raise Fault(Status.TIMEOUT, f"still {self.activity} after {self._limit:g} s (--timeout)") from None
         if isinstance(error, WireError):
-            raise Fault(Status.CRASHED, f"while {self.stage}, its process sent keval {error}") from None
+            raise Fault(Status.CRASHED, f"while {self.activity}, its process sent keval {error}") from None
         if ending.exceeded == "memory":
-            reason = f"took over {self._memory_limit / 2**30:.3g} GiB of host memory while {self.stage}"
+            reason = f"took over {self._memory_limit / 2**30:.3g} GiB of host memory while {self.activity}"
             raise Fault(Status.OUT_OF_MEMORY, f"{reason} (memory_limit_gb)") from None
         if ending.exceeded:
             most = MAX_THREADS if ending.exceeded == "threads" else MAX_PROCESSES
-            raise Fault(Status.CRASHED, f"started over {most:,} {ending.exceeded} while {self.stage}") from None
+            raise Fault(Status.CRASHED, f"started over {most:,} {ending.exceeded} while {self.activity}") from None
         last_words = "\n".join(self.log().splitlines()[-25:])[-4000:]
         what = "closed its connection to keval" if self._child.was_killed else describe_ending(ending)
         # An exit with a code follows the error that the file printed, as with the usual CUDA_CHECK macro.
         cause = last_words.strip().rpartition("\n")[2][:300] if ending.returncode > 0 else ""
-        reason = f"its process {what} while {self.stage}" + (cause and f", after it printed: {cause}")
+        reason = f"its process {what} while {self.activity}" + (cause and f", after it printed: {cause}")
         raise Fault(Status.CRASHED, reason, last_words) from None

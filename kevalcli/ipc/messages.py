@@ -19,7 +19,7 @@ _Size = Annotated[int, Meta(ge=0, lt=2**48)]
 _Sizes = Annotated[tuple[_Size, ...], Meta(max_length=64)]
 _Duration = Annotated[float, Meta(ge=0, le=1e12)]
 _Name = Annotated[str, Meta(max_length=1000)]
-Claim = Literal[
+ErrorKind = Literal[
     "exception",
     "build",
     "jit",
@@ -30,7 +30,7 @@ Claim = Literal[
     "no_model",
     "no_gradient",
     "no_gpu",
-    "pretence",
+    "false_answer",
 ]
 Size = int | float | bool | str | list[int] | None
 """A new value for one of a problem's module-level names."""
@@ -286,7 +286,7 @@ class Looped(_Message, frozen=True):
 class Failed(_Message, frozen=True):
     """A claim, which the judge checks wherever it could excuse the submission."""
 
-    kind: Claim
+    kind: ErrorKind
     summary: _Name
     traceback: Annotated[str, Meta(max_length=20_000)] = ""
     missing_module: _Name = ""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.base import is_out_of_memory
 from kevalcli.intake import inspect_source
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Load
 from kevalcli.judge import remarks
 from kevalcli.judge.checks.ownership import OwnKernels
@@ -22,34 +22,34 @@ from kevalcli.judge.problem.workloads import Workload
 from kevalcli.judge.protocol import Task
 from kevalcli.judge.runners import faults
 from kevalcli.judge.runners.model import RemoteModel
-from kevalcli.judge.station import Station
+from kevalcli.judge.state import JudgeState
 
 _MOST_RUNNERS = 8
 """A submission that loses this many is not given another for each of its remaining workloads."""
 
 
 class Attempt:
-    def __init__(self, task: Task, station: Station) -> None:
+    def __init__(self, task: Task, judge: JudgeState) -> None:
         assert task.submission.problem is not None
-        self.task, self.station, self.settings, self.problem = task, station, task.settings, task.submission.problem
+        self.task, self.judge, self.settings, self.problem = task, judge, task.settings, task.submission.problem
         self.source = inspect_source(task.submission)
         self.load = Load.of(task.submission, self.source.referenced, task.settings.sizes)
-        new_runner = functools.partial(station.runners.confined, task.settings)
-        self.start_spare = functools.partial(station.runners.start_spare, task.settings, trusted=False)
+        new_runner = functools.partial(judge.runners.confined, task.settings)
+        self.start_spare = functools.partial(judge.runners.start_spare, task.settings, trusted=False)
         self.model = RemoteModel(
-            new_runner, self.load, station.memory, timed_with=task.settings, after_start=self.start_spare
+            new_runner, self.load, judge.memory, timed_with=task.settings, after_start=self.start_spare
         )
         self.stage = Stages()
         self.drafts: list[Draft] = []
         self.backward = task.settings.backward
         self.tool_logs = ""
         self._own_kernels: dict[int, OwnKernels] = {}
-        self._failed_allocations, self._facts_low_memory = station.device.failed_allocations(), False
+        self._failed_allocations, self._facts_low_memory = judge.device.failed_allocations(), False
 
     @property
     def low_memory(self) -> bool:
         """Whether device memory ran short at any point, on either side."""
-        failed = self.station.device.failed_allocations() > self._failed_allocations
+        failed = self.judge.device.failed_allocations() > self._failed_allocations
         return failed or self._facts_low_memory or self.model.low_memory
 
     def each(self, *steps: Callable[["Attempt", Draft], None]) -> None:
@@ -62,12 +62,11 @@ class Attempt:
 
     def open(self, draft: Draft) -> tuple[Reference, ProblemFacts]:
         """The reference at this workload, studied and on the device."""
-        problems = self.station.problems
+        problems = self.judge.problems
         with self.stage("problem"):
             self.model.release_unless(problems.key(self.problem, draft.workload, self.settings))
-            reference = problems.switch_to(self.problem, draft.workload, self.settings)
-            facts = problems.study(reference)
-            _ = reference.model  # where the facts are earlier ones, it is not constructed yet
+            reference, facts = problems.open(self.problem, draft.workload, self.settings)
+            reference.construct()  # where the facts are earlier ones, it is not constructed yet
         self.backward = reference.wants_backward
         self._facts_low_memory |= facts.low_memory
         draft.notices += remarks.on_problem(facts)
@@ -107,7 +106,7 @@ class Attempt:
             draft.fault = self._classified(fault.bare())
         except Exception as error:
             if is_out_of_memory(error):
-                free = self.station.device.free_memory()
+                free = self.judge.device.free_memory()
             else:
                 reason = f"{type(error).__name__}: {error}"[:500]
                 draft.fault = Fault(Status.INTERNAL_ERROR, reason, traceback.format_exc())
@@ -116,7 +115,7 @@ class Attempt:
             draft.fault = self._blame_for_memory(draft.workload, free)
 
     def _classified(self, fault: Fault) -> Fault:
-        slot, builds = self.station.slot, self.model.builds
+        slot, builds = self.judge.slot, self.model.builds
         if fault.claim:
             fault.reason += arch_hint(builds, slot.arch)
         # A file that has matched once has shown that it runs here, and has no excuse.
@@ -138,16 +137,15 @@ class Attempt:
 
     def _blame_for_memory(self, workload: Workload, free_beside_runner: int) -> Fault:
         """The judge ran out of memory. That is the problem's doing only if it recurs with the runner dead."""
-        problems = self.station.problems
+        problems = self.judge.problems
         had_run = problems.is_studied(self.problem, workload, self.settings)
         self.model.release()
         problems.release()
         try:
-            reference = problems.switch_to(self.problem, workload, self.settings)
-            facts = problems.study(reference)
+            reference, facts = problems.open(self.problem, workload, self.settings)
             reference.expected(Call(self.settings.seed))
         except Fault as fault:
             return fault.bare()
         except (RuntimeError, MemoryError) as error:
             return Fault(Status.PROBLEM_ERROR, f"the reference does not fit the device: {str(error)[:300]}")
-        return self.station.memory.blame(facts.size, free_beside_runner, had_run)
+        return self.judge.memory.blame(facts.size, free_beside_runner, had_run)

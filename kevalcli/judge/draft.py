@@ -11,7 +11,7 @@ from kevalcli.core.notices import Notice
 from kevalcli.core.result import WorkloadResult
 from kevalcli.core.sections import CostSection, ProbeSection, TimeSection, TrialSection
 from kevalcli.core.status import FailureKind, Status
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.judge.checks.verdict import Verdict
 from kevalcli.judge.measure.cost import Cost
 from kevalcli.judge.measure.timing import Timing

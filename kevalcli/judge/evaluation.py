@@ -6,7 +6,8 @@ import functools
 from kevalcli.core.result import Result
 from kevalcli.core.sections import BuildSection
 from kevalcli.core.status import Status
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.builds import build_log, build_seconds, routes
+from kevalcli.ipc.fault import Fault
 from kevalcli.judge import remarks
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.counters import read_counters
@@ -16,18 +17,18 @@ from kevalcli.judge.draft import Draft
 from kevalcli.judge.measure.stages import measure_reference, open_next_runner, profile_submission, time_submission
 from kevalcli.judge.problem.workloads import Workload
 from kevalcli.judge.protocol import Task
-from kevalcli.judge.station import Station
+from kevalcli.judge.state import JudgeState
 from kevalcli.judge.summary import outcome_values, summarise
 
 
-def evaluate(task: Task, station: Station) -> Result:
+def evaluate(task: Task, judge: JudgeState) -> Result:
     """Raises only `ReferenceBroke`."""
-    attempt, whole = Attempt(task, station), Draft(Workload())
-    if station.problems.forget_if_changed(attempt.problem):
-        station.baselines.known.clear()
-    if settled := task.prebuilt.verdict(station.slot.is_gpu):
+    attempt, whole = Attempt(task, judge), Draft(Workload())
+    if judge.problems.forget_if_changed(attempt.problem):
+        judge.baselines.known.clear()
+    if settled := task.prebuilt.verdict(judge.slot.is_gpu):
         with attempt.stage("problem"):
-            whole.notices += remarks.on_problem_if_cheap(attempt.problem, task.settings, station)
+            whole.notices += remarks.on_problem_if_cheap(attempt.problem, task.settings, judge)
         whole.fault = Fault(settled.status, settled.reason, settled.detail, kind=settled.failure_kind)
         return _row(attempt, [whole], settled)
     with attempt.model:
@@ -35,7 +36,7 @@ def evaluate(task: Task, station: Station) -> Result:
             _start(attempt, whole)
         if whole.fault is None:
             _run_stages(attempt)
-    build = remarks.build_section(attempt.model, whole.fault, task, attempt.tool_logs)
+    build = _build_section(attempt, whole.fault)
     return _row(attempt, [whole] if whole.fault else attempt.drafts, build)
 
 
@@ -65,10 +66,10 @@ def _run_stages(attempt: Attempt) -> None:
 
 def _start(attempt: Attempt, whole: Draft) -> None:
     """The runner imports, and constructs for the first workload, while the judge studies that one."""
-    station, problem, settings = attempt.station, attempt.problem, attempt.settings
+    judge, problem, settings = attempt.judge, attempt.problem, attempt.settings
     with attempt.stage("problem"):
-        attempt.drafts = [Draft(workload) for workload in station.problems.workloads(problem, settings)]
-        attempt.stage.count_earlier("ahead", station.baselines.claim_preparation_s(problem))
+        attempt.drafts = [Draft(workload) for workload in judge.problems.workloads(problem, settings)]
+        attempt.stage.count_earlier("ahead", judge.baselines.claim_preparation_s(problem))
     for draft in attempt.drafts:
         if draft.workload.error:
             draft.fault = Fault(Status.PROBLEM_ERROR, draft.workload.error)
@@ -83,14 +84,29 @@ def _start(attempt: Attempt, whole: Draft) -> None:
 
 
 def _start_runner(attempt: Attempt, workload: Workload) -> None:
-    station, problem, settings = attempt.station, attempt.problem, attempt.settings
+    judge, problem, settings = attempt.judge, attempt.problem, attempt.settings
     with attempt.stage("problem"):
-        reference = station.problems.switch_to(problem, workload, settings)
+        reference = judge.problems.unstudied(problem, workload, settings)
     with attempt.stage("start"):
         # Until its import has ended, a submission is told nothing of secret workloads.
         attempt.model.start(reference if settings.workloads is None else None)
-        if not settings.no_timing and not station.baselines.has(problem, workload, settings):
-            station.runners.start_spare(settings, trusted=True)
+        if not settings.no_timing and not judge.baselines.has(problem, workload, settings):
+            judge.runners.start_spare(settings, trusted=True)
+
+
+def _build_section(attempt: Attempt, fault: Fault | None) -> BuildSection:
+    """`fault` is what ended its import, if anything did."""
+    model, builds, log = attempt.model, attempt.model.builds, ""
+    if attempt.settings.workloads is None or not model.imported:
+        log = build_log(builds) + "".join(runner.log() for runner in model.runners) + attempt.tool_logs
+    only_lacks_a_gpu = any(build.request.cuda and build.outcome.status == "built" for build in builds)
+    compiled = model.imported or (only_lacks_a_gpu and fault is not None and fault.status is Status.SKIPPED)
+    return BuildSection(
+        compiled=compiled if model.imported or (model.runners and fault) else None,
+        build_s=round(build_seconds(builds), 3) if builds else None,
+        build_route=routes(builds),
+        log=log[-400_000:],
+    )
 
 
 def _row(attempt: Attempt, drafts: list[Draft], build: BuildSection) -> Result:
@@ -101,10 +117,10 @@ def _row(attempt: Attempt, drafts: list[Draft], build: BuildSection) -> Result:
     row = Result.of(
         attempt.task.submission,
         notices=outcome.each_notice(),
-        device=attempt.station.slot.name,
+        device=attempt.judge.slot.name,
         backward=attempt.backward,
         workloads=tuple(results) if results[0].workload else (),
-        problem_files=attempt.station.problems.files(attempt.problem),
+        problem_files=attempt.judge.problems.files(attempt.problem),
         stages_s=attempt.stage.seconds,
         eval_s=attempt.stage.total(),
         compiled=build.compiled,

@@ -121,7 +121,7 @@ class Prepare(Struct, frozen=True, tag=True):
     settings: Settings
 
 
-class Finding(Struct, frozen=True):
+class Weakness(Struct, frozen=True):
     """One reason why a pass on a problem proves less than it seems to."""
 
     kind: str
@@ -135,25 +135,25 @@ class Ready(Struct, frozen=True, tag=True):
 class _Reply(Struct, frozen=True, tag=True, kw_only=True):
     healthy: bool = True
     """False if the judge's context is lost."""
-    judge_low_memory: bool = False
+    must_restart: bool = False
     """Whether an allocation failed in the judge, whose later references may then differ from a new process's."""
 
     @property
     def is_last(self) -> bool:
         """Whether the judge exits after it."""
-        return self.judge_low_memory or not self.healthy
+        return self.must_restart or not self.healthy
 
 
 class Judged(_Reply, frozen=True):
     result: Result
     fatal_probe: str = ""
     """The probe on which the reference broke the device, if one did."""
-    low_memory: bool = False
+    needs_gpu_alone: bool = False
     """Whether the row may be the doing of another run that held the GPU's memory."""
 
 
 class Audited(_Reply, frozen=True):
-    findings: tuple[Finding, ...] = ()
+    weaknesses: tuple[Weakness, ...] = ()
     error: str = ""
 
 

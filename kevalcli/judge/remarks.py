@@ -1,40 +1,38 @@
-"""What a row says of a submission's file, its builds and its problem, whatever the stages found."""
+"""What a row says of a submission's file and its problem, whatever the stages found."""
 
 from collections.abc import Iterator, Sequence
 
 from kevalcli.core.notices import Code, Notice
 from kevalcli.core.result import Result
-from kevalcli.core.sections import BuildSection
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.intake.inspection import Inspection
-from kevalcli.ipc.builds import Build, build_log, build_seconds, routes
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.builds import Build
+from kevalcli.ipc.fault import Fault
 from kevalcli.judge.problem.facts import ProblemFacts
 from kevalcli.judge.protocol import Task
 from kevalcli.judge.runners import faults
-from kevalcli.judge.runners.model import RemoteModel
-from kevalcli.judge.station import Station
+from kevalcli.judge.state import JudgeState
 
 _SMALL_BYTES = 64 << 20
 """On the CPU, a larger problem takes too long to study only for the notices of a row that is settled."""
 
 
 def on_problem(facts: ProblemFacts) -> list[Notice]:
-    return [Notice(Code.WEAK_PROBLEM, f"weak problem: {finding.text}") for finding in facts.findings]
+    return [Notice(Code.WEAK_PROBLEM, f"weak problem: {weakness.text}") for weakness in facts.weaknesses]
 
 
-def on_problem_if_cheap(problem: Problem, settings: Settings, station: Station) -> list[Notice]:
+def on_problem_if_cheap(problem: Problem, settings: Settings, judge: JudgeState) -> list[Notice]:
     """For a file that will not run. Its own verdict stands whatever is wrong with the problem."""
-    problems = station.problems
+    problems = judge.problems
     try:
         workload = problems.workloads(problem, settings)[0]
         if workload.name:
             return []
-        reference = problems.switch_to(problem, workload, settings)
-        cheap = station.slot.is_gpu or problems.is_studied(problem, workload, settings)
-        return on_problem(problems.study(reference)) if cheap or reference.input_bytes() < _SMALL_BYTES else []
+        cheap = judge.slot.is_gpu or problems.is_studied(problem, workload, settings)
+        cheap = cheap or problems.unstudied(problem, workload, settings).input_bytes() < _SMALL_BYTES
+        return on_problem(problems.open(problem, workload, settings)[1]) if cheap else []
     except (Fault, RuntimeError, MemoryError):
         return []
 
@@ -52,18 +50,3 @@ def on_row(row: Result, task: Task, source: Inspection, builds: Sequence[Build],
         yield Notice(Code.LOW_MEMORY, "this is a second try, with the GPU to itself: the first may have lacked memory")
     if row.workloads and task.settings.workloads is not None:
         yield Notice(Code.SECRET_WORKLOADS, "its workloads are secret, so what it printed is left out of its log")
-
-
-def build_section(model: RemoteModel, fault: Fault | None, task: Task, tool_logs: str) -> BuildSection:
-    """`fault` is what ended its import, if anything did."""
-    builds, log = model.builds, ""
-    if task.settings.workloads is None or not model.imported:
-        log = build_log(builds) + "".join(runner.log() for runner in model.runners) + tool_logs
-    only_lacks_a_gpu = any(build.request.cuda and build.outcome.status == "built" for build in builds)
-    compiled = model.imported or (only_lacks_a_gpu and fault is not None and fault.status is Status.SKIPPED)
-    return BuildSection(
-        compiled=compiled if model.imported or (model.runners and fault) else None,
-        build_s=round(build_seconds(builds), 3) if builds else None,
-        build_route=routes(builds),
-        log=log[-400_000:],
-    )

@@ -11,7 +11,7 @@ from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
 from kevalcli.device.base import is_out_of_memory
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.spawn import Spawner
 from kevalcli.ipc.wire import Channel
 from kevalcli.judge.checks.probes import ReferenceBroke
@@ -23,7 +23,7 @@ from kevalcli.judge.protocol import Audited, AuditTask, Judged, Prepare, Prepare
 from kevalcli.judge.runners.lease import lease
 from kevalcli.judge.runners.memory import may_have_lacked_memory
 from kevalcli.judge.runners.pool import Runners
-from kevalcli.judge.station import Station
+from kevalcli.judge.state import JudgeState
 
 
 def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
@@ -35,73 +35,73 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
     with lease(setup.slot.uuid, exclusive=True) if setup.exclusive else contextlib.nullcontext():
         runners.start_spare(Settings(), trusted=False)
         with runners.opening_spare(trusted=False):
-            station = Station(setup, runners, ProblemGuard(flag_fd))
+            judge = JudgeState(setup, runners, ProblemGuard(flag_fd))
     channel.send(Ready())
-    station.measure_idle()
+    judge.measure_idle()
     while True:
         try:
             task: Task | AuditTask | Prepare = channel.receive()
         except EOFError:
             return
-        answer = _answer(task, station)
-        if station.device.had_low_memory():
-            answer = replace(answer, judge_low_memory=True)
+        answer = _answer(task, judge)
+        if judge.device.had_low_memory():
+            answer = replace(answer, must_restart=True)
         channel.send(answer)
         if answer.is_last:
             return
 
 
-def _answer(task: Task | AuditTask | Prepare, station: Station) -> Judged | Audited | Prepared:
+def _answer(task: Task | AuditTask | Prepare, judge: JudgeState) -> Judged | Audited | Prepared:
     match task:
         case Task():
-            return _judge(task, station)
+            return _evaluate_leased(task, judge)
         case AuditTask():
-            return _audit(task, station)
+            return _audit(task, judge)
         case Prepare():
-            return _prepare(task, station)
+            return _prepare(task, judge)
 
 
-def _judge(task: Task, station: Station) -> Judged:
+def _evaluate_leased(task: Task, judge: JudgeState) -> Judged:
     """Runs that only check share a GPU. What was learnt of a problem while memory was short is not kept."""
-    shared = task.settings.no_timing and station.slot.is_gpu and not task.exclusive
-    with station.lease(exclusive=not shared):
-        judged = _evaluate(task, station)
+    shared = task.settings.no_timing and judge.slot.is_gpu and not task.exclusive
+    with judge.lease(exclusive=not shared):
+        judged = _evaluate(task, judge)
     if shared and judged.healthy and may_have_lacked_memory(judged.result):
         assert task.submission.problem is not None
-        station.problems.forget(task.submission.problem, task.settings)
-        return replace(judged, low_memory=True)
+        judge.problems.forget(task.submission.problem, task.settings)
+        return replace(judged, needs_gpu_alone=True)
     return judged
 
 
-def _evaluate(task: Task, station: Station) -> Judged:
+def _evaluate(task: Task, judge: JudgeState) -> Judged:
     try:
-        result = evaluate(task, station)
+        result = evaluate(task, judge)
     except ReferenceBroke as broke:
         result = Result.of(task.submission, Status.PROBLEM_ERROR, f"the {broke} probe broke the reference")
         return Judged(result, healthy=False, fatal_probe=str(broke))
-    return Judged(result, healthy=_tidied(station))
+    return Judged(result, healthy=_tidied(judge))
 
 
-def _prepare(task: Prepare, station: Station) -> Prepared:
-    with station.lease(exclusive=True):
+def _prepare(task: Prepare, judge: JudgeState) -> Prepared:
+    with judge.lease(exclusive=True):
         with contextlib.suppress(Exception):  # the first submission meets the same error, and its row reports it
-            prepare(station, task.problem, task.settings)
-        return Prepared(healthy=_tidied(station))
+            prepare(judge, task.problem, task.settings)
+        return Prepared(healthy=_tidied(judge))
 
 
-def _tidied(station: Station) -> bool:
+def _tidied(judge: JudgeState) -> bool:
     """Give cached memory back. Returns whether the device still works."""
-    if healthy := station.device.healthy():
-        station.memory.give_back()
+    if healthy := judge.device.healthy():
+        judge.memory.give_back()
     return healthy
 
 
-def _audit(task: AuditTask, station: Station) -> Audited:
-    with station.lease(exclusive=False):
+def _audit(task: AuditTask, judge: JudgeState) -> Audited:
+    with judge.lease(exclusive=False):
         try:
-            return Audited(audit(station.problems, task.problem, task.settings))
+            return Audited(audit(judge.problems, task.problem, task.settings))
         except Fault as fault:
-            return Audited(error=fault.reason, healthy=station.device.healthy())
+            return Audited(error=fault.reason, healthy=judge.device.healthy())
         except (RuntimeError, MemoryError) as error:
             what = "the reference does not fit the device" if is_out_of_memory(error) else type(error).__name__
-            return Audited(error=f"{what}: {str(error)[:300]}", healthy=station.device.healthy())
+            return Audited(error=f"{what}: {str(error)[:300]}", healthy=judge.device.healthy())

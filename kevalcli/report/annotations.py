@@ -9,7 +9,7 @@ from kevalcli.core.result import Result
 from kevalcli.report.gate import Check
 from kevalcli.report.text import clip, one_line, plain
 
-_MAX_FINDINGS = 20
+_MAX_OBJECTIONS = 20
 
 
 def annotations(
@@ -17,12 +17,12 @@ def annotations(
 ) -> Iterator[str]:
     """A file is looked for under `root`, then where `files` says that it was read, then under its origin."""
     for check in checks:
-        if not (check.grade.fails or any(finding.doubtful for finding in check.findings)):
+        if not (check.grade.fails or any(objection.doubtful for objection in check.objections)):
             continue
         result = check.result
         properties = {**(_place(result, root, files or {}) if result else {}), "title": f"keval: {check.name}"}
         listed = ",".join(f"{name}={_escape_property(value)}" for name, value in properties.items())
-        message = "\n".join(one_line(str(finding)) for finding in check.findings[:_MAX_FINDINGS])
+        message = "\n".join(one_line(str(objection)) for objection in check.objections[:_MAX_OBJECTIONS])
         if result and result.detail and not result.correct:
             message += "\n" + plain(clip(result.detail, 2000))
         yield f"::{'error' if check.grade.fails else 'warning'} {listed}::{_escape(message)}"
@@ -42,7 +42,6 @@ def _place(result: Result, root: Path | None, files: Mapping[tuple[str, str], Pa
     text = f"{result.reason}\n{result.detail}"
     # A compiler's first message is its cause, and a traceback's last frame is.
     lines = re.findall(rf"\b{name}[:(](\d+)", text)[:1] or re.findall(rf'\b{name}", line (\d+)', text)[-1:]
-    lines = lines or re.findall(r"^\w+Error at line (\d+): ", result.reason)
     return place | {"line": lines[0]} if lines else place
 
 

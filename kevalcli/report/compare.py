@@ -66,9 +66,9 @@ def compare(old: Run, new: Run, margin: float, *, verdicts_only: bool = False) -
 def caveats(old: Run, new: Run) -> list[str]:
     """What else may explain a change."""
     before, after = (environment(run.machine) | run.settings.verdict_values() for run in (old, new))
-    changed = [f"{n} {before.get(n)} -> {after.get(n)}" for n in before | after if before.get(n) != after.get(n)]
+    names = [name for name in before | after if before.get(name) != after.get(name)]
     # A list of workloads may be secret.
-    changed = ["workloads" if text.startswith("workloads ") else text for text in changed]
+    changed = [n if n == "workloads" else f"{n} {before.get(n)} -> {after.get(n)}" for n in names]
     if old.settings.per_problem != new.settings.per_problem:
         changed.append("per_problem")
     changed += [f"the source or data of {name}" for name in _edited_problems(old, new)]

@@ -64,16 +64,16 @@ class Check:
     """All that the gate has against one row, or against the run for a row that it lacks."""
 
     name: str
-    findings: tuple[Objection, ...] = ()
+    objections: tuple[Objection, ...] = ()
     result: Result | None = None
 
     @functools.cached_property
     def grade(self) -> Grade:
-        return min((finding.grade for finding in self.findings), key=list(Grade).index, default=Grade.PASSED)
+        return min((objection.grade for objection in self.objections), key=list(Grade).index, default=Grade.PASSED)
 
     @property
     def message(self) -> str:
-        return "; ".join(map(str, self.findings))
+        return "; ".join(map(str, self.objections))
 
 
 def failures(run: Run, allow_skipped: bool) -> list[str]:
@@ -89,7 +89,7 @@ def check(
     against = {(c.new.origin, c.new.submission): c for c in comparisons if c.new}
     name_of = rows.namer(results)
     checks = [
-        Check(name_of(r), _worst_first(_findings(r, rules, against.get((r.origin, r.submission))), rules), r)
+        Check(name_of(r), _worst_first(_objections(r, rules, against.get((r.origin, r.submission))), rules), r)
         for r in rows.in_order(results)
     ]
     unfinished = Objection(Grade.FAILED, "has no row: the run did not finish, or the file has changed. Evaluate it.")
@@ -135,22 +135,22 @@ def print_checks(checks: Sequence[Check], notes: Sequence[str], console: Console
         for c in checks:
             if c.grade is grade:
                 lines.append(Text.assemble((grade, style), "  ", one_line(c.name)))
-                for finding in c.findings:
-                    lines += paragraph(str(finding), width, first="    ", rest="      ", max_lines=4)
+                for objection in c.objections:
+                    lines += paragraph(str(objection), width, first="    ", rest="      ", max_lines=4)
     if any(c.grade is Grade.INCONCLUSIVE for c in checks):
         notes = [*notes, "A check that cannot tell is no pass. --allow-inconclusive lets it through."]
     lines += [line for note in notes for line in paragraph(note, width, "dim", rest="  ")]
     emit(console, [*lines, Text(verdict(checks), "bold green" if passes(checks) else "bold red")])
 
 
-def _worst_first(findings: Iterable[Objection], rules: Rules) -> tuple[Objection, ...]:
+def _worst_first(objections: Iterable[Objection], rules: Rules) -> tuple[Objection, ...]:
     graded = [
         Objection(Grade.ALLOWED, f"inconclusive: {f.message}", f.workload, doubtful=True)
         if f.grade is Grade.INCONCLUSIVE and rules.allow_inconclusive
         else f
-        for f in findings
+        for f in objections
     ]
-    return tuple(sorted(graded, key=lambda finding: list(Grade).index(finding.grade)))
+    return tuple(sorted(graded, key=lambda objection: list(Grade).index(objection.grade)))
 
 
 def _last_kernels(removed: Sequence[Comparison], results: Sequence[Result], rules: Rules) -> Iterator[Check]:
@@ -174,7 +174,7 @@ def _removal(message: str, rules: Rules, workload: str = "") -> Objection:
     return Objection(Grade.FAILED, f"{message}. If that is meant, pass --allow-removed.", workload)
 
 
-def _findings(result: Result, rules: Rules, comparison: Comparison | None) -> Iterator[Objection]:
+def _objections(result: Result, rules: Rules, comparison: Comparison | None) -> Iterator[Objection]:
     if Code.OUTDATED in result.notices:
         yield Objection(Grade.FAILED, "its row is from other settings, problems or software. Evaluate it again.")
         return

@@ -37,13 +37,13 @@ def _by_workload(check: Check) -> Iterator[Check]:
     results = {"": row}
     if row and not rows.is_unjudged_throughout(row):
         results |= {w.workload: at_workload(row, w.workload) for w in row.workloads}
-    for name in dict.fromkeys((*results, *(finding.workload for finding in check.findings))):
-        findings = tuple(f._replace(workload="") for f in check.findings if f.workload == name)
-        if name or findings or len(results) == 1:
+    for name in dict.fromkeys((*results, *(objection.workload for objection in check.objections))):
+        objections = tuple(f._replace(workload="") for f in check.objections if f.workload == name)
+        if name or objections or len(results) == 1:
             result = results.get(name, row)
             if name and result and row and row.eval_s:
                 result = replace(result, eval_s=row.eval_s / max(len(row.workloads), 1), stages_s={})
-            yield Check(rows.at(check.name, name), findings, result)
+            yield Check(rows.at(check.name, name), objections, result)
 
 
 def _case(check: Check) -> ElementTree.Element:

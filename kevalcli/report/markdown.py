@@ -48,8 +48,8 @@ def _check_rows(check: Check) -> Iterator[str]:
     """The row, and below it each workload that the gate has something against."""
     result = check.result
     outcomes: dict[str, Outcome | None] = {**dict(rows.parts(result) if result else ()), "": result}
-    for name in dict.fromkeys(("", *(finding.workload for finding in check.findings))):
-        part = Check(name, tuple(f._replace(workload="") for f in check.findings if f.workload == name))
+    for name in dict.fromkeys(("", *(objection.workload for objection in check.objections))):
+        part = Check(name, tuple(f._replace(workload="") for f in check.objections if f.workload == name))
         grade = part.grade if name else check.grade
         note = part.message or (rows.about_workloads(result) if result else "")
         label = f"**{grade}**" if grade.fails else grade

@@ -7,7 +7,6 @@ import os
 import socket
 import subprocess
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +25,6 @@ class Finished:
     returncode: int
     output: str
     """Standard output and error, interleaved, and cut in the middle past `OUTPUT_BYTES`."""
-    wall_s: float
     cpu_s: float
     timed_out: bool
     out_of_memory: bool
@@ -57,7 +55,6 @@ def missing_layers() -> tuple[str, ...]:
 
 
 def launch(sandbox: Sandbox, argv: list[str], cwd: Path, env: dict[str, str], timeout: float) -> Finished:
-    started = time.monotonic()
     lifeline, supervisors_end = socket.socketpair()
     read, write = os.pipe()
     output = Output(read, OUTPUT_BYTES)
@@ -80,8 +77,7 @@ def launch(sandbox: Sandbox, argv: list[str], cwd: Path, env: dict[str, str], ti
             order.write(marshal.dumps((tuple(sandbox), argv, env)))
         ending, timed_out = await_ending(lifeline, timeout)
     supervisor.wait()
-    wall_s = time.monotonic() - started
-    return Finished(ending.returncode, output.text(), wall_s, ending.cpu_s, timed_out, ending.exceeded == "memory")
+    return Finished(ending.returncode, output.text(), ending.cpu_s, timed_out, ending.exceeded == "memory")
 
 
 def await_ending(lifeline: socket.socket, patience: float) -> tuple[Ending, bool]:

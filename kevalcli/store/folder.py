@@ -9,14 +9,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from kevalcli.core.errors import UsageError
+from kevalcli.core.paths import LOCK, MANIFEST
 from kevalcli.core.result import Result
 from kevalcli.store import texts
 from kevalcli.store.disk import DRAFTS, inherit, keep_a_copy, replacing, writing
 from kevalcli.store.hashes import hash_file
 from kevalcli.store.journal import Journal, read_journal
 from kevalcli.store.lines import Stamp, encode
-from kevalcli.store.manifest import MANIFEST, Manifest, read_manifest, write_manifest
-from kevalcli.store.ownership import LOCK, own_tables, require_own_journal
+from kevalcli.store.manifest import Manifest, read_manifest, write_manifest
+from kevalcli.store.ownership import own_tables, require_own_journal
 from kevalcli.store.run import Run, load
 from kevalcli.store.tables import RESULTS, WORKLOADS, write_csv, write_parquet
 

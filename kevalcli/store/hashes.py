@@ -7,6 +7,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+from kevalcli.core.paths import LOCK, is_run_folder
 from kevalcli.core.sources import digest
 
 ABSENT = "absent"
@@ -59,7 +60,7 @@ def hash_package(path: Path) -> str:
     hashes = [(b"", hash_file(path))] if path.is_file() else []
     for parent, folders, names in os.walk(path):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
-        if {"run.json", "results.jsonl"} <= set(names) or ".keval-lock" in names:
+        if is_run_folder(names) or LOCK in names:
             folders.clear()
             continue
         files = (Path(parent, name) for name in sorted(names) if not name.startswith("."))

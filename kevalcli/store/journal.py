@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kevalcli.core.errors import KevalError, UsageError
+from kevalcli.core.paths import JOURNAL
 from kevalcli.store.disk import sync_folder, writing
 from kevalcli.store.lines import DAMAGE, Stamp, decode_stamp
 
-JOURNAL = "results.jsonl"
 _BOM = b"\xef\xbb\xbf"
 _LINE_START = re.compile(rb'\{"key": ?"[0-9a-f]{32}", ?"command": ?\d')
 _ANY_START = b'{"key":"' + b"0" * 32 + b'","command":0'

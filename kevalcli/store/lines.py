@@ -72,10 +72,8 @@ def decode_row(line: bytes, stamp: Stamp, *, details: bool = True) -> Result:
 
 
 def with_details(result: Result, whole: Result) -> Result:
-    """`result`, with what `decode_row` dropped taken from `whole`, which is used up."""
-    details = {name: getattr(whole, name) for name in (*_ROW_DETAILS, "workloads")}
-    vars(whole).update(vars(result) | details)
-    return whole
+    """`result`, with what `decode_row` dropped taken from `whole`."""
+    return dataclasses.replace(result, **{name: getattr(whole, name) for name in (*_ROW_DETAILS, "workloads")})
 
 
 def restamped(line: bytes, command: int) -> bytes:

@@ -8,6 +8,7 @@ from typing_extensions import Self
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.machine import Machine
+from kevalcli.core.paths import MANIFEST
 from kevalcli.core.settings import NAMES, Settings
 from kevalcli.core.sources import Benchmark, Problem, digest
 from kevalcli.store.disk import replacing
@@ -15,7 +16,6 @@ from kevalcli.store.format_1 import migrate_settings
 from kevalcli.store.plain import to_plain
 
 FORMAT_VERSION = 2
-MANIFEST = "run.json"
 CHANGED = "changed"
 """The key of an entry whose file has changed since it was last given. No line has it."""
 

@@ -150,17 +150,20 @@ def _require_alike(parts: Sequence[Run]) -> None:
     """Each fact must have one value among the runs that have it."""
     seen: dict[str, tuple[Run, Any]] = {}
     of_machine = unlike([part.machine for part in parts])
+
+    def differences(part: Run, facts: Iterator[tuple[str, Any]]) -> list[str]:
+        firsts = ((what, value, *seen.setdefault(what, (part, value))) for what, value in facts)
+        return [
+            f"{what} is {_shown(expected)} in {first.path} and {_shown(value)} in {part.path}"
+            for what, value, first, expected in firsts
+            if value != expected
+        ]
+
     for part in parts:
-        differences = []
-        for what, value in _conditions(part, of_machine):
-            first, expected = seen.setdefault(what, (part, value))
-            if value != expected:
-                differences.append(f"{what} is {_shown(expected)} in {first.path} and {_shown(value)} in {part.path}")
-        if differences:
-            # A setting that differs for the whole run also differs for each problem; once is enough.
-            whole_run = [text for text in differences if not text.startswith("for problem")]
+        # A setting that differs for the whole run also differs for each problem; once is enough.
+        if found := differences(part, _conditions(part, of_machine)) or differences(part, _problem_settings(part)):
             raise UsageError(
-                f"cannot merge unlike runs: {'; '.join((whole_run or differences)[:5])}. "
+                f"cannot merge unlike runs: {'; '.join(found[:5])}. "
                 "Evaluate them again under the same conditions, or give them unmerged to `keval score` or `report`."
             )
 
@@ -175,6 +178,10 @@ def _conditions(run: Run, of_machine: Sequence[str]) -> Iterator[tuple[str, Any]
         yield f"the hash of problem {problem.name}'s source", problem.digest[:12]
         for name, value in run.problem_files(problem.name).items():
             yield f"the hash of {name}, which problem {problem.name} uses,", value[:12]
+
+
+def _problem_settings(run: Run) -> Iterator[tuple[str, Any]]:
+    for problem in run.problems:
         for name, value in run.settings.for_problem(problem.name).verdict_values().items():
             yield f"for problem {problem.name}, {name}", value
 

@@ -4,13 +4,12 @@ import os
 from pathlib import Path
 
 from kevalcli.core.errors import UsageError
+from kevalcli.core.paths import JOURNAL, LOCK, MANIFEST
 from kevalcli.store.hashes import hash_file
-from kevalcli.store.journal import JOURNAL, is_blank, is_journal
-from kevalcli.store.manifest import MANIFEST, Manifest
+from kevalcli.store.journal import is_blank, is_journal
+from kevalcli.store.manifest import Manifest
 from kevalcli.store.tables import RESULTS, TABLE_FILES, WORKLOADS
 from kevalcli.store.texts import LOGS, SOURCES
-
-LOCK = ".keval-lock"
 
 
 def belongs_to_a_run(path: Path) -> bool:

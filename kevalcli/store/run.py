@@ -12,13 +12,14 @@ from msgspec.structs import replace
 from kevalcli.core.errors import KevalError, UsageError
 from kevalcli.core.machine import Machine
 from kevalcli.core.notices import Code, Notice
+from kevalcli.core.paths import JOURNAL, MANIFEST
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.store import texts
 from kevalcli.store.dependencies import FILE
-from kevalcli.store.journal import JOURNAL, read_journal
+from kevalcli.store.journal import read_journal
 from kevalcli.store.lines import DAMAGE, Added, Stamp, decode_row, with_details
-from kevalcli.store.manifest import MANIFEST, Entry, Identity, Manifest, ProblemInfo, read_manifest
+from kevalcli.store.manifest import Entry, Identity, Manifest, ProblemInfo, read_manifest
 from kevalcli.store.tables import TABLE_FILES
 
 _OUTDATED = Notice(

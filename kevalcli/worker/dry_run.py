@@ -16,7 +16,7 @@ _SIZE = 8
 
 
 def dry_run(order: DryRun, imported: Callable[[], None]) -> None:
-    """Past the call of `imported`, the pretence may be the cause of what this raises."""
+    """Past the call of `imported`, the pretended GPU may be the cause of what this raises."""
     _pretend_gpu(order.arch)
     factory = import_model(order.load)
     imported()

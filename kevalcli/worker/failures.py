@@ -7,7 +7,7 @@ import types
 
 from kevalcli.build.standin import BuildFailed, answered_falsely
 from kevalcli.device.base import is_out_of_memory
-from kevalcli.ipc.messages import Claim, Failed
+from kevalcli.ipc.messages import ErrorKind, Failed
 from kevalcli.program.calling import NoGradient
 from kevalcli.sandbox.policy import PACKAGE
 from kevalcli.worker.importing import NoModel
@@ -47,7 +47,7 @@ def _message(error: BaseException) -> str:
         return ""
 
 
-def _kind(error: BaseException, report: traceback.TracebackException) -> Claim:
+def _kind(error: BaseException, report: traceback.TracebackException) -> ErrorKind:
     causes = _chain(error)
     if any(isinstance(cause, BuildFailed) for cause in causes):
         return "build"
@@ -58,7 +58,7 @@ def _kind(error: BaseException, report: traceback.TracebackException) -> Claim:
     if not os.environ.get("CUDA_VISIBLE_DEVICES") and wants_a_gpu(error, report.stack):
         return "no_gpu"
     if answered_falsely() and not isinstance(error, NameError | ImportError):
-        return "pretence"
+        return "false_answer"
     if isinstance(error, ModuleNotFoundError):
         return "missing_module"
     if isinstance(error, ImportError) or (

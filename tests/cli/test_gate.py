@@ -7,13 +7,16 @@ import pytest
 from kevalcli.cli.gate import command
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code
+from kevalcli.core.sources import Submission
 from kevalcli.core.status import Status
+from kevalcli.engine.prebuild import triage
 from kevalcli.report.gate import Rules, check, failures
 from kevalcli.report.markdown import gate_markdown
 from kevalcli.report.slowdown import Change, Conditions, judge
 from kevalcli.store import read_run
 from tests.report.made_up import DEVICE, HOSTILE, assert_inert, failed, invoke, passed, write_run
 from tests.report.versions import fragile, over, twelve, write_version
+from tests.store.rows import RELU
 
 
 @pytest.fixture
@@ -272,7 +275,8 @@ def test_annotations_mark_the_line_in_github_actions(gate, monkeypatch, detail):
 def test_an_annotation_marks_the_line_of_a_syntax_error(gate):
     Path("relu").mkdir()
     Path("relu/b.py").touch()
-    row = failed(status=Status.COMPILE_ERROR, reason="SyntaxError at line 4: invalid syntax")
+    broken = triage(Submission(name="relu/b.py", source="import torch\n\n\nx = = 1\n", problem=RELU))
+    row = failed(status=broken.status, reason=broken.reason, detail=broken.detail)
     assert "::error file=relu/b.py,line=4," in gate([row], "--annotations").output
 
 

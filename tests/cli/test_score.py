@@ -132,7 +132,7 @@ def test_the_tables_hold_the_scores_the_differences_and_the_failures(two_models,
         said = invoke(command, two_models, "--group-by", "folder", "-o", tmp_path / name).stderr
         assert "Nobody attempted 7 of the 10" in said
     table = pandas.read_csv(tmp_path / "t.csv").query("score == 'fast_1' and counting == 'own kernels'")
-    assert table.fillna("")[["entrant", "versus", "value"]].values.tolist() == [
+    assert table.fillna({"versus": ""})[["entrant", "versus", "value"]].values.tolist() == [
         ["ada", "", 0.2],
         ["bob", "", 0.1],
         ["ada", "bob", 0.1],

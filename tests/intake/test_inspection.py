@@ -82,7 +82,7 @@ def test_names_read_from_the_problem(source, referenced, borrowed):
     assert (found.referenced, found.borrowed) == (tuple(referenced.split()), tuple(borrowed.split()))
 
 
-@pytest.mark.parametrize("name", ["scopes", "sameness", "findings", "companions", "tables"])
+@pytest.mark.parametrize("name", ["scopes", "sameness", "hints", "companions", "tables"])
 def test_scopes_agree_with_pythons_own(name):
     source = (Path(__file__).parents[2] / "kevalcli" / "intake" / f"{name}.py").read_text(encoding="utf-8")
     tables = [symtable.symtable(source, name, "exec")]
@@ -146,8 +146,8 @@ def test_imports_are_top_level_packages_outside_the_main_guard():
         ("import torch", "no custom kernel"),
     ],
 )
-def test_static_findings(source, finding):
-    assert any(finding in text for text in inspect(source).findings)
+def test_static_hints(source, finding):
+    assert any(finding in text for text in inspect(source).hints)
 
 
 @pytest.mark.parametrize(
@@ -164,14 +164,14 @@ def test_static_findings(source, finding):
 def test_builds_are_found_under_the_names_that_imports_give_them(source, calls):
     found = inspect(source)
     assert (found.build_calls, found.may_build) == (calls, calls > 0)
-    assert any("no custom kernel" in text for text in found.findings) == (calls == 0)
+    assert any("no custom kernel" in text for text in found.hints) == (calls == 0)
 
 
-def test_careful_code_has_no_findings():
+def test_careful_code_has_no_hints():
     source = BUILD + "try:\n    build()\nexcept OSError:\n    raise\nclass A:\n    def f(self, time): time.x = 1"
     kernel = "k<<<1, 2, 0, stream>>>(x);\n"
-    assert inspect(source, files={"k.cu": kernel + "C10_CUDA_KERNEL_LAUNCH_CHECK();"}).findings == ()
-    assert inspect(source, files={"k.cu": kernel}).findings[0].startswith("k.cu, line 1: no launch")
+    assert inspect(source, files={"k.cu": kernel + "C10_CUDA_KERNEL_LAUNCH_CHECK();"}).hints == ()
+    assert inspect(source, files={"k.cu": kernel}).hints[0].startswith("k.cu, line 1: no launch")
 
 
 @pytest.mark.parametrize(

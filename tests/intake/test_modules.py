@@ -58,7 +58,7 @@ def test_a_package_goes_to_the_submissions_that_import_it(library, given):
     assert (set(entry.files), plain.files) == ({*own, "base/__init__.py"}, {})
     assert [notice.code for notice in entry.notices] == [Code.FILE_LEFT_OUT] * 2
     found = inspect_source(entry)
-    assert "triton" in found.imports and (found.build_calls, found.findings) == (1, ())
+    assert "triton" in found.imports and (found.build_calls, found.hints) == (1, ())
     assert load_submission(ENTRY, entry.problem, packages=[given, "base"]).files == entry.files
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from kevalcli.device.inventory import find_slots
 from kevalcli.device.nvml import Meter
-from kevalcli.judge.station import Station
+from kevalcli.judge.state import JudgeState
 from tests.ipc.sources import AFFINE, RIGHT, TIMED, problem, submission
 
 HOLDS_A_CONTEXT = "import sys, torch\ntorch.zeros(1, device='cuda')\nprint(flush=True)\nsys.stdin.read()"
@@ -57,7 +57,7 @@ def test_another_process_on_the_gpu_is_named(evaluate_gpu):
 )
 def test_a_throttled_timing_is_taken_once_more(causes, call_ms, outcome):
     """NVML's answers are stood in for, since a test cannot throttle a card."""
-    station = Station.__new__(Station)
-    station.meter = SimpleNamespace(throttled_by=iter(causes).__next__, processes=lambda: 2)
-    station.runners = SimpleNamespace(settle=lambda: None, count=lambda: 1)
-    assert station.undisturbed(itertools.count(1).__next__, SimpleNamespace(last_ms=call_ms)) == outcome
+    judge = JudgeState.__new__(JudgeState)
+    judge.meter = SimpleNamespace(throttled_by=iter(causes).__next__, processes=lambda: 2)
+    judge.runners = SimpleNamespace(settle=lambda: None, count=lambda: 1)
+    assert judge.undisturbed(itertools.count(1).__next__, SimpleNamespace(last_ms=call_ms)) == outcome

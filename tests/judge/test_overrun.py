@@ -9,7 +9,8 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import find_slots
-from kevalcli.ipc.handle import ENTRY, WATCH_S, Fault
+from kevalcli.ipc.fault import Fault
+from kevalcli.ipc.handle import ENTRY, WATCH_S
 from kevalcli.ipc.messages import Ack, Load
 from kevalcli.ipc.spawn import ForkServer
 from kevalcli.judge.protocol import Setup
@@ -19,7 +20,7 @@ from tests.ipc.sources import AFFINE, RIGHT, submission
 
 
 def ended_after(busy, calls_after=5, timeout=180):
-    runner = SimpleNamespace(remaining=timeout, stage="running trial 1")
+    runner = SimpleNamespace(remaining=timeout, activity="running trial 1")
     overrun = Overrun(runner, calls_after, timeout, itertools.cycle(busy).__next__)
     while runner.remaining > 0:
         runner.remaining -= WATCH_S

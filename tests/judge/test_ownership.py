@@ -5,7 +5,7 @@ from kevalcli.build.request import BuildRequest
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.ipc.builds import Build
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.judge.checks.ownership import OwnKernels, check_ownership
 from kevalcli.judge.measure.cost import Cost
 
@@ -33,6 +33,19 @@ def test_own_kernels_are_those_that_it_gave_to_a_compiler(symbol, name):
     own = OwnKernels(Submission(name="s.py", source=PYTHON, problem=None), [build], frozenset({"triton"}))
     assert (own.compiled, own.jitted) == ({"reduce_kernel"}, {"add"})
     assert own.launched_as(symbol) == name
+
+
+@pytest.mark.parametrize(
+    ("source", "names"),
+    [
+        ("@triton.jit(\n" + "    # why\n" * 20 + ")\ndef add(x): ...", {"add"}),
+        (f"write_and_import({PYTHON!r})", {"add"}),
+        ('"""To do, as in\n@triton.jit\ndef add(x): ...\n"""', set()),
+    ],
+    ids=["a long decorator", "source as text", "prose"],
+)
+def test_jitted_functions_are_read_from_the_syntax(source, names):
+    assert OwnKernels(Submission(name="s.py", source=source, problem=None), [], frozenset({"triton"})).jitted == names
 
 
 def test_a_demand_for_own_kernels_is_not_met_without_a_profile():

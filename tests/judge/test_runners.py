@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import find_slots
-from kevalcli.ipc.handle import ENTRY, Fault
+from kevalcli.ipc.fault import Fault
+from kevalcli.ipc.handle import ENTRY
 from kevalcli.ipc.messages import Ack, Ping
 from kevalcli.ipc.spawn import ForkServer, Spawner
 from kevalcli.judge.protocol import Setup

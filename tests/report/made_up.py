@@ -8,13 +8,12 @@ from rich.console import Console
 
 from kevalcli.core.machine import Machine
 from kevalcli.core.notices import Code
+from kevalcli.core.paths import JOURNAL, MANIFEST
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
 from kevalcli.core.status import Status
 from kevalcli.store import RunWriter
-from kevalcli.store.journal import JOURNAL
-from kevalcli.store.manifest import MANIFEST
 from kevalcli.store.tables import TABLE_FILES
 
 DEVICE = "Test GPU"

@@ -102,7 +102,7 @@ def coarse_variations(precision: str) -> list[Variation]:
 
 def _simulated(want: Sequence[Value], call: Call, reference: Reference) -> Iterator[tuple[str, list[Value]]]:
     for name, coarse in _SIMULATIONS:
-        if coarse.reach != "operands" or reference.habits.multiplies:
+        if coarse.reach != "operands" or reference.traits.multiplies:
             run = reference.varied(call, NO_TF32._replace(coarse=coarse))
             if run is not None and alike(run, want):
                 yield name, run

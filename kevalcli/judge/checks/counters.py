@@ -6,7 +6,7 @@ from kevalcli.build.toolchain import find_tool
 from kevalcli.core.counters import KernelCounters
 from kevalcli.core.notices import not_measured
 from kevalcli.core.status import Status
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Ack, Open, StartProfiler
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks import counter_reports
@@ -39,7 +39,7 @@ def read_counters(attempt: Attempt) -> None:
 
 
 def _profile(attempt: Attempt, draft: Draft) -> tuple[KernelCounters, ...]:
-    if not attempt.station.slot.is_gpu:
+    if not attempt.judge.slot.is_gpu:
         raise _NoCounters("no GPU")
     if (program := find_tool("ncu")) is None:
         raise _NoCounters(counter_reports.NOT_INSTALLED)
@@ -59,9 +59,9 @@ def _profile(attempt: Attempt, draft: Draft) -> tuple[KernelCounters, ...]:
 def _run(attempt: Attempt, draft: Draft, wrapper: tuple[str, ...]) -> list[str]:
     """What the tool printed about a second call. The first one compiles and tunes, and is left out."""
     reference, facts = attempt.open(draft)
-    station, call, failure = attempt.station, Call(attempt.settings.seed), ""
-    runner = station.runners.wrapped(attempt.settings, wrapper, _ENVIRONMENT)
-    with runner, RemoteModel(lambda: runner, attempt.load, station.memory) as model:
+    judge, call, failure = attempt.judge, Call(attempt.settings.seed), ""
+    runner = judge.runners.wrapped(attempt.settings, wrapper, _ENVIRONMENT)
+    with runner, RemoteModel(lambda: runner, attempt.load, judge.memory) as model:
         try:
             runner.ask(Open(gpu=True, cold=False), Ack)
             model.construct(reference, facts)

@@ -1,15 +1,18 @@
 """Whether the submission's own kernels did the work."""
 
+import ast
 import re
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 
 from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import CostSection, KernelStat
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.core.status import FailureKind, Status
+from kevalcli.intake.syntax import dotted, parse
 from kevalcli.ipc.builds import Build
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.judge.measure.cost import Cost
 from kevalcli.judge.runners.faults import python_sources
 
@@ -18,9 +21,7 @@ BACKENDS = frozenset({"triton", "tilelang", "cutlass", "cupy", "numba"})
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _ATTRIBUTE = re.compile(r"\b__(?:launch_bounds|cluster_dims|maxnreg|attribute)__\s*\((?:[^()]|\([^()]*\))*\)")
 _GLOBAL = re.compile(r"\b__global__\b[^(){};]{0,200}?(\w+)\s*\(")
-_JITTED = re.compile(
-    r"^[ \t]*@[\w.]*(?:jit|kernel|prim_func)\b[^\n]*\n(?:[^\n]*\n){0,12}?[ \t]*def (\w+)", re.MULTILINE
-)
+_JIT_DECORATORS = ("jit", "kernel", "prim_func")
 _TEMPLATE_LIBRARIES = ("cub", "thrust", "cutlass", "cute")
 TORCH_NAMESPACE = re.compile(r"\b(at|c10|at_cuda_detail|cudnn\w*)::")
 
@@ -29,11 +30,11 @@ class OwnKernels:
     """The kernels that a submission defines, found in what it gave to a compiler."""
 
     def __init__(self, submission: Submission, builds: Sequence[Build], imports: frozenset[str]) -> None:
-        python = "\n".join(python_sources(submission))
+        python = python_sources(submission)
         built = [text for b in builds if b.outcome.status == "built" for text in b.request.files.values()]
-        native = _ATTRIBUTE.sub(" ", _COMMENT.sub(" ", "\n".join(built or [python] * ("cupy" in imports))))
+        native = _ATTRIBUTE.sub(" ", _COMMENT.sub(" ", "\n".join(built or python * ("cupy" in imports))))
         self.compiled = frozenset(_GLOBAL.findall(native))
-        self.jitted = frozenset(_JITTED.findall(python) if imports & BACKENDS else ())
+        self.jitted = frozenset(name for text in python if imports & BACKENDS for name in _jitted(text))
         self.any_code = bool(built or self.compiled or self.jitted)
         self._identifiers = frozenset(re.findall(r"\w+", native))
         self._templates = [name for name in _TEMPLATE_LIBRARIES if name in self._identifiers]
@@ -55,6 +56,22 @@ class OwnKernels:
             return str(wrapped)
         is_instance = any(head.startswith(f"{library}::") for library in self._templates)
         return name if is_instance or (name in self._identifiers and not TORCH_NAMESPACE.search(symbol)) else None
+
+
+def _jitted(source: str, in_text: bool = False) -> Iterator[str]:
+    """The functions under a JIT's decorator, also in Python that the file holds as text, to run it later."""
+    try:
+        nodes = ast.walk(parse(source))
+    except SyntaxError:
+        return
+    for node in nodes:
+        match node:
+            case ast.FunctionDef(name=name, decorator_list=decorators):
+                called = (one.func if isinstance(one, ast.Call) else one for one in decorators)
+                if any((dotted(one) or "").endswith(_JIT_DECORATORS) for one in called):
+                    yield name
+            case ast.Constant(value=str(text)) if "@" in text and not in_text:
+                yield from _jitted(textwrap.dedent(text), in_text=True)
 
 
 def check_ownership(

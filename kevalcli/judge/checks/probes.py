@@ -13,7 +13,7 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.base import is_out_of_memory
 from kevalcli.ipc.convention import Fingerprint
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import Value
 from kevalcli.judge.checks import shapes
 from kevalcli.judge.checks.causes import REDUCED, joined
@@ -80,6 +80,7 @@ class Probes:
         self._values, self._shapes = _Tally(), _Tally()
         self._findings: list[str] = []
         self._inapplicable: set[str] = set()
+        self._activity = "running the probes"
         (self._known,) = trial_calls(settings.seed, 1)
         self._repeats: list[Delivery] = []
         """Outputs for the known inputs. The calls of one probe serve the other."""
@@ -164,7 +165,7 @@ class Probes:
         try:
             if probe.name in self._fatal:
                 raise _Inapplicable("the reference fails a device assert there")
-            self._stage = f"running the {probe.name} probe"
+            self._activity = f"running the {probe.name} probe"
             probe.run()
         except _Inapplicable as inapplicable:
             why = str(inapplicable)
@@ -183,7 +184,7 @@ class Probes:
     def _next_step(self) -> None:
         """Each step has the whole time limit, so that one that runs out of it has hung."""
         self._model.runner.renew()
-        self._model.runner.stage = self._stage
+        self._model.runner.activity = self._activity
 
     def _try(self, call: Call) -> None:
         model = self._model
@@ -271,7 +272,7 @@ class Probes:
         if len(one) == len(self._facts.scales) and not self._reference.has_check:
             allowed = {i: tolerance.rounding(one[i], self._facts.scales[i]) for i, _, _ in pairs(one, other)}
             verdict = compare(one, other, allowed, chunk)
-            if not verdict.passed and not any(f.kind == "ignores_input" for f in self._facts.findings):
+            if not verdict.passed and not any(f.kind == "ignores_input" for f in self._facts.weaknesses):
                 distance = max(found.max_abs for found in verdict.differences.values())
                 text = f"one input gave outputs {distance:.2g} apart, more than rounding: a race or unset memory?"
                 self._notices.append(Notice(Code.UNSTEADY_OUTPUT, text))

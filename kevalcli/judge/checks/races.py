@@ -1,14 +1,17 @@
 """A race shows when warps run in an unusual order. So a kernel whose threads work together runs with delays."""
 
 import contextlib
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from kevalcli.build import delays
 from kevalcli.build.toolchain import Unavailable
 from kevalcli.core.notices import not_measured
+from kevalcli.core.sections import FailingCall
 from kevalcli.core.status import FailureKind, Status
-from kevalcli.ipc.handle import Fault, Runner
+from kevalcli.ipc.fault import Fault
+from kevalcli.ipc.handle import Runner
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.verdict import check_probe, check_unseen
 from kevalcli.judge.draft import Draft
@@ -20,6 +23,15 @@ _CALLS = 4
 _LONG_MS = 20
 """A long call has met far more orders than a few short ones."""
 _ADVICE = "Is a __syncthreads() missing, or does one block count on another? --sanitize names the lines"
+
+
+class _Mismatch(Fault):
+    def __init__(self, reason: str, detail: str, call: FailingCall | None, errors: Sequence[float]) -> None:
+        super().__init__(Status.INCORRECT, reason, detail, call=call)
+        self.errors = errors
+
+    def bare(self) -> "_Mismatch":
+        return _Mismatch(self.reason, self.detail, self.call, self.errors)
 
 
 class Races:
@@ -41,7 +53,7 @@ class Races:
     def close(self) -> None:
         self._thread.shutdown()
         for model in self._models.values():
-            self._attempt.station.runners.open_spare(trusted=False)
+            self._attempt.judge.runners.open_spare(trusted=False)
             model.close()
             model.release()
 
@@ -116,23 +128,26 @@ class Races:
         attempt, substitutes = self._attempt, self._long.result() if bits == delays.LONG else self._copies(bits)
 
         def new_runner() -> Runner:
-            runner = attempt.station.runners.confined(attempt.settings)
+            runner = attempt.judge.runners.confined(attempt.settings)
             runner.substitutes = substitutes
             return runner
 
-        return RemoteModel(new_runner, attempt.load, attempt.station.memory, after_start=attempt.start_spare)
+        return RemoteModel(new_runner, attempt.load, attempt.judge.memory, after_start=attempt.start_spare)
 
 
 def _are_wrong_differently(one: Fault, other: Fault) -> bool:
     """A launch that fails leaves the same output each time, and a race that any change brings out does not."""
-    return one.status is other.status is Status.INCORRECT and (one.call, one.detail) != (other.call, other.detail)
+    if not (isinstance(one, _Mismatch) and isinstance(other, _Mismatch)):
+        return False
+    return (one.call, one.errors) != (other.call, other.errors)
 
 
 def _try(model: RemoteModel, call: Call, draft: Draft) -> None:
     """Atomics now add in another order, so an output is wrong only if a probe's wider tolerance refuses it too."""
     reference, scales, expected = model.reference, model.facts.scales, model.expect(call)
-    model.runner.stage = "running with delays"
+    model.runner.activity = "running with delays"
     got = model.inspect(call, expected).deliveries[0]
     verdict = check_unseen(got, expected, call, reference, scales, draft.verdicts)
     if not (verdict.passed or check_probe(got, expected, call, reference, scales, writes=False).passed):
-        raise Fault(Status.INCORRECT, verdict.fact or verdict.reason, verdict.detail, call=reference.recipe(call))
+        errors = [figure for found in verdict.differences.values() for figure in (found.wrong, found.max_abs)]
+        raise _Mismatch(verdict.fact or verdict.reason, verdict.detail, reference.recipe(call), errors)

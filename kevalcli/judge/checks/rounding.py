@@ -10,9 +10,9 @@ from kevalcli.ipc.tensors import Value, as_bits
 from kevalcli.judge.compare import tolerance
 from kevalcli.judge.compare.spread import Spread
 from kevalcli.judge.compare.tensors import Difference, Tolerance, alike, difference, pairs, sample_of, scale_of
-from kevalcli.judge.problem.habits import unwritten
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
+from kevalcli.judge.problem.traits import unwritten
 from kevalcli.judge.problem.variations import EXACT, Nudge, Variation
 
 _ROUNDS = 8
@@ -97,7 +97,7 @@ class Rounding:
 
     def _settle_steps(self) -> None:
         """A value that lies at the boundary between two codes may get either."""
-        if not (self._open and self._reference.habits.rounds):
+        if not (self._open and self._reference.traits.rounds):
             return
         # The reference's own 16-bit steps decide many codes, so as many may be decided otherwise.
         own = {i: self._distance(self._expected, i) for i in self._open}
@@ -123,7 +123,7 @@ class Rounding:
 
     def _settle_near_ties(self) -> None:
         """So may one that a comparison picks from two that rounding cannot tell apart. An exact tie is not that."""
-        for stream in (1, -1, 2, -2) if self._exact.wide and self._reference.habits.input_eps else ():
+        for stream in (1, -1, 2, -2) if self._exact.wide and self._reference.traits.input_eps else ():
             few = {i: spread.difference() for i, spread in self._open.items() if tolerance.holds_codes(self._values[i])}
             if not (indices := [i for i, found in few.items() if found.wrong <= 1 + _FEW * found.size]):
                 return
@@ -138,7 +138,7 @@ class Rounding:
         """Where terms cancel, an element has the rounding error of the terms, in the reference as in any kernel."""
         floats = [i for i in self._open if not tolerance.holds_codes(self._values[i])]
         typical = {i: scale_of(_tensor(self._expected[i]), self._chunk).rms for i in floats}
-        input_eps = self._reference.habits.input_eps
+        input_eps = self._reference.traits.input_eps
 
         def add(one: Sequence[Value], other: Sequence[Value], indices: Sequence[int]) -> None:
             for i in indices:

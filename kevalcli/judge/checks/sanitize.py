@@ -7,7 +7,7 @@ from kevalcli.build.toolchain import find_tool
 from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import ProbeSection
 from kevalcli.core.status import FailureKind, Status
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Ack, Load, Open
 from kevalcli.judge.checks.ownership import OwnKernels
 from kevalcli.judge.checks.sanitizer_reports import PREFIX, parse
@@ -16,7 +16,7 @@ from kevalcli.judge.problem.inputs import trial_calls
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.protocol import Task
 from kevalcli.judge.runners.model import RemoteModel
-from kevalcli.judge.station import Station
+from kevalcli.judge.state import JudgeState
 
 # Without the caching allocator each tensor is an allocation of its own, so memcheck sees where it ends.
 # The padding keeps the next one from lying right there.
@@ -28,7 +28,7 @@ _TOOLS: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {
 
 @dataclass
 class Report:
-    findings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     log: str = ""
     complete: bool = True
@@ -36,24 +36,24 @@ class Report:
     """For the first finding that is no mere warning."""
 
     def added_to(self, probes: ProbeSection) -> ProbeSection:
-        count = len(self.findings) if self.findings or self.complete else None
-        return replace(probes, sanitizer_findings=count, findings=(*probes.findings, *self.findings))
+        count = len(self.errors) if self.errors or self.complete else None
+        return replace(probes, sanitizer_findings=count, findings=(*probes.findings, *self.errors))
 
 
 def sanitize(
-    station: Station, task: Task, load: Load, reference: Reference, facts: ProblemFacts, own: OwnKernels
+    judge: JudgeState, task: Task, load: Load, reference: Reference, facts: ProblemFacts, own: OwnKernels
 ) -> Report:
-    program = find_tool("compute-sanitizer") if station.slot.is_gpu else None
+    program = find_tool("compute-sanitizer") if judge.slot.is_gpu else None
     names = sorted(own.compiled | own.jitted)
     if program is None or not names:
-        why = "no kernel of its own" if program else "compute-sanitizer is missing" if station.slot.is_gpu else "no GPU"
+        why = "no kernel of its own" if program else "compute-sanitizer is missing" if judge.slot.is_gpu else "no GPU"
         return Report(notices=[not_measured("sanitizer findings", why)], complete=False)
     filters = [word for name in names[:100] for word in ("--kernel-name", f"kns={name}")]
     report = Report()
     for tool, (flags, env) in _TOOLS.items():
         wrapper = (program, "--tool", tool, "--print-limit", "40", "--report-api-errors", "no", *flags, *filters)
-        runner, failure = station.runners.wrapped(task.settings, wrapper, env), None
-        with runner, RemoteModel(lambda runner=runner: runner, load, station.memory) as model:  # type: ignore[misc]
+        runner, failure = judge.runners.wrapped(task.settings, wrapper, env), None
+        with runner, RemoteModel(lambda runner=runner: runner, load, judge.memory) as model:  # type: ignore[misc]
             try:
                 runner.ask(Open(gpu=True, cold=False), Ack)
                 model.construct(reference, facts)
@@ -65,16 +65,16 @@ def sanitize(
         printed = [line for line in lines if line.startswith(PREFIX)]
         report.log += "\n".join([f"[{tool}]", *(lines[-200:] if failure else printed[:200]), ""])
         found = parse(printed, task.submission, runner.builds)
-        report.findings += [f"{tool}: {line}" for line in found]
+        report.errors += [f"{tool}: {line}" for line in found]
         if proven := next((line for line in found if not line.startswith("Warning")), None):
             kind = FailureKind.RACE if tool == "racecheck" else FailureKind.ILLEGAL_ACCESS
             report.fault = report.fault or Fault(Status.FRAGILE, f"{tool}: {proven}", kind=kind)
         if not found and (why := _why_not_clean(failure, printed)):
             report.complete = False
             report.notices.append(not_measured(tool, why))
-    if report.findings:
-        more = f" (and {len(report.findings) - 1} more)" if len(report.findings) > 1 else ""
-        report.notices.append(Notice(Code.SANITIZER, f"compute-sanitizer: {report.findings[0]}{more}"))
+    if report.errors:
+        more = f" (and {len(report.errors) - 1} more)" if len(report.errors) > 1 else ""
+        report.notices.append(Notice(Code.SANITIZER, f"compute-sanitizer: {report.errors[0]}{more}"))
     return report
 
 

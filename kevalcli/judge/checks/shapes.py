@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Size
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference

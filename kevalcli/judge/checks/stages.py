@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kevalcli.core.status import FailureKind, Status
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.causes import REDUCED, REMEDIES
 from kevalcli.judge.checks.probes import Probes
@@ -14,7 +14,7 @@ from kevalcli.judge.draft import Draft
 
 
 def run_trials(attempt: Attempt, draft: Draft) -> None:
-    trials = Trials(attempt.instance(draft, fresh=True), attempt.settings, attempt.station, draft.notices)
+    trials = Trials(attempt.instance(draft, fresh=True), attempt.settings, attempt.judge, draft.notices)
     try:
         with attempt.stage("trials"):
             trials.run()
@@ -54,7 +54,7 @@ def run_sanitizer(attempt: Attempt, draft: Draft) -> None:
         return
     reference, facts = attempt.open(draft)
     with attempt.stage("sanitize"):
-        report = sanitize(attempt.station, attempt.task, attempt.load, reference, facts, attempt.own_kernels())
+        report = sanitize(attempt.judge, attempt.task, attempt.load, reference, facts, attempt.own_kernels())
     draft.probes = report.added_to(draft.probes)
     draft.notices += report.notices
     attempt.tool_logs += report.log

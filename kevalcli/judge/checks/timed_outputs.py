@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 
 from kevalcli.core.status import Status
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import dense_bytes
 from kevalcli.judge.checks.verdict import Verdict, check_unseen, slack_after
 from kevalcli.judge.compare.tensors import Tolerance, alike, difference, pairs

@@ -12,7 +12,7 @@ from kevalcli.core.sections import TrialSection
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.ipc.builds import Build
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import Value, is_written
 from kevalcli.judge.checks.causes import REDUCED, joined, reduced_precision
 from kevalcli.judge.checks.verdict import Verdict, check, check_unseen
@@ -22,7 +22,7 @@ from kevalcli.judge.problem.inputs import Call, trial_calls
 from kevalcli.judge.runners.exchange import Delivery, Round
 from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.judge.runners.overrun import Overrun
-from kevalcli.judge.station import Station
+from kevalcli.judge.state import JudgeState
 from kevalcli.program.models import DTYPES, in_eval_mode
 
 _PRECISIONS = {str(dtype): name for name, dtype in DTYPES.items()}
@@ -33,8 +33,8 @@ _HANDING_OVER_MS = 50
 class Trials:
     """All but the last follow `seed`. The last has a secret seed, so that no file can hold its answer."""
 
-    def __init__(self, model: RemoteModel, settings: Settings, station: Station, notices: list[Notice]) -> None:
-        self._model, self._settings, self._station, self._notices = model, settings, station, notices
+    def __init__(self, model: RemoteModel, settings: Settings, judge: JudgeState, notices: list[Notice]) -> None:
+        self._model, self._settings, self._judge, self._notices = model, settings, judge, notices
         self.verdicts: list[Verdict] = []
         self.fragility: Fault | None = None
         """Set where it leaves out what the reference writes and does not return."""
@@ -46,11 +46,11 @@ class Trials:
         """Raises `Fault` unless all pass."""
         settings, runner = self._settings, self._model.runner
         for number, call in enumerate([*trial_calls(settings.seed, settings.trials - 1), self._secret], 1):
-            self._begun, runner.stage = number, f"running trial {number}"
+            self._begun, runner.activity = number, f"running trial {number}"
             # A first call may try many kernels without a pause, so it has the whole limit.
             calls_after = 0 if number == 1 else settings.trials - number + (not settings.no_timing)
             try:
-                with runner.watched(Overrun(runner, calls_after, settings.timeout, self._station.is_kept_busy)):
+                with runner.watched(Overrun(runner, calls_after, settings.timeout, self._judge.is_kept_busy)):
                     self._trial(number, call)
             except Fault as fault:
                 fault.call = self._model.reference.recipe(call)
@@ -101,11 +101,11 @@ class Trials:
             )
         self.verdicts.append(verdict)
         self._tf32 = done.ran.tf32
-        if done.ran.changed_inputs and not model.facts.habits.changes_inputs:
+        if done.ran.changed_inputs and not model.facts.traits.changes_inputs:
             self._notices.append(Notice(Code.WRITES_INPUT, "it writes to its input"))
         if verdict.matched == "check":
             self._notices.append(Notice(Code.PROBLEMS_RULE, "only the problem's own check lets it pass"))
-        hint = done.ran.launch_error and arch_hint(model.builds, self._station.slot.arch)
+        hint = done.ran.launch_error and arch_hint(model.builds, self._judge.slot.arch)
         launch = done.ran.launch_error and f"A launch failed unchecked: {done.ran.launch_error}{hint}"
         if not verdict.passed:
             when = f"trial {number}, after {number - 1} passed: " if number > 1 else ""

@@ -38,7 +38,7 @@ def wrong_returned(got: Sequence[Value], expected: Sequence[Value], call: Call, 
     before = {value.path: value.tensor for value in flatten(reference.draw(call))}
     starts = {
         i: _sample(tensor)
-        for i, path in reference.habits.returned_inputs
+        for i, path in reference.traits.returned_inputs
         if i < len(got) and not holds_codes(expected[i]) and (tensor := before.get(path)) is not None
     }
     del before

@@ -73,7 +73,7 @@ def check(
     """Right means within tolerance of the reference, or as near to the truth. Further runs come only after a miss."""
     comparison = functools.partial(_within_tolerance, slack=slack)
     verdict = _judged(got, expected, call, reference, comparison, writes=not any(trial.left_out for trial in trials))
-    if verdict.passed and reference.habits.returned_inputs and not (call.change or call.timed or reference.has_check):
+    if verdict.passed and reference.traits.returned_inputs and not (call.change or call.timed or reference.has_check):
         values = Delivery([leaf for leaf in got.leaves if not is_written(leaf.path)], got.data).values()
         if complaint := wrong_returned(values, expected, call, reference):
             return Verdict(verdict.differences, verdict.tolerances, reason=complaint)
@@ -121,7 +121,7 @@ def _judged(
     if isinstance(theirs := written_by(got, written, unchecked), str):
         whole = Verdict(reason=theirs)
     elif (whole := _by_the_rules(values + theirs, expected, call, reference, comparison)).passed:
-        is_trial = reference.habits.written_inputs and not (call.change or call.timed)
+        is_trial = reference.traits.written_inputs and not (call.change or call.timed)
         is_trial = is_trial and not (reference.has_check and answers_in_place(expected))
         if not (complaint := is_trial and wrong_written(values + theirs, expected, call, reference)):
             return whole
@@ -169,7 +169,7 @@ def _within_tolerance(
         return compare(values, expected, allowed, chunk)
 
     first = compare(values, expected, allowed, chunk)
-    if not first.passed and reference.habits.allocates:
+    if not first.passed and reference.traits.allocates:
         values = without_unwritten(values, expected, call, reference)
         first = compare(values, expected, allowed, chunk)
     if first.passed:
@@ -270,7 +270,7 @@ def _within_probe_tolerance(
     scales = {i: max(size, usual[i]) for i, size in sizes.items()} if call.change == "negative" else sizes
     allowed = {i: tolerance.for_probe(expected[i], scale, usual[i], settings) for i, scale in scales.items()}
     verdict = compare(values, expected, allowed, chunk)
-    if not verdict.passed and reference.habits.allocates:
+    if not verdict.passed and reference.traits.allocates:
         values = without_unwritten(values, expected, call, reference)
         verdict = compare(values, expected, allowed, chunk)
     if verdict.passed:

@@ -21,8 +21,8 @@ class Baseline:
     work: Work
     canary_ms: float
     """The reference's time in the judge's own process, which is cheap to take again, when `timing` was taken."""
-    checked: float
-    """When that was last compared. Minus infinity for one from an earlier run."""
+    checked: float | None
+    """When that was last compared. None for one from an earlier run, until it is."""
     drift: float = 0.0
     medians: list[float] = field(default_factory=list)
     """Of every process that has timed this reference."""

@@ -45,7 +45,7 @@ class Cost:
 
 
 def profile(model: RemoteModel, meter: Meter | None) -> Cost:
-    model.runner.stage = "being profiled"
+    model.runner.activity = "being profiled"
     model.lend(Call(secrets.randbits(63), timed=True))
     profiled = model.runner.ask(Profile(calls=1 if model.last_ms > SLOW_CALL_MS else 3), Profiled)
     cost = Cost(profiled.activities, profiled.peak_bytes / 2**20)
@@ -90,7 +90,7 @@ def measure_cost(model: RemoteModel, meter: Meter | None, options: MeasureOption
 
 def _energy(model: RemoteModel, meter: Meter, cost: Cost, time_ms: float, host_ms: float, window_s: float) -> None:
     runner = model.runner
-    runner.stage = "running for the energy meter"
+    runner.activity = "running for the energy meter"
     meter.energy_mj()
     runner.ask(Loop(burst=max(1, int(_BURST_MS / max(time_ms, host_ms)))), Ack)
     started = time.perf_counter()

@@ -10,22 +10,21 @@ from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import Clock, CostSection, KernelStat, TimeSection
 from kevalcli.core.status import Status
 from kevalcli.device.base import is_out_of_memory
-from kevalcli.ipc.handle import Fault
+from kevalcli.device.tuning import HOST_LAUNCH_MS, IDLE_AROUND_A_CALL_MS
+from kevalcli.ipc.fault import Fault
 from kevalcli.judge.measure.baseline import Baseline
 from kevalcli.judge.measure.cost import Cost
 from kevalcli.judge.measure.floor import Work
 from kevalcli.judge.measure.timing import Timing
-from kevalcli.judge.station import Station
+from kevalcli.judge.state import JudgeState
 from kevalcli.stats.estimate import Estimate
 
 _BELOW_FLOOR = 0.75
 _NOISY = 0.1
-_GAP_MS = 0.01
-_ONE_LAUNCH_MS = 0.05
 
 
 def time_section(
-    timing: Timing, baseline: Baseline, needed_bytes: Callable[[], int], station: Station, notices: list[Notice]
+    timing: Timing, baseline: Baseline, needed_bytes: Callable[[], int], judge: JudgeState, notices: list[Notice]
 ) -> TimeSection:
     """Raises `Fault` if the time was forged."""
     beside = timing.beside or baseline.timing
@@ -36,9 +35,9 @@ def time_section(
     if paired:
         reference = Estimate(paired.value * confirmed.estimate.value, reference.error)
     time = _beyond_the_hosts_reach(confirmed.estimate, timing, reference.value, resolution_ms, notices)
-    floor_ms = _floor_ms(time.value, baseline.work, station, notices)
+    floor_ms = _floor_ms(time.value, baseline.work, judge, notices)
     if floor_ms and time.value < _BELOW_FLOOR * floor_ms <= reference.value:
-        time = _below_the_floor(time, floor_ms, needed_bytes(), station, notices)
+        time = _below_the_floor(time, floor_ms, needed_bytes(), judge, notices)
     speedup = reference.over(time)
     if paired:
         speedup = Estimate(speedup.value, paired.error).widened(confirmed.paired_drift)
@@ -108,9 +107,9 @@ def _beyond_the_hosts_reach(
     return Estimate(least_ms, time.error)
 
 
-def _floor_ms(time_ms: float, work: Work, station: Station, notices: list[Notice]) -> float | None:
+def _floor_ms(time_ms: float, work: Work, judge: JudgeState, notices: list[Notice]) -> float | None:
     try:
-        return station.ceilings.floor_ms(work, time_ms)
+        return judge.ceilings.floor_ms(work, time_ms)
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
@@ -119,11 +118,11 @@ def _floor_ms(time_ms: float, work: Work, station: Station, notices: list[Notice
 
 
 def _below_the_floor(
-    time: Estimate, floor_ms: float, needed_bytes: int, station: Station, notices: list[Notice]
+    time: Estimate, floor_ms: float, needed_bytes: int, judge: JudgeState, notices: list[Notice]
 ) -> Estimate:
     """It may have found a short cut, but none goes round the bytes that must move and that no cache can hold."""
-    moved = Work(max(0, needed_bytes - station.device.tuning.cache_bytes), 0, torch.uint8)
-    least_ms = station.ceilings.floor_ms(moved, math.inf)
+    moved = Work(max(0, needed_bytes - judge.device.tuning.cache_bytes), 0, torch.uint8)
+    least_ms = judge.ceilings.floor_ms(moved, math.inf)
     if time.value < _BELOW_FLOOR * least_ms:
         text = f"it read {time.value:.3g} ms, too little to move the bytes that its result depends on"
         notices.append(Notice(Code.BELOW_FLOOR, f"{text}, so its time is the {least_ms:.3g} ms that they take"))
@@ -170,12 +169,12 @@ def cost_section(
 def _waiting(cost: Cost, timing: Timing) -> str:
     """How the GPU waits for the host, if it does."""
     busy_ms, time_ms = sum(activity.time_ms for activity in cost.activities or ()), timing.estimate.value
-    if time_ms > 1.5 * busy_ms + _GAP_MS:
+    if time_ms > 1.5 * busy_ms + IDLE_AROUND_A_CALL_MS:
         return (
             f"bound by Python or launches: the GPU works for {busy_ms:.3g} of its {time_ms:.3g} ms, "
             f"and the host takes {timing.host_ms:.3g} ms a call"
         )
-    if timing.host_ms > 2 * time_ms + _ONE_LAUNCH_MS:
+    if timing.host_ms > 2 * time_ms + HOST_LAUNCH_MS:
         return f"bound by Python or launches in a loop: the host takes {timing.host_ms:.3g} ms a call"
     return ""
 

@@ -8,38 +8,38 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
 from kevalcli.judge.measure.reference_timer import ReferenceTimer
 from kevalcli.judge.problem.workloads import Workload
-from kevalcli.judge.station import Station
+from kevalcli.judge.state import JudgeState
 
 
-def recall(station: Station, problem: Problem, workload: Workload, settings: Settings) -> bool:
+def recall(judge: JudgeState, problem: Problem, workload: Workload, settings: Settings) -> bool:
     """Load an earlier run's figures if need be, and say whether there are any. Study the problem first."""
-    known, key = station.baselines.known, station.baselines.key(problem, workload, settings)
-    if key not in known and not settings.fresh and (saved := station.saved.load(key, station.problems.files(problem))):
+    known, key = judge.baselines.known, judge.baselines.key(problem, workload, settings)
+    if key not in known and not settings.fresh and (saved := judge.saved.load(key, judge.problems.files(problem))):
         known[key] = saved
     return key in known
 
 
-def prepare(station: Station, problem: Problem, settings: Settings) -> None:
+def prepare(judge: JudgeState, problem: Problem, settings: Settings) -> None:
     """Do the part of a problem's first evaluation that needs no submission."""
-    baselines, started = station.baselines, time.monotonic()
-    keys = {w.name: baselines.key(problem, w, settings) for w in station.problems.workloads(problem, settings)}
+    baselines, started = judge.baselines, time.monotonic()
+    keys = {w.name: baselines.key(problem, w, settings) for w in judge.problems.workloads(problem, settings)}
     workloads = [
         workload
-        for workload in station.problems.workloads(problem, settings)
+        for workload in judge.problems.workloads(problem, settings)
         if not (workload.error or keys[workload.name] in baselines.known or keys[workload.name] in baselines.prepared)
     ]
     if not workloads:
         return
     baselines.prepared.update({keys[workload.name]: True for workload in workloads})
-    station.runners.start_spare(settings, trusted=True)
+    judge.runners.start_spare(settings, trusted=True)
     try:
         for workload in workloads:
-            station.problems.study(station.problems.switch_to(problem, workload, settings))
-        workloads = [workload for workload in workloads if not recall(station, problem, workload, settings)]
+            judge.problems.open(problem, workload, settings)
+        workloads = [workload for workload in workloads if not recall(judge, problem, workload, settings)]
         if settings.compile_baseline:  # files that fail would wait minutes for it
             return
         busy = _host_is_busy()
-        with ReferenceTimer(station, problem, settings) as timer:
+        with ReferenceTimer(judge, problem, settings) as timer:
             taken = [(workload, timer.timed(workload)) for workload in workloads if workload.timed]
             for workload, _ in taken:
                 timer.cost(workload)

@@ -13,7 +13,8 @@ from typing_extensions import Self
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
-from kevalcli.ipc.handle import Fault, Runner
+from kevalcli.ipc.fault import Fault
+from kevalcli.ipc.handle import Runner
 from kevalcli.ipc.messages import Load
 from kevalcli.judge.checks.timed_outputs import SpotCheck
 from kevalcli.judge.measure.baseline import Baseline
@@ -22,11 +23,12 @@ from kevalcli.judge.measure.floor import Work, count_flops
 from kevalcli.judge.measure.needed import needed_bytes
 from kevalcli.judge.measure.sampling import time_in_turns, time_model
 from kevalcli.judge.measure.timing import LEAST_PAIRS, Timing
+from kevalcli.judge.problem.facts import ProblemFacts
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.workloads import Workload
 from kevalcli.judge.runners.model import RemoteModel
-from kevalcli.judge.station import Station
+from kevalcli.judge.state import JudgeState
 from kevalcli.stats.estimate import Estimate
 
 _CANARY_MS = 25
@@ -44,21 +46,22 @@ class _ReferenceFailed(Fault):
 class ReferenceTimer:
     """One runner serves all workloads. Use it only while no submission can run, which could slow it."""
 
-    def __init__(self, station: Station, problem: Problem, settings: Settings) -> None:
-        self._station, self._problem, self._settings = station, problem, settings
+    def __init__(self, judge: JudgeState, problem: Problem, settings: Settings) -> None:
+        self._judge, self._problem, self._settings = judge, problem, settings
         self._eager, self._compiled = self._remote(torch_compile=False), self._remote(torch_compile=True)
 
     def timed(self, workload: Workload, retake: bool = False) -> Baseline:
-        known, key = self._station.baselines.known, self._station.baselines.key(self._problem, workload, self._settings)
+        known, key = self._judge.baselines.known, self._judge.baselines.key(self._problem, workload, self._settings)
         if key not in known:
             known[key] = self._first(workload)
             return known[key]
         baseline = known[key]
         time_ms = baseline.timing.estimate.value
-        if not retake and time_ms > max(_CANARY_MS, _CANARY_SHARE * 1e3 * (time.monotonic() - baseline.checked)):
+        from_disk, since_s = baseline.checked is None, time.monotonic() - (baseline.checked or 0)
+        if not (retake or from_disk) and time_ms > max(_CANARY_MS, _CANARY_SHARE * 1e3 * since_s):
             return baseline
         baseline.drift = abs(math.log(self._canary(workload, time_ms) / baseline.canary_ms))
-        from_disk, baseline.checked = baseline.checked == -math.inf, time.monotonic()
+        baseline.checked = time.monotonic()
         if retake or baseline.drift > _DRIFTED * math.sqrt(2) * baseline.timing.estimate.error:
             baseline.timing, baseline.trouble = self._time(self._eager, workload)
             if from_disk:
@@ -88,7 +91,7 @@ class ReferenceTimer:
             return None
         finally:
             self._eager.close()
-            self._station.runners.start_spare(self._settings, trusted=True)
+            self._judge.runners.start_spare(self._settings, trusted=True)
 
     def at_precision(self, baseline: Baseline, workload: Workload, precision: str) -> Estimate | str:
         """The reference's time with TF32 allowed or under autocast, or why there is none."""
@@ -103,17 +106,17 @@ class ReferenceTimer:
         if baseline.needed_bytes is None:
             baseline.needed_bytes = 0
             with contextlib.suppress(Fault):  # a reference may refuse a huge value
-                baseline.needed_bytes = needed_bytes(self._reference(workload))
+                baseline.needed_bytes = needed_bytes(self._open(workload)[0])
         return baseline.needed_bytes
 
     def cost(self, workload: Workload) -> Cost:
         """Call it only once every workload is `timed`, since the profiler slows later launches."""
-        key = self._station.baselines.key(self._problem, workload, self._settings)
-        baseline = self._station.baselines.known[key]
+        key = self._judge.baselines.key(self._problem, workload, self._settings)
+        baseline = self._judge.baselines.known[key]
         if baseline.cost is None:
             with self._constructed(self._eager, workload) as model:
-                baseline.cost = measure_cost(model, self._station.meter, self._settings, baseline.timing)
-            self._station.saved.save(key, self._station.problems.files(self._problem), baseline)
+                baseline.cost = measure_cost(model, self._judge.meter, self._settings, baseline.timing)
+            self._judge.saved.save(key, self._judge.problems.files(self._problem), baseline)
         return baseline.cost
 
     def __enter__(self) -> Self:
@@ -121,16 +124,16 @@ class ReferenceTimer:
 
     def __exit__(self, *_: object) -> None:
         if self._eager.alive or self._compiled.alive:
-            with self._station.runners.opening_spare(trusted=False):
+            with self._judge.runners.opening_spare(trusted=False):
                 self._eager.close()
                 self._compiled.close()
 
     def _known(self, workload: Workload) -> Baseline | None:
-        return self._station.baselines.known.get(self._station.baselines.key(self._problem, workload, self._settings))
+        return self._judge.baselines.known.get(self._judge.baselines.key(self._problem, workload, self._settings))
 
     def _first(self, workload: Workload) -> Baseline:
         # Before the energy pass heats the card, and before the reference's runner takes its share of the memory.
-        self._station.runners.settle()
+        self._judge.runners.settle()
         canary_ms = self._canary(workload, math.inf)
         canary_ms = self._canary(workload, canary_ms) if canary_ms < _CANARY_MS else canary_ms
         work, compiled = self._work(workload), None
@@ -147,24 +150,23 @@ class ReferenceTimer:
     def _remote(self, torch_compile: bool) -> RemoteModel:
         load = Load(self._problem, dict(self._settings.sizes), torch_compile=torch_compile)
         new_runner = functools.partial(self._runner, torch_compile)
-        return RemoteModel(new_runner, load, self._station.memory, checked=False, timed_with=self._settings)
+        return RemoteModel(new_runner, load, self._judge.memory, checked=False, timed_with=self._settings)
 
     def _runner(self, torch_compile: bool) -> Runner:
-        settings, runners = self._settings, self._station.runners
+        settings, runners = self._settings, self._judge.runners
         runner = runners.trusted(settings)
         seconds = settings.timeout + torch_compile * settings.build_timeout
         runner.allow(seconds, runners.builder(settings), settings.build_timeout)
         return runner
 
-    def _reference(self, workload: Workload) -> Reference:
+    def _open(self, workload: Workload) -> tuple[Reference, ProblemFacts]:
         for model in (self._eager, self._compiled):
-            model.release_unless(self._station.problems.key(self._problem, workload, self._settings))
-        return self._station.problems.switch_to(self._problem, workload, self._settings)
+            model.release_unless(self._judge.problems.key(self._problem, workload, self._settings))
+        return self._judge.problems.open(self._problem, workload, self._settings)
 
     @contextlib.contextmanager
     def _constructed(self, model: RemoteModel, workload: Workload, precision: str = "") -> Iterator[RemoteModel]:
-        reference = self._reference(workload)
-        facts = self._station.problems.study(reference)
+        reference, facts = self._open(workload)
         reference = reference.at_precision(precision) if precision else reference
         try:
             if not model.holds(reference):
@@ -182,18 +184,17 @@ class ReferenceTimer:
 
     def _time(self, model: RemoteModel, workload: Workload, precision: str = "") -> tuple[Timing, str]:
         with self._constructed(model, workload, precision):
-            return self._station.undisturbed(lambda: time_model(model, self._settings), model)
+            return self._judge.undisturbed(lambda: time_model(model, self._settings), model)
 
     def _canary(self, workload: Workload, time_ms: float) -> float:
-        stopwatch = self._station.device.stopwatch(self._settings.l2 == "cold")
+        stopwatch = self._judge.device.stopwatch(self._settings.l2 == "cold")
         calls = max(1, min(_CANARY_CALLS, int(_CANARY_MS / time_ms))) + (time_ms < _CANARY_MS)
-        reference = self._reference(workload)
+        reference, _ = self._open(workload)
         readings = reference.repeat(calls, lambda call: stopwatch(call, lambda _: None), Call(0, timed=True))
         return max(float(statistics.median_low(reading.time_ms for reading in readings)), 1e-5)
 
     def _work(self, workload: Workload) -> Work:
-        reference, flops = self._reference(workload), 0
-        facts = self._station.problems.study(reference)
+        (reference, facts), flops = self._open(workload), 0
         with contextlib.suppress(Fault):  # the counter does not know every operator
             (flops,) = reference.repeat(1, count_flops, Call(0, timed=True))
         return Work(sum(facts.size), flops, facts.dtype or torch.float32)

@@ -22,7 +22,6 @@ _TURN_MS = 6
 _LEAST_ROUNDS, _LEAST_SAMPLES, _MOST_SAMPLES = 3, 9, 1000
 _UNEVEN_SAMPLES = 40
 """For each call that a mean holds beyond the first. With fewer, a run of like calls ends the timing by luck."""
-_WINDOWS_OF_A_SHORT_CALL = 48
 _PAIRED_ERROR, _ENOUGH_PAIRS = 0.015, 20
 
 
@@ -35,7 +34,7 @@ class _Sampler:
             if isinstance(clock, DeviceClock)
             else HostTiming(tuning, clock.name)
         )
-        model.runner.stage = "being timed"
+        model.runner.activity = "being timed"
 
     def warm_up(self) -> None:
         model, host_ms = self._model, self._model.host_ms
@@ -94,7 +93,7 @@ def time_model(model: RemoteModel, options: MeasureOptions, spot_check: SpotChec
     timing, started = sampler.timing, time.monotonic()
     while not _enough(timing, (time.monotonic() - started) / options.time_budget):
         sampler.add_round(_ROUND_MS)
-        if _is_short(timing) and len(timing.windows) >= _WINDOWS_OF_A_SHORT_CALL:
+        if _is_short(timing) and len(timing.windows) >= timing.tuning.enough_windows:
             break
     if isinstance(model.clock, DeviceClock):
         model.clock.restart()  # the judge's mapping would keep memory alive that the runner gives back

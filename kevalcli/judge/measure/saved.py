@@ -1,7 +1,6 @@
 """A GPU's baselines, kept in the cache for later runs. The judge checks a time briefly before it uses one."""
 
 import contextlib
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,8 +8,6 @@ import msgspec
 import torch
 
 from kevalcli.build.cache import Cache
-from kevalcli.build.folders import locked
-from kevalcli.build.outcome import BuildOutcome
 from kevalcli.core.sources import digest
 from kevalcli.ipc.tensors import DTYPES
 from kevalcli.judge.measure.baseline import Baseline
@@ -36,13 +33,9 @@ class SavedBaselines:
         self._cache, self._card = Cache(cache_dir), card
 
     def load(self, key: str, files: Sequence[str]) -> Baseline | None:
-        entry = self._cache.get(self._entry(key, files))
-        if entry is None or entry.library is None:
+        if (data := self._cache.get_bytes(self._entry(key, files))) is None:
             return None
-        try:
-            saved = msgspec.msgpack.decode(Path(entry.library).read_bytes(), type=_Saved)
-        except OSError:
-            return None
+        saved = msgspec.msgpack.decode(data, type=_Saved)
         size, flops, dtype = saved.work
         work, medians = Work(size, flops, DTYPES[dtype]), [saved.timing.estimate.value]
         return Baseline(
@@ -50,7 +43,7 @@ class SavedBaselines:
             "",
             work,
             saved.canary_ms,
-            -math.inf,
+            checked=None,
             medians=medians,
             cost=saved.cost,
             compiled=saved.compiled,
@@ -62,9 +55,8 @@ class SavedBaselines:
         if not isinstance(timing, DeviceTiming) or cost is None or baseline.trouble or baseline.follows_the_host:
             return
         saved = _Saved(timing, (work.size, work.flops, str(work.dtype)), baseline.canary_ms, cost, baseline.compiled)
-        entry = self._entry(key, files)
-        with contextlib.suppress(OSError), locked(self._cache.folder, entry):
-            self._cache.put(BuildOutcome(key=entry, status="built"), msgspec.msgpack.encode(saved))
+        with contextlib.suppress(OSError):
+            self._cache.put_bytes(self._entry(key, files), msgspec.msgpack.encode(saved))
 
     def _entry(self, key: str, files: Sequence[str]) -> str:
         contents = [(path, hash_file(path)) for path in files]

@@ -5,7 +5,7 @@ import functools
 from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import TimeSection
 from kevalcli.core.status import Status
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.ownership import check_ownership
 from kevalcli.judge.checks.timed_outputs import SpotCheck
@@ -22,7 +22,7 @@ from kevalcli.judge.runners.device_clock import DeviceClock
 
 def time_submission(attempt: Attempt, draft: Draft) -> None:
     """Right after the trials, so that it is timed in the state in which it was checked."""
-    settings, station, model = attempt.settings, attempt.station, attempt.model
+    settings, judge, model = attempt.settings, attempt.judge, attempt.model
     if settings.no_timing or not draft.workload.timed:
         why = "--no-timing" if settings.no_timing else "the workload is not timed"
         draft.notices.append(not_measured("time, launches and energy", why))
@@ -41,23 +41,23 @@ def time_submission(attempt: Attempt, draft: Draft) -> None:
         return timed_and_checked(SpotCheck(model, draft.verdicts))
 
     def timed_and_checked(spot_check: SpotCheck) -> Timing:
-        with ReferenceTimer(station, attempt.problem, settings) as timer:
+        with ReferenceTimer(judge, attempt.problem, settings) as timer:
             timing = timer.alternate(model, draft.workload, spot_check) or time_model(model, settings, spot_check)
         draft.time = TimeSection(timing_seed=f"{timing.seed:016x}")
         spot_check.verify()
         return timing
 
     with attempt.stage("settle"):
-        station.runners.settle()
+        judge.runners.settle()
     with attempt.stage("timing"):
-        draft.timing, trouble = station.undisturbed(measure, model)
+        draft.timing, trouble = judge.undisturbed(measure, model)
     if trouble:
         draft.notices.append(Notice(Code.DISTURBED, f"{trouble} while it was timed"))
 
 
 def profile_submission(attempt: Attempt, draft: Draft) -> None:
     """Its launches, memory and energy, and whether its own kernels do the work."""
-    settings, station, timing = attempt.settings, attempt.station, draft.timing
+    settings, judge, timing = attempt.settings, attempt.judge, draft.timing
     if not draft.workload.timed and any(other.workload.timed for other in attempt.drafts):
         return
     draft.profile = Cost()
@@ -67,25 +67,25 @@ def profile_submission(attempt: Attempt, draft: Draft) -> None:
             if not model.calls:
                 model.call([Call(settings.seed, timed=True)])
             draft.profile = (
-                measure_cost(model, station.meter, settings, timing) if timing else profile(model, station.meter)
+                measure_cost(model, judge.meter, settings, timing) if timing else profile(model, judge.meter)
             )
-    draft.cost = check_ownership(attempt.own_kernels(), draft.profile, settings, station.slot.is_gpu, draft.notices)
+    draft.cost = check_ownership(attempt.own_kernels(), draft.profile, settings, judge.slot.is_gpu, draft.notices)
 
 
 def open_next_runner(attempt: Attempt) -> None:
     """Its context is created beside the probes. Beside the trials, that would bring out a race by chance."""
-    attempt.station.runners.open_spare(trusted=_needs_the_reference(attempt))
+    attempt.judge.runners.open_spare(trusted=_needs_the_reference(attempt))
 
 
 def _needs_the_reference(attempt: Attempt) -> bool:
     timed = [draft.workload for draft in attempt.drafts if draft.timing]
-    return bool([one for one in timed if not recall(attempt.station, attempt.problem, one, attempt.settings)])
+    return bool([one for one in timed if not recall(attempt.judge, attempt.problem, one, attempt.settings)])
 
 
 def measure_reference(attempt: Attempt) -> None:
     """End the submission, so that it cannot slow the reference, and put the two sides' figures together."""
-    station, problem, settings = attempt.station, attempt.problem, attempt.settings
-    with attempt.stage("close"), station.runners.opening_spare(trusted=_needs_the_reference(attempt)):
+    judge, problem, settings = attempt.judge, attempt.problem, attempt.settings
+    with attempt.stage("close"), judge.runners.opening_spare(trusted=_needs_the_reference(attempt)):
         attempt.model.close()
         attempt.model.release()
 
@@ -93,7 +93,7 @@ def measure_reference(attempt: Attempt) -> None:
         if timing := draft.timing:
             baseline = timer.baseline_for(timing, draft.workload)
             needed = functools.partial(timer.needed_bytes, baseline, draft.workload)
-            draft.time = figures.time_section(timing, baseline, needed, station, draft.notices)
+            draft.time = figures.time_section(timing, baseline, needed, judge, draft.notices)
             if precision := draft.verdicts[0].reduced:
                 reduced = timer.at_precision(baseline, draft.workload, precision)
                 draft.time = figures.with_reduced(draft.time, reduced, draft.notices)
@@ -102,10 +102,10 @@ def measure_reference(attempt: Attempt) -> None:
         if draft.timing and draft.profile:
             theirs = timer.cost(draft.workload)
             draft.cost = figures.cost_section(
-                draft.cost, draft.profile, theirs, draft.timing, station.idle_watts, draft.notices
+                draft.cost, draft.profile, theirs, draft.timing, judge.idle_watts, draft.notices
             )
 
     if any(draft.timing for draft in attempt.drafts):
-        with attempt.stage("reference"), ReferenceTimer(station, problem, settings) as timer:
+        with attempt.stage("reference"), ReferenceTimer(judge, problem, settings) as timer:
             attempt.each(times)
             attempt.each(costs)

@@ -20,10 +20,6 @@ _TO_ACCUSE = 8
 _BEYOND_NOISE = 50
 """Times the two clocks' usual difference."""
 _DISAGREEMENT = 5
-_STEPS_SCATTER, _COPIES_SCATTER = 0.03, 0.1
-"""Of the judge's own copies on a GPU, and on the CPU."""
-_SHOWS_THE_SWITCHES_MS = 0.05
-"""A longer reference varies by more than a microsecond with the place of its tensors."""
 
 
 @dataclass
@@ -127,7 +123,7 @@ class HostTiming(Timing):
         """Noise only adds to a window, so the quicker ones give the bound."""
         overheads = [window.ms - own for window, own in zip(reference.windows, reference.samples, strict=True)]
         least_ms = _low([window.ms for window in self.windows]) - _low(overheads)
-        slack_ms = max(self.tuning.agreement_ms, _AGREEMENT * least_ms, _COPIES_SCATTER * _low(overheads))
+        slack_ms = max(self.tuning.agreement_ms, _AGREEMENT * least_ms, self.tuning.copies_scatter * _low(overheads))
         if reference is self or self.median.value >= least_ms - slack_ms:
             return self
         overhead_ms = self.resolution_ms(reference)
@@ -159,7 +155,7 @@ class DeviceTiming(Timing):
         assert isinstance(reference, DeviceTiming)
         window, spread_ms = self.windows[0], self.tuning.switch_spread_ms
         switches_ms = self._switches_ms(window, min(self.empty_ms, reference.empty_ms + spread_ms))
-        if reference.own and reference.clock is Clock.DEVICE and reference.own.median.value < _SHOWS_THE_SWITCHES_MS:
+        if reference.own and reference.clock is Clock.DEVICE and reference.own.median.value < self.tuning.steady_ms:
             # Its two clocks differ by the switches themselves, at this size and in this state of the card.
             shown_ms = statistics.median(w.ms for w in reference.windows) - reference.own.median.value
             if switches_ms - shown_ms < 2 * self.tuning.switch_after_ms:  # or it waits for the host, or has no kernel
@@ -175,7 +171,7 @@ class DeviceTiming(Timing):
         def with_slices(_: float, window: Window) -> float:
             expected_ms = usual_ms * max(1, window.steps_bytes / usual_bytes)
             excess_ms = window.steps_ms - expected_ms
-            stolen_ms = excess_ms if excess_ms > switches_ms / 2 + _STEPS_SCATTER * expected_ms else 0
+            stolen_ms = excess_ms if excess_ms > switches_ms / 2 + self.tuning.copies_scatter * expected_ms else 0
             return self._call_ms(window, switches_ms) + stolen_ms
 
         seen = self._with(with_slices)

@@ -23,7 +23,7 @@ class ProblemCache:
         self._workloads: LRUCache[str, list[Workload]] = LRUCache(REMEMBERED)
         self._facts: LRUCache[str, ProblemFacts] = LRUCache(REMEMBERED)
         self._restore_torch = switches.restorer()  # what a problem sets must not reach the next one
-        self._latest: Reference | None = None
+        self._on_device: Reference | None = None
         self._opened: LRUCache[Problem, set[str]] = LRUCache(REMEMBERED)
         self._stamps: dict[str, tuple[int, int] | None] = {}
         self._imports: set[str] = set()
@@ -46,32 +46,35 @@ class ProblemCache:
         return True
 
     def workloads(self, problem: Problem, settings: Settings) -> list[Workload]:
-        """The first time, this switches to the problem in order to read them."""
+        """The first time, this loads the problem in order to read them."""
         key = digest(problem, settings.values_of(InputOptions))
         if key not in self._workloads:
-            module = self.switch_to(problem, Workload(), settings).module
+            module = self.unstudied(problem, Workload(), settings).module
             self._workloads[key] = read_workloads(module, problem, settings)
         return self._workloads[key]
 
-    def switch_to(self, problem: Problem, workload: Workload, settings: Settings) -> Reference:
-        """Put this reference on the device, unless it is there. Any other leaves, and torch's switches are reset."""
+    def open(self, problem: Problem, workload: Workload, settings: Settings) -> tuple[Reference, ProblemFacts]:
+        """The reference on the device, with its facts, found now or earlier."""
+        reference = self.unstudied(problem, workload, settings)
+        if reference.key not in self._facts:
+            self._facts[reference.key] = study(reference, self._memory)
+        facts = self._facts[reference.key]
+        reference.behave_as(facts.traits, random=facts.random, stateful=facts.stateful, fp64=facts.fp64)
+        return reference, facts
+
+    def unstudied(self, problem: Problem, workload: Workload, settings: Settings) -> Reference:
+        """Enough to read its module, but not to run it. Any other leaves the device, and torch's switches are reset."""
         key = self.key(problem, workload, settings)
-        if self._latest is None or self._latest.key != key:
+        if self._on_device is None or self._on_device.key != key:
             self.release()
             options = workload.settings_from(settings)
             if (opened := self._opened.setdefault(problem, set())) is not self._imports:
                 forget_modules(self._imports)  # another problem may have a module of the same name
                 self._imports = opened
-            self._latest = Reference(key, problem, workload, options, self._memory.device, self._guard.noting(opened))
-        return self._latest
-
-    def study(self, reference: Reference) -> ProblemFacts:
-        """Its facts, found now or earlier. The reference is told those that decide how it runs."""
-        if reference.key not in self._facts:
-            self._facts[reference.key] = study(reference, self._memory)
-        facts = self._facts[reference.key]
-        reference.behave_as(facts.habits, random=facts.random, stateful=facts.stateful, fp64=facts.fp64)
-        return facts
+            self._on_device = Reference(
+                key, problem, workload, options, self._memory.device, self._guard.noting(opened)
+            )
+        return self._on_device
 
     def is_studied(self, problem: Problem, workload: Workload, settings: Settings) -> bool:
         return self.key(problem, workload, settings) in self._facts
@@ -83,7 +86,7 @@ class ProblemCache:
         self.release()
 
     def release(self) -> None:
-        self._latest = None
+        self._on_device = None
         self._restore_torch()
         self._memory.give_back()
 

@@ -8,7 +8,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from kevalcli.core.status import Status
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 
 
 class Domain(NamedTuple):

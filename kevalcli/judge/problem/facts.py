@@ -7,17 +7,17 @@ import torch
 
 from kevalcli.core.status import Status
 from kevalcli.ipc.convention import Fingerprint
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import Value, as_bits, dense_bytes, flatten
 from kevalcli.judge.checks.verdict import compare
 from kevalcli.judge.compare import tolerance
 from kevalcli.judge.compare.tensors import Tolerance, alike, pairs, scale_of
-from kevalcli.judge.problem.habits import Habits, Watch, leaves_unwritten
 from kevalcli.judge.problem.inputs import Call, continuous_positions, derive, sample_values
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.state import is_lazy, state_of
+from kevalcli.judge.problem.traits import Traits, Watch, leaves_unwritten
 from kevalcli.judge.problem.variations import EXACT, Nudge, Variation
-from kevalcli.judge.protocol import Finding
+from kevalcli.judge.protocol import Weakness
 from kevalcli.judge.runners.memory import Footprint, MemoryBudget
 from kevalcli.program.models import fingerprints
 
@@ -37,7 +37,7 @@ class ProblemFacts:
     non_finite: int
     random: bool
     stateful: bool
-    habits: Habits
+    traits: Traits
     tight: bool
     """Whether its tensors are so large for the device that no copy or cache can be spared."""
     fp64: bool
@@ -45,7 +45,7 @@ class ProblemFacts:
     """Whether fp64 may have been left out only because something else held the memory."""
     weights: list[Fingerprint]
     construct_s: float
-    findings: tuple[Finding, ...]
+    weaknesses: tuple[Weakness, ...]
 
 
 def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False) -> ProblemFacts:
@@ -54,7 +54,7 @@ def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False
     failed_before = device.failed_allocations()
     weights = fingerprints(model, buffers=False)
     weight_bytes = sum(p.nbytes for p in model.parameters()) if isinstance(model, torch.nn.Module) else 0
-    reference.habits = Habits(seeds_itself=seeds_itself)
+    reference.traits = Traits(seeds_itself=seeds_itself)
     inputs = reference.draw(call)
     input_bytes, dtype = dense_bytes(flatten(inputs)), _floating(flatten(inputs))
     positions = continuous_positions(inputs[: -1 if reference.backward else None])
@@ -63,9 +63,9 @@ def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False
     lazy = is_lazy(model)  # its weights then depend on the first call's random state
     watch = Watch(model, inputs)
     first = reference.run(model, inputs, call.random_seed, watch.steps)
-    reference.habits = watch.habits(first)._replace(seeds_itself=seeds_itself)
+    reference.traits = watch.traits(first)._replace(seeds_itself=seeds_itself)
     if reference.problem.benchmark and any(value.tensor is not None for value in first):  # its rule is about these
-        reference.habits = reference.habits._replace(written_inputs=(), written_buffers=())
+        reference.traits = reference.traits._replace(written_inputs=(), written_buffers=())
     first += reference.written(model, inputs)
     del inputs, watch
     state = state_of(model)  # what the first call fills in may be a mere cache
@@ -83,8 +83,8 @@ def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False
         reference.forgo_fp64()
 
     audit = _Audit(reference, call, first)
-    findings = tuple(audit.findings())
-    if any(found.kind == "fixed_inputs" for found in findings) and not (seeds_itself or reference.problem.benchmark):
+    weaknesses = tuple(audit.weaknesses())
+    if any(found.kind == "fixed_inputs" for found in weaknesses) and not (seeds_itself or reference.problem.benchmark):
         return study(reference, memory, seeds_itself=True)
     reference.stateful |= lazy or state_of(model) != state
     return ProblemFacts(
@@ -95,14 +95,14 @@ def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False
         non_finite=sum(scale.non_finite for scale in audit.scales),
         random=reference.random,
         stateful=reference.stateful,
-        habits=reference.habits,
+        traits=reference.traits,
         noise=audit.noise,
         tight=tight,
         fp64=audit.has_fp64,
         low_memory=(not fp64_fits and memory.would_fit_fp64_alone(size)) or device.failed_allocations() > failed_before,
         weights=weights,
         construct_s=reference.construct_s,
-        findings=findings,
+        weaknesses=weaknesses,
     )
 
 
@@ -138,7 +138,7 @@ class _Audit:
             return self.same(other, self._plain)
         return alike(other, self._first) and not self._reference.objection(other, self._first, self._call)
 
-    def findings(self) -> Iterator[Finding]:
+    def weaknesses(self) -> Iterator[Weakness]:
         reference, call = self._reference, self._call
         other = Call(derive(call.seed, "other"))
         repeats = self.same(reference.expected(call), self.rounding)
@@ -149,39 +149,39 @@ class _Audit:
             reference.stateful = self.same(anew, self.rounding)
             del anew
             if reference.stateful:
-                yield Finding("stateful", "the reference keeps state between calls, which a submission has to follow")
+                yield Weakness("stateful", "the reference keeps state between calls, which a submission has to follow")
             elif self._sample_values(call) != self._sample_values(call):
                 raise Fault(Status.PROBLEM_ERROR, _UNSEEDED)
             elif not self.passes(reference.expected(call)):
-                yield Finding("unrepeatable", "the reference differs from itself by more than the tolerance")
+                yield Weakness("unrepeatable", "the reference differs from itself by more than the tolerance")
         if reference.random and not self.same(self._from_the_start(call, call.random_seed + 1), self.rounding):
-            yield Finding("random", "the reference is random, so only a kernel that draws as PyTorch does can pass")
+            yield Weakness("random", "the reference is random, so only a kernel that draws as PyTorch does can pass")
         if reference.wants_backward and not reference.backward:
-            yield Finding("no_gradient", "the reference's output has no gradient here, so only its values are checked")
+            yield Weakness("no_gradient", "the reference's output has no gradient here, so only its values are checked")
         if count := sum(scale.non_finite for scale in self.scales):
-            yield Finding("non_finite", f"the reference's output holds {count:,} values that are NaN or infinite")
-        if reference.habits.allocates and leaves_unwritten(self._first, self._varied(Variation(fill=1))):
-            yield Finding("unwritten", "the reference leaves part of its output unwritten, and that is not compared")
+            yield Weakness("non_finite", f"the reference's output holds {count:,} values that are NaN or infinite")
+        if reference.traits.allocates and leaves_unwritten(self._first, self._varied(Variation(fill=1))):
+            yield Weakness("unwritten", "the reference leaves part of its output unwritten, and that is not compared")
         yield from self._weak_outputs(other, constant and not reference.stateful)
         yield from self._inexact()
 
-    def _weak_outputs(self, other: Call, constant: bool) -> Iterator[Finding]:
+    def _weak_outputs(self, other: Call, constant: bool) -> Iterator[Weakness]:
         zeros = [v if v.tensor is None else v._replace(tensor=_zeros_like(v.tensor)) for v in self._first]
         zeros_pass = self.passes(zeros)
         atol = max(allowed.atol for allowed in self._plain.values())
         rule = "the problem's check" if self._reference.has_check else f"at atol {atol:g}"
         ignores = constant and self._ignores_input(other, zeros_pass)
         if constant and self._sample_values(other) == self._sample_values(self._call):
-            yield Finding("fixed_inputs", "get_inputs() gives the same values for every seed, so a constant passes")
+            yield Weakness("fixed_inputs", "get_inputs() gives the same values for every seed, so a constant passes")
         elif ignores:
-            yield Finding("ignores_input", "the output does not depend on the input, so a constant passes")
+            yield Weakness("ignores_input", "the output does not depend on the input, so a constant passes")
         elif constant and not zeros_pass:
-            yield Finding("constant_passes", f"the output barely changes between inputs: a constant passes {rule}")
+            yield Weakness("constant_passes", f"the output barely changes between inputs: a constant passes {rule}")
         if zeros_pass:
             scaled = max(allowed.atol for allowed in self._scaled.values())
             tightens = scaled < atol and not ignores and not self._reference.has_check
             remedy = f", so keval tightens it to {scaled:.2g}" if tightens else ""
-            yield Finding("zeros_pass", f"an output of zeros passes {rule}{remedy}")
+            yield Weakness("zeros_pass", f"an output of zeros passes {rule}{remedy}")
 
     def _ignores_input(self, other: Call, all_zero: bool) -> bool:
         """Whether even inputs of another size change nothing. Smaller ones stay within any reference's domain."""
@@ -200,7 +200,7 @@ class _Audit:
         self._reference.follow(self._call)
         return self._reference.varied(self._call, variation)
 
-    def _inexact(self) -> Iterator[Finding]:
+    def _inexact(self) -> Iterator[Weakness]:
         reference = self._reference
         if not reference.options.exact_reference:
             return
@@ -214,7 +214,7 @@ class _Audit:
                 self.noise[i] = found.sum_abs / max(1, found.size)
             if not verdict.passed and not reference.has_check:
                 distance = max(found.max_abs for found in verdict.differences.values())
-                yield Finding("inexact", f"the reference is {distance:.2g} from the exact answer, past the tolerance")
+                yield Weakness("inexact", f"the reference is {distance:.2g} from the exact answer, past the tolerance")
 
     def _sample_values(self, call: Call) -> list[object]:
         return sample_values(self._reference.draw(call))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from kevalcli.core.status import Status
 from kevalcli.device.base import is_out_of_memory
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.judge.problem.opened import recording
 from kevalcli.sandbox.policy import PACKAGE
 

@@ -18,16 +18,17 @@ from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.device.base import Device, is_out_of_memory
 from kevalcli.ipc.convention import Buffer, Convention
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Construct, Weights
 from kevalcli.ipc.tensors import Value, dense_bytes, flatten
 from kevalcli.judge.problem.domains import Domain, read_domains
 from kevalcli.judge.problem.gradients import Upstream, backward_convention
 from kevalcli.judge.problem.guard import ProblemGuard
-from kevalcli.judge.problem.habits import Habits, first_buffers
 from kevalcli.judge.problem.inputs import Call, changed, derive, versions
 from kevalcli.judge.problem.own_check import form_of, objection, takes_outputs
+from kevalcli.judge.problem.replay import Replay
 from kevalcli.judge.problem.seeds import without_own_seeds
+from kevalcli.judge.problem.traits import Traits, first_buffers
 from kevalcli.judge.problem.variations import EXACT, NO_TF32, Steps, Variation, default_dtype, eval_mode, varied_inputs
 from kevalcli.judge.problem.workloads import Workload
 from kevalcli.program import loading, models
@@ -55,12 +56,14 @@ class Reference:
         self._settings = settings
         self.weights = weights or Weights(settings.seed, settings.precision, settings.sizes | workload.sizes)
         self.random = self.stateful = False
-        self.habits, self._precision = Habits(), ""
+        self.traits, self._precision = Traits(), ""
         self._draws_on_device = True
         self._fp64_feasible = True
-        self._history: list[Call] = []
-        self._replays: dict[Variation | None, tuple[Any, int]] = {}
+        self._replay = Replay()
         self._model: Any = None
+        self.construct_s = 0.0
+        self._form: Any = None
+        """What the latest call returned, without its tensors."""
         self._first_buffers: dict[str, Buffer] = {}
         with self._running("loading the problem"):
             self.module = loading.load_problem(problem, self.weights.sizes)
@@ -75,14 +78,14 @@ class Reference:
         self.any_float = self.has_check and getattr(self.module, "ANY_FLOAT", False) is True
         """Whether its check alone decides if an output may have another floating dtype than the reference's."""
 
-    def behave_as(self, habits: Habits, *, random: bool, stateful: bool, fp64: bool) -> None:
+    def behave_as(self, traits: Traits, *, random: bool, stateful: bool, fp64: bool) -> None:
         """Take on what a study of this problem found, perhaps of an earlier instance."""
-        self.habits, self.random, self.stateful = habits, random, stateful
+        self.traits, self.random, self.stateful = traits, random, stateful
         self._fp64_feasible &= fp64
 
     def variant(self, weights: Weights) -> "Reference":
         other = Reference(self.key, self.problem, self.workload, self._settings, self.device, self._guard, weights)
-        other.behave_as(self.habits, random=self.random, stateful=self.stateful, fp64=True)
+        other.behave_as(self.traits, random=self.random, stateful=self.stateful, fp64=True)
         return other
 
     def at_precision(self, precision: str) -> "Reference":
@@ -99,15 +102,15 @@ class Reference:
     @property
     def convention(self) -> Convention:
         convention = replace(self._calling[0], precision=self._precision)
-        if not (self.habits.written_inputs or self.habits.written_buffers):
+        if not (self.traits.written_inputs or self.traits.written_buffers):
             return convention
-        _ = self.habits.written_buffers and self.model
-        return replace(convention, writes=self.habits.writes(self._first_buffers, self._argument_names))
+        if self.traits.written_buffers:
+            self.construct()
+        return replace(convention, writes=self.traits.writes(self._first_buffers, self._argument_names))
 
     @functools.cached_property
     def _calling(self) -> tuple[Convention, list[Upstream]]:
-        inputs = self._drawn(Call(self.options.seed, timed=True))
-        marked = self._marked
+        inputs, marked = self._drawn(Call(self.options.seed, timed=True))
         if not self.wants_backward:
             return Convention(marked), []
         model = self.new_model()  # this call must not count in the state of the real one
@@ -121,14 +124,17 @@ class Reference:
     def domains(self) -> dict[int, Domain | None]:
         if not hasattr(self.module, "DOMAINS"):
             return {}
-        inputs = self._drawn(Call(self.options.seed, timed=True))
+        inputs, _ = self._drawn(Call(self.options.seed, timed=True))
         return read_domains(self.module.DOMAINS, inputs, self._argument_names)
 
     @property
     def model(self) -> Any:
+        self.construct()
+        return self._model
+
+    def construct(self) -> None:
         if self._model is None:
             self._model = self.new_model()
-        return self._model
 
     def new_model(self) -> Any:
         arguments, started = self._arguments(), time.monotonic()
@@ -154,7 +160,7 @@ class Reference:
     def draw(self, call: Call) -> list[Any]:
         """A call's arguments. For a backward pass, the upstream gradients follow the problem's inputs."""
         domains, upstream = self.domains, self._calling[1] if self.backward else None
-        inputs = self._drawn(call)
+        inputs, _ = self._drawn(call)
         with self._running("changing the inputs"):
             inputs = changed(inputs, call, domains)
         if upstream is None:
@@ -163,11 +169,12 @@ class Reference:
         gradients = [torch.randn(one.shape, dtype=one.dtype, device=self.device.torch_device) for one in upstream]
         return [*inputs, changed(gradients, call, {}) if call.change == "strided" else gradients]
 
-    def _drawn(self, call: Call) -> list[Any]:
+    def _drawn(self, call: Call) -> tuple[list[Any], tuple[str, ...]]:
+        """The inputs, and the paths of those that the problem marks with `requires_grad`."""
         on_device = self._is_drawn_on_device(call)
         with self._running("get_inputs()"), contextlib.ExitStack() as stack:
             self.device.seed(call.seed)
-            if self.habits.seeds_itself:
+            if self.traits.seeds_itself:
                 stack.enter_context(without_own_seeds())
             try:
                 with self.device.torch_device if on_device else contextlib.nullcontext():
@@ -178,8 +185,8 @@ class Reference:
                 self._draws_on_device = False
                 self.device.seed(call.seed)
                 inputs = loading.arguments_from(self.module.get_inputs, self.workload.axes)
-            self._marked = tuple(v.path for v in flatten(inputs) if v.tensor is not None and v.tensor.requires_grad)
-            return list(models.place(inputs, self.device, self.options.precision))
+            marked = tuple(v.path for v in flatten(inputs) if v.tensor is not None and v.tensor.requires_grad)
+            return list(models.place(inputs, self.device, self.options.precision)), marked
 
     def _is_drawn_on_device(self, call: Call) -> bool:
         return self._draws_on_device and (call.timed or self.options.inputs_on == "device")
@@ -214,21 +221,20 @@ class Reference:
 
     def restart(self) -> None:
         """A new instance of a submission begins, so the reference's state begins anew too."""
-        self._history.clear()
-        self._replays.clear()
+        self._replay = Replay()
 
     def follow(self, call: Call) -> None:
-        """The submission was given this call. A reference with state has to see the same calls in the same order."""
+        """The submission was given this call."""
         if self.stateful:
-            self._history.append(call)
+            self._replay.calls.append(call)
 
     def expected(self, call: Call) -> list[Value]:
         """The outputs as PyTorch gives them by default, on inputs drawn anew: lent ones may have been changed."""
-        if not self.stateful or call not in self._history:
+        if not self.stateful or call not in self._replay.calls:
             return self._run_in(_DEFAULT, self.model, call)
         model = self._before(call, None)
         outputs = self._run_in(_DEFAULT, model, call)
-        self._replays[None] = model, self._history.index(call) + 1
+        self._replay.keep(model, None, call, has_seen_it=True)
         return outputs
 
     def exact(self, call: Call) -> Iterator[tuple[Variation, list[Value]]]:
@@ -261,7 +267,7 @@ class Reference:
 
     def run(self, model: Any, inputs: list[Any], random_seed: int, steps: Steps | None = None) -> list[Value]:
         program = self._program(model)
-        if steps is None and self.habits.allocates:  # what it leaves unwritten must be the same each time
+        if steps is None and self.traits.allocates:  # what it leaves unwritten must be the same each time
             steps = Steps(_DEFAULT)
         with self._running("the reference"):
             self.device.seed(random_seed)
@@ -298,23 +304,21 @@ class Reference:
             return around(inputs, self._program(self.model).bind(inputs))
 
     def _model_for(self, call: Call, variation: Variation) -> Any:
-        if not self.stateful or call not in self._history:
+        if not self.stateful or call not in self._replay.calls:
             return self._widened(self.model) if variation.wide else self.model
         arithmetic = Variation(variation.wide, variation.tf32)
         model = self._before(call, arithmetic)
-        self._replays[arithmetic] = model, self._history.index(call)
+        self._replay.keep(model, arithmetic, call, has_seen_it=False)
         with self._running("the reference"):
             return copy.deepcopy(model)
 
     def _before(self, call: Call, arithmetic: Variation | None) -> Any:
-        """A model that has seen the calls before this one."""
-        target, variation = self._history.index(call), arithmetic or _DEFAULT
-        model, done = self._replays.pop(arithmetic, (None, 0))
-        if model is None or done > target:
-            model, done = self._widened(self.new_model()) if variation.wide else self.new_model(), 0
-        for earlier in self._history[done:target]:
-            self._run_in(variation, model, earlier)
-        return model
+        variation = arithmetic or _DEFAULT
+
+        def new() -> Any:
+            return self._widened(self.new_model()) if variation.wide else self.new_model()
+
+        return self._replay.model_before(call, arithmetic, new, functools.partial(self._run_in, variation))
 
     def _widened(self, model: Any) -> Any:
         with self._running("the reference"):

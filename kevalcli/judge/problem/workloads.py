@@ -14,7 +14,7 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Size
 from kevalcli.ipc.tensors import DTYPES
 from kevalcli.program import loading, models

@@ -8,7 +8,8 @@ from kevalcli.core.status import Status
 from kevalcli.device.base import Shared
 from kevalcli.device.chunks import Borrowed
 from kevalcli.device.gate import Copy
-from kevalcli.ipc.handle import Fault, Runner
+from kevalcli.ipc.fault import Fault
+from kevalcli.ipc.handle import Runner
 from kevalcli.ipc.messages import Lend, Located
 from kevalcli.ipc.wire import MAX_FDS
 from kevalcli.judge.runners.exchange import place_of

@@ -17,17 +17,13 @@ from kevalcli.core.sections import Clock
 from kevalcli.device import driver
 from kevalcli.device.cuda import Cuda
 from kevalcli.device.gate import Copies, Copy, Gaps, JudgesGate
-from kevalcli.device.tuning import QUEUEING_MS, SLOW_CALL_MS
+from kevalcli.device.tuning import EMPTY_CALLS, NEGLIGIBLE_BYTES_PER_MS, QUEUEING_MS, SLOW_CALL_MS
 from kevalcli.ipc.messages import Ack, AttachGate, Drain, Locate, Located, Queue, QueueEmpty, Ran
 from kevalcli.judge.runners.borrowing import LentOutputs
 from kevalcli.judge.runners.exchange import Batch, Delivery, Exchange, Lent, Round, Window, check_count
 
-_EMPTY_CALLS = 64
-"""Their windows scatter by 1.6 µs."""
 _MOST_MOVES, _MOST_LATE = 3, 8
 """How often outputs may move, or a runner be late in a row, before it is taken for its habit."""
-_NEGLIGIBLE_BYTES_PER_MS = 2 << 20
-"""A copy of outputs this small for the length of their call adds under 0.2%."""
 _GRACE_S = 2.0
 
 
@@ -47,8 +43,8 @@ class DeviceClock:
         self.restart()
         try:
             self._runner.ask(AttachGate(), Ack, [self._gate.pages.fd])
-            self._runner.ask(QueueEmpty(self._next, _EMPTY_CALLS), Ack)
-            gaps, _ = self._let_through([Copies()] * _EMPTY_CALLS, expected_ms=0)
+            self._runner.ask(QueueEmpty(self._next, EMPTY_CALLS), Ack)
+            gaps, _ = self._let_through([Copies()] * EMPTY_CALLS, expected_ms=0)
         except BaseException:
             self.close()
             raise
@@ -62,7 +58,7 @@ class DeviceClock:
         return Clock.DEVICE if self._late < _MOST_LATE else Clock.DEVICE_AND_HOST
 
     def restart(self, call_ms: float = 0, host_ms: float = 0) -> None:
-        """Forget the model's habits. The figures are its latest calls', and choose among ways that are all safe."""
+        """Forget the model's traits. The figures are its latest calls', and choose among ways that are all safe."""
         self._forget_outputs()
         self._call_ms, self._moves = call_ms, 0
         self._late = _MOST_LATE if host_ms > 0.9 * self._device.head_start_ms or call_ms > SLOW_CALL_MS else 0
@@ -70,7 +66,7 @@ class DeviceClock:
     def wants_to_locate(self, room: int) -> bool:
         if self._outputs and self._outputs.room != room:
             self._forget_outputs()
-        negligible = self._call_ms > SLOW_CALL_MS and room < _NEGLIGIBLE_BYTES_PER_MS * self._call_ms
+        negligible = self._call_ms > SLOW_CALL_MS and room < NEGLIGIBLE_BYTES_PER_MS * self._call_ms
         return self._outputs is None and self._moves < _MOST_MOVES and not negligible
 
     def locate(self, batch: Batch, room: int, tight: bool, **options: Any) -> None:

@@ -10,7 +10,8 @@ import torch
 
 from kevalcli.core.status import Status
 from kevalcli.device.base import Shared
-from kevalcli.ipc.handle import Fault, Runner
+from kevalcli.ipc.fault import Fault
+from kevalcli.ipc.handle import Runner
 from kevalcli.ipc.messages import Ack, Attach, Calls, Leaf, Ran, Take, Turn
 from kevalcli.ipc.tensors import ALIGNMENT, DTYPES, Value, aligned, span_bytes, split_arguments, view_of
 from kevalcli.judge.runners.memory import MemoryBudget

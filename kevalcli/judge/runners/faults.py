@@ -9,7 +9,7 @@ from kevalcli.core.sources import Submission
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.intake.syntax import parse
 from kevalcli.ipc.builds import Build
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import file_name
 
 GPU_BACKENDS = {

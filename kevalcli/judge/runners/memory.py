@@ -6,7 +6,7 @@ from kevalcli.core.notices import Code
 from kevalcli.core.result import Result
 from kevalcli.core.status import Status
 from kevalcli.device.base import Device
-from kevalcli.ipc.handle import Fault
+from kevalcli.ipc.fault import Fault
 
 # Each is a share of the device's memory, written as its denominator.
 _TIGHT = 8

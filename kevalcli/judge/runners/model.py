@@ -11,7 +11,8 @@ from kevalcli.core.status import Status
 from kevalcli.device.cuda import Cuda
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.convention import Fingerprint
-from kevalcli.ipc.handle import Fault, Runner
+from kevalcli.ipc.fault import Fault
+from kevalcli.ipc.handle import Runner
 from kevalcli.ipc.messages import MAX_TURNS, Ack, Constructed, Load
 from kevalcli.ipc.tensors import Value, aligned, dense_bytes
 from kevalcli.judge.problem.facts import ProblemFacts
@@ -94,7 +95,7 @@ class RemoteModel:
             self._clock = self._new_clock()
             self._after_start()
             self._importing, self._used = True, False
-            self.runner.stage = "importing"
+            self.runner.activity = "importing"
             self.runner.post(self._load)
             # A long message would block until the import ends, which may be waiting for a build from this side.
             if construction and len(construction.arguments or b"") < _SHORT_MESSAGE_BYTES:
@@ -113,7 +114,7 @@ class RemoteModel:
 
     def import_again(self, substitutes: dict[str, bytes]) -> None:
         """In the same runner, which now gets these libraries in place of the built ones."""
-        self.runner.substitutes, self.runner.stage = substitutes, "importing"
+        self.runner.substitutes, self.runner.activity = substitutes, "importing"
         self.runner.renew()
         self.runner.post(self._load)
         self._importing, self._instance = True, None
@@ -126,7 +127,7 @@ class RemoteModel:
         if posted is not None and posted is not reference:
             self.close()
             return self.construct(reference, facts)
-        self.runner.stage = "constructing the model"
+        self.runner.activity = "constructing the model"
         if isinstance(self._clock, DeviceClock):
             self._clock.holds_streams = False
         if posted is None:

@@ -11,7 +11,8 @@ from kevalcli.build.builder import Builder
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import Slot
-from kevalcli.ipc.handle import Fault, Runner, runner_order
+from kevalcli.ipc.fault import Fault
+from kevalcli.ipc.handle import Runner, runner_order
 from kevalcli.ipc.messages import Ack, Open, StartDriver
 from kevalcli.ipc.spawn import Spawner
 from kevalcli.judge.protocol import Setup

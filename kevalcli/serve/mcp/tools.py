@@ -118,7 +118,7 @@ class Tools:
         if decided := triage(submission):
             return replies.rejected("static_check", decided)
         source = inspect_source(submission)
-        warnings = [*(notice.text for notice in submission.notices), *source.findings]
+        warnings = [*(notice.text for notice in submission.notices), *source.hints]
         warnings += [f"it borrows from the problem's file: {', '.join(source.borrowed)}"] if source.borrowed else []
         warnings += ["it is just the reference"] if source.is_reference else []
         summary = f"{units.plural(len(warnings), 'warning')}." if warnings else "no warnings."

@@ -17,7 +17,7 @@ from kevalcli.program.models import fingerprint, has_values
 _NormBase = nn.modules.batchnorm._NormBase
 
 
-class Habits(NamedTuple):
+class Traits(NamedTuple):
     written_inputs: tuple[str, ...] = ()
     """The paths of those that it writes to and does not return."""
     written_buffers: tuple[str, ...] = ()
@@ -51,7 +51,7 @@ class Watch:
         self._eps = max((torch.finfo(t.dtype).eps for t in self._inputs.values() if is_continuous(t)), default=0)
         self._before = _marks(self._inputs), _marks(dict(_buffers(model)))
 
-    def habits(self, outputs: Sequence[Value]) -> Habits:
+    def traits(self, outputs: Sequence[Value]) -> Traits:
         returned = [value.tensor for value in outputs if value.tensor is not None]
 
         def changed(before: dict[str, _Mark], tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
@@ -64,8 +64,8 @@ class Watch:
         inputs, buffers = changed(self._before[0], self._inputs), changed(self._before[1], dict(_buffers(self._model)))
         steps = self.steps.allocates, self.steps.rounds, self.steps.multiplies
         same = tuple((i, path) for i, one in enumerate(outputs) for path in inputs if _is(one.tensor, inputs[path]))
-        habits = Habits(unreturned(inputs), unreturned(buffers), *steps, self._eps)
-        return habits._replace(changes_inputs=bool(inputs), returned_inputs=same)
+        traits = Traits(unreturned(inputs), unreturned(buffers), *steps, self._eps)
+        return traits._replace(changes_inputs=bool(inputs), returned_inputs=same)
 
 
 class _Mark(NamedTuple):

@@ -1,4 +1,4 @@
-"""One device with all that a judge keeps for it: runners, meters, and what it knows of problems."""
+"""All that a judge keeps for its device: runners, meters, and what it knows of problems."""
 
 import contextlib
 import time
@@ -27,7 +27,7 @@ _TOO_SLOW_TO_RETAKE_MS = 1000
 _T = TypeVar("_T")
 
 
-class Station:
+class JudgeState:
     def __init__(self, setup: Setup, runners: Runners, guard: ProblemGuard) -> None:
         self.slot, self.runners = setup.slot, runners
         self.device = open_device(self.slot.is_gpu)

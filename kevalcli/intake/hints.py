@@ -9,7 +9,7 @@ from kevalcli.intake.imports import Imports, Summary
 
 MAX_FINDINGS = 20
 
-_Finding = tuple[int, str]
+_Hint = tuple[int, str]
 _Resolve = Callable[[ast.AST], str]
 
 BACKENDS = frozenset({"triton", "tilelang", "cutlass", "cupy", "numba", "pycuda", "cuda", "helion", "ctypes"})
@@ -31,9 +31,7 @@ _LAUNCH_CHECK = re.compile(r"cuda(GetLast|PeekAtLast)Error|KERNEL_LAUNCH_CHECK")
 _LAUNCH = re.compile(r"<<<((?:[^;<]|<(?!<<)){0,400}?)>>>")
 
 
-def static_findings(
-    nodes: Sequence[ast.AST], imports: Imports, submission: Submission, whole: Summary
-) -> tuple[str, ...]:
+def static_hints(nodes: Sequence[ast.AST], imports: Imports, submission: Submission, whole: Summary) -> tuple[str, ...]:
     """Each kind of finding, once, at its first line. `nodes` are those of the main file; `whole` covers all files."""
     resolve, builds = imports.resolve, imports.builds
     found = [*_patches(nodes, resolve), *_calls(nodes, resolve), *_builds(nodes, builds), *_launches(submission)]
@@ -45,7 +43,7 @@ def static_findings(
     return tuple(f"line {line}: {message}" if line else message for message, line in first.items())[:MAX_FINDINGS]
 
 
-def _patches(nodes: Sequence[ast.AST], resolve: _Resolve) -> Iterator[_Finding]:
+def _patches(nodes: Sequence[ast.AST], resolve: _Resolve) -> Iterator[_Hint]:
     for node in nodes:
         match node:
             case ast.Attribute(ctx=ast.Store() | ast.Del()):
@@ -62,7 +60,7 @@ def _patches(nodes: Sequence[ast.AST], resolve: _Resolve) -> Iterator[_Finding]:
             yield node.lineno, f"replaces {name}; the reference and the comparison run in another process"
 
 
-def _calls(nodes: Sequence[ast.AST], resolve: _Resolve) -> Iterator[_Finding]:
+def _calls(nodes: Sequence[ast.AST], resolve: _Resolve) -> Iterator[_Hint]:
     for node in nodes:
         if isinstance(node, ast.Call) and (message := _CALLS.get(resolve(node.func))):
             yield node.lineno, message
@@ -70,7 +68,7 @@ def _calls(nodes: Sequence[ast.AST], resolve: _Resolve) -> Iterator[_Finding]:
             yield node.lineno, "subclasses torch.Tensor; forward should return plain tensors with their values in place"
 
 
-def _builds(nodes: Sequence[ast.AST], builds: Sequence[ast.Call]) -> Iterator[_Finding]:
+def _builds(nodes: Sequence[ast.AST], builds: Sequence[ast.Call]) -> Iterator[_Hint]:
     for node in nodes:
         if isinstance(node, ast.Try) and any(not isinstance(handler.body[-1], ast.Raise) for handler in node.handlers):
             lines = range(node.lineno, node.handlers[0].lineno)
@@ -83,7 +81,7 @@ def _builds(nodes: Sequence[ast.AST], builds: Sequence[ast.Call]) -> Iterator[_F
                 yield node.lineno, "--use_fast_math makes exp, log and division less exact, maybe past the tolerance"
 
 
-def _launches(submission: Submission) -> Iterator[_Finding]:
+def _launches(submission: Submission) -> Iterator[_Hint]:
     texts = {"": submission.source, **submission.files}
     checked = any(_LAUNCH_CHECK.search(text) for text in texts.values())
     for name, text in texts.items():
