@@ -58,7 +58,7 @@ class DeviceClock:
         return Clock.DEVICE if self._late < _MOST_LATE else Clock.DEVICE_AND_HOST
 
     def restart(self, call_ms: float = 0, host_ms: float = 0) -> None:
-        """Forget the model's traits. The figures are its latest calls', and choose among ways that are all safe."""
+        """Forget how the model behaved. The figures are its latest calls', and choose among ways that are all safe."""
         self._forget_outputs()
         self._call_ms, self._moves = call_ms, 0
         self._late = _MOST_LATE if host_ms > 0.9 * self._device.head_start_ms or call_ms > SLOW_CALL_MS else 0
