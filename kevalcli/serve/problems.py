@@ -1,5 +1,6 @@
 """The problems that an operator serves. A request can only name one: their code is trusted."""
 
+import contextlib
 import difflib
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission, digest
 from kevalcli.intake import load_problem, load_problems, load_submission
+from kevalcli.intake.naming import level_of, parse_ids
+from kevalcli.intake.problems import Catalogue, Pairing
+from kevalcli.intake.selection import select_problems
 
 
 class UnknownProblem(UsageError):
@@ -16,23 +20,50 @@ class UnknownProblem(UsageError):
 
 
 class Problems:
-    """Read once, from `problem` or `problems` in the settings."""
+    """Read once, from `problem` or `problems` in the settings. `levels` and `only` narrow the latter."""
 
     def __init__(self, settings: Settings) -> None:
         one, folder = settings.problem, Path(settings.problems)
-        self.all = [load_problem(Path(one))] if one else load_problems([folder])
-        self._by_name = {problem.name: problem for problem in self.all}
+        found = Catalogue([load_problem(Path(one))] if one else load_problems([folder]), one or str(folder))
+        _check_per_problem(found, settings)
+        self.all = found.problems if one else select_problems(found, settings)
+        self._catalogue = Catalogue(self.all, "this server")
         self._packages = settings.packages
         load_submission("pass", self.all[0], self._packages)  # a wrong --package is refused now
 
     def named(self, name: str) -> Problem:
-        if name not in self._by_name:
-            nearest = difflib.get_close_matches(name[:200], self._by_name, n=1)
-            hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-            raise UnknownProblem(f"there is no problem named {name[:200]!r}.{hint}")
-        return self._by_name[name]
+        """By its name, or as a data set knows it: `L1/19` or `level1/19_ReLU`."""
+        pairing = self._pair(name)
+        if pairing and pairing.problem and not pairing.notices:  # a notice would say that it is a guess
+            return pairing.problem
+        if pairing and pairing.why_not:
+            raise UnknownProblem(pairing.why_not)
+        nearest = difflib.get_close_matches(name[:200], [problem.name for problem in self.all], n=1)
+        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        raise UnknownProblem(f"there is no problem named {name[:200]!r}.{hint}")
 
     def submission(self, problem: str, kernel_code: str, entrant: str) -> Submission:
         """It is named by its code, so that a run folder has one row for each source."""
-        loaded = load_submission(kernel_code, self.named(problem), self._packages)
-        return replace(loaded, name=f"{problem}/{digest(loaded.source)[:12]}.py", entrant=entrant, origin=entrant)
+        found = self.named(problem)
+        loaded = load_submission(kernel_code, found, self._packages)
+        code = loaded.source or loaded.rejected  # text that cannot be read leaves no source
+        return replace(loaded, name=f"{found.name}/{digest(code)[:12]}.py", entrant=entrant, origin=entrant)
+
+    def _pair(self, name: str) -> Pairing | None:
+        if pairing := self._catalogue.named(name):
+            return pairing
+        if (ids := parse_ids(name)) and len(ids.numbers) == 1:
+            return self._catalogue.numbered(ids.level, ids.numbers.start)
+        folder, _, bare = name.rpartition("/")
+        return None if level_of(folder) is None else self._catalogue.named(bare, folder)
+
+
+def _check_per_problem(found: Catalogue, settings: Settings) -> None:
+    """A misspelt name would leave its problem without its tolerance or its secret workloads."""
+    unknown = settings.per_problem.keys() - {problem.name for problem in found.problems}
+    if unknown and settings.problem:
+        with contextlib.suppress(UsageError):  # a project's config also speaks of its other problems
+            unknown -= {problem.name for problem in load_problems([Path(settings.problems)])}
+    if unknown:
+        name = min(unknown)
+        raise UsageError(f"per_problem: {found.where} has no problem named {name!r}.{found.hint(name)}")

@@ -14,7 +14,7 @@ class _Request(BaseModel):
 
 
 class Item(_Request):
-    problem: str = Field(description="A name from /v1/problems.")
+    problem: str = Field(description="A name from /v1/problems, or a level and a number: `L1/19`.")
     kernel_code: str = Field(description="A Python file's text, or a chat reply that holds one.")
 
 
