@@ -20,7 +20,7 @@ from kevalcli.report.text import one_line
 from kevalcli.serve.http import schemas
 from kevalcli.serve.http.guard import Guard
 from kevalcli.serve.http.jobs import Job, Jobs
-from kevalcli.serve.http.service import Service
+from kevalcli.serve.http.service import Service, Stopping
 from kevalcli.serve.problems import UnknownProblem
 
 _log = logging.getLogger("kevalcli")
@@ -35,7 +35,9 @@ def create_app(service: Service, jobs: Jobs, token: str, max_body_bytes: int) ->
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
         faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:10])
-        return JSONResponse({"detail": one_line("; ".join(faults))}, HTTPStatus.UNPROCESSABLE_ENTITY)
+        unparsed = isinstance(error.body, bytes)  # as `curl -d` sends it
+        detail = "send JSON, with the header `Content-Type: application/json`" if unparsed else "; ".join(faults)
+        return JSONResponse({"detail": one_line(detail)}, HTTPStatus.UNPROCESSABLE_ENTITY)
 
     @app.get("/health", response_model=schemas.Health)
     async def health(response: Response) -> dict[str, Any]:
@@ -115,6 +117,8 @@ async def _start(service: Service, jobs: Jobs, items: Sequence[schemas.Item], de
     except QueueFull as error:
         headers = {"Retry-After": str(service.retry_after_s)}
         raise HTTPException(HTTPStatus.TOO_MANY_REQUESTS, str(error), headers) from None
+    except Stopping as error:
+        raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
     except KevalError as error:  # its text may hold a path
         _log.warning("A request was refused: %s", error)
         raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, "the service takes no work. Its log says why") from None

@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import os
 from http import HTTPStatus
 
 from fastapi import HTTPException, Request
@@ -25,21 +26,28 @@ class Guard:
         self._app, self._token, self._max_bytes, self._metrics = app, token, max_body_bytes, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        received = 0
+        received, unread = 0, True
+
+        async def receive_counted() -> Message:
+            nonlocal received, unread
+            message = await receive()
+            received, unread = received + len(message.get("body", b"")), message.get("more_body", False)
+            return message
 
         async def receive_limited() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
+            message = await receive_counted()
             if received > self._max_bytes:
-                while message.get("more_body"):  # a client that is cut off while it sends sees no answer
-                    message = await receive()
+                while unread:
+                    await receive_counted()
                 raise HTTPException(413, f"the body is larger than {self._max_bytes:,} bytes (--max-body-mb)")
             return message
 
         async def send_counted(message: Message) -> None:
-            if message["type"] == "http.response.start" and scope["path"].startswith("/v1/"):
-                self._metrics.responses.labels(message["status"]).inc()
+            if message["type"] == "http.response.start":
+                while unread and received <= self._max_bytes:  # a client that is cut off while it sends sees no answer
+                    await receive_counted()
+                if scope["path"].startswith("/v1/"):
+                    self._metrics.responses.labels(message["status"]).inc()
             await send(message)
 
         await (self._refusal(Request(scope)) or self._app)(scope, receive_limited, send_counted)
@@ -52,7 +60,7 @@ class Guard:
                 return None
             return JSONResponse({"detail": "without KEVAL_TOKEN, only localhost is served"}, HTTPStatus.FORBIDDEN)
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        matches = hmac.compare_digest(given.strip().encode("latin-1"), self._token.encode())
+        matches = hmac.compare_digest(given.encode("latin-1").strip(), os.fsencode(self._token))
         if request.scope["path"] in _OPEN or (scheme.lower() == "bearer" and matches):
             return None
         detail = "send the service's KEVAL_TOKEN in the header `Authorization: Bearer TOKEN`"

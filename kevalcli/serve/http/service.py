@@ -28,6 +28,10 @@ _REMEMBERED = 10_000
 _log = logging.getLogger("kevalcli")
 
 
+class Stopping(KevalError):
+    """The service finishes what it has, and takes no more."""
+
+
 class Answer(NamedTuple):
     json: msgspec.Raw
     """A result's fields with `reward` and `feedback`. Thousands are remembered, and as text each is far smaller."""
@@ -80,7 +84,7 @@ class Service:
         keys = [digest(s.name, s.source, s.files, s.rejected) for s in submissions]
         with self._lock:
             if self.stopping:
-                raise KevalError("the service is stopping")
+                raise Stopping("the service is stopping")
             new = {key for key in keys if key not in self._unanswered and key not in self._answered}
             if new and len(self._unanswered) + len(new) > (self.engine.max_pending or 0):
                 raise QueueFull(f"the queue has no room for {len(new)} more")

@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -25,7 +26,7 @@ from tests.engine.kernels import DOUBLE, HANGS, PROBLEM, RIGHT, WRONG, model, wa
 pytest.importorskip("fastapi", reason="needs the serve extra")
 Jobs = importlib.import_module("kevalcli.serve.http.jobs").Jobs
 
-TOKEN = "a-token-for-tests"
+TOKEN = "a-token-voilà"
 CONFIG = "trials: 2\ntime_budget: 0.05\ntimeout: 3600\nper_problem: {double: {workloads: [{n: 7919}, {n: 6007}]}}"
 # A problem runs in the judge, so it can end the judge at a known moment.
 KILLS_ITS_JUDGE = f"""{PROBLEM}
@@ -53,9 +54,9 @@ def server(tmp_path_factory):
         assert process.poll() is None, log.read_text()
         url = re.search(r"http://\S+", log.read_text())[0]
 
-        def call(path, body=None, method=None, token=TOKEN):
+        def call(path, body=None, method=None, token=TOKEN, kind="application/json"):
             data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-            headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
+            headers = {"Content-Type": kind, "Authorization": f"Bearer {token}".encode()}
             try:
                 response = urllib.request.urlopen(urllib.request.Request(url + path, data, headers, method=method))
             except urllib.error.HTTPError as error:
@@ -182,6 +183,25 @@ def test_a_bad_request_names_its_fault(server, path, body, code, said):
     assert reply.code == code and said in reply.data["detail"]
 
 
+def test_json_that_is_sent_as_a_form_is_told_of_the_header(server):
+    reply = server.call("/v1/evaluate", item(RIGHT), kind="application/x-www-form-urlencoded")
+    assert reply.code == 422 and "Content-Type" in reply.data["detail"]
+
+
+@pytest.mark.parametrize(("path", "token", "code"), [("/v1/evaluate", "wrong", 401), ("/v1/evaluat", TOKEN, 404)])
+def test_a_refusal_reaches_a_client_that_is_still_sending(server, path, token, code):
+    def slowly():
+        for _ in range(5):
+            yield b" " * 1000
+            time.sleep(0.05)
+
+    request = urllib.request.Request(server.url + path, slowly(), {"Authorization": f"Bearer {token}".encode()})
+    with pytest.raises(urllib.error.HTTPError) as refusal:
+        urllib.request.urlopen(request)
+    with refusal.value:
+        assert refusal.value.code == code
+
+
 def test_only_the_token_opens_it(server):
     assert {server.call(path, token="wrong").code for path in ("/v1/problems", "/metrics")} == {401}
     with pytest.raises(ServiceError, match="401"):
@@ -214,7 +234,8 @@ def test_sigterm_finishes_what_was_accepted_and_every_result_is_in_the_run_folde
     job = f"/v1/jobs/{server.call('/v1/jobs', {'items': [item(slow)]}).data['id']}"
     server.process.send_signal(signal.SIGTERM)
     wait_until(lambda: server.call("/health").code == 503)
-    assert server.call("/v1/evaluate", hanging(0)).code == 503
+    refused = server.call("/v1/evaluate", hanging(0))
+    assert (refused.code, refused.data["detail"]) == (503, "the service is stopping")
     seen = []
     wait_until(lambda: seen.append(server.call(job).data) or seen[-1]["state"] == "done")
     assert server.process.wait(120) == 0
