@@ -40,6 +40,23 @@ def test_one_failed_start_is_made_up_for(failing, runners_failing):
             assert runner.ask(Ping(), Ack) == Ack()
 
 
+class Remembering(Spawner):
+    def spawn(self, order, fds):
+        self.last = super().spawn(order, fds)
+        return self.last
+
+
+def test_a_spare_that_died_while_it_waited_is_replaced(cache_dir):
+    with ForkServer([ENTRY]) as server:
+        spawner = Remembering(server.control)
+        runners = Runners(spawner, Setup(find_slots("cpu")[0], str(cache_dir), ()))
+        runners.start_spare(Settings(), trusted=False)
+        runners.settle()
+        spawner.last.end()
+        with runners.confined(Settings()) as runner:
+            assert runner.ask(Ping(), Ack) == Ack()
+
+
 def test_a_lasting_failure_is_the_machines(runners_failing):
     with pytest.raises(Fault, match="could not start") as raised:
         runners_failing(range(99)).confined(Settings())

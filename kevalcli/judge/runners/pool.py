@@ -13,7 +13,7 @@ from kevalcli.core.status import Status
 from kevalcli.device.inventory import Slot
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner, runner_order
-from kevalcli.ipc.messages import Ack, Open, StartDriver
+from kevalcli.ipc.messages import Ack, Open, Ping, StartDriver
 from kevalcli.ipc.spawn import Spawner
 from kevalcli.judge.protocol import Setup
 from kevalcli.sandbox.policy import Policy
@@ -53,10 +53,11 @@ class _Spare:
 
     def take(self) -> Runner:
         self.open()
+        self._post(Ping())  # it may have been killed while it waited, which no submission must be blamed for
         self.wait()
         return self.runner
 
-    def _post(self, command: StartDriver | Open) -> None:
+    def _post(self, command: StartDriver | Open | Ping) -> None:
         self.runner.post(command)
         self._unanswered += 1
 
