@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from kevalcli.intake.precision import with_stated_precision
 from kevalcli.intake.problem_tables import named_apart
 from kevalcli.intake.problems import Catalogue, load_problem, load_problems, problem_order
 from kevalcli.intake.search import Search
-from kevalcli.intake.selection import select_problems, select_submissions
+from kevalcli.intake.selection import check_per_problem, select_problems, select_submissions
 from kevalcli.intake.shards import take_shard
 from kevalcli.intake.tables import Table
 from kevalcli.intake.walk import absolute
@@ -44,7 +43,7 @@ def discover(arguments: Sequence[Path], settings: Settings, *, need_problems: bo
     entrants = entrants_of(arguments)
     paths = list(entrants)
     submissions, catalogue, notes = _read(entrants, settings, need_problems)
-    _check_per_problem(catalogue, settings)
+    check_per_problem(catalogue, settings)
     problems = select_problems(catalogue, settings) if catalogue.problems else []
     if not need_problems:
         blank = Problem(name="", source="")
@@ -128,17 +127,6 @@ def _catalogue(settings: Settings, submissions: Sequence[Path]) -> Catalogue:
     problems = load_problems([path], skip=set(map(absolute, submissions)))
     # Only the last part goes into reasons, which must not depend on where the project lies.
     return Catalogue(problems, printable(absolute(path).name))
-
-
-def _check_per_problem(catalogue: Catalogue, settings: Settings) -> None:
-    unknown = settings.per_problem.keys() - {problem.name for problem in catalogue.problems}
-    if unknown and settings.problem is not None:
-        # A project's config also speaks of the problems that --problem leaves out.
-        with suppress(UsageError):
-            unknown -= {problem.name for problem in load_problems([Path(settings.problems)])}
-    if unknown:
-        name = min(unknown)
-        raise UsageError(f"per_problem: {catalogue.where} has no problem named {name!r}.{catalogue.hint(name)}")
 
 
 def _order(submission: Submission) -> tuple[bool, tuple[int, int, str], str, int, str]:

@@ -1,13 +1,26 @@
-"""The filters `levels`, `only` and `entrants`. One that matches nothing is a mistake, and is named."""
+"""The filters `levels`, `only`, `entrants` and `per_problem`. One that matches nothing is a mistake, and is named."""
 
 import difflib
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
 from kevalcli.intake.naming import parse_ids
-from kevalcli.intake.problems import Catalogue
+from kevalcli.intake.problems import Catalogue, load_problems
+
+
+def check_per_problem(catalogue: Catalogue, settings: Settings) -> None:
+    """A misspelt name would leave its problem without its tolerance or its secret workloads."""
+    unknown = settings.per_problem.keys() - {problem.name for problem in catalogue.problems}
+    if unknown and settings.problem:
+        with suppress(UsageError):  # a project's config also speaks of its other problems
+            unknown -= {problem.name for problem in load_problems([Path(settings.problems)])}
+    if unknown:
+        name = min(unknown)
+        raise UsageError(f"per_problem: {catalogue.where} has no problem named {name!r}.{catalogue.hint(name)}")
 
 
 def select_problems(catalogue: Catalogue, settings: Settings) -> list[Problem]:

@@ -1,6 +1,5 @@
 """The problems that an operator serves. A request can only name one: their code is trusted."""
 
-import contextlib
 import difflib
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from kevalcli.core.sources import Problem, Submission, digest
 from kevalcli.intake import load_problem, load_problems, load_submission
 from kevalcli.intake.naming import level_of, parse_ids
 from kevalcli.intake.problems import Catalogue, Pairing
-from kevalcli.intake.selection import select_problems
+from kevalcli.intake.selection import check_per_problem, select_problems
 
 
 class UnknownProblem(UsageError):
@@ -25,7 +24,7 @@ class Problems:
     def __init__(self, settings: Settings) -> None:
         one, folder = settings.problem, Path(settings.problems)
         found = Catalogue([load_problem(Path(one))] if one else load_problems([folder]), one or str(folder))
-        _check_per_problem(found, settings)
+        check_per_problem(found, settings)
         self.all = found.problems if one else select_problems(found, settings)
         self._catalogue = Catalogue(self.all, "this server")
         self._packages = settings.packages
@@ -56,14 +55,3 @@ class Problems:
             return self._catalogue.numbered(ids.level, ids.numbers.start)
         folder, _, bare = name.rpartition("/")
         return None if level_of(folder) is None else self._catalogue.named(bare, folder)
-
-
-def _check_per_problem(found: Catalogue, settings: Settings) -> None:
-    """A misspelt name would leave its problem without its tolerance or its secret workloads."""
-    unknown = settings.per_problem.keys() - {problem.name for problem in found.problems}
-    if unknown and settings.problem:
-        with contextlib.suppress(UsageError):  # a project's config also speaks of its other problems
-            unknown -= {problem.name for problem in load_problems([Path(settings.problems)])}
-    if unknown:
-        name = min(unknown)
-        raise UsageError(f"per_problem: {found.where} has no problem named {name!r}.{found.hint(name)}")
