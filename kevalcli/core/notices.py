@@ -41,6 +41,8 @@ class Code(StrEnum):
     """Torch does the work. Write a kernel, or launch yours."""
     OWN_KERNELS_REPORTED = "own_kernels_reported"
     """It met the demand for own kernels by a profile from its own process. For a stranger's file, read the source."""
+    OWN_KERNELS_UNKNOWN = "own_kernels_unknown"
+    """It has no usable profile, so its speed earns no reward. The notice says why."""
     IDLE_KERNELS = "idle_kernels"
     """A kernel was built and never launched. Call it or delete it."""
 

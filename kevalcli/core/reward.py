@@ -7,7 +7,7 @@ _MOST_SPEEDUP = 4.0
 """A cap, so that one weak reference cannot outweigh a batch."""
 _TOKEN_SHARE = 0.05
 """Below this share of the GPU's time, a file's own kernels may be there only to earn the gain of its torch calls."""
-_NO_WORK_OF_ITS_OWN = {Code.NO_OWN_KERNELS, Code.IS_REFERENCE}
+_NO_OWN_WORK_SHOWN = {Code.NO_OWN_KERNELS, Code.OWN_KERNELS_UNKNOWN, Code.IS_REFERENCE}
 
 
 def reward(result: Result) -> float | None:
@@ -20,7 +20,7 @@ def reward(result: Result) -> float | None:
         return None
     if not result.correct:
         return 0.0
-    if result.speedup_low is None or not _NO_WORK_OF_ITS_OWN.isdisjoint(result.notices):
+    if result.speedup_low is None or not _NO_OWN_WORK_SHOWN.isdisjoint(result.notices):
         return 1.0
     speedup = min(result.speedup_low, result.reduced_speedup or _MOST_SPEEDUP, _MOST_SPEEDUP)
     own_share = 1.0 if result.own_kernel_share is None else result.own_kernel_share

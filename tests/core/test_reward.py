@@ -21,6 +21,7 @@ FILE = Submission(name="a.py", source="", problem=None)
         ({"speedup_low": 3.0, "own_kernel_share": 0.1}, 3.1),
         ({"speedup_low": 8.0, "reduced_speedup": 0.9}, 1.9),
         ({"speedup_low": 2.0, "notices": [Notice(Code.NO_OWN_KERNELS, "")]}, 1),
+        ({"speedup_low": 2.0, "notices": [Notice(Code.OWN_KERNELS_UNKNOWN, "")]}, 1),
         ({"speedup_low": 1.1, "notices": [Notice(Code.IS_REFERENCE, "")]}, 1),
     ],
 )

@@ -55,4 +55,21 @@ def test_a_demand_for_own_kernels_is_not_met_without_a_profile():
     with pytest.raises(Fault, match=r"no profile shows that its own kernels ran \(lost\)"):
         check_ownership(own, cost, settings, True, notices)
     check_ownership(own, cost, settings, False, notices)
-    assert notices == [("not_measured", "not measured: whether its own code did the work (no GPU)")]
+    assert [notice.code for notice in notices] == ["not_measured", "no_own_kernels"]
+
+
+@pytest.mark.parametrize(
+    ("backend", "on_gpu", "cost", "codes"),
+    [
+        ("triton", True, Cost(no_launches="lost"), ["own_kernels_unknown"]),
+        ("triton", True, Cost(), []),
+        ("triton", False, Cost(no_launches="no GPU"), ["no_own_kernels"]),
+        ("numba", False, Cost(no_launches="no GPU"), []),
+    ],
+    ids=["a lost profile", "not timed", "a GPU's kernel on the CPU", "a CPU's kernel"],
+)
+def test_a_kernel_is_not_credited_for_being_defined(backend, on_gpu, cost, codes):
+    submission = Submission(name="s.py", source=f"@{backend}.jit\ndef add(x): ...", problem=None)
+    notices = []
+    check_ownership(OwnKernels(submission, [], frozenset({backend})), cost, Settings(), on_gpu, notices)
+    assert [notice.code for notice in notices] == codes

@@ -36,6 +36,7 @@ class OwnKernels:
         self.compiled = frozenset(_GLOBAL.findall(native))
         self.jitted = frozenset(name for text in python if imports & BACKENDS for name in _jitted(text))
         self.any_code = bool(built or self.compiled or self.jitted)
+        self.needs_gpu = not built and "numba" not in imports
         self._identifiers = frozenset(re.findall(r"\w+", native))
         self._templates = [name for name in _TEMPLATE_LIBRARIES if name in self._identifiers]
 
@@ -101,6 +102,10 @@ def check_ownership(
         raise Fault(Status.INCORRECT, reason, kind=FailureKind.NO_OWN_KERNELS)
     if complaint:
         notices.append(Notice(Code.NO_OWN_KERNELS, complaint))
+    elif own.needs_gpu and not on_gpu:
+        notices.append(Notice(Code.NO_OWN_KERNELS, "its kernels need a GPU, so torch calls did the work"))
+    elif on_gpu and cost.no_launches:
+        notices.append(Notice(Code.OWN_KERNELS_UNKNOWN, f"nothing shows that its own kernels ran ({cost.no_launches})"))
     elif demanded and cost.activities is not None:
         text = "that its own kernels ran is its own process's report, which keval cannot check from outside"
         notices.append(Notice(Code.OWN_KERNELS_REPORTED, text))
