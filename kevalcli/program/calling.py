@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_map_only
 
 from kevalcli.ipc.convention import Backward, Convention, Fingerprint
 from kevalcli.ipc.tensors import Labelled, flatten
-from kevalcli.program.models import DTYPES, fingerprints
+from kevalcli.program.models import PRECISIONS, fingerprints
 from kevalcli.program.writes import WrittenTensors
 
 
@@ -82,7 +82,7 @@ def _with_writes(call: Callable[[], Any], read: Callable[[], Labelled]) -> Label
 def _at_precision(call: Callable[[], Any], precision: str) -> Any:
     """As a user of PyTorch gets that precision in one line."""
     if precision != "tf32":
-        with torch.autocast("cuda" if torch.cuda.is_initialized() else "cpu", DTYPES[precision]):
+        with torch.autocast("cuda" if torch.cuda.is_initialized() else "cpu", PRECISIONS[precision]):
             return call()
     before, matmul.allow_tf32 = matmul.allow_tf32, True
     try:

@@ -16,7 +16,7 @@ from kevalcli.ipc.tensors import as_bits
 from kevalcli.program.filling import filling_in_parallel
 from kevalcli.program.loading import arguments_from
 
-DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 _NORMS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
 _MODAL = (nn.modules.batchnorm._BatchNorm, nn.modules.dropout._DropoutNd)
@@ -43,7 +43,7 @@ def construct(factory: Any, arguments: list[Any], weights: Weights, device: Devi
     if isinstance(model, nn.Module):
         model.to(device.torch_device)
         if weights.precision:
-            cast(model, DTYPES[weights.precision])
+            cast(model, PRECISIONS[weights.precision])
     return model
 
 
@@ -57,7 +57,7 @@ def place(tree: Any, device: Device, precision: str | None) -> Any:
 
     def move(tensor: torch.Tensor) -> torch.Tensor:
         is_cast = tensor.is_floating_point() and tensor.element_size() > 1
-        return tensor.detach().to(device.torch_device, DTYPES.get(precision or "") if is_cast else None)
+        return tensor.detach().to(device.torch_device, PRECISIONS.get(precision or "") if is_cast else None)
 
     return tree_map_only(torch.Tensor, move, tree)
 

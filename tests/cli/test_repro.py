@@ -1,6 +1,8 @@
+import ast
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -86,6 +88,15 @@ def test_the_script_sees_the_very_error_that_the_judge_saw(name):
     assert done.returncode == 1, done.stderr
     greatest = float(re.search(r"Greatest absolute difference: (\S+)", done.stdout)[1])
     assert greatest == pytest.approx(abs(got - expected), rel=1e-3)
+
+
+def test_no_module_in_the_script_hides_a_name_of_another():
+    invoke(command, "results", "tail")
+    body = ast.parse(Path("repro.py").read_text()).body
+    targets = [node for s in body if isinstance(s, ast.Assign) for target in s.targets for node in ast.walk(target)]
+    names = [s.name for s in body if hasattr(s, "name")]
+    names += [node.id for node in targets if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+    assert "main" in names and [name for name, count in Counter(names).items() if count > 1] == []
 
 
 def test_the_same_script_passes_once_the_file_is_mended():

@@ -50,6 +50,11 @@ def test_error_figures():
     assert (found.wrong, found.max_abs, found.sum_abs, found.max_rel) == (2, 1.0, 1.75, 0.5)
 
 
+def test_the_sum_of_huge_errors_does_not_overflow():
+    found = difference(torch.full((8,), 2.0**127), torch.zeros(8), Tolerance(0, 0), 8)
+    assert found.sum_abs / found.size == found.max_abs == 2.0**127
+
+
 def test_large_integers_differ_though_their_doubles_are_equal():
     assert difference(torch.tensor([2**60]), torch.tensor([2**60 + 1]), Tolerance(1e9, 1), 8).wrong == 1
 

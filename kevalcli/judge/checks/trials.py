@@ -23,9 +23,9 @@ from kevalcli.judge.runners.exchange import Delivery, Round
 from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.judge.runners.overrun import Overrun
 from kevalcli.judge.state import JudgeState
-from kevalcli.program.models import DTYPES, in_eval_mode
+from kevalcli.program.models import PRECISIONS, in_eval_mode
 
-_PRECISIONS = {str(dtype): name for name, dtype in DTYPES.items()}
+_PRECISION_OF = {str(dtype): name for name, dtype in PRECISIONS.items()}
 _HANDING_OVER_MS = 50
 """More than keval's own steps add to a trial's call."""
 
@@ -73,7 +73,7 @@ class Trials:
             max_rel_err=max((d.max_rel for d in found), default=None),
             atol=None if tightest is None else float(tightest.atol),
             rtol=None if tightest is None else float(tightest.rtol),
-            precision=_PRECISIONS.get(dtype, dtype.removeprefix("torch.")),
+            precision=_PRECISION_OF.get(dtype, dtype.removeprefix("torch.")),
             tf32=self._tf32,
             matched=next((name for name in ("check", "exact", "default") if name in matches), ""),
         )

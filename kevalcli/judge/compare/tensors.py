@@ -10,7 +10,7 @@ import torch
 from kevalcli.ipc.tensors import Value, as_bits
 from kevalcli.judge.compare.dtypes import numbers, shape_of
 
-_SAMPLE = 4096
+_CEILING_SAMPLE = 4096
 _OUTLIER = 8
 """Times the 99th percentile."""
 _FILL, _GAP = 1000, 64
@@ -92,7 +92,7 @@ def difference(
         figures = (
             torch.count_nonzero(error > allowed),
             error.max(),
-            error.sum(),
+            error.sum(dtype=torch.float64),
             (error / size).masked_fill_(size == 0, 0).max(),
             error.div_(allowed).nan_to_num_(nan=0, posinf=math.inf).max(),
             beyond.clamp_(min=0),
@@ -111,7 +111,7 @@ def scale_of(tensor: torch.Tensor, chunk: int) -> Scale:
         sizes = (part if part.dtype == torch.float64 else part.float()).abs()
         finite = torch.count_nonzero(sizes < math.inf)
         if ceiling is None and bool((sizes.nan_to_num(0, 0) > 1).any()):
-            ceiling = _ceiling(sample_of(tensor, _SAMPLE).double().abs())
+            ceiling = _ceiling(sample_of(tensor, _CEILING_SAMPLE).double().abs())
         counted = sizes <= min(ceiling or 1, torch.finfo(sizes.dtype).max)
         norm = torch.linalg.vector_norm(sizes.where(counted, 0), dtype=torch.float64)
         rows.append(torch.stack([norm.square(), torch.count_nonzero(counted), finite]))

@@ -82,7 +82,7 @@ def _workload(entry: dict[str, Any], functions: list[Callable[..., Any]], module
     taken = {key for function in functions for key in loading.axes_for(function, entry)}
     own_settings = {key: entry[key] for key in _SETTINGS if key in entry and key not in named}
     if isinstance(own_settings.get("precision"), torch.dtype):
-        names = {dtype: name for name, dtype in models.DTYPES.items()}
+        names = {dtype: name for name, dtype in models.PRECISIONS.items()}
         own_settings["precision"] = names.get(own_settings["precision"], str(own_settings["precision"]))
     workload = Workload(name[:300], {key: entry[key] for key in entry if key in taken}, timed=bool(timed))
     others = [key for key in entry if key not in (*taken, *own_settings, "name")]
@@ -104,7 +104,7 @@ def _typed(axis: str, value: Any) -> Any:
     """A config can only name a dtype. Other text stays text, also where it happens to read "half" or "long"."""
     if not isinstance(value, str) or not ("dtype" in axis.lower() or value.startswith("torch.")):
         return value
-    dtype = models.DTYPES.get(value) or DTYPES.get(value) or vars(torch).get(value.removeprefix("torch."))
+    dtype = models.PRECISIONS.get(value) or DTYPES.get(value) or vars(torch).get(value.removeprefix("torch."))
     return dtype if isinstance(dtype, torch.dtype) else value
 
 
