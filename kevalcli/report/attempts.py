@@ -71,4 +71,10 @@ def _time(now: Result, then: Result) -> str:
         return f"{units.ratio(then.time_ms / now.time_ms)} faster, {times}"
     if (now.time_low_ms or now.time_ms) > (then.time_high_ms or then.time_ms):
         return f"{units.ratio(now.time_ms / then.time_ms)} slower, {times}"
+    if now.speedup and then.speedup:  # where the two sides take turns, it is steadier than the time
+        speedups = f"speedup {units.ratio(then.speedup)} -> {units.ratio(now.speedup)}"
+        if (now.speedup_low or now.speedup) > (then.speedup_high or then.speedup):
+            return f"faster, {speedups}"
+        if (now.speedup_high or now.speedup) < (then.speedup_low or then.speedup):
+            return f"slower, {speedups}"
     return f"{times}, which is within the noise"

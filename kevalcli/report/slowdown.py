@@ -122,8 +122,13 @@ def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: C
         if host <= host_limit:
             return Change.SAME, _THE_HOSTS
         return Change.INCONCLUSIVE, f"the host's time is {host:.1f} times as long, as it can be on a busy machine"
-    if c.on_cpu and change is Change.INCONCLUSIVE and 1 / gain.value <= host_limit:
-        return Change.SAME, "within the noise of the CPU"
+    if c.on_cpu and change is Change.INCONCLUSIVE:
+        # There it takes turns with the reference, so its speedup is far steadier than its time.
+        if beside is Change.SLOWER and 1 / gain.value > 1 + c.margin:
+            return Change.SLOWER, ""
+        speedup_fell = relative is not None and relative.within(deviations).high < 1
+        if not speedup_fell and 1 / gain.value <= host_limit:
+            return Change.SAME, "within the noise of the CPU"
     return change, "" if change is Change.SLOWER else doubt
 
 

@@ -71,6 +71,24 @@ def test_the_cpu_is_allowed_its_noise(tmp_path, time, change):
     assert invoke(command, old, new).output.splitlines()[1].split()[1] == change
 
 
+@pytest.mark.parametrize(
+    ("time", "ref", "change"),
+    [
+        (1.3, 2.0, "slower"),
+        (1.1, 2.0, "inconclusive"),
+        (1.04, 2.0, "same"),
+        (1.3, 2.6, "same"),
+        (1.0, 1.5, "inconclusive"),
+    ],
+)
+def test_on_the_cpu_a_steady_speedup_shows_what_noisy_times_hide(tmp_path, time, ref, change):
+    def run(name, time, ref):
+        row = passed(time=time, ref=ref, noise=0.05, time_low_ms=time * 0.75, time_high_ms=time * 1.35)
+        return write_version(tmp_path / name, [row], device="cpu: Test")
+
+    assert invoke(command, run("old", 1.0, 2.0), run("new", time, ref)).output.splitlines()[1].split()[1] == change
+
+
 def test_each_workload_has_a_line_and_an_edited_problem_has_no_ratio(tmp_path):
     old = write_version(tmp_path / "old", [twelve()])
     new = write_version(tmp_path / "new", [twelve(n7=passed(time=2.0), n9=None)])

@@ -23,3 +23,14 @@ def test_a_time_is_compared_with_the_last_one_on_the_same_problem():
     typo, faster, same, slower, larger = (line for line in printed.getvalue().splitlines() if "Since" in line)
     assert "ok -> compile_error" in typo and "2.00x faster" in faster and "noise" in same and "slower" in slower
     assert larger.endswith("still ok.")
+
+
+def test_speedups_tell_attempts_apart_where_their_times_are_too_noisy():
+    attempts = Attempts(Console(file=(printed := io.StringIO())))
+    for ms in (1.0, 1.5, 1.5, 1.0):
+        speedup = {"speedup": 1 / ms, "speedup_low": 0.95 / ms, "speedup_high": 1.05 / ms}
+        attempts.show(
+            Result.of(FILE, Status.OK, time_ms=ms, time_low_ms=ms / 2, time_high_ms=ms * 2, **speedup), PROBLEM
+        )
+    slower, same, faster = (line for line in printed.getvalue().splitlines() if "Since" in line)
+    assert "slower" in slower and "noise" in same and "faster" in faster
