@@ -121,7 +121,7 @@ class TimeSection:
     floor_ms: float | None = None
     """The least time that the device's bandwidth and arithmetic allow."""
     clock_resolution_ms: float | None = None
-    """The most time that a call could hide from the judge."""
+    """The time of the judge's own steps, which is taken off each call."""
     clock: str = ""
     """The judge's clock that timed it: `device` or `host`."""
     timing_seed: str = ""

@@ -21,6 +21,7 @@ from kevalcli.store import Run, RunWriter, read_run
 def run_batch(paths: Sequence[Path], settings: Settings, console: Console) -> Run:
     found = discover(paths, settings)
     settings, out = found.settings, Path(settings.out)
+    names_repeat = len({submission.name for submission in found.submissions}) < len(found.submissions)
     with (
         Engine(
             settings,
@@ -28,7 +29,7 @@ def run_batch(paths: Sequence[Path], settings: Settings, console: Console) -> Ru
             lambda text: emit(console, [Text(one_line(text), "dim")]),
         ) as engine,
         RunWriter(out, settings, engine.machine, found.problems, found.submissions, found.paths) as run,
-        Progress(len(found.submissions), len(run.kept), console) as progress,
+        Progress(len(found.submissions), len(run.kept), console, names_origins=names_repeat) as progress,
     ):
         for note in (*found.notes, *run.notes):
             progress.note(note)

@@ -27,7 +27,8 @@ def summarise(results: Sequence[WorkloadResult]) -> Outcome:
         if any(result.reduced_speedup for result in timed) and values["speedup"]:
             values["reduced_speedup"] = _geometric_mean([r.reduced_speedup or r.speedup or 0 for r in timed])
     failures = sum(not result.correct for result in results)
-    others = f" ({failures} of {len(results)} workloads fail)" if failures > 1 else ""
+    verb = "do not pass" if decisive.status.machine_fault else "fail"
+    others = f" ({failures} of {len(results)} workloads {verb})" if failures > 1 else ""
     findings = tuple(f"workload {result.workload}: {line}" for result in results for line in result.findings)
     summary = Outcome(
         status=decisive.status,

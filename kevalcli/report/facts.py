@@ -75,8 +75,8 @@ def _time(r: Result) -> dict[str, list[str]]:
             _say("{} of GPU time in its own kernels", percent(r.own_kernel_share)),
         ],
         "samples": _samples(r.samples_ms),
-        "timing audit": [
-            _say("resolves {} a call", duration(r.clock_resolution_ms)),
+        "timed calls": [
+            _say("less {} each for keval's own steps", duration(r.clock_resolution_ms)),
             _say("input seed {}", r.timing_seed),
         ],
     }

@@ -17,7 +17,8 @@ from kevalcli.report.text import one_line
 class Progress:
     """Counts from `done`, the rows that an earlier run left, to `total`. Any thread may call it."""
 
-    def __init__(self, total: int, done: int, console: Console) -> None:
+    def __init__(self, total: int, done: int, console: Console, *, names_origins: bool = False) -> None:
+        self._names_origins = names_origins
         self._total = total
         self._done = done
         self._console = console
@@ -55,15 +56,16 @@ class Progress:
                 self._bar.update(self._task, completed=self._done, description=tally)
             else:
                 counter = f"[{self._done:>{len(str(self._total))}}/{self._total}]"
-                emit(self._console, [Text(f"{counter} {_line(result)}")])
+                emit(self._console, [Text(f"{counter} {_line(result, self._names_origins)}")])
 
     def note(self, text: str) -> None:
         with self._lock:
             emit(self._console, [Text(one_line(text), "dim")])
 
 
-def _line(result: Result) -> str:
-    parts = [one_line(result.submission), "ok (fragile)" if rows.is_fragile(result) else str(result.status)]
+def _line(result: Result, with_origin: bool) -> str:
+    name = f"{result.origin}/{result.submission}" if with_origin else result.submission
+    parts = [one_line(name), "ok (fragile)" if rows.is_fragile(result) else str(result.status)]
     if result.status.measured:
         parts += [units.duration(result.time_ms), units.ratio(result.speedup)]
     if not result.correct:

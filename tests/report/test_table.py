@@ -129,6 +129,13 @@ def test_progress_in_a_log_is_one_plain_line_a_row():
     assert_inert(last)
 
 
+def test_progress_tells_files_of_one_name_apart():
+    console = capture()
+    with Progress(1, 0, console, names_origins=True) as progress:
+        progress.advance(passed(origin="qwen"))
+    assert console.file.getvalue().startswith("[1/1] qwen/relu/a.py  ok")
+
+
 def test_progress_on_a_terminal_is_a_bar_that_gives_the_cursor_back():
     console = capture(terminal=True)
     with pytest.raises(KeyboardInterrupt), Progress(3, 1, console) as progress:

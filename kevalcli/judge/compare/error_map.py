@@ -56,7 +56,7 @@ class ErrorMap:
     def lines(self) -> list[str]:
         marks: set[str] = set()
         lines = [
-            f"Where, as {self._height:,} x {self._width:,} with {self._down:,} x {self._across:,} to a character "
+            f"Its {self._height:,} x {self._width:,} elements, with a mark for each {self._down:,} x {self._across:,} "
             "(# all wrong, + half or more, - some, . none):"
         ]
         for row, counts in enumerate(self._counts.view(self._rows, -1).tolist()):

@@ -74,7 +74,8 @@ def _draw(
     colours: dict[str, str],
     span: tuple[float, float],
 ) -> None:
-    for entry in reversed(entries):
+    for rank, entry in reversed(list(enumerate(entries))):
+        width = 1.2 + 1.8 * rank / max(len(entries) - 1, 1)  # so that a curve shows around one that lies on it
         for counting in countings:
             metrics = entry.under(counting)
             if metrics is None or metrics.fast_p["1"] is None:
@@ -82,7 +83,8 @@ def _draw(
             steps = entry.speedups[counting]
             at = [span[0], *(s for s in steps if span[0] < s < span[1]), span[1]]
             shares = [sum(s > p for s in steps) / entry.problems for p in at]
-            axes.step(at, shares, where="post", color=colours[entry.entrant], linestyle=_DASHES[counting])
+            colour, dashes = colours[entry.entrant], _DASHES[counting]
+            axes.step(at, shares, where="post", color=colour, linestyle=dashes, linewidth=width)
     axes.axvline(1, color="grey", linewidth=0.6)
     axes.set(xscale="log", xlim=span, xlabel="p, speedup over the reference", ylabel="fast_p, share of problems")
     axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if span[1] / span[0] < 300 else (1,)))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from kevalcli.report import units
 from kevalcli.report.scores import wording
 from kevalcli.report.scores.attempts import Counting
 from kevalcli.report.scores.score import Scores, Statistics
@@ -46,10 +47,11 @@ def tables(found: Scores, asked_for: Sequence[str], meanings: Sequence[str]) -> 
         return [wording.with_interval(name, named.get(name), signed) for name in names]
 
     sizes = ", ".join(
-        f"{e[0].problems:,}" + f" ({wording.level_name(n).lower()})" * (n is not None) for n, e in levels.items()
+        units.plural(e[0].problems, "problem") + f" ({wording.level_name(n).lower()})" * (n is not None)
+        for n, e in levels.items()
     )
     scores = PaperTable(
-        " ".join([f"Scores, with 95% intervals over the problems: {sizes}.", *meanings]),
+        " ".join([f"Scores, with 95% intervals, over {sizes}.", *meanings]),
         labels("Level", "Passes", "Entrant"),
         names,
         [
