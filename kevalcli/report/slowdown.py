@@ -126,8 +126,7 @@ def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: C
         # There it takes turns with the reference, so its speedup is far steadier than its time.
         if beside is Change.SLOWER and 1 / gain.value > 1 + c.margin:
             return Change.SLOWER, ""
-        speedup_fell = relative is not None and relative.within(deviations).high < 1
-        if not speedup_fell and 1 / gain.value <= host_limit:
+        if beside is not Change.SLOWER and 1 / gain.value <= host_limit:
             return Change.SAME, "within the noise of the CPU"
     return change, "" if change is Change.SLOWER else doubt
 

@@ -75,8 +75,9 @@ def test_the_cpu_is_allowed_its_noise(tmp_path, time, change):
     ("time", "ref", "change"),
     [
         (1.3, 2.0, "slower"),
-        (1.1, 2.0, "inconclusive"),
+        (1.15, 2.0, "slower"),
         (1.04, 2.0, "same"),
+        (0.98, 1.8, "same"),
         (1.3, 2.6, "same"),
         (1.0, 1.5, "inconclusive"),
     ],
