@@ -45,11 +45,9 @@ class Cache:
 
     def get(self, key: str) -> BuildOutcome | None:
         """None for a damaged entry too: the next `put` replaces it."""
-        parcel = self._read(key)
+        parcel = self._use(key)
         if parcel is None:
             return None
-        with contextlib.suppress(OSError):
-            os.utime(self._entry(key))
         return msgspec.structs.replace(self._located(parcel.record.outcome), cached=True)
 
     def put(self, outcome: BuildOutcome, library: bytes) -> BuildOutcome:
@@ -67,7 +65,7 @@ class Cache:
         return self._located(outcome)
 
     def get_bytes(self, key: str) -> bytes | None:
-        parcel = self._read(key) if self.get(key) else None
+        parcel = self._use(key)
         return parcel.library if parcel else None
 
     def put_bytes(self, key: str, data: bytes) -> None:
@@ -99,6 +97,14 @@ class Cache:
     def _located(self, outcome: BuildOutcome) -> BuildOutcome:
         library = str(self._entry(outcome.key) / "library.so") if outcome.status == "built" else None
         return msgspec.structs.replace(outcome, library=library)
+
+    def _use(self, key: str) -> _Parcel | None:
+        """Read an entry, and put off its pruning."""
+        parcel = self._read(key)
+        if parcel is not None:
+            with contextlib.suppress(OSError):
+                os.utime(self._entry(key))
+        return parcel
 
     def _read(self, key: str) -> _Parcel | None:
         try:
