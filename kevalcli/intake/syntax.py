@@ -5,6 +5,7 @@ import re
 import sys
 import threading
 import warnings
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from kevalcli.intake.scopes import global_names
@@ -63,6 +64,14 @@ def parses(source: str) -> bool:
     except SyntaxError:
         return False
     return True
+
+
+def nodes_of(source: str) -> Iterator[ast.AST]:
+    """Text that does not parse has none."""
+    try:
+        return ast.walk(parse(source))
+    except SyntaxError:
+        return iter(())
 
 
 def analyse(source: str) -> Module:

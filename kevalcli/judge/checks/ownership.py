@@ -10,7 +10,7 @@ from kevalcli.core.sections import CostSection, KernelStat
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.core.status import FailureKind, Status
-from kevalcli.intake.syntax import dotted, parse
+from kevalcli.intake.syntax import dotted, nodes_of
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.measure.cost import Cost
@@ -61,11 +61,7 @@ class OwnKernels:
 
 def _jitted(source: str, in_text: bool = False) -> Iterator[str]:
     """The functions under a JIT's decorator, also in Python that the file holds as text, to run it later."""
-    try:
-        nodes = ast.walk(parse(source))
-    except SyntaxError:
-        return
-    for node in nodes:
+    for node in nodes_of(source):
         match node:
             case ast.FunctionDef(name=name, decorator_list=decorators):
                 called = (one.func if isinstance(one, ast.Call) else one for one in decorators)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from kevalcli.build.messages import explain
 from kevalcli.core.sources import Submission
 from kevalcli.core.status import FailureKind, Status
-from kevalcli.intake.syntax import parse
+from kevalcli.intake.syntax import nodes_of
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import file_name
@@ -74,11 +74,7 @@ def _is_absent(module: str) -> bool:
 def _asks_for_cuda(submission: Submission) -> bool:
     """Whether its code names the device. A comment or an error's message that does so excuses nothing."""
     for source in python_sources(submission):
-        try:
-            nodes = ast.walk(parse(source))
-        except SyntaxError:
-            continue
-        for node in nodes:
+        for node in nodes_of(source):
             match node:
                 case ast.Attribute(attr="cuda" | "is_cuda") | ast.keyword(arg="cuda_sources"):
                     return True
