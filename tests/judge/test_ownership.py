@@ -55,7 +55,10 @@ def test_a_demand_for_own_kernels_is_not_met_without_a_profile():
     with pytest.raises(Fault, match=r"no profile shows that its own kernels ran \(lost\)"):
         check_ownership(own, cost, settings, True, notices)
     check_ownership(own, cost, settings, False, notices)
-    assert [notice.code for notice in notices] == ["not_measured", "no_own_kernels"]
+    assert notices == [
+        ("not_measured", "not measured: whether its own code did the work (no GPU)"),
+        ("no_own_kernels", "its kernels need a GPU, so torch calls did the work"),
+    ]
 
 
 @pytest.mark.parametrize(
