@@ -61,8 +61,8 @@ def command(
     from rich.console import Console
 
     from kevalcli.report.scores import files, notes, score, terminal, wording
-    from kevalcli.report.scores.attempts import ScoredRow
     from kevalcli.report.scores.benchmarks import benchmark_scores
+    from kevalcli.report.scores.scored_row import ScoredRow
     from kevalcli.report.selection import one_entrant
     from kevalcli.report.text import one_line
 
@@ -72,11 +72,11 @@ def command(
     field = choosing.field_of(**choices)
     field.require_rows()
     versus = one_entrant("--versus", field.chosen, versus) if versus else None
-    attempts = [ScoredRow.of(result, min_own_share) for result in field.results()]
+    scored_rows = [ScoredRow.of(result, min_own_share) for result in field.results()]
     every_p = sorted({*score.THRESHOLDS, *thresholds})
-    found = score.score(attempts, field.chosen.problems, every_p, sorted(ks) or None, versus)
+    found = score.score(scored_rows, field.chosen.problems, every_p, sorted(ks) or None, versus)
     found = dataclasses.replace(found, benchmarks=benchmark_scores(field.results(), field.benchmarks(), versus))
-    caveats = [*notes.notes(field, attempts, found.scores), *notes.about_benchmarks(field, found.benchmarks)]
+    caveats = [*notes.notes(field, scored_rows, found.scores), *notes.about_benchmarks(field, found.benchmarks)]
     meanings = [wording.meaning(counting, min_own_share) for counting in found.countings()[1:]]
     if kind is None:
         terminal.print_scores(found, meanings + caveats, Console(), full=full or bool(thresholds or ks))

@@ -30,7 +30,7 @@ from kevalcli.sandbox.policy import Policy, default_memory_limit, trusted_enviro
 from kevalcli.sandbox.process import Sandbox
 from kevalcli.sandbox.tree import MAX_PROCESSES, MAX_THREADS
 
-ENTRY = "kevalcli.worker.main"
+ENTRY = "kevalcli.runner.main"
 MAX_BUILDS = 64
 WATCH_S = 0.5
 COMPILED_WITHOUT_GPU = "its CUDA code compiles, but running it needs a GPU"

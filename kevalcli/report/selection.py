@@ -11,7 +11,7 @@ from kevalcli.core.errors import UsageError
 from kevalcli.intake import is_like, names_problem
 from kevalcli.intake.naming import level_of
 from kevalcli.report import units
-from kevalcli.report.scores.attempts import ProblemKey
+from kevalcli.report.scores.scored_row import ProblemKey
 from kevalcli.report.text import one_line
 from kevalcli.store import Entry, Run
 

@@ -157,8 +157,8 @@ def test_an_unwritable_source_name_is_never_the_machines_fault(evaluate):
         import gc
         from kevalcli.build.request import BuildRequest
         name = "\\N{ROCKET}" * 100 + ".cpp"
-        worker = next(o for o in gc.get_objects() if type(o).__name__ == "Worker")
-        worker._build(BuildRequest(files={name: ""}, units=(name,)))
+        handler = next(o for o in gc.get_objects() if type(o).__name__ == "Handler")
+        handler._build(BuildRequest(files={name: ""}, units=(name,)))
     """
     result = evaluate(submission(top=top), AFFINE, **CHECK_ONLY)
     assert (result.status, Code.CAUGHT_BUILD in result.notices) == (Status.OK, True), result.reason

@@ -3,8 +3,8 @@
 from kevalcli.core.result import WorkloadResult
 from kevalcli.core.status import Status
 from kevalcli.report.scores import score
-from kevalcli.report.scores.attempts import ScoredRow
 from kevalcli.report.scores.notes import notes
+from kevalcli.report.scores.scored_row import ScoredRow
 from tests.report.made_up import failed
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kevalcli.report.scores import wording
-from kevalcli.report.scores.attempts import Counting
 from kevalcli.report.scores.score import Lead, Score, Scores, Statistics, ranked
+from kevalcli.report.scores.scored_row import Counting
 from kevalcli.report.text import one_line
 
 

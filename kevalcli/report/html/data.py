@@ -10,7 +10,7 @@ import msgspec
 from kevalcli.core.result import Result
 from kevalcli.report import rows
 from kevalcli.report.html.public import public
-from kevalcli.report.scores.attempts import ScoredRow
+from kevalcli.report.scores.scored_row import ScoredRow
 from kevalcli.report.text import one_line
 
 _PLACE = re.compile(r"\S*\0[:(](\d+)(?:\)|:\d+)?")
@@ -31,7 +31,7 @@ class PageRows:
         known = self._numbers[rows.problem_name(result.problem, result.level)]
         return [known.setdefault(each.workload, len(known)) for each in result.workloads]
 
-    def add(self, result: Result, attempt: ScoredRow) -> None:
+    def add(self, result: Result, scored: ScoredRow) -> None:
         problem, numbers = one_line(rows.problem_name(result.problem, result.level)), self.numbers(result)
         if not self._with_sources:
             result = public(result, numbers)
@@ -39,11 +39,11 @@ class PageRows:
             if number not in self.workloads[problem]:
                 self.workloads[problem][number] = one_line(each.workload, 200)
         cause = _without_own_name(result) if self._with_sources else ""
-        note = _remarks(result, attempt) if result.correct else cause
-        self.table.append(msgspec.Raw(msgspec.json.encode(_row(result, attempt, problem, numbers, note))))
+        note = _remarks(result, scored) if result.correct else cause
+        self.table.append(msgspec.Raw(msgspec.json.encode(_row(result, scored, problem, numbers, note))))
 
 
-def _row(result: Result, attempt: ScoredRow, problem: str, numbers: Sequence[int], note: str) -> dict[str, Any]:
+def _row(result: Result, scored: ScoredRow, problem: str, numbers: Sequence[int], note: str) -> dict[str, Any]:
     """A value that is absent or false is left out."""
     values = {
         "name": one_line(result.submission),
@@ -56,16 +56,16 @@ def _row(result: Result, attempt: ScoredRow, problem: str, numbers: Sequence[int
         "kind": result.failure_kind,
         "unjudged": result.status.machine_fault,
         "backward": result.backward,
-        "own": attempt.own_kernels,
-        "reduced": attempt.reduced,
+        "own": scored.own_kernels,
+        "reduced": scored.reduced,
         "byWorkload": [(n, _short(w.speedup)) for n, w in zip(numbers, result.workloads, strict=True) if w.speedup],
     }
     figures = {
         "time": result.time_ms,
-        "speedup": attempt.speedup,
+        "speedup": scored.speedup,
         "low": result.speedup_low,
         "high": result.speedup_high,
-        "reducedSpeedup": attempt.reduced_speedup,
+        "reducedSpeedup": scored.reduced_speedup,
         "launches": result.launches,
         "energy": result.energy_mj,
         "refEnergy": result.ref_energy_mj,
@@ -74,12 +74,12 @@ def _row(result: Result, attempt: ScoredRow, problem: str, numbers: Sequence[int
     return values | {k: v for k, v in optional.items() if v} | {k: v for k, v in known.items() if v is not None}
 
 
-def _remarks(result: Result, attempt: ScoredRow) -> str:
+def _remarks(result: Result, scored: ScoredRow) -> str:
     remarks = {
         f"fails on {', '.join(result.failed_probes) or 'a probe'}": result.robust is False,
-        "it is just the reference": attempt.is_reference,
-        "libraries do the work": attempt.own_kernels is False and not attempt.is_reference,
-        "reduced precision": attempt.reduced,
+        "it is just the reference": scored.is_reference,
+        "libraries do the work": scored.own_kernels is False and not scored.is_reference,
+        "reduced precision": scored.reduced,
         "with backward": result.backward,
     }
     return "; ".join(remark for remark, holds in remarks.items() if holds)

@@ -13,9 +13,9 @@ from kevalcli.report.html.blocks import BLOCK, packed, packing
 from kevalcli.report.html.boards import boards
 from kevalcli.report.html.data import PageRows
 from kevalcli.report.scores import wording
-from kevalcli.report.scores.attempts import ScoredRow
 from kevalcli.report.scores.notes import notes
 from kevalcli.report.scores.score import score
+from kevalcli.report.scores.scored_row import ScoredRow
 from kevalcli.report.selection import run_names
 from kevalcli.report.text import one_line
 
@@ -24,13 +24,13 @@ _SCRIPTS = ("dom.js", "plot.js", "charts.js", "tables.js", "detail.js", "address
 
 def page(field: Field, title: str, *, with_sources: bool, min_own_share: float) -> Iterator[str]:
     """The page's text, in pieces."""
-    rows, attempts = PageRows(with_sources=with_sources), []
+    rows, scored_rows = PageRows(with_sources=with_sources), []
     numbered = [(run, result, rows.numbers(result)) for run, result in field.rows()]
     with packing(numbered, with_sources=with_sources) as coming:
         for _, result, _ in numbered:
-            attempts.append(ScoredRow.of(result, min_own_share))
-            rows.add(result, attempts[-1])
-        found = score(attempts, field.chosen.problems)
+            scored_rows.append(ScoredRow.of(result, min_own_share))
+            rows.add(result, scored_rows[-1])
+        found = score(scored_rows, field.chosen.problems)
         blocks = list(coming)
     overview = {
         "block": BLOCK,
@@ -50,7 +50,7 @@ def page(field: Field, title: str, *, with_sources: bool, min_own_share: float) 
             for name, run in zip(run_names(field.runs), field.runs, strict=True)
         ],
         with_sources=with_sources,
-        notes=[one_line(note) for note in notes(field, attempts, found.scores)],
+        notes=[one_line(note) for note in notes(field, scored_rows, found.scores)],
         meanings=[wording.meaning(counting, min_own_share) for counting in found.countings()[1:]],
         version=__version__,
         style=_asset("page.css"),

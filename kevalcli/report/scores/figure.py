@@ -14,8 +14,8 @@ from matplotlib.typing import LineStyleType
 from kevalcli.core.errors import UsageError
 from kevalcli.report import units
 from kevalcli.report.scores import wording
-from kevalcli.report.scores.attempts import Counting
 from kevalcli.report.scores.score import Score, Scores
+from kevalcli.report.scores.scored_row import Counting
 from kevalcli.report.text import one_line
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31")

@@ -5,19 +5,19 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from kevalcli.report import rows, units
 from kevalcli.report.field import Field
-from kevalcli.report.scores.attempts import ProblemKey, ScoredRow
 from kevalcli.report.scores.benchmarks import BASELINE, BenchmarkScore
 from kevalcli.report.scores.score import Score
+from kevalcli.report.scores.scored_row import ProblemKey, ScoredRow
 from kevalcli.report.selection import are_shards, run_names
 from kevalcli.store import absent_shards, unlike
 
 
-def notes(field: Field, attempts: Sequence[ScoredRow], scores: Sequence[Score]) -> list[str]:
+def notes(field: Field, scored_rows: Sequence[ScoredRow], scores: Sequence[Score]) -> list[str]:
     return [
-        *_about_work(attempts),
+        *_about_work(scored_rows),
         *_about_runs(field),
         *_about_entrants(field),
-        *_about_rows(attempts),
+        *_about_rows(scored_rows),
         *_about_scores(field, scores),
     ]
 
@@ -39,22 +39,22 @@ def about_benchmarks(field: Field, scores: Sequence[BenchmarkScore]) -> Iterator
             yield "SOL-ExecBench publishes a B200's times, so a sol_score from another device is not its leaderboard's."
 
 
-def _about_work(attempts: Sequence[ScoredRow]) -> Iterator[str]:
+def _about_work(scored_rows: Sequence[ScoredRow]) -> Iterator[str]:
     # A failure can end before its workloads or its backward pass are known.
-    measured = [a for a in attempts if a.status.measured]
+    measured = [row for row in scored_rows if row.status.measured]
 
     def differing(work: Callable[[ScoredRow], Hashable]) -> str:
         kinds: defaultdict[ProblemKey, set[Hashable]] = defaultdict(set)
-        for attempt in measured:
-            kinds[attempt.problem].add(work(attempt))
+        for row in measured:
+            kinds[row.problem].add(work(row))
         names = [rows.problem_name(name, level) for (level, name), found in kinds.items() if len(found) > 1]
         return units.first_few(sorted(names, key=rows.natural))
 
-    if problems := differing(lambda a: a.backward):
+    if problems := differing(lambda row: row.backward):
         yield f"Rows with and without the backward pass are ranked together, and do not compare: {problems}."
-    elif len({a.backward for a in measured}) > 1:
+    elif len({row.backward for row in measured}) > 1:
         yield "Some problems were judged with the backward pass, and others without."
-    if problems := differing(lambda a: a.workloads):
+    if problems := differing(lambda row: row.workloads):
         yield f"Rows on different workloads are ranked together, and do not compare: {problems}."
 
 
@@ -111,25 +111,25 @@ def _about_entrants(field: Field) -> Iterator[str]:
         )
 
 
-def _about_rows(attempts: Sequence[ScoredRow]) -> Iterator[str]:
-    if faults := Counter(a.status for a in attempts if a.status.machine_fault):
+def _about_rows(scored_rows: Sequence[ScoredRow]) -> Iterator[str]:
+    if faults := Counter(row.status for row in scored_rows if row.status.machine_fault):
         kinds = ", ".join(f"{number:,} {status}" for status, number in sorted(faults.items()))
         yield (
             f"Not judged, through no fault of the submission: {kinds}. These rows earn no credit, so the true "
             "shares may be higher. Running the evaluation again retries them."
         )
-    passes = [a for a in attempts if a.passed]
-    if copies := sum(a.is_reference for a in passes):
+    passes = [row for row in scored_rows if row.passed]
+    if copies := sum(row.is_reference for row in passes):
         yield f"Passes that are just the reference ({copies:,}) earn credit. `--require-own-kernels` fails them."
-    unknown = sum(a.own_kernels is None for a in passes)
-    if unknown and any(a.own_measured for a in passes):
+    unknown = sum(row.own_kernels is None for row in passes)
+    if unknown and any(row.own_measured for row in passes):
         yield f"Passes with no profile ({unknown:,}) earn no credit under own kernels."
-    if reduced := [a for a in passes if a.reduced]:
-        untimed = sum(a.speedup is not None and a.reduced_speedup is None for a in reduced)
+    if reduced := [row for row in passes if row.reduced]:
+        untimed = sum(row.speedup is not None and row.reduced_speedup is None for row in reduced)
         yield f"Passes that compute in less precision than their problem: {len(reduced):,}." + (
             f" Under same precision, {untimed:,} of them have no speedup." if untimed else ""
         )
-    if unpaired := sum(not a.problem[1] for a in attempts):
+    if unpaired := sum(not row.problem[1] for row in scored_rows):
         yield f"No score counts the {units.plural(unpaired, 'file')} that paired with no problem."
 
 

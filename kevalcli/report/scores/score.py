@@ -9,9 +9,9 @@ from itertools import pairwise
 import msgspec
 
 from kevalcli.report.scores import intervals
-from kevalcli.report.scores.attempts import Counting, ProblemKey, ScoredRow
 from kevalcli.report.scores.benchmarks import BenchmarkScore
 from kevalcli.report.scores.intervals import Statistic
+from kevalcli.report.scores.scored_row import Counting, ProblemKey, ScoredRow
 
 THRESHOLDS = (0.0, 0.5, 0.8, 1.0, 1.5, 2.0)
 KS = (1, 5, 10)
@@ -141,18 +141,18 @@ class _Credit:
 class _Entry:
     """What one entrant handed in for a set of problems."""
 
-    def __init__(self, attempts: Sequence[ScoredRow], problems: int) -> None:
-        self.attempts, self.problems = attempts, problems
-        self.firsts = {a.problem: a for a in reversed(attempts) if not a.sample}
+    def __init__(self, scored_rows: Sequence[ScoredRow], problems: int) -> None:
+        self.scored_rows, self.problems = scored_rows, problems
+        self.firsts = {row.problem: row for row in reversed(scored_rows) if not row.sample}
         self.owed: Counter[int | None] = Counter()
         """Samples a problem, by level: the most that any of them has. An absent one is a failure."""
-        for (level, _), number in Counter(a.problem for a in attempts).items():
+        for (level, _), number in Counter(row.problem for row in scored_rows).items():
             self.owed[level] = max(self.owed[level], number)
 
     def credit(self, counting: Counting, thresholds: Sequence[float], ks: Sequence[int]) -> _Credit:
-        firsts = {problem: a for problem, a in self.firsts.items() if counting.counts(a)}
-        speedups = {problem: speedup for problem, a in firsts.items() if (speedup := counting.speedup(a))}
-        passes = Counter(a.problem for a in self.attempts if counting.counts(a))
+        firsts = {problem: row for problem, row in self.firsts.items() if counting.counts(row)}
+        speedups = {problem: speedup for problem, row in firsts.items() if (speedup := counting.speedup(row))}
+        passes = Counter(row.problem for row in self.scored_rows if counting.counts(row))
 
         def fast(p: float) -> _ByProblem | None:
             if p == 0:
@@ -170,15 +170,15 @@ class _Entry:
 
     def score(self, entrant: str, level: Level, credit: Mapping[Counting, _Credit]) -> Score:
         metrics = {counting: earned.metrics() for counting, earned in credit.items()}
-        kinds = Counter(str(a.failure_kind) for a in self.attempts if not a.passed)
+        kinds = Counter(str(row.failure_kind) for row in self.scored_rows if not row.passed)
         return Score(
             entrant=entrant,
             level=level,
             problems=self.problems,
-            correct=sum(a.passed for a in self.firsts.values()),
+            correct=sum(row.passed for row in self.firsts.values()),
             missing=self.problems - len(self.firsts),
-            untimed=sum(a.passed and not a.speedup for a in self.firsts.values()),
-            machine_faults=sum(a.status.machine_fault for a in self.attempts),
+            untimed=sum(row.passed and not row.speedup for row in self.firsts.values()),
+            machine_faults=sum(row.status.machine_fault for row in self.scored_rows),
             samples=max(self.owed.values(), default=0),
             failure_kinds=dict(sorted(kinds.items(), key=lambda item: (-item[1], item[0]))),
             scores=metrics[Counting.ALL],
@@ -190,25 +190,25 @@ class _Entry:
 
 
 def score(
-    attempts: Iterable[ScoredRow],
+    scored_rows: Iterable[ScoredRow],
     problems: Iterable[ProblemKey],
     thresholds: Sequence[float] = THRESHOLDS,
     ks: Sequence[int] | None = None,
     versus: str | None = None,
 ) -> Scores:
     """Each entrant is compared with `versus`, or else with the next in the ranking."""
-    paired = sorted((a for a in attempts if a.problem[1]), key=lambda a: a.file)
+    paired = sorted((row for row in scored_rows if row.problem[1]), key=lambda row: row.file)
     levels = _entries(paired, problems)
     if ks is None:
-        most = max(Counter((a.entrant, a.problem) for a in paired).values(), default=1)
+        most = max(Counter((row.entrant, row.problem) for row in paired).values(), default=1)
         ks = sorted({most, *(k for k in KS if k < most)})
-    any_reduced = any(a.passed and a.reduced for a in paired)
+    any_reduced = any(row.passed and row.reduced for row in paired)
     countings = [counting for counting in Counting if any_reduced or counting is not Counting.SAME_PRECISION]
     found = Scores([], [])
     for level, entries in levels.items():
         credit, scores = {}, []
         for name, entry in entries.items():
-            passes = [a for a in entry.attempts if a.passed]
+            passes = [row for row in entry.scored_rows if row.passed]
             credit[name] = {c: entry.credit(c, thresholds, ks) for c in countings if c.can_tell(passes)}
             scores.append(entry.score(name, level, credit[name]))
         found.scores.extend(ranked(scores, Counting.ALL))
@@ -227,20 +227,20 @@ def ranked(scores: Iterable[Score], counting: Counting) -> list[Score]:
     return sorted(scores, key=order)
 
 
-def _entries(attempts: Sequence[ScoredRow], problems: Iterable[ProblemKey]) -> dict[Level, dict[str, _Entry]]:
+def _entries(scored_rows: Sequence[ScoredRow], problems: Iterable[ProblemKey]) -> dict[Level, dict[str, _Entry]]:
     """Every entrant faces every problem of each level that anyone entered."""
     handed_in: defaultdict[tuple[str, int | None], list[ScoredRow]] = defaultdict(list)
-    for attempt in attempts:
-        handed_in[attempt.entrant, attempt.problem[0]].append(attempt)
+    for row in scored_rows:
+        handed_in[row.entrant, row.problem[0]].append(row)
     entrants = sorted({name for name, _ in handed_in})
     entered = sorted({level for _, level in handed_in}, key=lambda level: -1 if level is None else level)
-    sizes = Counter(level for level, _ in {*problems, *(a.problem for a in attempts)})
+    sizes = Counter(level for level, _ in {*problems, *(row.problem for row in scored_rows)})
     groups: dict[Level, list[int | None]] = {level: [level] for level in entered}
     if len(entered) > 1:
         groups["all"] = entered
     return {
         group: {
-            name: _Entry([a for level in levels for a in handed_in[name, level]], sum(sizes[n] for n in levels))
+            name: _Entry([row for level in levels for row in handed_in[name, level]], sum(sizes[n] for n in levels))
             for name in entrants
         }
         for group, levels in groups.items()

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from kevalcli.report import units
 from kevalcli.report.scores import wording
-from kevalcli.report.scores.attempts import Counting
 from kevalcli.report.scores.score import Scores, Statistics
+from kevalcli.report.scores.scored_row import Counting
 from kevalcli.report.text import markdown_code, one_line
 
 CSV_COLUMNS = ("level", "entrant", "versus", "counting", "score", "value", "low", "high", "problems", "problem")

@@ -8,9 +8,9 @@ from rich.text import Text
 
 from kevalcli.report import units
 from kevalcli.report.scores import wording
-from kevalcli.report.scores.attempts import Counting
 from kevalcli.report.scores.benchmarks import BenchmarkScore
 from kevalcli.report.scores.score import Lead, Score, Scores, Statistics
+from kevalcli.report.scores.scored_row import Counting
 from kevalcli.report.terminal import emit, grid, paragraph
 from kevalcli.report.text import one_line
 

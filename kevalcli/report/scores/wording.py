@@ -1,10 +1,10 @@
 """Scores as text. The terminal, the tables and the page all use these, so that they round alike."""
 
 from kevalcli.report import units
-from kevalcli.report.scores.attempts import Counting
 from kevalcli.report.scores.benchmarks import MEANINGS, BenchmarkScore
 from kevalcli.report.scores.intervals import Statistic
 from kevalcli.report.scores.score import Level, Score
+from kevalcli.report.scores.scored_row import Counting
 
 
 def value(name: str, estimate: Statistic | None, signed: bool = False) -> str:

@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from kevalcli.ipc.messages import DryRun, Load
 from kevalcli.program.loading import arguments_from, load_problem
-from kevalcli.worker.importing import import_model
+from kevalcli.runner.importing import import_model
 
 _SIZE = 8
 

@@ -14,8 +14,8 @@ from kevalcli.device.switches import tf32_in_use
 from kevalcli.ipc.messages import Arm, Calls, Leaf, Ran, Turn
 from kevalcli.ipc.tensors import join_arguments, span_bytes
 from kevalcli.program.calling import Program
-from kevalcli.worker.buffer import ExchangeBuffer
-from kevalcli.worker.fences import Fences
+from kevalcli.runner.buffer import ExchangeBuffer
+from kevalcli.runner.fences import Fences
 
 _set_grad = torch._C._set_grad_enabled
 _LARGE_BYTES = 1 << 20

@@ -28,18 +28,18 @@ from kevalcli.ipc.wire import Channel
 from kevalcli.program import models
 from kevalcli.program.calling import Program, matching_parameters
 from kevalcli.program.loading import load_problem
+from kevalcli.runner import failures
+from kevalcli.runner.buffer import ExchangeBuffer
+from kevalcli.runner.calls import Caller
+from kevalcli.runner.dry_run import dry_run
+from kevalcli.runner.gated import GatedCaller
+from kevalcli.runner.importing import import_model, lend_again
 from kevalcli.sandbox import landlock, renames
-from kevalcli.worker import failures
-from kevalcli.worker.buffer import ExchangeBuffer
-from kevalcli.worker.calls import Caller
-from kevalcli.worker.dry_run import dry_run
-from kevalcli.worker.gated import GatedCaller
-from kevalcli.worker.importing import import_model, lend_again
 
 standin.preload()
 
 
-class Worker:
+class Handler:
     def __init__(self, commands: Channel, builds: Channel) -> None:
         self._commands, self._builds = commands, builds
         self._building = threading.Lock()
@@ -184,7 +184,7 @@ def main(commands_fd: int, builds_fd: int, before_loading: Callable[[], None] = 
     if landlock.abi() == 1:
         renames.copy_where_refused()
     commands = Channel(socket.socket(fileno=commands_fd), m.Command, trusted=True)
-    worker = Worker(commands, Channel(socket.socket(fileno=builds_fd), m.Built, trusted=True))
+    handler = Handler(commands, Channel(socket.socket(fileno=builds_fd), m.Built, trusted=True))
     while True:
         try:
             command = commands.receive()
@@ -193,8 +193,8 @@ def main(commands_fd: int, builds_fd: int, before_loading: Callable[[], None] = 
         if isinstance(command, m.Load):
             before_loading()
         try:
-            reply = worker.obey(command)
+            reply = handler.obey(command)
         except BaseException as error:  # SystemExit too: it is not success
-            reply = failures.describe(error, worker.filename, worker.has_lost_its_device())
+            reply = failures.describe(error, handler.filename, handler.has_lost_its_device())
         if reply is not None:
             commands.send(reply)

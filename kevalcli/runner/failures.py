@@ -9,9 +9,9 @@ from kevalcli.build.standin import BuildFailed, answered_falsely
 from kevalcli.device.base import is_out_of_memory
 from kevalcli.ipc.messages import ErrorKind, Failed
 from kevalcli.program.calling import NoGradient
+from kevalcli.runner.importing import NoModel
+from kevalcli.runner.no_gpu import wants_a_gpu
 from kevalcli.sandbox.policy import PACKAGE
-from kevalcli.worker.importing import NoModel
-from kevalcli.worker.no_gpu import wants_a_gpu
 
 _JIT_ERRORS = {"CompilationError", "PTXASError"}
 

@@ -83,13 +83,13 @@ class Counting(StrEnum):
     def meaning(self) -> str:
         return _WORDS[self][1]
 
-    def counts(self, attempt: ScoredRow) -> bool:
+    def counts(self, row: ScoredRow) -> bool:
         if self is Counting.OWN_KERNELS:
-            return attempt.passed and bool(attempt.own_kernels)
-        return attempt.passed and not (self is Counting.ROBUST and attempt.robust is False)
+            return row.passed and bool(row.own_kernels)
+        return row.passed and not (self is Counting.ROBUST and row.robust is False)
 
-    def speedup(self, attempt: ScoredRow) -> float | None:
-        return attempt.reduced_speedup if self is Counting.SAME_PRECISION and attempt.reduced else attempt.speedup
+    def speedup(self, row: ScoredRow) -> float | None:
+        return row.reduced_speedup if self is Counting.SAME_PRECISION and row.reduced else row.speedup
 
     def can_tell(self, passes: Sequence[ScoredRow]) -> bool:
         """Whether these passes were examined for it. If not, the score is absent, which is not zero."""

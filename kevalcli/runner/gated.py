@@ -12,8 +12,8 @@ from kevalcli.device.base import Device
 from kevalcli.device.gate import RunnersGate
 from kevalcli.ipc.messages import Leaf, Lend, Locate, Located, Queue, QueueEmpty, Ran, Turn
 from kevalcli.program.calling import Program
-from kevalcli.worker.buffer import ExchangeBuffer
-from kevalcli.worker.calls import bind, without_collection
+from kevalcli.runner.buffer import ExchangeBuffer
+from kevalcli.runner.calls import bind, without_collection
 
 _clock = time.perf_counter_ns
 
