@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import math
+import platform
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,7 +13,7 @@ import torch
 
 from kevalcli.device import driver, switches, tracing
 from kevalcli.device.base import Activity, Device, Reading, Shared, Stopwatch
-from kevalcli.device.tuning import HEAD_START_CYCLES, MOST_EMPTY_MS, gpu_tuning
+from kevalcli.device.tuning import HEAD_START_CYCLES, MOST_EMPTY_MS, QUICK_HOST_MS, SHORT_HEAD_START_CYCLES, gpu_tuning
 
 _FLUSH_BYTES = 256 << 20
 """Over twice any L2."""
@@ -30,7 +31,7 @@ class Cuda(Device):
     def __init__(self) -> None:
         torch.cuda.init()
         super().__init__(torch.cuda.default_generators[0])
-        self.tuning = gpu_tuning(torch.cuda.get_device_capability(0))
+        self.tuning = gpu_tuning(torch.cuda.get_device_capability(0), platform.machine())
         self.least_switches_ms = math.inf
         """The shortest that the judge's window around an empty call has been for any runner."""
         self.total_memory = torch.cuda.mem_get_info()[1]
@@ -70,13 +71,15 @@ class Cuda(Device):
         hold_other_streams, join_other_streams = stream_fences(start)
         milliseconds = ctypes.c_float()
         into, reading = ctypes.byref(milliseconds), Reading
+        cycles = HEAD_START_CYCLES
 
         def measure(call: Callable[[], Any], keep: Callable[[Any], Any]) -> Reading:
+            nonlocal cycles
             # No synchronisation follows, so the GPU is still busy when the call is queued: with an empty queue,
             # events measure Python.
             if cold:
                 forget_persisting()
-            spin()
+            spin(cycles)
             if cold:
                 flush()
             record(start, 0)
@@ -89,6 +92,7 @@ class Cuda(Device):
             kept = keep(result)
             synchronize()
             elapsed(into, start, end)
+            cycles = SHORT_HEAD_START_CYCLES if host_ns < QUICK_HOST_MS * 1e6 else HEAD_START_CYCLES
             return reading(milliseconds.value, host_ns / 1e6, kept)
 
         return measure
@@ -148,23 +152,23 @@ class Cuda(Device):
 
     def _time_head_start(self) -> float:
         start = time.perf_counter()
-        self.spin()
+        self.spin(HEAD_START_CYCLES)
         self.flush()
         self._synchronize()
         return (time.perf_counter() - start) * 1e3
 
 
-def _spinner() -> Callable[[], None]:
-    """Keeps the default stream busy for the head start, whichever stream a model has left as the current one."""
+def _spinner() -> Callable[[int], None]:
+    """Keeps the default stream busy for some cycles, whichever stream a model has left as the current one."""
     spin, get_stream, set_stream = torch._C._cuda_sleep, torch._C._cuda_getCurrentStream, torch._C._cuda_setStream
     runtime = _runtime()
     clear_error = runtime["cudaGetLastError"] if runtime else int
 
-    def wait() -> None:
+    def wait(cycles: int) -> None:
         clear_error()  # torch checks its launch, and would raise an error that the model left unchecked
         stream, index, kind = get_stream(0)
         set_stream(stream_id=0, device_index=index, device_type=kind)
-        spin(HEAD_START_CYCLES)
+        spin(cycles)
         set_stream(stream_id=stream, device_index=index, device_type=kind)
 
     return wait

@@ -14,6 +14,7 @@ import torch
 from kevalcli.device import driver
 from kevalcli.device.cuda import Cuda, stream_fences
 from kevalcli.device.pages import SharedPages
+from kevalcli.device.tuning import HEAD_START_CYCLES, SHORT_HEAD_START_CYCLES
 
 GO, DONE = 0, 256
 _DEVICE_MAP = 2
@@ -72,15 +73,20 @@ class JudgesGate(_Gate):
         self._context = driver.new_handle("cuCtxGetCurrent")
         self._events: list[list[int]] = []
 
-    def time(self, first: int, calls: Sequence[Copies]) -> list[Gaps]:
-        """Let these calls through, one at a time. It returns only once DONE is set, so it needs a thread of its own."""
+    def time(self, first: int, calls: Sequence[Copies], queued: bool) -> list[Gaps]:
+        """Let these calls through, one at a time. It returns only once DONE is set, so it needs a thread of its own.
+
+        Calls that are not `queued` yet each get a head start, of which the switches are a part.
+        """
         device, record = self._device, self._record
         driver.bind("cuCtxSetCurrent")(self._context)
         self._events += [[driver.new_handle("cuEventCreate", 0) for _ in range(4)] for _ in calls[len(self._events) :]]
         if self._cold:
             device.forget_persisting()
-        device.spin()  # so that the host stays ahead of the stream
+        device.spin(SHORT_HEAD_START_CYCLES)  # so that the host stays ahead of the stream
         for number, (steps, (before, start, end, after)) in enumerate(zip(calls, self._events, strict=False), first):
+            if not queued:
+                device.spin(HEAD_START_CYCLES - SHORT_HEAD_START_CYCLES)
             record(before, 0)
             _copy(steps.inputs)
             if self._cold:

@@ -27,6 +27,8 @@ class Tuning(NamedTuple):
     """How many places in memory a call's tensors take turns in, where the place changes the time."""
     empty_call_ms: float = 0
     """What a kernel that does nothing takes."""
+    least_call_ms: float = 0
+    """No kernel takes less."""
     switch_spread_ms: float = 0
     """How much the switches to and from two processes can differ."""
     switch_after_ms: float = 0
@@ -34,7 +36,7 @@ class Tuning(NamedTuple):
     window_alone_ms: float = 0
     """From this length on, the judge's window alone is within 0.5% of a call."""
     enough_windows: int = 0
-    """For a shorter call, whose runner's events then give the fine figure."""
+    """To be sure of a shorter call within `agreement_ms`. Its runner's events then give the fine figure."""
     steady_ms: float = 0
     """A longer reference varies by more than a microsecond with the place of its tensors."""
     bus_bytes_per_ms: float = 0
@@ -65,22 +67,26 @@ GPU = Tuning(
     uneven_ms=0.003,
     places=4,  # the same copy takes up to 1.2% longer between one pair of blocks than between another
     empty_call_ms=0.0015,
+    least_call_ms=0.00135,
     switch_spread_ms=0.0013,
     switch_after_ms=0.0046,
     window_alone_ms=0.4,
     enough_windows=48,
     steady_ms=0.05,
-    bus_bytes_per_ms=64e6,
+    bus_bytes_per_ms=64e6,  # PCIe 5
     settling_ms=100,  # for some 70 ms after a pause, a matrix product takes 3 µs longer
     launch_gap_ms=0.004,
 )
-OTHER_GPU = GPU._replace(drift=(0.01, 0.001), agreement_ms=0.003, switch_spread_ms=0.005)
+OTHER_GPU = GPU._replace(drift=(0.01, 0.001), agreement_ms=0.003, switch_spread_ms=0.005, least_call_ms=0.0005)
 """For a card that the figures above were not read off: wider intervals, and more trust in its runner's events."""
 _TUNED_CAPABILITY = (9, 0)
+_NVLINK_C2C_BYTES_PER_MS = 450e6
 
 
-def gpu_tuning(capability: tuple[int, int]) -> Tuning:
-    return GPU if capability == _TUNED_CAPABILITY else OTHER_GPU
+def gpu_tuning(capability: tuple[int, int], processor: str) -> Tuning:
+    """An Arm host may be a Grace, which has a faster link to its GPU than PCIe."""
+    tuning = GPU if capability == _TUNED_CAPABILITY else OTHER_GPU
+    return tuning._replace(bus_bytes_per_ms=_NVLINK_C2C_BYTES_PER_MS) if processor == "aarch64" else tuning
 
 
 def switch_after_ms(tuning: Tuning, size: int) -> float:
@@ -90,11 +96,13 @@ def switch_after_ms(tuning: Tuning, size: int) -> float:
 
 SLOW_CALL_MS = 75
 """Such a call needs no warm-up, is traced once, and dwarfs the host's part in it."""
-QUEUEING_MS = (2.0, 0.6)
+QUEUEING_MS = (2.0, 1.2)
 """How long a runner may take to queue a round behind the gate, and each call in it."""
-HEAD_START_CYCLES = 450_000
-"""With the flush, about 0.3 ms, in which the host can queue a dozen launches. With less, the time of a small model
-is that of its Python, and differs twofold between processes."""
+HEAD_START_CYCLES = 1_800_000
+"""With the flush, about 1 ms, in which the host queues a call. A forward and backward pass in Triton takes it 0.3 ms.
+A call whose Python takes about as long as its head start has a time that differs fivefold between processes."""
+SHORT_HEAD_START_CYCLES, QUICK_HOST_MS = 450_000, 0.15
+"""It is enough for a call that the host queues this quickly."""
 MOST_EMPTY_MS = 0.003
 """Between two events with nothing to time."""
 EMPTY_CALLS = 64

@@ -104,7 +104,9 @@ def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: C
     host_limit = 1 + _HOST_MARGINS * c.margin
     if Clock.DEVICE_AND_HOST in (old.clock, new.clock) and _no_more_work(old, new, c.margin):
         # Such a time moves with the host's load, as the reference's does, and its own interval does not cover that.
-        within = gain.value * host_limit >= (min(drift, 1) if relative else 1)
+        # It jumps where a slightly slower host takes a call from one clock to the other.
+        moved = old.host_ms / new.host_ms if old.clock != new.clock and old.host_ms and new.host_ms else 0
+        within = max(gain.value, moved) * host_limit >= (min(drift, 1) if relative else 1)
         if within and change is not Change.FASTER:
             return Change.SAME, "" if change is Change.SAME else _THE_HOSTS
     if change in (Change.SAME, Change.FASTER):

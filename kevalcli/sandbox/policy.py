@@ -45,7 +45,7 @@ class Policy:
     """Stays unreadable even where it lies inside one of those folders."""
 
     def readable(self) -> list[str]:
-        hidden, projects = self._hidden(), _projects()
+        hidden, projects = self._hidden, _projects()
         cut_out = [*hidden, *projects, *(folder for folder in [Path.cwd()] if _is_project_in_usr(folder))]
         paths = [part for root in _always_readable() for part in _without(root, cut_out)]
         for project, code in projects.items():
@@ -59,7 +59,7 @@ class Policy:
 
     def listable(self) -> list[str]:
         """Folders in which it sees the names of files that it cannot read. Python lists a folder to import from it."""
-        hidden = self._hidden()
+        hidden = self._hidden
         return [str(project) for project in _projects() if project not in hidden]
 
     def apply(self, sandbox: Sandbox, layers: tuple[str, ...]) -> Sandbox:
@@ -67,6 +67,7 @@ class Policy:
         write = tuple(str(path.resolve()) for path in self.write)
         return sandbox._replace(layers=layers, read=tuple(self.readable()), listed=tuple(self.listable()), write=write)
 
+    @functools.cached_property
     def _hidden(self) -> list[Path]:
         return [Path.home().resolve(), *(path.resolve() for path in self.hidden)]
 

@@ -307,3 +307,11 @@ def test_a_file_that_may_be_the_baselines_is_not_passed_as_new(gate):
     with pytest.raises(UsageError, match=r"whether alice/out/relu/a\.py is the baseline's out/relu/a\.py"):
         gate(joined_by_bob("alice/out"), baseline=baseline)
     assert gate(joined_by_bob("alice/out"), "--verdicts-only", baseline=baseline).exit_code == 0
+
+
+@pytest.mark.parametrize(("old_host_ms", "change"), [(0.85, Change.SAME), (0.05, Change.SLOWER)])
+def test_a_slightly_slower_host_may_change_the_clock_but_a_new_wait_is_slower(old_host_ms, change):
+    old = passed(time=0.02, ref=0.5, kernel_ms=0.018, host_ms=old_host_ms, clock="device")
+    new = passed(time=0.3, ref=0.5, kernel_ms=0.018, host_ms=1.0, clock="device+host")
+    conditions = Conditions(margin=0.05, workloads=12, on_cpu=False, same_libraries=True, same_code=False)
+    assert judge(old, new, conditions).change is change

@@ -74,3 +74,9 @@ def test_a_stream_that_does_not_wait_for_the_default_one_is_held_back(evaluate_g
     """
     result = evaluate_gpu(submission(forward, init="self.side = torch.cuda.Stream()"), AFFINE, **TIMED)
     assert result.status == "ok", result.reason
+
+
+def test_python_that_the_head_start_covers_is_not_in_the_time(evaluate_gpu):
+    busy = "until = time.perf_counter() + 5e-4\nwhile time.perf_counter() < until: pass\n"
+    result = evaluate_gpu(submission(busy + RIGHT), AFFINE, **TIMED)
+    assert result.clock == "device" and result.time_ms < result.host_ms / 4

@@ -26,6 +26,7 @@ def timing(true, claimed=None, switches=SWITCHES, empty=SWITCHES + EMPTY_CALL, s
         (timing(2000), 2000),
         (timing(20, claimed=19.7), 19.7),
         (timing(20, claimed=25), 25),
+        (timing(20, claimed=90), 20),
         (timing(20, claimed=2), 19.4),
         (timing(1.6, claimed=0.5), 1.35),
         (timing(14, claimed=0.5, switches=0), 13.4),
@@ -37,6 +38,7 @@ def timing(true, claimed=None, switches=SWITCHES, empty=SWITCHES + EMPTY_CALL, s
         "long",
         "borne out",
         "worse by its own word",
+        "its own events waited for the host",
         "forged",
         "forged below an empty kernel",
         "with no switch",
@@ -53,3 +55,12 @@ def test_a_short_reference_shows_that_the_switches_have_become_quicker():
     reference, forger = (timing(10, claimed, switches=SWITCHES - 4) for claimed in (10, 1))
     assert 1e3 * forger.confirmed(reference).median.value == pytest.approx(10 - 1.3 - 0.6)
     assert forger.is_contradicted(reference) and not reference.is_contradicted(reference)
+
+
+def test_the_references_events_may_wait_for_the_host_too():
+    reference = timing(20, claimed=90)
+    assert 1e3 * reference.confirmed(reference).median.value == pytest.approx(20)
+
+
+def test_a_longer_call_needs_fewer_windows():
+    assert timing(200).has_enough_windows and not timing(80).has_enough_windows

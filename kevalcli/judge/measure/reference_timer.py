@@ -174,7 +174,7 @@ class ReferenceTimer:
                 model.runner.renew()
                 model.construct(reference, facts)
                 for _ in range(2):  # the first call starts libraries and picks algorithms
-                    model.call([Call(self._settings.seed, timed=True)])
+                    model.call(Call(self._settings.seed, timed=True))
             yield model
         except Fault as fault:
             model.close()

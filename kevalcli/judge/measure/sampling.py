@@ -13,6 +13,7 @@ from kevalcli.judge.checks.timed_outputs import SpotCheck
 from kevalcli.judge.measure.timing import DeviceTiming, HostTiming, Timing
 from kevalcli.judge.problem.inputs import Call, derive
 from kevalcli.judge.runners.device_clock import DeviceClock
+from kevalcli.judge.runners.exchange import Round
 from kevalcli.judge.runners.model import RemoteModel
 
 _WARM_UP_MS = 15
@@ -41,7 +42,7 @@ class _Sampler:
         if model.calls < 2 or model.last_ms < SLOW_CALL_MS:  # earlier calls have warmed up a slow kernel well enough
             warm_ms, enough_calls = 0.0, model.calls + 2  # the allocator may still grow in the second call
             while warm_ms < _WARM_UP_MS or (model.calls < enough_calls and model.last_ms < SLOW_CALL_MS):
-                warm_ms += model.call(self._next_calls(_ROUND_MS, timed=False)).waiting_ms
+                warm_ms += self._unchecked_round().waiting_ms
                 host_ms = min(host_ms, model.host_ms) if host_ms else model.host_ms
         if isinstance(model.clock, DeviceClock):
             model.clock.restart(model.last_ms, host_ms)
@@ -73,16 +74,21 @@ class _Sampler:
         empty_ms = model.device.empty_ms(options.l2 == "cold")
         own.host_bound = self.timing.host_bound
         while not _enough(own, (time.monotonic() - started) / options.time_budget):
-            ran = model.call(self._next_calls(_ROUND_MS, timed=False)).ran
+            ran = self._unchecked_round().ran
             own.rounds.append([max(sample - empty_ms, own.tuning.shortest_ms) for sample in ran.times_ms])
             own.host += ran.host_ms
             if len(own.rounds) == 2 and time.monotonic() - started < own.tuning.settling_ms / 1e3:
                 del own.rounds[0], own.host[: -len(ran.host_ms)]
         return own
 
-    def _next_calls(self, round_ms: float, timed: bool = True) -> list[Call]:
+    def _unchecked_round(self) -> Round:
+        """One input serves all its calls, each of which gets a new copy."""
         model = self._model
-        count = min(model.most_calls_a_round(timed), max(1, int(round_ms / model.last_ms)))
+        return model.call(self._next_calls(0)[0], times=min(model.most_repeats, max(1, int(_ROUND_MS / model.last_ms))))
+
+    def _next_calls(self, round_ms: float) -> list[Call]:
+        model = self._model
+        count = min(model.most_calls_a_round, max(1, int(round_ms / model.last_ms)))
         return [Call(derive(self.timing.seed, model.calls + index), timed=True) for index in range(count)]
 
 
@@ -93,7 +99,7 @@ def time_model(model: RemoteModel, options: MeasureOptions, spot_check: SpotChec
     timing, started = sampler.timing, time.monotonic()
     while not _enough(timing, (time.monotonic() - started) / options.time_budget):
         sampler.add_round(_ROUND_MS)
-        if _is_short(timing) and len(timing.windows) >= timing.tuning.enough_windows:
+        if isinstance(timing, DeviceTiming) and _is_short(timing) and timing.has_enough_windows:
             break
     if isinstance(model.clock, DeviceClock):
         model.clock.restart()  # the judge's mapping would keep memory alive that the runner gives back

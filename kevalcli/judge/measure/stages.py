@@ -65,7 +65,7 @@ def profile_submission(attempt: Attempt, draft: Draft) -> None:
         model = attempt.instance(draft)
         with attempt.stage("cost"):
             if not model.calls:
-                model.call([Call(settings.seed, timed=True)])
+                model.call(Call(settings.seed, timed=True))
             draft.profile = (
                 measure_cost(model, judge.meter, settings, timing) if timing else profile(model, judge.meter)
             )

@@ -175,18 +175,31 @@ class DeviceTiming(Timing):
             return self._call_ms(window, switches_ms) + stolen_ms
 
         seen = self._with(with_slices)
-        if self.own is None:
+        if self.own is None or self._own_holds_a_wait(seen):
             return seen
         slack_ms = max(self.tuning.agreement_ms, _AGREEMENT * seen.median.value)
         if reference is self or self.own.median.value >= max(seen.median.value - slack_ms, self._least_ms):
             return self.own
         return seen._with(lambda call_ms, _: max(call_ms - slack_ms, self._least_ms))
 
+    def _own_holds_a_wait(self, seen: Timing) -> bool:
+        """A runner's events include any wait for its host, which calls that were queued behind the gate are free of."""
+        excess_ms = self.claimed.median.value - seen.median.value
+        return (
+            self.clock is Clock.DEVICE and excess_ms > 2 * self.tuning.switch_after_ms + _AGREEMENT * seen.median.value
+        )
+
+    @property
+    def has_enough_windows(self) -> bool:
+        """To check a runner's reading. The longer the call, the more the two may differ, and the fewer it takes."""
+        share = min(1, self.tuning.agreement_ms / (_AGREEMENT * statistics.median(self.samples)))
+        return len(self.windows) >= self.tuning.enough_windows * max(share**2, 0.25)
+
     @property
     def _least_ms(self) -> float:
         """A window that held the switches held a kernel."""
         switched = statistics.median(window.ms for window in self.windows) > self.empty_ms / 2
-        return 0.9 * self.tuning.empty_call_ms if switched else self.tuning.shortest_ms
+        return self.tuning.least_call_ms if switched else self.tuning.shortest_ms
 
     def _switches_ms(self, window: Window, empty_ms: float) -> float:
         return empty_ms - self.tuning.empty_call_ms + switch_after_ms(self.tuning, window.steps_bytes)

@@ -70,7 +70,7 @@ class DeviceClock:
         return self._outputs is None and self._moves < _MOST_MOVES and not negligible
 
     def locate(self, batch: Batch, room: int, tight: bool, **options: Any) -> None:
-        (lent,) = (self._exchange.lay_out(random_seed, inputs, 0) for random_seed, inputs in batch)
+        (lent,) = (self._exchange.lay_out(random_seed, inputs) for random_seed, inputs in batch)
         shared = self._exchange.at_least(lent.size + room)
         for offset, source, size in lent.copies:
             self._device.copy(shared.address + offset, source.data_ptr(), size)
@@ -87,7 +87,7 @@ class DeviceClock:
     def run(self, batch: Batch, room: int, tight: bool, **options: Any) -> Round | None:
         """None if the round is void, and has to be taken again on other inputs. That happens a few times at most."""
         exchange, runner = self._exchange, self._runner
-        calls = [exchange.lay_out(random_seed, inputs, 0) for random_seed, inputs in batch]
+        calls = [exchange.lay_out(random_seed, inputs) for random_seed, inputs in batch]
         start = max(lent.size for lent in calls)
         exchange.memory.make_room(tight)
         shared = exchange.at_least(start + room)
@@ -153,7 +153,7 @@ class DeviceClock:
         self._next += len(steps)
         if answered:
             runner.pause()
-        timed = self._thread.submit(self._gate.time, first, steps)
+        timed = self._thread.submit(self._gate.time, first, steps, answered)
         try:
             if answered:
                 needed = bool(wait([timed], 0.25 + 4 * expected_ms / 1e3).not_done)  # as for a host function

@@ -95,45 +95,41 @@ class Exchange:
         self.memory, self.device, self.runner = memory, memory.device, runner
         self._shared: Shared | None = None
 
-    def run(self, batch: Batch, room: int, tight: bool, **options: Any) -> Round:
-        """Calls that are not timed, with `room` bytes for each one's outputs."""
-        turns, outputs = self._hand_over(batch, room, tight)
+    def run(self, batch: Batch, room: int, tight: bool, times: int, **options: Any) -> Round:
+        """A call that is not timed, with `room` bytes for its outputs. Each repeat writes over the last one's."""
+        turn, outputs = self._hand_over(batch, room, tight)
         if tight:
             self.memory.make_room(tight=True)
         began = time.perf_counter()
-        ran = self.runner.ask(Calls(turns, tight=tight, **options), Ran)
+        ran = self.runner.ask(Calls([turn] * times, tight=tight, **options), Ran)
         waiting_ms = (time.perf_counter() - began) * 1e3
-        check_count(ran, len(turns))
-        deliveries = [Delivery(leaves, outputs[i * room : (i + 1) * room]) for i, leaves in enumerate(ran.outputs)]
-        return Round(ran, deliveries, waiting_ms)
+        check_count(ran, times)
+        return Round(ran, [Delivery(leaves, outputs) for leaves in ran.outputs], waiting_ms)
 
     def lend(self, batch: Batch, tight: bool, **options: Any) -> None:
         """Inputs for the runner to keep, with no call."""
-        self.runner.ask(Take(Calls(self._hand_over(batch, 0, tight)[0], tight=tight, **options)), Ack)
+        self.runner.ask(Take(Calls([self._hand_over(batch, 0, tight)[0]], tight=tight, **options)), Ack)
 
-    def lay_out(self, random_seed: int, inputs: list[Any], start: int) -> Lent:
+    def lay_out(self, random_seed: int, inputs: list[Any]) -> Lent:
         tree, tensors = split_arguments(inputs)
-        used, leaves, copies = start, [], []
+        used, leaves, copies = 0, [], []
         for tensor in tensors:
             leaf = Leaf("", "tensor", str(tensor.dtype), "", tuple(tensor.shape), tensor.stride(), used)
             leaves.append(leaf)
             copies.append((used, tensor.to(self.device.torch_device).resolve_conj(), span_bytes(leaf)))
             used += aligned(span_bytes(leaf))
-        return Lent(tree, leaves, random_seed, copies, used - start)
+        return Lent(tree, leaves, random_seed, copies, used)
 
-    def _hand_over(self, batch: Batch, room: int, tight: bool) -> tuple[list[Turn], torch.Tensor]:
-        used, calls = 0, []
-        for random_seed, inputs in batch:
-            calls.append(self.lay_out(random_seed, inputs, used))
-            used += calls[-1].size
+    def _hand_over(self, batch: Batch, room: int, tight: bool) -> tuple[Turn, torch.Tensor]:
+        (lent,) = (self.lay_out(random_seed, inputs) for random_seed, inputs in batch)
         self.memory.make_room(tight)
-        shared = self.at_least(used + room * len(calls))
-        outputs = shared.view(used, room * len(calls))
+        shared = self.at_least(lent.size + room)
+        outputs = shared.view(lent.size, room)
         outputs.fill_(0xFF)
-        for offset, source, size in (copy for lent in calls for copy in lent.copies):
+        for offset, source, size in lent.copies:
             self.device.copy(shared.address + offset, source.data_ptr(), size)
         self.device.synchronize()
-        return [lent.turn(used + index * room, room) for index, lent in enumerate(calls)], outputs
+        return lent.turn(lent.size, room), outputs
 
     def close(self) -> None:
         shared, self._shared = self._shared, None

@@ -25,7 +25,7 @@ class HostClock:
         exchange, device, runner = self._exchange, self._exchange.device, self._exchange.runner
         answers, deliveries, windows = [], [], []
         for random_seed, inputs in batch:
-            lent = exchange.lay_out(random_seed, inputs, 0)
+            lent = exchange.lay_out(random_seed, inputs)
             shared = exchange.at_least(lent.size + room)
             shared.view(lent.size, room).fill_(0xFF)
             kept = torch.zeros(room, dtype=torch.uint8, device="cpu")

@@ -157,12 +157,12 @@ class RemoteModel:
     def inspect(self, call: Call, expected: Sequence[Value] = (), fence: str = "") -> Round:
         """One call on poisoned memory, perhaps with the "start" or the "end" of each tensor beside unmapped memory."""
         sizes = [dense_bytes([value]) for value in expected]
-        return self._run([call], max(self.room, sum(sizes)), inspect=True, poison=sizes, fence=fence)
+        return self._run(call, max(self.room, sum(sizes)), inspect=True, poison=sizes, fence=fence)
 
-    def call(self, calls: Sequence[Call]) -> Round:
-        """Calls that are neither inspected nor timed, as for a warm-up."""
-        self._follow(calls)
-        return self._run(calls, self.room)
+    def call(self, call: Call, times: int = 1) -> Round:
+        """Neither inspected nor timed, as for a warm-up."""
+        self._follow([call] * times)
+        return self._run(call, self.room, times)
 
     def lend(self, call: Call) -> None:
         """Inputs for the profile and the energy meter."""
@@ -191,9 +191,18 @@ class RemoteModel:
         finally:
             self.runner.resume()
 
-    def most_calls_a_round(self, timed: bool) -> int:
-        fitting = self.device.round_bytes // max(1, self.facts.size.inputs + aligned(self.room))
-        return max(1, min(fitting, self.clock.most_calls if timed else MAX_TURNS))
+    @property
+    def most_calls_a_round(self) -> int:
+        return max(1, min(self._calls_that_fit, self.clock.most_calls))
+
+    @property
+    def most_repeats(self) -> int:
+        """A runner moves the tensors of a longer round between several places, so they have to be small."""
+        return MAX_TURNS if self._calls_that_fit > 1 and not self.facts.tight else 1
+
+    @property
+    def _calls_that_fit(self) -> int:
+        return self.device.round_bytes // max(1, self.facts.size.inputs + aligned(self.room))
 
     def recover(self, fault: Fault) -> None:
         """After a fault, keep the runner only if it just raised an exception, and its device still works."""
@@ -246,9 +255,9 @@ class RemoteModel:
     def _draw(self, calls: Sequence[Call]) -> Batch:
         return ((call.random_seed, self.reference.draw(call)) for call in calls)
 
-    def _run(self, calls: Sequence[Call], room: int, **options: object) -> Round:
+    def _run(self, call: Call, room: int, times: int = 1, **options: object) -> Round:
         options["convention"] = self.reference.convention
-        return self._count(self._exchange.run(self._draw(calls), aligned(room), self.facts.tight, **options))
+        return self._count(self._exchange.run(self._draw([call]), aligned(room), self.facts.tight, times, **options))
 
     def _count(self, done: Round) -> Round:
         self.calls += len(done.deliveries)
