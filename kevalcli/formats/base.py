@@ -25,6 +25,7 @@ class Header(NamedTuple):
     """A name for its problem, which counts where its folders give none."""
     variant: str = ""
     """What follows the name of its task in the name of its problem, such as "_backward"."""
+    name: str = ""
     author: str = ""
     sources: tuple[str, ...] = ()
     """The paths of its files, which are no submissions themselves where they lie beside it."""

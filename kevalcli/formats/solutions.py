@@ -84,7 +84,7 @@ def header(path: Path, text: str) -> base.Header | None:
     except Unreadable as error:
         return base.Header(error=str(error)) if '"entry_point"' in text or "solution" in path.stem.lower() else None
     author, sources = " ".join(solution.author.split())[:255], tuple(source.path for source in solution.sources)
-    return base.Header(problem=solution.definition, author=author, sources=sources)
+    return base.Header(problem=solution.definition, name=solution.name, author=author, sources=sources)
 
 
 def adapt(submission: Submission) -> Submission:

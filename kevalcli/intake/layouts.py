@@ -50,6 +50,7 @@ class Layout:
             path=printable(str(path)),
             entrant=(header and header.author) or (printable(path.stem) if own_name else origin),
             origin=origin,
+            solution=header.name if header else "",
             sample=known.sample if known else None,
             notices=pairing.notices,
             rejected=pairing.why_not,

@@ -96,6 +96,7 @@ def test_a_solution_takes_only_its_own_code_from_the_disk(checkout, sol, source,
     checkout.write("subs/prying.json", solution({"main.py": None, source: None}))
     good, prying = (s for s in checkout.find("subs", problems="bench").submissions if s.name != "link.py")
     assert good.files == {"sources/main.py": "def run(x, gain): ..."} and cause in prying.rejected
+    assert prying.solution == "mine"  # by which its trace names it
 
 
 @pytest.mark.parametrize(
