@@ -1,9 +1,9 @@
 """A CUDA GPU as a device. Each process sees only its own card, as cuda:0."""
 
+import collections
 import contextlib
 import ctypes
 import functools
-import math
 import platform
 import time
 from collections.abc import Callable, Iterator
@@ -13,7 +13,14 @@ import torch
 
 from kevalcli.device import driver, switches, tracing
 from kevalcli.device.base import Activity, Device, Reading, Shared, Stopwatch
-from kevalcli.device.tuning import HEAD_START_CYCLES, MOST_EMPTY_MS, QUICK_HOST_MS, SHORT_HEAD_START_CYCLES, gpu_tuning
+from kevalcli.device.tuning import (
+    HEAD_START_CYCLES,
+    MOST_EMPTY_MS,
+    POOLED_RUNNERS,
+    QUICK_HOST_MS,
+    SHORT_HEAD_START_CYCLES,
+    gpu_tuning,
+)
 
 _FLUSH_BYTES = 256 << 20
 """Over twice any L2."""
@@ -32,8 +39,8 @@ class Cuda(Device):
         torch.cuda.init()
         super().__init__(torch.cuda.default_generators[0])
         self.tuning = gpu_tuning(torch.cuda.get_device_capability(0), platform.machine())
-        self.least_switches_ms = math.inf
-        """The shortest that the judge's window around an empty call has been for any runner."""
+        self.empty_windows_ms: collections.deque[float] = collections.deque(maxlen=POOLED_RUNNERS)
+        """The judge's usual window around an empty call, for each of the latest runners."""
         self.total_memory = torch.cuda.mem_get_info()[1]
         self.round_bytes = min(self.round_bytes, self.total_memory // 32)
         self._flush_bytes = min(_FLUSH_BYTES, self.total_memory // 32)

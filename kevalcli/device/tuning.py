@@ -43,6 +43,8 @@ class Tuning(NamedTuple):
     """The most that can cross between the device and the host."""
     settling_ms: float = 0
     """How long short calls have to run before their time is steady."""
+    launch_drift_ms: float = 0
+    """The standard deviation between processes that each launch adds to a call."""
     launch_gap_ms: float = 0
     """The most that the device idles around one queued launch."""
 
@@ -75,6 +77,7 @@ GPU = Tuning(
     steady_ms=0.05,
     bus_bytes_per_ms=64e6,  # PCIe 5
     settling_ms=100,  # for some 70 ms after a pause, a matrix product takes 3 µs longer
+    launch_drift_ms=0.0001,  # a call of 25 launches read 93 µs in one process and 98 µs in the next
     launch_gap_ms=0.004,
 )
 OTHER_GPU = GPU._replace(drift=(0.01, 0.001), agreement_ms=0.003, switch_spread_ms=0.005, least_call_ms=0.0005)
@@ -105,8 +108,11 @@ SHORT_HEAD_START_CYCLES, QUICK_HOST_MS = 450_000, 0.15
 """It is enough for a call that the host queues this quickly."""
 MOST_EMPTY_MS = 0.003
 """Between two events with nothing to time."""
-EMPTY_CALLS = 64
-"""How many measure the switches between processes. Their windows scatter by 1.6 µs."""
+EMPTY_CALLS, POOLED_RUNNERS = 64, 5
+"""How many calls measure the switches, and over how many of the latest runners they are spread. Their windows scatter
+by 1.6 µs, and one runner's median by 0.8 µs, while the switches themselves differ by 0.3 µs between runners."""
+COPY_QUEUES = 2
+"""For each copy engine. CUDA's default of 8 makes a runner's context take 40 ms longer to create and to end."""
 NEGLIGIBLE_BYTES_PER_MS = 2 << 20
 """A copy of outputs this small for the length of their call adds under 0.2%."""
 IDLE_AROUND_A_CALL_MS = 0.01

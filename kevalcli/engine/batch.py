@@ -1,5 +1,7 @@
 """One `keval eval`: find the files, evaluate those that have no row yet, and store each row as it comes."""
 
+import importlib
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -35,6 +37,8 @@ def run_batch(paths: Sequence[Path], settings: Settings, console: Console) -> Ru
             progress.note(note)
         if run.kept:
             progress.note(f"Kept {plural(len(run.kept), 'row')} of an earlier run; --fresh evaluates all again.")
+        if run.pending:  # for the tables, while there is nothing to do but wait
+            threading.Thread(target=importlib.import_module, args=("pyarrow.parquet",)).start()
         for submission, result in as_finished((submission, engine.submit(submission)) for submission in run.pending):
             run.append(submission, result)
             progress.advance(result)

@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from kevalcli.core.sections import Clock
+from kevalcli.core.sections import Clock, CostSection, TimeSection
 from kevalcli.device.tuning import GPU
+from kevalcli.judge.measure.figures import with_launches
 from kevalcli.judge.measure.timing import DeviceTiming, Timing
 from kevalcli.judge.runners.exchange import Window
 
@@ -64,3 +65,9 @@ def test_the_references_events_may_wait_for_the_host_too():
 
 def test_a_longer_call_needs_fewer_windows():
     assert timing(200).has_enough_windows and not timing(80).has_enough_windows
+
+
+def test_the_intervals_of_many_short_launches_hold_what_another_process_reads():
+    time = TimeSection(time_ms=0.02, time_high_ms=0.0204, ref_time_ms=0.098, speedup=4.9, speedup_high=5)
+    wider = with_launches(time, CostSection(launches=1, ref_launches=25), GPU)
+    assert 4.5 < wider.speedup_low < 0.093 / 0.02 and 0.0204 < wider.time_high_ms < 0.0205

@@ -10,17 +10,18 @@ from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import Clock, CostSection, KernelStat, TimeSection
 from kevalcli.core.status import Status
 from kevalcli.device.base import is_out_of_memory
-from kevalcli.device.tuning import HOST_LAUNCH_MS, IDLE_AROUND_A_CALL_MS
+from kevalcli.device.tuning import HOST_LAUNCH_MS, IDLE_AROUND_A_CALL_MS, Tuning
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.measure.baseline import Baseline
 from kevalcli.judge.measure.cost import Cost
 from kevalcli.judge.measure.floor import Work
 from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.state import JudgeState
-from kevalcli.stats.estimate import Estimate
+from kevalcli.stats.estimate import Z95, Estimate
 
 _BELOW_FLOOR = 0.75
 _NOISY = 0.1
+_MOST_LAUNCH_DRIFT = 0.03
 
 
 def time_section(
@@ -75,6 +76,22 @@ def with_reduced(section: TimeSection, reference: Estimate | str, notices: list[
         notices.append(not_measured("the reference at that precision", reference))
         return section
     return replace(section, reduced_speedup=section.time_ms and reference.value / section.time_ms)
+
+
+def with_launches(section: TimeSection, cost: CostSection, tuning: Tuning) -> TimeSection:
+    """The gaps between a call's launches differ from one process to the next, which widens the intervals."""
+
+    def drift(launches: int | None, time_ms: float | None) -> float:
+        return min((launches or 0) * tuning.launch_drift_ms / (time_ms or math.inf), _MOST_LAUNCH_DRIFT)
+
+    def widened(value: float | None, high: float | None, *errors: float) -> tuple[float, float]:
+        assert value and high
+        return Estimate(value, math.log(high / value) / Z95).widened(*errors).interval()
+
+    ours, theirs = drift(cost.launches, section.time_ms), drift(cost.ref_launches, section.ref_time_ms)
+    time_low, time_high = widened(section.time_ms, section.time_high_ms, ours)
+    low, high = widened(section.speedup, section.speedup_high, ours, theirs)
+    return replace(section, time_low_ms=time_low, time_high_ms=time_high, speedup_low=low, speedup_high=high)
 
 
 def _by_the_judge(timing: Timing, reference: Timing, notices: list[Notice]) -> Timing:

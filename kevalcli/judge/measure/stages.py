@@ -104,6 +104,7 @@ def measure_reference(attempt: Attempt) -> None:
             draft.cost = figures.cost_section(
                 draft.cost, draft.profile, theirs, draft.timing, judge.idle_watts, draft.notices
             )
+            draft.time = figures.with_launches(draft.time, draft.cost, judge.device.tuning)
 
     if any(draft.timing for draft in attempt.drafts):
         with attempt.stage("reference"), ReferenceTimer(judge, problem, settings) as timer:

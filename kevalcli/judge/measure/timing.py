@@ -154,7 +154,8 @@ class DeviceTiming(Timing):
     def resolution_ms(self, reference: Timing) -> float:
         assert isinstance(reference, DeviceTiming)
         window, spread_ms = self.windows[0], self.tuning.switch_spread_ms
-        switches_ms = self._switches_ms(window, min(self.empty_ms, reference.empty_ms + spread_ms))
+        empty_ms = min((self.empty_ms + reference.empty_ms) / 2, reference.empty_ms + spread_ms)
+        switches_ms = self._switches_ms(window, empty_ms)
         if reference.own and reference.clock is Clock.DEVICE and reference.own.median.value < self.tuning.steady_ms:
             # Its two clocks differ by the switches themselves, at this size and in this state of the card.
             shown_ms = statistics.median(w.ms for w in reference.windows) - reference.own.median.value

@@ -41,17 +41,17 @@ class DeviceClock:
         self.holds_streams = False
         """Whether every stream is made to wait for the gate, and not only the default one."""
         self.restart()
+        seen_ms = device.empty_windows_ms
+        count = EMPTY_CALLS // (len(seen_ms) + 1)
         try:
             self._runner.ask(AttachGate(), Ack, [self._gate.pages.fd])
-            self._runner.ask(QueueEmpty(self._next, EMPTY_CALLS), Ack)
-            gaps, _ = self._let_through([Copies()] * EMPTY_CALLS, expected_ms=0)
+            self._runner.ask(QueueEmpty(self._next, count), Ack)
+            gaps, _ = self._let_through([Copies()] * count, expected_ms=0)
         except BaseException:
             self.close()
             raise
-        seen_ms = statistics.median(gap.call_ms for gap in gaps)
-        device.least_switches_ms = min(device.least_switches_ms, seen_ms)
-        undisturbed_ms = device.least_switches_ms + 4 * device.tuning.switch_spread_ms
-        self.empty_ms = min(seen_ms, undisturbed_ms)
+        seen_ms.append(statistics.median(gap.call_ms for gap in gaps))
+        self.empty_ms = min(statistics.median(seen_ms), min(seen_ms) + 4 * device.tuning.switch_spread_ms)
 
     @property
     def name(self) -> Clock:
