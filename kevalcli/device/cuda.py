@@ -39,8 +39,8 @@ class Cuda(Device):
         torch.cuda.init()
         super().__init__(torch.cuda.default_generators[0])
         self.tuning = gpu_tuning(torch.cuda.get_device_capability(0), platform.machine())
-        self.empty_windows_ms: collections.deque[float] = collections.deque(maxlen=POOLED_RUNNERS)
-        """The judge's usual window around an empty call, for each of the latest runners."""
+        self.empty_windows_ms = {cold: collections.deque[float](maxlen=POOLED_RUNNERS) for cold in (False, True)}
+        """The judge's usual window around an empty call, for each of the latest runners. A cold L2 adds 8 µs."""
         self.total_memory = torch.cuda.mem_get_info()[1]
         self.round_bytes = min(self.round_bytes, self.total_memory // 32)
         self._flush_bytes = min(_FLUSH_BYTES, self.total_memory // 32)

@@ -106,6 +106,8 @@ HEAD_START_CYCLES = 1_800_000
 A call whose Python takes about as long as its head start has a time that differs fivefold between processes."""
 SHORT_HEAD_START_CYCLES, QUICK_HOST_MS = 450_000, 0.15
 """It is enough for a call that the host queues this quickly."""
+SLOW_HOST_MS = 0.6
+"""A call that keeps the host this long may often use up its head start."""
 MOST_EMPTY_MS = 0.003
 """Between two events with nothing to time."""
 EMPTY_CALLS, POOLED_RUNNERS = 64, 5

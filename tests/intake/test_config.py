@@ -103,7 +103,8 @@ def test_the_shipped_configs():
     assert shipped["kernelbench"] == Settings(
         allow_fragile=True, scaled_atol=False, exact_reference=False, inputs_on="cpu"
     )
-    assert shipped["ci"].gate and shipped["leaderboard"].require_own_kernels
+    assert shipped["ci"].gate and not (shipped["ci"].allow_skipped or shipped["ci"].optional_backends)
+    assert shipped["leaderboard"].require_own_kernels
 
 
 def test_the_manuals_example(load):

@@ -13,9 +13,9 @@ from kevalcli.judge.runners.exchange import Window
 SWITCHES, EMPTY_CALL = 292, 1.5
 
 
-def timing(true, claimed=None, switches=SWITCHES, empty=SWITCHES + EMPTY_CALL, steps=70):
+def timing(true, claimed=None, switches=SWITCHES, empty=SWITCHES + EMPTY_CALL, steps=70, host=10):
     windows = [Window((true + switches) / 1e3, steps / 1e3, 0)] * 12
-    own = claimed and Timing(GPU, Clock.DEVICE, rounds=[[claimed / 1e3] * 12], host=[0.01] * 12)
+    own = claimed and Timing(GPU, Clock.DEVICE, rounds=[[claimed / 1e3] * 12], host=[host / 1e3] * 12)
     made = DeviceTiming(GPU, Clock.DEVICE, windows=windows, host=[0.01] * 12, empty_ms=empty / 1e3, own=own)
     made.add(SimpleNamespace(windows=windows))
     return made
@@ -27,7 +27,8 @@ def timing(true, claimed=None, switches=SWITCHES, empty=SWITCHES + EMPTY_CALL, s
         (timing(2000), 2000),
         (timing(20, claimed=19.7), 19.7),
         (timing(20, claimed=25), 25),
-        (timing(20, claimed=90), 20),
+        (timing(20, claimed=90, host=850), 20),
+        (timing(0.1, claimed=90, host=850), 1.35),
         (timing(20, claimed=2), 19.4),
         (timing(1.6, claimed=0.5), 1.35),
         (timing(14, claimed=0.5, switches=0), 13.4),
@@ -40,6 +41,7 @@ def timing(true, claimed=None, switches=SWITCHES, empty=SWITCHES + EMPTY_CALL, s
         "borne out",
         "worse by its own word",
         "its own events waited for the host",
+        "nor does that word take it below an empty kernel",
         "forged",
         "forged below an empty kernel",
         "with no switch",
@@ -59,7 +61,7 @@ def test_a_short_reference_shows_that_the_switches_have_become_quicker():
 
 
 def test_the_references_events_may_wait_for_the_host_too():
-    reference = timing(20, claimed=90)
+    reference = timing(20, claimed=90, host=850)
     assert 1e3 * reference.confirmed(reference).median.value == pytest.approx(20)
 
 
@@ -71,3 +73,12 @@ def test_the_intervals_of_many_short_launches_hold_what_another_process_reads():
     time = TimeSection(time_ms=0.02, time_high_ms=0.0204, ref_time_ms=0.098, speedup=4.9, speedup_high=5)
     wider = with_launches(time, CostSection(launches=1, ref_launches=25), GPU)
     assert 4.5 < wider.speedup_low < 0.093 / 0.02 and 0.0204 < wider.time_high_ms < 0.0205
+    assert with_launches(time, CostSection(launches=9, ref_launches=25), GPU).speedup_low == wider.speedup_low
+
+
+@pytest.mark.parametrize("empty", [305, 315, 350])
+def test_a_disturbed_empty_call_of_the_references_changes_neither_time(empty):
+    reference = timing(100, claimed=100, empty=empty)
+    assert 1e3 * reference.confirmed(reference).median.value == pytest.approx(100)
+    assert 1e3 * timing(20, claimed=20).confirmed(reference).median.value == pytest.approx(20)
+    assert 1e3 * timing(20, claimed=2).confirmed(reference).median.value == pytest.approx(20 - 1.3 - 0.6)

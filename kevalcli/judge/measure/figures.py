@@ -79,18 +79,21 @@ def with_reduced(section: TimeSection, reference: Estimate | str, notices: list[
 
 
 def with_launches(section: TimeSection, cost: CostSection, tuning: Tuning) -> TimeSection:
-    """The gaps between a call's launches differ from one process to the next, which widens the intervals."""
+    """The gaps between a call's launches differ from one process to the next, which widens the intervals.
+
+    The submission's count is its own word, so it stays out of the speedup's interval, on which rewards rest.
+    """
 
     def drift(launches: int | None, time_ms: float | None) -> float:
         return min((launches or 0) * tuning.launch_drift_ms / (time_ms or math.inf), _MOST_LAUNCH_DRIFT)
 
-    def widened(value: float | None, high: float | None, *errors: float) -> tuple[float, float]:
+    def widened(value: float | None, high: float | None, error: float) -> tuple[float, float]:
         assert value and high
-        return Estimate(value, math.log(high / value) / Z95).widened(*errors).interval()
+        return Estimate(value, math.log(high / value) / Z95).widened(error).interval()
 
     ours, theirs = drift(cost.launches, section.time_ms), drift(cost.ref_launches, section.ref_time_ms)
     time_low, time_high = widened(section.time_ms, section.time_high_ms, ours)
-    low, high = widened(section.speedup, section.speedup_high, ours, theirs)
+    low, high = widened(section.speedup, section.speedup_high, theirs)
     return replace(section, time_low_ms=time_low, time_high_ms=time_high, speedup_low=low, speedup_high=high)
 
 

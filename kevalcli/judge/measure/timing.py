@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from kevalcli.core.sections import Clock
-from kevalcli.device.tuning import HOST_DRIFT, PAIRED_DRIFT, Tuning, switch_after_ms
+from kevalcli.device.tuning import HOST_DRIFT, PAIRED_DRIFT, SLOW_HOST_MS, Tuning, switch_after_ms
 from kevalcli.judge.runners.exchange import Round, Window
 from kevalcli.stats.estimate import Estimate, averaged, median_of, paired_ratio
 
@@ -154,8 +154,8 @@ class DeviceTiming(Timing):
     def resolution_ms(self, reference: Timing) -> float:
         assert isinstance(reference, DeviceTiming)
         window, spread_ms = self.windows[0], self.tuning.switch_spread_ms
-        empty_ms = min((self.empty_ms + reference.empty_ms) / 2, reference.empty_ms + spread_ms)
-        switches_ms = self._switches_ms(window, empty_ms)
+        both_ms = (self.empty_ms, reference.empty_ms)  # a disturbance only adds to either
+        switches_ms = self._switches_ms(window, min(statistics.fmean(both_ms), min(both_ms) + spread_ms))
         if reference.own and reference.clock is Clock.DEVICE and reference.own.median.value < self.tuning.steady_ms:
             # Its two clocks differ by the switches themselves, at this size and in this state of the card.
             shown_ms = statistics.median(w.ms for w in reference.windows) - reference.own.median.value
@@ -176,8 +176,10 @@ class DeviceTiming(Timing):
             return self._call_ms(window, switches_ms) + stolen_ms
 
         seen = self._with(with_slices)
-        if self.own is None or self._own_holds_a_wait(seen):
+        if self.own is None:
             return seen
+        if self._own_holds_a_wait(seen):
+            return seen._with(lambda call_ms, _: max(call_ms, self._least_ms))
         slack_ms = max(self.tuning.agreement_ms, _AGREEMENT * seen.median.value)
         if reference is self or self.own.median.value >= max(seen.median.value - slack_ms, self._least_ms):
             return self.own
@@ -185,10 +187,10 @@ class DeviceTiming(Timing):
 
     def _own_holds_a_wait(self, seen: Timing) -> bool:
         """A runner's events include any wait for its host, which calls that were queued behind the gate are free of."""
+        if self.clock is not Clock.DEVICE or self.claimed.host_ms < SLOW_HOST_MS:
+            return False
         excess_ms = self.claimed.median.value - seen.median.value
-        return (
-            self.clock is Clock.DEVICE and excess_ms > 2 * self.tuning.switch_after_ms + _AGREEMENT * seen.median.value
-        )
+        return excess_ms > 2 * self.tuning.switch_after_ms + _AGREEMENT * seen.median.value
 
     @property
     def has_enough_windows(self) -> bool:

@@ -41,7 +41,7 @@ class DeviceClock:
         self.holds_streams = False
         """Whether every stream is made to wait for the gate, and not only the default one."""
         self.restart()
-        seen_ms = device.empty_windows_ms
+        seen_ms = device.empty_windows_ms[cold]
         count = EMPTY_CALLS // (len(seen_ms) + 1)
         try:
             self._runner.ask(AttachGate(), Ack, [self._gate.pages.fd])
