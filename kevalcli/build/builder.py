@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
+import os
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -22,8 +23,12 @@ from kevalcli.build.thin.prepare import Gap, Pass, passes_for, shared
 from kevalcli.build.thin.route import Unproven, thin
 from kevalcli.build.toolchain import Toolchain, Unavailable
 from kevalcli.build.workspace import OutOfTime, Unrepeatable, Workspace
+from kevalcli.sandbox.policy import Policy
+from kevalcli.store.headers import describe_includes, hash_includes
 
 MAX_LOG_CHARACTERS = 200_000
+_MOST_FOLDERS = 32
+_SYSTEM_FOLDER = re.compile(r"(?:-isystem|-iquote|--include-path|--system-include)[ =]?(/\S+)")
 
 # Failures that installing something, or trying again, may mend. They are reported like any other, but not cached.
 _DEPENDS_ON_THE_MACHINE = re.compile(r"No such file or directory|cannot find -l|Killed|Cannot allocate memory")
@@ -56,6 +61,10 @@ class Builder:
 
     def build(self, request: BuildRequest) -> BuildOutcome:
         """Whatever goes wrong is in the outcome. Equal requests that arrive together are built once."""
+        includes = describe_includes(request.files.values(), self._installed_folders(request))
+        return msgspec.structs.replace(self._outcome(request, includes), includes=includes)
+
+    def _outcome(self, request: BuildRequest, includes: str) -> BuildOutcome:
         key = ""
         try:
             request.validate()
@@ -63,7 +72,7 @@ class Builder:
             commands.toolchain.recipe(request.cuda)
             if request.cuda:
                 check_driver(commands.toolchain)
-            key = self._key(commands)
+            key = self._key(commands, includes)
             if found := self._cache.get(key):
                 return found
             with locked(self.cache_dir, key[:3]):
@@ -119,10 +128,21 @@ class Builder:
         flags = arch_flags(BuildRequest(files={}, units=(), cuda=True), self.arch)
         return passes_for(flags) if tools.cuda else []
 
-    def _key(self, commands: Commands) -> str:
+    def _installed_folders(self, request: BuildRequest) -> list[str]:
+        """Those that it names, if the compiler may read them. torch's own headers follow its version."""
+        flags = " ".join((*request.cflags, *request.cuda_cflags))
+        named = [path for path in (*request.include_dirs, *_SYSTEM_FOLDER.findall(flags)) if "\0" not in path]
+        folders = [Path(os.path.realpath(path)) for path in named[:_MOST_FOLDERS] if os.path.isabs(path)]
+        roots = (
+            {*map(Path, Policy(hidden=self.hidden).readable())} - {Path("/proc"), Path("/sys")} if folders else set()
+        )
+        readable = [folder for folder in folders if roots & {folder, *folder.parents}]
+        return [str(folder) for folder in readable if not folder.is_relative_to(toolchain.torch_folder().resolve())]
+
+    def _key(self, commands: Commands, includes: str) -> str:
         request = msgspec.structs.replace(commands.request, arch_list="")  # Its effect is in the flags.
         parts = (request, commands.arch_flags, commands.lineinfo, self.route, commands.toolchain.identity)
-        return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
+        return hashlib.sha256(msgspec.json.encode((*parts, hash_includes(includes)), order="sorted")).hexdigest()
 
     def _compile(self, key: str, commands: Commands) -> BuildOutcome:
         with work_folder(self.cache_dir) as folder:

@@ -15,11 +15,11 @@ from kevalcli.build.request import (
     InvalidRequest,
     split_flags,
 )
+from kevalcli.core.compilers import INCLUDE
 
 LOCAL = "local"
 """The folder, inside the build folder, of the files that the submission did not pass as strings."""
 
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])([^>"\n]+)[>"]', re.MULTILINE)
 _PATH_OPTION = re.compile(r"-I|-isystem|-iquote|--include-path|--system-include|-include|--pre-include")
 _NAME_THAT_MATTERS = re.compile(r"(?<!PYBIND11_MODULE\()\bTORCH_EXTENSION_NAME\b")
 
@@ -118,7 +118,7 @@ def _read_with_headers(sources: Sequence[Path], folders: Sequence[Path], roots: 
             continue
         with path.open(encoding="utf-8", errors="replace") as file:
             texts[path] = file.read(MAX_TEXT_BYTES + 1)
-        for bracket, header in _INCLUDE.findall(texts[path]):
+        for bracket, header in INCLUDE.findall(texts[path]):
             searched = [path.parent, *folders] if bracket == '"' else folders
             candidates = (Path(os.path.abspath(folder / header)) for folder in searched)
             found = next((candidate for candidate in candidates if os.path.isfile(candidate)), None)

@@ -23,3 +23,5 @@ class BuildOutcome(msgspec.Struct, frozen=True):
     """Why the build left the thin route, or what the machine lacks."""
     cuda: bool = False
     cpu_seconds: float = 0.0
+    includes: str = ""
+    """What it takes from the machine's headers, for `hash_includes`."""

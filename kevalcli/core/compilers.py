@@ -1,8 +1,11 @@
-"""Which compilers a build would use, and their versions."""
+"""Which compilers a build would use, their versions, and how a source names a header."""
 
 import os
+import re
 import shutil
 import subprocess
+
+INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])([^>"\n]+)[>"]', re.MULTILINE)
 
 
 def find_cxx() -> str | None:

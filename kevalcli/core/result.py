@@ -89,6 +89,8 @@ class Result(Outcome, BuildSection):
     """Where the evaluation's seconds went."""
     problem_files: tuple[str, ...] = ()
     """What the problem's code opened or imported, apart from libraries. The row holds only while they are unchanged."""
+    includes: tuple[str, ...] = ()
+    """What its builds take from the machine's headers. The row holds only while those are unchanged."""
     workloads: tuple[WorkloadResult, ...] = ()
     """Empty where the problem lists none, or none was reached."""
 

@@ -114,6 +114,7 @@ def _row(attempt: Attempt, drafts: list[Draft], build: BuildSection) -> Result:
     outcome = summarise(results)
     values = outcome_values(outcome)
     del values["warnings"], values["notices"], values["correct"]
+    outcomes = [*attempt.task.prebuilt.builds, *(one.outcome for one in attempt.model.builds)]
     row = Result.of(
         attempt.task.submission,
         notices=outcome.each_notice(),
@@ -121,6 +122,7 @@ def _row(attempt: Attempt, drafts: list[Draft], build: BuildSection) -> Result:
         backward=attempt.backward,
         workloads=tuple(results) if results[0].workload else (),
         problem_files=attempt.judge.problems.files(attempt.problem),
+        includes=tuple(sorted({one.includes for one in outcomes} - {""})),
         stages_s=attempt.stage.seconds,
         eval_s=attempt.stage.total(),
         compiled=build.compiled,

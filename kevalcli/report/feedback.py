@@ -14,7 +14,7 @@ from kevalcli.report.text import clip, one_line, plain
 
 _DETAIL_CHARACTERS = 3000
 _KERNELS = 15
-_LEFT_OUT = ("samples_ms", "ref_samples_ms", "log", "problem_files")
+_LEFT_OUT = ("samples_ms", "ref_samples_ms", "log", "problem_files", "includes")
 """Clients put the data into a model's context too."""
 
 

@@ -1,4 +1,4 @@
-"""What a row depends on beyond its key: its problem's files and variables, the modules that it imports, the compilers.
+"""What a row depends on beyond its key: its problem's files and variables, its modules and headers, the compilers.
 
 These are known only once the row is there, so its line records them, and a later command checks that they still hold.
 """
@@ -16,9 +16,10 @@ from kevalcli.core.machine import Machine
 from kevalcli.core.result import Result
 from kevalcli.core.sources import Problem, Submission, digest
 from kevalcli.store.hashes import ABSENT, code_files, hash_file, hash_package
+from kevalcli.store.headers import hash_includes
 from kevalcli.store.ownership import belongs_to_a_run
 
-FILE, _MODULE, _VARIABLE, _COMPILERS = "file:", "module:", "variable:", "compilers"
+FILE, _MODULE, _VARIABLE, _INCLUDES, _COMPILERS = "file:", "module:", "variable:", "includes:", "compilers"
 _LEVELS_ABOVE = 3
 """How far above its own folder a problem that starts from `__file__` is taken to look for its data."""
 
@@ -42,6 +43,7 @@ class Dependencies:
         self._machine = machine
         self._file = functools.cache(hash_file)
         self._module = functools.cache(_module_version)
+        self._includes = functools.cache(hash_includes)
         self._named_by = functools.cache(_named_by)
         importlib.invalidate_caches()
 
@@ -57,6 +59,7 @@ class Dependencies:
         names = [FILE + _portable(file, folder) for file in sorted(files)]
         names += [_MODULE + name for name in sorted(self._modules(texts, own))]
         names += sorted({_VARIABLE + "".join(match) for text in trusted for match in _VARIABLE_NAME.findall(text)})
+        names += [_INCLUDES + described for described in result.includes]
         if result.build_route or result.compile_time_ms or any(map(_COMPILES.search, texts)):
             names.append(_COMPILERS)
         return {name: self._value(name, folder) for name in names}
@@ -78,6 +81,8 @@ class Dependencies:
             return self._file(os.path.normpath(os.path.join(folder, name.removeprefix(FILE))))
         if name.startswith(_MODULE):
             return self._module(name.removeprefix(_MODULE))
+        if name.startswith(_INCLUDES):
+            return self._includes(name.removeprefix(_INCLUDES))
         if name.startswith(_VARIABLE):
             return digest(os.environ.get(name.removeprefix(_VARIABLE)))[:20]
         return digest(self._machine.compilers)[:20]

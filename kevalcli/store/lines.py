@@ -113,5 +113,5 @@ def _set_fields(outcome: Outcome) -> Iterable[tuple[str, Any]]:
         value = getattr(outcome, field.name)
         default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
         # The log has a file of its own, and the problem's files are in the stamp, without this machine's paths.
-        if field.name not in ("log", "problem_files") and value != default:
+        if field.name not in ("log", "problem_files", "includes") and value != default:
             yield field.name, value

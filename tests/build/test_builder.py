@@ -14,6 +14,7 @@ from kevalcli.build.commands import arch_flags
 from kevalcli.build.outcome import BuildOutcome
 from kevalcli.build.request import BuildRequest
 from kevalcli.core.errors import UsageError
+from kevalcli.sandbox import policy
 
 ENDLESS = "constexpr int spin() { while (true) {} return 0; }\nconstexpr int never = spin();"
 NO_LIMITS = ("-fconstexpr-loop-limit=2147483647", "-fconstexpr-ops-limit=999999999999")
@@ -46,6 +47,22 @@ def test_a_failure_is_cached_unless_the_machine_could_mend_it(stock, plain):
     outcomes = [stock.build(request) for request in (wrong, wrong, lacking, lacking)]
     assert {outcome.status for outcome in outcomes} == {"failed"}
     assert [outcome.cached for outcome in outcomes] == [False, True, False, False]
+
+
+def test_the_key_follows_the_headers_that_the_compiler_may_read_and_no_others(stock, plain, tmp_path, monkeypatch):
+    def keys():
+        folders = [(str(tmp_path / name),) for name in ("installed", "private")]
+        return [stock.build(plain("#include <mine.h>", include_dirs=one)).key for one in folders]
+
+    roots = (*policy._always_readable(), tmp_path / "installed")
+    monkeypatch.setattr(policy, "_always_readable", lambda: roots)
+    found = []
+    for text in ("int one;", "int two;"):
+        for name in ("installed", "private"):
+            (tmp_path / name).mkdir(exist_ok=True)
+            (tmp_path / name / "mine.h").write_text(text)
+        found.append(keys())
+    assert [before == after for before, after in zip(*found, strict=True)] == [False, True]
 
 
 def test_a_source_cannot_blame_the_machine(stock, plain):

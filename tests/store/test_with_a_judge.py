@@ -51,3 +51,33 @@ def test_one_file_in_a_larger_run_and_then_data_at_a_computed_path_changes(tmp_p
 
     (tmp_path / "submissions/scale/twice.py").write_text("def kernel(x):\n    return x\n")
     assert evaluate("submissions/scale/thrice.py", b"twice.py: has no row").keys() == {"thrice"}
+
+
+SCALES_BY_A_HEADER = """
+from torch.utils.cpp_extension import load_inline
+
+SOURCE = "#include <scaling/scaling.h>\\ntorch::Tensor run(torch::Tensor x) { return x * FACTOR; }"
+kernel = load_inline("scale", SOURCE, functions=["run"]).run
+"""
+
+
+def test_a_header_that_is_installed_or_changed_outdates_the_build_and_the_row(tmp_path, monkeypatch):
+    (tmp_path / "factor").write_text("2")
+    (tmp_path / "reference_problems").mkdir()
+    (tmp_path / "reference_problems/scale.py").write_text(PROBLEM)
+    (tmp_path / "scale.py").write_text(SCALES_BY_A_HEADER)
+    (headers := tmp_path / "installed/scaling").mkdir(parents=True)
+    monkeypatch.setenv("CPATH", str(headers.parent))
+
+    def evaluate():
+        command = [sys.executable, "-m", "kevalcli", "eval", "scale.py", "--device", "cpu", "--no-timing"]
+        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+        (row,) = table(tmp_path / "results")
+        return row["status"], len((tmp_path / "results/results.jsonl").read_text().splitlines())
+
+    assert evaluate() == ("compile_error", 1)
+    (headers / "scaling.h").write_text('#include "factor.h"')
+    (headers / "factor.h").write_text("#define FACTOR 2")
+    assert evaluate() == evaluate() == ("ok", 2)
+    (headers / "factor.h").write_text("#define FACTOR 3")
+    assert evaluate() == ("incorrect", 3)
