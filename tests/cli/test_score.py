@@ -8,6 +8,7 @@ import pytest
 
 from kevalcli.cli.score import command
 from kevalcli.core.errors import UsageError
+from kevalcli.core.notices import Code
 from kevalcli.core.status import Status
 from tests.report.made_up import HOSTILE, assert_inert, failed, invoke, kernelbench, passed, write_run
 
@@ -159,6 +160,17 @@ def test_the_figure_names_entrants_as_they_are_written(two_models):
     svg = invoke(command, two_models, "--format", "svg", "--name", r"_$\x$ <b>=*ada").stdout_bytes
     texts = set(ElementTree.fromstring(svg).itertext())
     assert {r"_$\x$ <b>", "runs/bob", "own kernels", "Level 1: 10 problems"} <= texts
+
+
+def test_the_legend_leaves_out_a_curve_that_lies_under_another(two_models):
+    svg = invoke(command, two_models, "--format", "svg", "--entrant", "bob").stdout_bytes
+    assert {"bob", "own kernels"} & set(ElementTree.fromstring(svg).itertext()) == {"bob"}
+
+
+def test_a_pass_below_the_floor_is_named_beside_the_scores(tmp_path):
+    results = [passed("relu/ada.py", warnings=("less work",), notices=(Code.BELOW_FLOOR,)), passed("relu/bob.py")]
+    output = " ".join(invoke(command, write_run(tmp_path, results)).output.split())
+    assert "earn their speedup: ada on relu." in output
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")

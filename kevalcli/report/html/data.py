@@ -80,6 +80,7 @@ def _remarks(result: Result, scored: ScoredRow) -> str:
         "it is just the reference": scored.is_reference,
         "libraries do the work": scored.own_kernels is False and not scored.is_reference,
         "reduced precision": scored.reduced,
+        "less work than the problem states": scored.below_floor,
         "with backward": result.backward,
     }
     return "; ".join(remark for remark, holds in remarks.items() if holds)

@@ -43,7 +43,7 @@ def curves(found: Scores, kind: str) -> bytes:
     speedups = [s for entry in found.scores for steps in entry.speedups.values() for s in steps]
     if not speedups:
         raise UsageError("no sample 0 passed with a timing, so there is no curve to draw.")
-    levels, countings = found.by_level(), found.countings()
+    levels, countings = found.by_level(), [c for c in found.countings() if _has_own_curve(found.scores, c)]
     leaders = [entry.entrant for entry in levels[found.scores[-1].level]]
     if len(leaders) > len(_COLOURS):
         raise UsageError(f"a figure tells {len(_COLOURS)} entrants apart, and here are {len(leaders)}. Use --entrant.")
@@ -67,6 +67,12 @@ def curves(found: Scores, kind: str) -> bytes:
     return file.getvalue()
 
 
+def _has_own_curve(scores: Sequence[Score], counting: Counting) -> bool:
+    """A curve that lies under that of all passes would only be a line in the legend."""
+    differs = (entry.speedups.get(counting) != entry.speedups.get(Counting.ALL) for entry in scores)
+    return counting is Counting.ALL or any(differs)
+
+
 def _draw(
     axes: Axes,
     entries: Sequence[Score],
@@ -75,7 +81,7 @@ def _draw(
     span: tuple[float, float],
 ) -> None:
     for rank, entry in reversed(list(enumerate(entries))):
-        width = 1.2 + 1.8 * rank / max(len(entries) - 1, 1)  # so that a curve shows around one that lies on it
+        width = 1.2 + 1.8 * rank / max(len(entries) - 1, 3)  # so that a curve shows around one that lies on it
         for counting in countings:
             metrics = entry.under(counting)
             if metrics is None or metrics.fast_p["1"] is None:

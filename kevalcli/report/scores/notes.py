@@ -121,6 +121,11 @@ def _about_rows(scored_rows: Sequence[ScoredRow]) -> Iterator[str]:
     passes = [row for row in scored_rows if row.passed]
     if copies := sum(row.is_reference for row in passes):
         yield f"Passes that are just the reference ({copies:,}) earn credit. `--require-own-kernels` fails them."
+    if shortcuts := [f"{row.entrant} on {row.problem[1]}" for row in passes if row.below_floor]:
+        yield (
+            f"Passes that do less work than their problem states earn their speedup: {units.first_few(shortcuts)}. "
+            "`keval show` says why. Check them before you publish."
+        )
     unknown = sum(row.own_kernels is None for row in passes)
     if unknown and any(row.own_measured for row in passes):
         yield f"Passes with no profile ({unknown:,}) earn no credit under own kernels."

@@ -33,6 +33,7 @@ class ScoredRow(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     own_measured: bool
     reduced: bool
     reduced_speedup: float | None
+    below_floor: bool
     backward: bool
     workloads: frozenset[str]
 
@@ -54,6 +55,7 @@ class ScoredRow(msgspec.Struct, frozen=True, kw_only=True, gc=False):
             own_measured=share is not None,
             reduced=Code.REDUCED_PRECISION in result.notices,
             reduced_speedup=_usable(result.reduced_speedup),
+            below_floor=Code.BELOW_FLOOR in result.notices,
             backward=result.backward,
             workloads=frozenset(sys.intern(each.workload) for each in result.workloads),
         )
@@ -94,8 +96,8 @@ class Counting(StrEnum):
     def can_tell(self, passes: Sequence[ScoredRow]) -> bool:
         """Whether these passes were examined for it. If not, the score is absent, which is not zero."""
         if self is Counting.OWN_KERNELS:
-            return any(a.own_measured for a in passes) or all(a.own_kernels is False for a in passes)
-        return self is not Counting.ROBUST or not passes or any(a.robust is not None for a in passes)
+            return any(row.own_measured for row in passes) or all(row.own_kernels is False for row in passes)
+        return self is not Counting.ROBUST or not passes or any(row.robust is not None for row in passes)
 
 
 _WORDS = {
