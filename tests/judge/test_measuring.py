@@ -142,3 +142,17 @@ def test_timed_tensors_change_places_between_rounds_and_not_within_one(evaluate_
     addresses = [line for line in result.log.splitlines() if line.startswith("at ")]
     moves = sum(one != other for one, other in itertools.pairwise(addresses))
     assert len(set(addresses)) >= 3 and moves < len(addresses) / 3
+
+
+@pytest.mark.parametrize("refused", [False, True])
+def test_a_pass_in_bf16_is_also_timed_against_the_reference_under_autocast(evaluate, refused):
+    """A reference that refuses shows, without a clock, that it runs under autocast and to which dtype."""
+    refusal = "assert not torch.is_autocast_enabled('cpu'), torch.get_autocast_dtype('cpu'); " * refused
+    rounded = submission("(x * x).bfloat16().float()")
+    result = evaluate(rounded, problem(f"{refusal}x * x"), atol=1e-2, trials=2, probes=False)
+    assert result.correct and result.speedup > 0 and "reduced_precision" in result.notices
+    if refused:
+        (said,) = [text for text in result.warnings if text.startswith("not measured: the reference at that precision")]
+        assert result.reduced_speedup is None and "torch.bfloat16" in said
+    else:
+        assert result.reduced_speedup > 0 and result.reduced_speedup != result.speedup

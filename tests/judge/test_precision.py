@@ -33,6 +33,13 @@ def test_a_pass_with_fewer_bits_says_so(judge, forward, reduced):
     assert result.correct and [f"those of {reduced}" in text for text in said] == [True] * bool(reduced)
 
 
+def test_a_failure_in_bf16_names_the_format_and_the_remedy(evaluate):
+    reference = function_problem("a @ b", "torch.randn(32, 256), torch.randn(256, 32)", "a, b")
+    result = evaluate(kernel("a.bfloat16().float() @ b.bfloat16().float()", "a, b"), reference, no_timing=True)
+    assert (result.status, result.failure_kind) == ("incorrect", "low_precision")
+    assert "those of bf16. Keep operands and intermediate values in fp32, or set atol and rtol" in result.reason
+
+
 def test_a_host_can_refuse_fewer_bits(judge):
     result = judge("x.mean(1)", "x.half().float().mean(1)", "torch.rand(64, 999)", require_full_precision=True)
     assert (result.status, result.failure_kind) == ("incorrect", "low_precision")

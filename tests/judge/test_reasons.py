@@ -9,6 +9,13 @@ def test_only_the_order_differs(judge):
     assert "Only the order" in judge("x.topk(4).indices", "x.topk(4).indices.flip(1)", "torch.rand(8, 99)").reason
 
 
+@pytest.mark.parametrize(("forward", "is_free"), [("x * x[:1].sign()", True), ("-x", False)])
+def test_only_signs_differ_unless_all_do(evaluate, forward, is_free):
+    result = evaluate(submission(forward), problem("x * 1", "torch.randn(8, 99)"), no_timing=True)
+    assert result.status == "incorrect"
+    assert ("Only signs differ" in result.reason) == ("check(got, expected, inputs)" in result.reason) == is_free
+
+
 def test_the_detail_maps_the_wrong_elements(evaluate):
     result = evaluate(submission("y = x * 2; y[4:8, 60:] = 0; y"), problem("x * 2"), no_timing=True)
     assert f"\n   0 {'.' * 64}\n   4 {'.' * 60}####\n" in result.detail
