@@ -139,6 +139,32 @@ def test_a_row_says_when_only_the_benchmarks_rule_lets_it_pass(sol, evaluate):
 
 
 @pytest.mark.parametrize(
+    ("change", "count", "status"),
+    [
+        ({"op_type": "moe"}, 51, "ok"),
+        ({"op_type": "moe"}, 52, "incorrect"),
+        ({"name": "moe_fp8_block_scale_ds_routing"}, 51, "ok"),
+        ({}, 1, "incorrect"),
+    ],
+)
+def test_flashinfer_lets_only_moe_miss_5_percent_of_1024_elements(checkout, evaluate, change, count, status):
+    definition = SCALE | change
+    checkout.write("set/workloads/w.jsonl", [{"definition": definition["name"], "workload": workload(4)}])
+    spoiling = f"def run(x, gain):\n    y = x * gain\n    y[0, :{count}] = 99\n    return y"
+    result = evaluate(spoiling, checkout.write("set/definitions/d.json", definition), no_timing=True)
+    assert (result.status, "problems_rule" in result.notices) == (status, status == "ok"), result.reason
+    assert status == "ok" or f"y has {count} of 1,024 elements" in result.reason
+
+
+@pytest.mark.parametrize(("optional", "status"), [([], "runtime_error"), (["tilelang"], "skipped")])
+def test_a_solution_in_a_language_that_is_not_installed_is_told_so(checkout, flashinfer, evaluate, optional, status):
+    sources = WRITES | {"ops.py": "import tilelang.language as T\n"}
+    path = checkout.write("a.json", solution(sources, language="tilelang"))
+    result = evaluate(path, flashinfer, no_timing=True, optional_backends=optional)
+    assert result.status == status and "it needs TileLang, which is not installed" in result.reason
+
+
+@pytest.mark.parametrize(
     ("change", "cause"),
     [
         ({"op_type": "sampling"}, "distribution"),
