@@ -163,7 +163,7 @@ def test_the_figure_names_entrants_as_they_are_written(two_models):
 
 
 def test_the_legend_leaves_out_a_curve_that_lies_under_another(two_models):
-    svg = invoke(command, two_models, "--format", "svg", "--entrant", "bob").stdout_bytes
+    svg = invoke(command, two_models, "--format", "svg", "--group-by", "folder", "--entrant", "bob").stdout_bytes
     assert {"bob", "own kernels"} & set(ElementTree.fromstring(svg).itertext()) == {"bob"}
 
 
