@@ -10,6 +10,7 @@ from kevalcli.cli.report import command
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code
 from kevalcli.core.sections import KernelStat
+from kevalcli.store.headers import describe_includes
 from tests.report.made_up import failed, invoke, passed, write_run
 from tests.report.scored import fragile, workloads
 
@@ -39,6 +40,8 @@ def telling(outcome, secret):
     shown = re.compile(r"submission|origin|problem|entrant|level|sample$|trials|(ref_)?(time|energy)_|.*speedup")
     hints = typing.get_type_hints(type(outcome))
     changes = {name: values[hint] for name, hint in hints.items() if hint in values and not shown.match(name)}
+    if "includes" in changes:
+        changes["includes"] = (describe_includes([f"#include <n={secret}>"], []),)
     return replace(outcome, notices=(Code.NOISY,), **changes)
 
 
