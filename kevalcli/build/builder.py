@@ -61,10 +61,6 @@ class Builder:
 
     def build(self, request: BuildRequest) -> BuildOutcome:
         """Whatever goes wrong is in the outcome. Equal requests that arrive together are built once."""
-        includes = describe_includes(request.files.values(), self._installed_folders(request))
-        return msgspec.structs.replace(self._outcome(request, includes), includes=includes)
-
-    def _outcome(self, request: BuildRequest, includes: str) -> BuildOutcome:
         key = ""
         try:
             request.validate()
@@ -72,11 +68,12 @@ class Builder:
             commands.toolchain.recipe(request.cuda)
             if request.cuda:
                 check_driver(commands.toolchain)
+            includes = describe_includes(request.files.values(), self._installed_folders(commands))
             key = self._key(commands, includes)
-            if found := self._cache.get(key):
-                return found
-            with locked(self.cache_dir, key[:3]):
-                return self._cache.get(key) or self._compile(key, commands)
+            if (found := self._cache.get(key)) is None:
+                with locked(self.cache_dir, key[:3]):
+                    found = self._cache.get(key) or self._compile(key, commands)
+            return msgspec.structs.replace(found, includes=includes)
         except InvalidRequest as error:
             return BuildOutcome(key, "failed", log=f"error: {error}", reason=str(error), cuda=request.cuda)
         except Unavailable as error:
@@ -128,16 +125,16 @@ class Builder:
         flags = arch_flags(BuildRequest(files={}, units=(), cuda=True), self.arch)
         return passes_for(flags) if tools.cuda else []
 
-    def _installed_folders(self, request: BuildRequest) -> list[str]:
-        """Those that it names, if the compiler may read them. torch's own headers follow its version."""
-        flags = " ".join((*request.cflags, *request.cuda_cflags))
-        named = [path for path in (*request.include_dirs, *_SYSTEM_FOLDER.findall(flags)) if "\0" not in path]
+    def _installed_folders(self, commands: Commands) -> list[str]:
+        """Those that a request names, if the compiler may read them. torch's own headers follow its version."""
+        request, torch_dir = commands.request, os.path.realpath(commands.toolchain.torch_dir)
+        named = [*request.include_dirs, *_SYSTEM_FOLDER.findall(" ".join((*request.cflags, *request.cuda_cflags)))]
         folders = [Path(os.path.realpath(path)) for path in named[:_MOST_FOLDERS] if os.path.isabs(path)]
-        roots = (
-            {*map(Path, Policy(hidden=self.hidden).readable())} - {Path("/proc"), Path("/sys")} if folders else set()
-        )
-        readable = [folder for folder in folders if roots & {folder, *folder.parents}]
-        return [str(folder) for folder in readable if not folder.is_relative_to(toolchain.torch_folder().resolve())]
+        folders = [folder for folder in folders if not folder.is_relative_to(torch_dir)]
+        if not folders:
+            return []
+        roots = {*map(Path, Policy(hidden=self.hidden).readable())} - {Path("/proc"), Path("/sys")}
+        return [str(folder) for folder in folders if roots & {folder, *folder.parents}]
 
     def _key(self, commands: Commands, includes: str) -> str:
         request = msgspec.structs.replace(commands.request, arch_list="")  # Its effect is in the flags.

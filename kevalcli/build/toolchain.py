@@ -71,7 +71,7 @@ class Toolchain(msgspec.Struct, frozen=True):
 
 def load(cache_dir: Path) -> Toolchain:
     """Probing imports torch in a subprocess, so its answer is cached until a compiler, torch or keval changes."""
-    torch_dir, cxx, nvcc = torch_folder(), _cxx(), find_nvcc()
+    torch_dir, cxx, nvcc = _torch_dir(), _cxx(), find_nvcc()
     watched = [torch_dir / "version.py", Path(cxx), *([Path(nvcc)] if nvcc else [])]
     python = (sys.prefix, os.path.realpath(sys.executable))  # python and python3 are one
     state = [*python, code_digest(), str(cache_dir), *map(os.environ.get, _VARIABLES)]
@@ -120,7 +120,7 @@ def _read(folder: Path) -> Toolchain:
     return toolchain
 
 
-def torch_folder() -> Path:
+def _torch_dir() -> Path:
     spec = importlib.util.find_spec("torch")
     if spec is None or spec.origin is None:
         raise Unavailable("torch is not installed")

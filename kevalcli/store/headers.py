@@ -1,6 +1,7 @@
 """The headers that a build takes from the machine, such as CUTLASS's. A build and its row hold while those do."""
 
 import functools
+import hashlib
 import os
 import stat
 from collections.abc import Iterable, Sequence
@@ -10,7 +11,6 @@ import msgspec
 
 from kevalcli.core.compilers import INCLUDE, find_nvcc
 from kevalcli.core.sources import digest
-from kevalcli.store.hashes import hash_file
 
 _MOST_BYTES, _MOST_NAMES, _LONGEST_NAME = 4 << 20, 500, 200
 
@@ -56,5 +56,5 @@ def _version(path: str) -> tuple[int, int] | None:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _read(path: str, version: tuple[int, int]) -> tuple[str, tuple[str, ...]]:
-    text = Path(path).read_text(encoding="utf-8", errors="replace")
-    return hash_file(path), tuple(name for _, name in INCLUDE.findall(text))
+    data = Path(path).read_bytes()
+    return hashlib.sha256(data).hexdigest(), tuple(name for _, name in INCLUDE.findall(data.decode(errors="replace")))
