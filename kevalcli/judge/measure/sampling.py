@@ -47,13 +47,13 @@ class _Sampler:
         if isinstance(model.clock, DeviceClock):
             model.clock.restart(model.last_ms, host_ms)
         elif model.last_ms < SLOW_CALL_MS:  # the first call on the buffer itself meets page faults
-            model.time(self._next_calls(0))
+            model.time([self._next_call()])
 
     def add_round(self, round_ms: float) -> None:
         timing, model, done = self.timing, self._model, None
         while done is None:
-            model.locate(self._next_calls(0)[0])
-            calls = self._next_calls(round_ms)
+            model.locate(self._next_call())
+            calls = [self._next_call(ahead) for ahead in range(self._count(round_ms, model.most_calls_a_round))]
             done = model.time(calls)
         if self._spot_check:
             self._spot_check.keep(calls, done)
@@ -83,13 +83,13 @@ class _Sampler:
 
     def _unchecked_round(self) -> Round:
         """One input serves all its calls, each of which gets a new copy."""
-        model = self._model
-        return model.call(self._next_calls(0)[0], times=min(model.most_repeats, max(1, int(_ROUND_MS / model.last_ms))))
+        return self._model.call(self._next_call(), times=self._count(_ROUND_MS, self._model.most_repeats))
 
-    def _next_calls(self, round_ms: float) -> list[Call]:
-        model = self._model
-        count = min(model.most_calls_a_round, max(1, int(round_ms / model.last_ms)))
-        return [Call(derive(self.timing.seed, model.calls + index), timed=True) for index in range(count)]
+    def _count(self, round_ms: float, most: int) -> int:
+        return min(most, max(1, int(round_ms / self._model.last_ms)))
+
+    def _next_call(self, ahead: int = 0) -> Call:
+        return Call(derive(self.timing.seed, self._model.calls + ahead), timed=True)
 
 
 def time_model(model: RemoteModel, options: MeasureOptions, spot_check: SpotCheck | None = None) -> Timing:
