@@ -16,6 +16,7 @@ from kevalcli.build import routes, toolchain
 from kevalcli.build.cache import Cache
 from kevalcli.build.commands import Commands, arch_flags
 from kevalcli.build.folders import locked, work_folder
+from kevalcli.build.gather import folders_in
 from kevalcli.build.outcome import BuildOutcome, BuildStatus
 from kevalcli.build.request import BuildRequest, InvalidRequest
 from kevalcli.build.self_check import check_compilers, check_driver
@@ -28,7 +29,6 @@ from kevalcli.store.headers import describe_includes, hash_includes
 
 MAX_LOG_CHARACTERS = 200_000
 _MOST_FOLDERS = 32
-_SYSTEM_FOLDER = re.compile(r"(?:-isystem|-iquote|--include-path|--system-include)[ =]?(/\S+)")
 
 # Failures that installing something, or trying again, may mend. They are reported like any other, but not cached.
 _DEPENDS_ON_THE_MACHINE = re.compile(r"No such file or directory|cannot find -l|Killed|Cannot allocate memory")
@@ -128,7 +128,7 @@ class Builder:
     def _installed_folders(self, commands: Commands) -> list[str]:
         """Those that a request names, if the compiler may read them. torch's own headers follow its version."""
         request, torch_dir = commands.request, os.path.realpath(commands.toolchain.torch_dir)
-        named = [*request.include_dirs, *_SYSTEM_FOLDER.findall(" ".join((*request.cflags, *request.cuda_cflags)))]
+        named = [*request.include_dirs, *folders_in((*request.cflags, *request.cuda_cflags))]
         folders = [Path(os.path.realpath(path)) for path in named[:_MOST_FOLDERS] if os.path.isabs(path)]
         folders = [folder for folder in folders if not folder.is_relative_to(torch_dir)]
         if not folders:

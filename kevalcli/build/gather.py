@@ -75,6 +75,11 @@ def gather(
     )
 
 
+def folders_in(flags: Sequence[str]) -> list[str]:
+    """The absolute folders that these flags add to the search for headers."""
+    return _Flags.parse(flags, is_local=lambda _: True).folders
+
+
 class _Flags(NamedTuple):
     """A compiler's flags, apart from the paths in them that differ from run to run."""
 
