@@ -70,17 +70,11 @@ class DeviceClock:
         return self._outputs is None and self._moves < _MOST_MOVES and not negligible
 
     def locate(self, batch: Batch, room: int, tight: bool, **options: Any) -> None:
-        (lent,) = (self._exchange.lay_out(random_seed, inputs) for random_seed, inputs in batch)
-        shared = self._exchange.at_least(lent.size + room)
-        for offset, source, size in lent.copies:
-            self._device.copy(shared.address + offset, source.data_ptr(), size)
-        turn = lent.turn(lent.size, room)
-        del lent
-        self._device.synchronize()
+        turn, _ = self._exchange.hand_over(batch, room, tight)
         self._exchange.memory.make_room(tight)
         located = self._runner.ask(Locate(turn, **options), Located)
         if located.leaves:
-            self._outputs = LentOutputs(self._runner, located, shared, room)
+            self._outputs = LentOutputs(self._runner, located, self._exchange.at_least(0), room)
         else:
             self._moves = _MOST_MOVES
 

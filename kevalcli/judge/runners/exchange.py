@@ -97,7 +97,7 @@ class Exchange:
 
     def run(self, batch: Batch, room: int, tight: bool, times: int, **options: Any) -> Round:
         """A call that is not timed, with `room` bytes for its outputs. Each repeat writes over the last one's."""
-        turn, outputs = self._hand_over(batch, room, tight)
+        turn, outputs = self.hand_over(batch, room, tight)
         if tight:
             self.memory.make_room(tight=True)
         began = time.perf_counter()
@@ -108,7 +108,7 @@ class Exchange:
 
     def lend(self, batch: Batch, tight: bool, **options: Any) -> None:
         """Inputs for the runner to keep, with no call."""
-        self.runner.ask(Take(Calls([self._hand_over(batch, 0, tight)[0]], tight=tight, **options)), Ack)
+        self.runner.ask(Take(Calls([self.hand_over(batch, 0, tight)[0]], tight=tight, **options)), Ack)
 
     def lay_out(self, random_seed: int, inputs: list[Any]) -> Lent:
         tree, tensors = split_arguments(inputs)
@@ -120,7 +120,8 @@ class Exchange:
             used += aligned(span_bytes(leaf))
         return Lent(tree, leaves, random_seed, copies, used)
 
-    def _hand_over(self, batch: Batch, room: int, tight: bool) -> tuple[Turn, torch.Tensor]:
+    def hand_over(self, batch: Batch, room: int, tight: bool) -> tuple[Turn, torch.Tensor]:
+        """Write one call's inputs. Also returns the room for its outputs, which is blank."""
         (lent,) = (self.lay_out(random_seed, inputs) for random_seed, inputs in batch)
         self.memory.make_room(tight)
         shared = self.at_least(lent.size + room)
