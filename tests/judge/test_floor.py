@@ -33,4 +33,4 @@ def test_a_time_too_short_for_the_bytes_that_matter_is_not_reported(evaluate):
 
 def test_bytes_that_the_result_does_not_depend_on_need_not_move(evaluate):
     result = evaluate(submission("x[:64] * 2"), problem(f"{SLOWLY}(x * 2)[:64] + 0", LARGE), probes=False, trials=2)
-    assert result.time_ms <= max(result.samples_ms), result.warnings
+    assert round(result.time_ms, 6) <= max(result.samples_ms), result.warnings  # samples have six places
