@@ -38,8 +38,9 @@ def written_entries(problem: Problem | None) -> tuple[str, ...]:
 
 
 @functools.cache
-def definition_of(names: tuple[str, ...]) -> re.Pattern[str]:
+def definition_of(names: tuple[str, ...], *, imports: bool = True) -> re.Pattern[str]:
     """Finds a top-level definition, assignment or import of one of the names, also in text that does not parse."""
     name = rf"(?:{'|'.join(names)})\b"
     imported = rf"from[ \t]+[\w.]+[ \t]+import\b(?:[ \t]*\([^()]{{0,2000}}|[^\n#]{{0,2000}})\b{name}(?![ \t]+as\b)"
-    return re.compile(rf"^(?:(?:class|def)[ \t]+{name}|{name}[ \t]*(?::[^\n=]*)?=|{imported})", re.MULTILINE)
+    defined = rf"(?:class|def)[ \t]+{name}|{name}[ \t]*(?::[^\n=]*)?="
+    return re.compile(rf"^(?:{defined}|{imported})" if imports else rf"^(?:{defined})", re.MULTILINE)

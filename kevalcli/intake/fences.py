@@ -15,6 +15,7 @@ _MARKS = ("```", "~~~", "</think", "<code>", "</code>", "<answer>", "</answer>")
 _FENCE = re.compile(r"(?:`{3,}|~{3,})[ \t]*(?:[\w{][^`]*)?|</think(?:ing)?>|</?(?:code|answer)>")
 _FENCE_AT_END = re.compile(r"(?:(?<!`)`{3,}[\w+#.-]*|</think(?:ing)?>|</code>|</answer>)$")
 _END_OF_REASONING = re.compile(r"</think(?:ing)?>[ \t]*")
+_END_TOKENS = re.compile(r"(?:(?:<[|\uff5c][^\s<>]{1,40}[|\uff5c]>|</s>|<(?:eos|pad|end_of_turn)>)\s*)+")
 _MAX_TRIES = 20  # Bounds the parsing that a file made of fences can cause.
 
 
@@ -38,7 +39,10 @@ class _Block(NamedTuple):
 
 def clean(text: str, wanted: tuple[str, ...]) -> Cleaned:
     """Undo what a chat or a web page does to code. Text that is valid Python stays as it is."""
-    code = _unfence(text, wanted)
+    code = Cleaned(text)
+    if (bare := _END_TOKENS.sub(_blank_if_last, text)) != text and not parses(text):
+        code = code.changed(bare, "a chat template's end token was removed")
+    code = _unfence(code, wanted)
     if "\xa0" in code.text and not parses(code.text) and parses(spaced := code.text.replace("\xa0", " ")):
         return code.changed(spaced, "no-break spaces were read as spaces")
     if code.text.lstrip("\n")[:1] == " " and not parses(code.text) and parses(flush := textwrap.dedent(code.text)):
@@ -46,28 +50,36 @@ def clean(text: str, wanted: tuple[str, ...]) -> Cleaned:
     return code
 
 
-def _unfence(text: str, wanted: tuple[str, ...]) -> Cleaned:
+def _blank_if_last(tokens: re.Match[str]) -> str:
+    """Those that end the reply or follow a fence. Any others may be part of the code."""
+    is_last = tokens.end() == len(tokens.string) or tokens.string.endswith(_MARKS, 0, tokens.start())
+    return "\n" * tokens[0].count("\n") if is_last else tokens[0]
+
+
+def _unfence(reply: Cleaned, wanted: tuple[str, ...]) -> Cleaned:
     """Keep the last block that defines one of the `wanted` names, and the earlier blocks that it needs."""
+    text = reply.text
     if not any(mark in text for mark in _MARKS) or parses(text):
-        return Cleaned(text)
-    definition = definition_of(wanted)
-    start = _start_of_answer(text, definition)
+        return reply
+    start = _start_of_answer(text, definition_of(wanted))
     first = text.count("\n", 0, start)
     lines = [""] * first + text[start:].split("\n")
     fences = [i for i, line in enumerate(lines) if _FENCE.fullmatch(line.strip()) or _ends_in_fence(line)]
     if not fences and not start:
-        return Cleaned(text)
+        return reply
     # What lies outside the fences is a candidate too: a reply often lacks its first or its last fence.
     blocks = [_between(lines, a, b) for a, b in pairwise([first - 1, *fences, len(lines)])]
-    main = _main_block(lines, fences, blocks, definition)
+    # Beside a block that defines the name, one that imports it is an example of its use.
+    is_defined = any(definition_of(wanted, imports=False).search(block.code) for block in blocks)
+    main = _main_block(lines, fences, blocks, definition_of(wanted, imports=not is_defined))
     if main is None:
-        return Cleaned(text)
+        return reply
     kept = _with_needs(main, [block for block in blocks if block.stop <= main.start][-_MAX_TRIES:])
     cleaned = [""] * len(lines)
     for block in kept:
         cleaned[block.start : block.stop] = block.code.split("\n")
     spans = " and ".join(f"{block.start + 1}-{block.stop}" for block in kept)
-    return Cleaned(text).changed(
+    return reply.changed(
         declaring_utf8("\n".join(cleaned)), f"markdown fences or prose were removed; only lines {spans} were used"
     )
 

@@ -68,6 +68,7 @@ def test_any_other_file_is_refused_with_the_cause(tmp_path, data, cause):
         "1. Save this:\n   ```python\n" + "".join(f"   {line}\n" for line in CODE.splitlines()) + "   ```",
         f"A draft:\n```python\nclass ModelNew:\n    slow = 1\n```\nBetter:\n```python\n{CODE}```",
         f"```cpp\nint main() {{}}\n```\n```python\n{CODE}```\nUse it:\n```python\nprint(ModelNew())\n```",
+        f"```python\n{CODE}```\nUse it:\n```python\nfrom mine import ModelNew\nModelNew()\n```",
         f"```python\n{CODE}```\nOr, cut off:\n```python\nclass ModelNew:\n    name = (",
     ],
 )
@@ -77,6 +78,20 @@ def test_the_code_of_a_reply_stays_on_its_lines(reply):
     assert loaded.source.count("\n") == reply.count("\n")
     assert "café" in reply.split("\n")[loaded.source.split("\n").index('    name = "café"')]
     assert "fences" in loaded.notices[0].text
+
+
+def test_a_reply_may_import_its_entry():
+    code = "from mylib import Fast as ModelNew"
+    reply = f"```python\n{code}\n```\nThen:\n```python\nprint(ModelNew(), 'is ready to be called on a batch')\n```"
+    assert load_submission(reply, PROBLEM).source.strip() == code
+
+
+@pytest.mark.parametrize("end", ["<|im_end|>", " </s>\n", "<|eot_id|>\n<pad><pad>", "<\uff5cend\u2581of\uff5c>"])
+@pytest.mark.parametrize("reply", ["```python\n{}\n```", "```python\n{}```", "<answer>\n{}\n</answer>", "{}"])
+def test_an_end_token_is_removed_but_not_from_the_code(reply, end):
+    code = f"{CODE}STOP = '<|im_end|>'"
+    loaded = load_submission(reply.format(code) + end, PROBLEM)
+    assert loaded.source.strip() == code and "end token" in loaded.notices[0].text
 
 
 def test_earlier_blocks_are_kept_where_the_last_needs_them():
