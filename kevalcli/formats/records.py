@@ -155,6 +155,11 @@ def label(values: dict[str, Any], column: str) -> str:
     return text
 
 
+def without_point(text: str) -> str:
+    """`19` for `19.0`, as pandas writes it in a CSV column with a gap. The text may also be a name as it stands."""
+    return re.sub(r"^([0-9]+)\.0+$", r"\1", text)
+
+
 def integer(values: dict[str, Any], column: str) -> int | None:
     """A cell such as `2`, `2.0` or `level2`. Raises ValueError."""
     text = label(values, column)

@@ -10,8 +10,6 @@ from msgspec.structs import replace
 from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
-from kevalcli.formats.records import TABLE_SUFFIXES
-from kevalcli.formats.solutions import is_solution
 from kevalcli.formats.text import printable
 from kevalcli.intake.layouts import Layout
 from kevalcli.intake.paths import entrants_of, origins
@@ -21,7 +19,7 @@ from kevalcli.intake.problems import Catalogue, load_problem, load_problems, pro
 from kevalcli.intake.search import Search
 from kevalcli.intake.selection import check_per_problem, select_problems, select_submissions
 from kevalcli.intake.shards import take_shard
-from kevalcli.intake.tables import Table
+from kevalcli.intake.tables import Table, is_table
 from kevalcli.intake.walk import absolute
 
 
@@ -73,7 +71,7 @@ def _read(
     """Every submission in the PATHs, the problem set, and notes."""
     # A folder sorts before what is in it, so overlapping PATHs give the same names in any order.
     roots = dict(sorted((absolute(path), entrant) for path, entrant in entrants.items()))
-    tables = {root: Table(root) for root in roots if _is_table(root)}
+    tables = {root: Table(root) for root in roots if is_table(root)}
     carrying = any(table.carries_problems for table in tables.values())
     chosen = settings.problem is not None or settings.problems != Settings().problems
     optional = not chosen and (carrying or not need_problems) and not os.path.exists(settings.problems)
@@ -100,10 +98,6 @@ def _read(
     elif carrying and chosen:
         search.notes.append(f"the column reference_code is not used, as the problems come from {catalogue.where}")
     return submissions, catalogue, search.notes
-
-
-def _is_table(path: Path) -> bool:
-    return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir() and not is_solution(path)
 
 
 def _carried(tables: Iterable[Table], catalogue: Catalogue) -> dict[Problem, Problem]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.sources import Problem, digest
-from kevalcli.formats.records import code, integer, label, read_records
+from kevalcli.formats.records import code, integer, label, read_records, without_point
 from kevalcli.formats.text import Unreadable, from_string, printable
 from kevalcli.intake.entries import NEEDS, REFERENCES, is_problem
 from kevalcli.intake.fences import clean
@@ -43,7 +43,7 @@ def problem_of(values: dict[str, Any], column: str) -> Problem:
         raise ValueError(f"{column} is not a problem. {NEEDS}")
     name = (label(values, "problem") or label(values, "name")).removesuffix(".py")
     level, number = integer(values, "level"), integer(values, "problem_id")
-    if (ids := parse_ids(name)) and len(ids.numbers) == 1:
+    if (ids := parse_ids(without_point(name))) and len(ids.numbers) == 1:
         level, number = level if ids.level is None else ids.level, ids.numbers.start
     return Problem(
         name=name or f"problem_{_hash(source) if number is None else number}",

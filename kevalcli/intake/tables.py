@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code, Notice
 from kevalcli.core.sources import Problem, Submission
-from kevalcli.formats.records import Record, code, integer, label, read_records
+from kevalcli.formats.records import TABLE_SUFFIXES, Record, code, integer, label, read_records, without_point
+from kevalcli.formats.solutions import is_solution
 from kevalcli.formats.text import printable
 from kevalcli.intake.layouts import Layout
 from kevalcli.intake.naming import parse_ids
@@ -21,6 +22,10 @@ from kevalcli.intake.problems import Catalogue, Pairing
 from kevalcli.intake.submissions import with_text
 
 _COLUMNS = ("problem", "kernel_code", "reference_code", "entrant", "sample", "level", "problem_id")
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir() and not is_solution(path)
 
 
 class Table:
@@ -92,9 +97,9 @@ def _pair(given: str, level: int | None, catalogue: Catalogue) -> Pairing:
     if not given:
         return Pairing(None, "it names no problem")
     name = given.replace("\\", "/").removesuffix(".py")
-    if found := catalogue.named(name, f"level{level}"):
+    if found := catalogue.named(name, f"level{level}") or catalogue.named(without_point(name), f"level{level}"):
         return found
-    if (ids := parse_ids(name)) and len(ids.numbers) == 1:
+    if (ids := parse_ids(without_point(name))) and len(ids.numbers) == 1:
         return catalogue.numbered(level if ids.level is None else ids.level, ids.numbers.start).claiming(level)
     path = PurePosixPath(name)
     why_not = f"no problem to pair it with: {catalogue.where} has none named {given!r}.{catalogue.hint(name)}"

@@ -57,6 +57,16 @@ def test_the_ways_to_name_a_problem(project, problem):
     assert project.rows("log.jsonl", problems="kb")[0][1] == "2_Conv"
 
 
+def test_a_number_that_pandas_saved_as_a_float_pairs_unless_a_problem_has_that_name(project):
+    source = "def reference(x): ...\ndef get_inputs(): ...\n"
+    for name in ("1.0", "1_Add", "7", "19_ReLU"):
+        project.write(f"numbered/{name}.py", content=source)
+    project.write("log.csv", content="problem,kernel_code\n1.0,x = 1\n7.0,x = 1\n19.0,x = 1\n,x = 1\n")
+    assert {row[1] for row in project.rows("log.csv", problems="numbered")[:3]} == {"1.0", "7", "19_ReLU"}
+    project.write("own.csv", content=f'problem,kernel_code,reference_code\n19.0,x = 1,"{source}"\n')
+    assert [problem.number for problem in project.find("own.csv").problems] == [19]
+
+
 def test_samples_are_numbered_around_those_given_and_names_outlive_new_rows(project):
     rows = [{"problem": "relu", "kernel_code": CODE} | extra for extra in ({}, {"sample": 0}, {}, {"sample": 0})]
     project.write("log.jsonl", content=jsonl(rows))
