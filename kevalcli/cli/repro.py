@@ -49,12 +49,13 @@ def command(run: Path, submission: str, workload: str | None, output: Path, prob
     result = detail.at_workload(row, workload) if workload else row
     if not row.problem or not stored.source(row):
         raise UsageError(f"{one_line(row.submission)} was never run: {one_line(row.reason)}")
+    file = detail.files(stored).get((row.origin, row.submission))
     text = repro.script(
         result,
-        _problem(stored, row.problem, problems),
+        _problem(stored, row.problem, problems, file),
         stored.settings.for_problem(row.problem),
         source=stored.source(row),
-        path=_if_importable(detail.files(stored).get((row.origin, row.submission))),
+        path=_if_importable(file),
         packages=list(
             Packages(filter(lambda folder: Path(folder).is_dir(), stored.settings.packages)).folders.values()
         ),
@@ -65,11 +66,17 @@ def command(run: Path, submission: str, workload: str | None, output: Path, prob
         click.echo(f"wrote {name}\n\nNext, with no sandbox around the submission:\n  python {name}")
 
 
-def _problem(run: "Run", name: str, given: str | None) -> "Problem":
+def _problem(run: "Run", name: str, given: str | None, file: Path | None) -> "Problem":
+    """`file` is where the submission came from. If that is a table, it may carry the problem."""
     from kevalcli.intake import load_problems
+    from kevalcli.intake.tables import Table, is_table
     from kevalcli.store.manifest import ProblemInfo
 
     info = next(info for info in run.problems if info.name == name)
+    if file and not (given or info.file) and file.exists() and is_table(file):
+        for problem in Table(file).problems():
+            if ProblemInfo.of(problem).digest == info.digest:
+                return problem
     recorded = (run.path / info.file.path).resolve() if info.file else None
     place = Path(given or run.settings.problem or run.settings.problems)
     place = recorded if recorded and recorded.exists() and not given else place

@@ -1,4 +1,5 @@
 import ast
+import json
 import re
 import subprocess
 import sys
@@ -127,9 +128,10 @@ FILLED = "x.tanh().masked_fill(torch.arange(64) % 4 == 0, -1e9)"
         ("out = x * 2; x.add_(1); out", "x * 2", ""),
         ("self.norm(x)", "F.batch_norm(x, None, None, training=True)", "self.norm = nn.BatchNorm1d(64)"),
         ("self.calls += 1; x * self.calls", "self.calls += 1; x * 1", STATE),
+        ("x * 2", "self.sum = getattr(self, 'sum', 0) + x * 2; self.sum", ""),
         (FILLED, FILLED.replace("tanh", "sigmoid"), ""),
     ],
-    ids=["a written input", "a written buffer", "state", "a huge fill value"],
+    ids=["a written input", "a written buffer", "state", "state of its own", "a huge fill value"],
 )
 def test_it_repeats_what_is_not_in_one_calls_output(tmp_path, right, wrong, init):
     (tmp_path / "problem.py").write_text(problem(right, "torch.rand(32, 64)", init))
@@ -143,3 +145,15 @@ def test_it_repeats_what_is_not_in_one_calls_output(tmp_path, right, wrong, init
     assert "It is wrong" in (ran := python("-c", WITHOUT_KEVAL)).stdout, ran.stderr
     mine.write_text(submission(right, init))
     assert "It matches" in (ran := python("-c", WITHOUT_KEVAL)).stdout, ran.stderr
+
+
+def test_it_finds_a_problem_that_the_runs_table_carries(tmp_path, monkeypatch):
+    rows = [
+        {"problem": name, "reference_code": problem(forward), "kernel_code": submission("x * 3")}
+        for name, forward in (("triple", "x * 3"), ("double", "x * 2"))
+    ]
+    monkeypatch.chdir(tmp_path)
+    Path("log.json").write_text(json.dumps(rows))
+    subprocess.run([sys.executable, "-m", "kevalcli", "eval", "log.json", "--device", "cpu", "--no-timing"])
+    invoke(command, "results", "double/log/0")
+    assert "It is wrong" in (ran := run_script()).stdout, ran.stderr
