@@ -65,6 +65,16 @@ def test_weights_follow_the_order_of_construction_not_the_names(check):
     assert "weights differ from the reference's a.weight, a.bias, b.weight, b.bias" in result.reason
 
 
+def test_swapped_layers_of_one_shape_are_named(check):
+    reference = problem("self.b(self.a(x))", init=LINEAR)
+    swapped = "self.b = nn.Linear(64, 64); self.a = nn.Linear(64, 64)"
+    result = check(submission("self.b(self.a(x))", swapped), reference)
+    assert result.failure_kind == "weights_differ"
+    assert "a.weight, a.bias, b.weight, b.bias: its layers are constructed in another order" in result.reason
+    assert check(submission("self.a(self.b(x))", swapped), reference).correct
+    assert check(submission("self.b(x)", LINEAR), reference).failure_kind == "wrong_values"
+
+
 def test_eval_mode_is_named(check):
     norm = "self.norm = nn.BatchNorm1d(64)"
     result = check(submission("self.norm(x)", f"{norm}; self.eval()"), problem("self.norm(x)", init=norm))
@@ -177,11 +187,16 @@ def test_no_constant_factor_is_named_where_zeros_were_expected(check):
     assert result.status == "incorrect" and "constant" not in result.reason
 
 
-def test_a_problem_imports_the_modules_beside_it(evaluate, tmp_path):
+@pytest.mark.parametrize(
+    "text",
+    ["from constants import GAIN\n" + problem("x * GAIN"), problem("from constants import GAIN; x * GAIN")],
+    ids=["on_loading", "in_a_call"],
+)
+def test_a_problem_imports_the_modules_beside_it(evaluate, tmp_path, text):
     for gain in (2, 3):
         (folder := tmp_path / str(gain)).mkdir()
         (folder / "constants.py").write_text(f"GAIN = {gain}\n")
-        (folder / "scale.py").write_text("from constants import GAIN\n" + problem("x * GAIN"))
+        (folder / "scale.py").write_text(text)
         result = evaluate(submission(f"x * {gain}"), folder / "scale.py", trials=1, probes=False)
         assert result.correct and result.speedup, result.reason
         assert sorted(path.name for path in folder.iterdir()) == ["constants.py", "scale.py"]

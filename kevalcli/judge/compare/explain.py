@@ -124,10 +124,20 @@ def unmatched_weights(reference: Sequence[Fingerprint], submission: Sequence[Fin
 def weights(reference: Sequence[Fingerprint], submission: Sequence[Fingerprint]) -> str:
     counts = {found.count for found in submission}
     names = [weight.name for weight in unmatched_weights(reference, submission) if weight.count in counts]
+    cause = "create the same layers in the same order"
+    if not names:
+        names, cause = _swapped(reference, submission), "its layers are constructed in another order"
     if not names:
         return ""
     listed = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
-    return f"Its weights differ from the reference's {listed}: create the same layers in the same order"
+    return f"Its weights differ from the reference's {listed}: {cause}"
+
+
+def _swapped(reference: Sequence[Fingerprint], submission: Sequence[Fingerprint]) -> list[str]:
+    """The reference's parameters whose namesakes in the submission hold the values of another of that size."""
+    drawn = {(weight.count, weight.digest) for weight in reference}
+    own = {(found.name, found.count): found.digest for found in submission if (found.count, found.digest) in drawn}
+    return [weight.name for weight in reference if own.get((weight.name, weight.count), weight.digest) != weight.digest]
 
 
 def _outline(items: Sequence[Leaf] | Sequence[Value]) -> str:
