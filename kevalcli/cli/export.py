@@ -48,8 +48,9 @@ def command(
         raise UsageError("--output and --baseline-output name one file. Give each its own.")
     if kind == "parquet" and str(output) == "-":
         raise UsageError("Parquet is not text. Name a file with --output.")
-    # An export drops no file, so it keeps the recorded entrants unless asked not to.
-    field = choosing.field_of(group_by=group_by or "entrant", **choices)
+    # An export drops no file, so it keeps the recorded entrants unless a flag speaks of those that `score` lists.
+    by_default = None if choices["entrants"] or choices["names"] else "entrant"
+    field = choosing.field_of(group_by=group_by or by_default, **choices)
     if kind in ("csv", "parquet"):
         _table(field, kind, output, by_workload)
     elif kind == "json":

@@ -5,15 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from pathlib import PurePosixPath
 
 from kevalcli.core.errors import UsageError
+from kevalcli.formats.robust_kbench import BACKWARD
 from kevalcli.intake import is_like, names_problem
 from kevalcli.intake.naming import level_of
 from kevalcli.report import units
 from kevalcli.report.scores.scored_row import ProblemKey
 from kevalcli.report.text import one_line
 from kevalcli.store import Entry, Run
+from kevalcli.store.manifest import ProblemInfo
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,8 +64,13 @@ def choose(runs: Sequence[Run], selection: Selection) -> Chosen:
     before = [file.entrant for file in files]
     _tell_runs_apart(files, runs)
     if selection.entrants:
-        wanted = _matching("--entrant", {*before, *(file.entrant for file in files)}, selection.entrants)
-        files = [file for file, name in zip(files, before, strict=True) if name in wanted or file.entrant in wanted]
+        wanted = _matching("--entrant", {*split, *before, *(file.entrant for file in files)}, selection.entrants)
+        whole = wanted.intersection(split)
+        files = [
+            file
+            for file, name in zip(files, before, strict=True)
+            if name in wanted or file.entrant in wanted or file.entry.entrant in whole
+        ]
     problems = _problems(runs, selection)
     if selection.levels or selection.only:
         files = [file for file in files if file.problem in problems]
@@ -103,21 +109,21 @@ def _group(files: Sequence[File], runs: Sequence[Run], group_by: str | None) -> 
         for file in files:
             file.entrant = names[file.run]
     elif group_by == "folder":
-        for file, folder in zip(files, _folders(files), strict=True):
+        for file, folder in zip(files, _folders(files, runs), strict=True):
             file.entrant = folder
     elif group_by is None:
-        return _split_rivals(files)
+        return _split_rivals(files, runs)
     return []
 
 
-def _split_rivals(files: Sequence[File]) -> list[str]:
+def _split_rivals(files: Sequence[File], runs: Sequence[Run]) -> list[str]:
     """Two models' folders under one PATH have one entrant's name, and only one file of each pair could count."""
     uses = Counter(file.slot for file in files)
     crowded = {entrant for (entrant, problem, _), number in uses.items() if number > 1 and problem[1]}
     split = []
     for entrant in sorted(crowded):
         own = [file for file in files if file.entrant == entrant and file.entry.problem]
-        folders = _folders(own)
+        folders = _folders(own, runs)
         homes = Counter(slot for slot, _ in {(file.slot, folder) for file, folder in zip(own, folders, strict=True)})
         if max(homes.values()) > 1:
             split.append(entrant)
@@ -126,16 +132,17 @@ def _split_rivals(files: Sequence[File]) -> list[str]:
     return split
 
 
-def _folders(files: Sequence[File]) -> list[str]:
+def _folders(files: Sequence[File], runs: Sequence[Run]) -> list[str]:
     """For each file, the first folder in which the files of its PATH differ, or else that PATH's name.
 
     Folders that name a level or the file's problem are passed over.
     """
     paths = []
+    spellings = {problem.name: _folder_names(problem) for run in runs for problem in run.problems}
     by_origin: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)
     for entry in (file.entry for file in files):
-        problem = PurePosixPath(entry.problem).name
-        paths.append(tuple(p for p in entry.name.split("/")[:-1] if p != problem and level_of(p) is None))
+        passed = spellings.get(entry.problem, ())
+        paths.append(tuple(p for p in entry.name.split("/")[:-1] if p.casefold() not in passed and level_of(p) is None))
         if entry.problem:
             by_origin[entry.origin].add(paths[-1])
     depths = {origin: _shared_depth(found) for origin, found in by_origin.items()}
@@ -143,6 +150,16 @@ def _folders(files: Sequence[File]) -> list[str]:
         next(iter(path[depths.get(file.entry.origin, 0) :]), file.entry.origin or file.entrant)
         for file, path in zip(files, paths, strict=True)
     ]
+
+
+def _folder_names(problem: ProblemInfo) -> set[str]:
+    """What the folders that stand for a problem can be called, in lower case."""
+    names = problem.name.split("/")
+    if benchmark := problem.benchmark:
+        names += benchmark.aliases
+        if benchmark.format == "robust-kbench":
+            names += [benchmark.name.removesuffix(BACKWARD), "forward", "backward"]
+    return {name.casefold() for name in names}
 
 
 def _shared_depth(paths: Iterable[tuple[str, ...]]) -> int:

@@ -1,6 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
+from kevalcli.core.sources import Benchmark, Problem, Submission
 from kevalcli.report.compare import caveats
 from kevalcli.report.field import Field
 from kevalcli.report.selection import Selection
@@ -95,3 +96,14 @@ def test_two_models_folders_are_two_entrants(tmp_path, layout):
 def test_an_entrants_folders_of_different_problems_stay_together(tmp_path):
     rows = [passed(**kernelbench(n) | {"name": f"part{n}/level_1_problem_{n}.py"}) for n in (1, 2)]
     assert {result.entrant for result in field_of(tmp_path, rows).results()} == {"model"}
+
+
+def test_the_folders_of_a_benchmarks_task_are_no_entrants(tmp_path):
+    files = []
+    for side, name in (("forward", "lin"), ("backward", "lin_backward")):
+        problem = Problem(name=name, source="", benchmark=Benchmark(format="robust-kbench", name=name))
+        for origin, folder in (("ada", "lin"), ("all", "bob/Lin"), ("all", "cy/lin")):
+            files.append(Submission(name=f"{folder}/{side}/kernel.py", source="", problem=problem, origin=origin))
+    evaluate(tmp_path, files)
+    chosen = Field.read([tmp_path], Selection(group_by="folder")).chosen
+    assert [file.entrant for file in chosen.files] == ["ada", "bob", "cy"] * 2
