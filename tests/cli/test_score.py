@@ -1,4 +1,6 @@
+import io
 import json
+import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -6,6 +8,7 @@ from xml.etree import ElementTree
 import pandas
 import pytest
 
+from kevalcli.cli import export
 from kevalcli.cli.score import command
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code
@@ -128,6 +131,21 @@ def test_a_wrong_request_names_the_way_out(two_models, flags, message):
         invoke(command, two_models, *flags)
 
 
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ([], ["runs"] * 5),
+        (["--level", 1], ["runs"] * 5),
+        (["--entrant", "runs/bob"], ["runs/bob"] * 2),
+        (["--entrant", "runs"], ["runs/ada"] * 3 + ["runs/bob"] * 2),
+        (["--name", "B=runs/bob"], ["B"] * 2 + ["runs/ada"] * 3),
+    ],
+)
+def test_an_export_knows_the_entrants_that_scores_list(two_models, flags, expected):
+    table = pandas.read_csv(io.StringIO(invoke(export.command, two_models, "--format", "csv", *flags).stdout))
+    assert sorted(table.entrant) == expected
+
+
 def test_the_tables_hold_the_scores_the_differences_and_the_failures(two_models, tmp_path):
     for name in ("t.csv", "t.md", "t.tex"):
         said = invoke(command, two_models, "--group-by", "folder", "-o", tmp_path / name).stderr
@@ -173,8 +191,18 @@ def test_a_pass_below_the_floor_is_named_beside_the_scores(tmp_path):
     assert "earn their speedup: ada on relu." in output
 
 
+def test_a_full_latex_table_comes_in_parts_that_hold_every_figure(two_models):
+    latex = invoke(command, two_models, "--full", "--format", "latex").stdout
+    parts = [titles.split(" & ") for titles in re.findall(r"^Entrant & Passes & (.*) \\\\$", latex, re.MULTILINE)]
+    assert parts == [
+        ["fast$_{0}$", "fast$_{0.5}$", "fast$_{0.8}$", "fast$_{1}$"],
+        ["fast$_{1.5}$", "fast$_{2}$", "geomean"],
+    ]
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_latex_compiles_whatever_an_entrant_is_called(two_models, tmp_path):
-    invoke(command, two_models, "-o", tmp_path / "table.tex", "--name", r"[a]_&%$#{~^\undefined=*bob")
-    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
-    assert subprocess.run(["pdflatex", "-halt-on-error", paper], cwd=tmp_path, input=b"").returncode == 0
+def test_latex_compiles_and_fits_the_page_whatever_an_entrant_is_called(two_models, tmp_path):
+    invoke(command, two_models, "--full", "-o", tmp_path / "table.tex", "--name", r"[a]_&%$#{~^\undefined=*bob")
+    paper = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{table}\end{document}"
+    done = subprocess.run(["pdflatex", "-halt-on-error", paper], cwd=tmp_path, input=b"", capture_output=True)
+    assert done.returncode == 0 and b"Overfull" not in done.stdout, done.stdout

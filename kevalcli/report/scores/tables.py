@@ -14,6 +14,7 @@ from kevalcli.report.text import markdown_code, one_line
 
 CSV_COLUMNS = ("level", "entrant", "versus", "counting", "score", "value", "low", "high", "problems", "problem")
 
+_FIGURES_ACROSS = 4
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*`"}
@@ -127,15 +128,27 @@ def latex(found: Sequence[PaperTable], notes: Sequence[str]) -> str:
             r"(.*) (\(.*\))", r"\\begin{tabular}[t]{@{}r@{}}\1 \\\\[-3pt] \\scriptsize \2\\end{tabular}", cell
         )
 
-    lines = [r"% Written by keval score. Needs \usepackage{booktabs}.", *(f"% {one_line(note)}" for note in notes)]
-    for table in found:
+    lines = [
+        r"% Written by keval score. Needs \usepackage{booktabs,graphicx}.",
+        *(f"% {one_line(note)}" for note in notes),
+    ]
+    for table in (part for whole in found for part in _page_wide(whole)):
         titles = [re.sub(r"^fast\\_(.*)", r"fast$_{\1}$", text(title)) for title in table.labels + table.figures]
         lines += ["", r"\begin{table}", r"\centering\small", rf"\caption{{{text(table.caption)}}}"]
+        lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
         lines += [rf"\begin{{tabular}}{{{'l' * len(table.labels)}{'r' * len(table.figures)}}}", r"\toprule"]
         lines += [" & ".join(titles) + r" \\", r"\midrule"]
         lines += [" & ".join([*map(text, labels), *map(figure, cells)]) + r" \\" for labels, cells in table.rows]
-        lines += [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+        lines += [r"\bottomrule", r"\end{tabular}}", r"\end{table}"]
     return "\n".join([*lines, ""])
+
+
+def _page_wide(table: PaperTable) -> Iterator[PaperTable]:
+    """The table in parts with few enough columns that they stay legible when they are shrunk to fit."""
+    for start in range(0, len(table.figures), _FIGURES_ACROSS):
+        part = slice(start, start + _FIGURES_ACROSS)
+        rows = [(labels, cells[part]) for labels, cells in table.rows]
+        yield PaperTable("Continued. " * bool(start) + table.caption, table.labels, table.figures[part], rows)
 
 
 def csv_rows(found: Scores) -> Iterator[tuple[object, ...]]:
