@@ -198,3 +198,37 @@ def test_an_output_that_hangs_the_check_is_its_own_failure(evaluate):
     reference = problem("x.argsort()", "torch.rand(8)") + "def check(got, *_):\n    while got[0] < 0:\n        pass\n"
     result = evaluate(submission("x.argsort() - 9"), reference, no_timing=True, timeout=3)
     assert result.status == "incorrect" and "no answer after 3 s" in result.reason
+
+
+@pytest.mark.parametrize(("eps", "failed"), [("1e-5", ()), ("0", ("tiny_data",)), ("1e-3", ("tiny_data",))])
+def test_an_epsilon_shows_beside_a_gain_that_is_an_input(judge, eps, failed):
+    norm = "h = x.float(); (h * (h.square().mean(1, True) + {}).rsqrt()).bfloat16() * w"
+    inputs = "torch.randn(64, 256).bfloat16(), torch.randn(256).bfloat16()"
+    assert judge(norm.format("1e-5"), norm.format(eps), inputs, "x, w").failed_probes == failed
+
+
+ATTENTION = "s = q @ k.mT / 8; p = (s - s.amax(-1, True).clamp(min={})).exp(); p @ v / p.sum(-1, True)"
+
+
+@pytest.mark.parametrize(("start", "status"), [("-torch.inf", "ok"), ("-1e3", "fragile")])
+@pytest.mark.parametrize(
+    ("unpack", "inputs", "arguments"),
+    [
+        ("x.unbind(1)", "torch.randn(2, 3, 32, 64)", "x"),
+        ("x.chunk(3, -1)", "torch.randn(32, 192)", "x"),
+        ("q.float(), k.float(), v.float()", "*torch.randn(3, 32, 64).to(torch.float8_e4m3fn)", "q, k, v"),
+    ],
+    ids=["stacked", "side_by_side", "fp8"],
+)
+def test_attention_meets_low_scores_however_its_inputs_come(judge, unpack, inputs, arguments, start, status):
+    unpack = f"q, k, v = {unpack}; "
+    result = judge(unpack + "(q @ k.mT / 8).softmax(-1) @ v", unpack + ATTENTION.format(start), inputs, arguments)
+    assert result.status == status, result.reason
+
+
+@pytest.mark.parametrize(("ending", "status"), [(".relu()", "ok"), ("", "fragile")])
+def test_inputs_in_fp8_are_probed(judge, ending, status):
+    inputs = "torch.rand(32, 64).to(torch.float8_e4m3fn), torch.rand(64, 32).to(torch.float8_e5m2)"
+    forward = f"(a.double() @ b.double()){ending}.bfloat16()"
+    result = judge("(a.float() @ b.float()).relu().bfloat16()", forward, inputs, "a, b")
+    assert (result.status, result.robust) == (status, status == "ok")

@@ -14,12 +14,12 @@ from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.base import is_out_of_memory
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.fault import Fault
-from kevalcli.ipc.tensors import Value
+from kevalcli.ipc.tensors import Value, is_written
 from kevalcli.judge.checks import shapes
 from kevalcli.judge.checks.causes import REDUCED, joined
 from kevalcli.judge.checks.verdict import Verdict, check_probe, compare, is_as_coarse_as_before
 from kevalcli.judge.compare import explain, tolerance
-from kevalcli.judge.compare.tensors import chunks, pairs
+from kevalcli.judge.compare.tensors import alike, chunks, pairs
 from kevalcli.judge.problem.inputs import CHANGES, Call, derive, trial_calls
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.runners.exchange import Delivery
@@ -74,7 +74,7 @@ class Probes:
         self._has_own_code, self._trials = has_own_code, trials
         self._model, self._settings, self._fatal, self._notices = model, settings, set(fatal), notices
         if "signed" in fatal:  # it would cost the judge its context once more
-            self._fatal |= {"negative", "opposed", "opposed_mildly", "opposed_pairs"}
+            self._fatal |= {"negative", "opposed", "opposed_mildly", "opposed_pairs", "opposed_thirds"}
         self._reference, self._facts = model.reference, model.facts
         self._seed = derive(settings.seed, "probes")
         self._values, self._shapes = _Tally(), _Tally()
@@ -119,8 +119,10 @@ class Probes:
     def _value_probes(self) -> Iterator[_Probe]:
         if self._facts.stateful:  # the profiler's and the energy meter's calls went uncounted
             yield _Probe("restart", "when constructed again", lambda: self._construct(self._reference), False)
+        dims, multiplies = [*self._facts.changeable.values()], self._facts.traits.multiplies
         for name, change in CHANGES.items():
-            if len(self._facts.continuous) >= change.least_inputs and change.in_place_of in ("", *self._inapplicable):
+            suits = len(dims) >= change.least_inputs and change.suits(dims, multiplies and not self._facts.weights)
+            if suits and change.in_place_of in ("", *self._inapplicable):
                 yield _Probe(name, change.phrase, functools.partial(self._other_inputs, name))
         if self._has_own_code and self._settings.races:
             yield _Probe("bounds", "with unmapped memory around its tensors", self._bounds, False)
@@ -191,7 +193,7 @@ class Probes:
         usual = _non_finite_share(model.reference.expected(Call(call.seed))) if self._facts.non_finite else 0
         expected = model.expect(call)
         share = _non_finite_share(expected)
-        is_one_input = call.only is not None or len(self._facts.continuous) == 1
+        is_one_input = call.only is not None or len(self._facts.changeable) == 1
         is_comparable = is_one_input and not (self._facts.stateful or model.reference.has_check)
         in_part = is_comparable and usual < share < _MOST_NOT_FINITE
         if (share > usual and not in_part) or len(expected) != len(self._facts.scales):
@@ -232,7 +234,7 @@ class Probes:
         self._model.construct(reference, self._facts)
 
     def _other_inputs(self, change: str) -> None:
-        call, positions = Call(derive(self._seed, change), change), self._facts.continuous
+        call, positions = Call(derive(self._seed, change), change), [*self._facts.changeable]
         try:
             return self._try(call)
         except _Inapplicable as error:
@@ -265,11 +267,13 @@ class Probes:
         while len(self._repeats) < 2:
             self._repeats.append(self._model.inspect(call, expected).deliveries[0].snapshot())
         (first, second), self._repeats = self._repeats, []
+        returned = [value for value in expected if not is_written(value.path)]
         for delivery in first, second:
-            if mismatch := explain.structure(delivery.leaves, expected, self._reference.any_float):
+            leaves = [leaf for leaf in delivery.leaves if not is_written(leaf.path)]
+            if mismatch := explain.structure(leaves, returned, self._reference.any_float):
                 raise Fault(Status.INCORRECT, mismatch.reason, call=self._reference.recipe(call))
         one, other = first.values(), second.values()
-        if len(one) == len(self._facts.scales) and not self._reference.has_check:
+        if len(one) == len(self._facts.scales) and alike(one, other) and not self._reference.has_check:
             allowed = {i: tolerance.rounding(one[i], self._facts.scales[i]) for i, _, _ in pairs(one, other)}
             verdict = compare(one, other, allowed, chunk)
             if not verdict.passed and not any(f.kind == "ignores_input" for f in self._facts.weaknesses):

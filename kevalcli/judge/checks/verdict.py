@@ -313,8 +313,9 @@ def compare(got: Sequence[Value], want: Sequence[Value], allowed: dict[int, Tole
 
 
 def _neighbours(call: Call, reference: Reference, reduced: str) -> Iterator[tuple[Variation, list[Value]]]:
-    if nudged := reference.varied(call, _NUDGED):
-        yield _NUDGED, nudged
+    off_by_a_rounding = Variation(nudge=Nudge(1, fp8=bool(call.change)))
+    if nudged := reference.varied(call, off_by_a_rounding):
+        yield off_by_a_rounding, nudged
     del nudged
     yield from reference.exact(call)
     for variation in coarse_variations(reduced):

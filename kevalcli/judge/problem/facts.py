@@ -12,7 +12,7 @@ from kevalcli.ipc.tensors import Value, as_bits, dense_bytes, flatten
 from kevalcli.judge.checks.verdict import compare
 from kevalcli.judge.compare import tolerance
 from kevalcli.judge.compare.tensors import Tolerance, alike, pairs, scale_of
-from kevalcli.judge.problem.inputs import Call, continuous_positions, derive, sample_values
+from kevalcli.judge.problem.inputs import Call, changeable_dims, derive, sample_values
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.state import is_lazy, state_of
 from kevalcli.judge.problem.traits import Traits, Watch, leaves_unwritten
@@ -29,8 +29,8 @@ class ProblemFacts:
     size: Footprint
     dtype: torch.dtype | None
     """Of the first floating input, or else output."""
-    continuous: tuple[int, ...]
-    """The positions of the inputs that probes can change."""
+    changeable: dict[int, int]
+    """The positions of the inputs that probes can change, each with its number of axes."""
     scales: list[float]
     noise: list[float]
     """For each output, the mean distance of the reference from the exact answer, or 0 where that is unknown."""
@@ -57,8 +57,8 @@ def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False
     reference.traits = Traits(seeds_itself=seeds_itself)
     inputs = reference.draw(call)
     input_bytes, dtype = dense_bytes(flatten(inputs)), _floating(flatten(inputs))
-    positions = continuous_positions(inputs[: -1 if reference.backward else None])
-    continuous = tuple(position for position in positions if reference.domains.get(position, True))
+    dims = changeable_dims(inputs[: -1 if reference.backward else None])
+    changeable = {position: dim for position, dim in dims.items() if reference.domains.get(position, True)}
 
     lazy = is_lazy(model)  # its weights then depend on the first call's random state
     watch = Watch(model, inputs)
@@ -90,7 +90,7 @@ def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False
     return ProblemFacts(
         size=size,
         dtype=dtype or _floating(first),
-        continuous=continuous,
+        changeable=changeable,
         scales=[scale.rms for scale in audit.scales],
         non_finite=sum(scale.non_finite for scale in audit.scales),
         random=reference.random,

@@ -2,17 +2,20 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from kevalcli.ipc.tensors import as_bits, span
+from kevalcli.ipc.tensors import as_bits, copy_of, span
 from kevalcli.judge.problem.domains import Domain
 
 _SAMPLE = 1 << 16
 _OWN_SCALES = (160, 224, 288)
+
+_Change = Callable[[torch.Tensor], torch.Tensor]
+_Parts = Callable[[torch.Tensor], Sequence[torch.Tensor]]
 
 
 class Call(NamedTuple):
@@ -55,20 +58,53 @@ def changed(inputs: list[Any], call: Call, domains: Mapping[int, Domain | None])
             return domain.folded(tensor) if domain else tensor
 
         if call.only in (None, position):
-            inputs[position] = tree_map_only(
-                is_continuous, functools.partial(keeping_strides, change), inputs[position]
-            )
+            apply = functools.partial(_applied, CHANGES[call.change].parts, functools.partial(saturating, change))
+            inputs[position] = tree_map_only(is_changeable, apply, inputs[position])
     return inputs
 
 
-def keeping_strides(change: Callable[[torch.Tensor], torch.Tensor], tensor: torch.Tensor) -> torch.Tensor:
+def _applied(parts: _Parts | None, change: _Change, tensor: torch.Tensor) -> torch.Tensor:
+    if parts is None:
+        return keeping_strides(change, tensor)
+    tensor = keeping_strides(copy_of, tensor)
+    for part in parts(tensor):
+        part.copy_(change(part))
+    return tensor
+
+
+def saturating(change: _Change, tensor: torch.Tensor) -> torch.Tensor:
+    """torch cannot compute in fp8, and its cast to fp8 makes NaN of what is too large."""
+    if tensor.element_size() > 1:
+        return change(tensor)
+    most = torch.finfo(tensor.dtype).max
+    return change(tensor.float()).clamp_(-most, most).to(tensor.dtype)
+
+
+def keeping_strides(change: _Change, tensor: torch.Tensor) -> torch.Tensor:
     """Apply an elementwise `change` to the memory under a tensor, so that a slice or a broadcast stays one."""
     shape, strides = tensor.shape, tensor.stride()
     return change(tensor.as_strided((span(shape, strides),), (1,))).as_strided(shape, strides)
 
 
-def continuous_positions(inputs: list[Any]) -> tuple[int, ...]:
-    return tuple(position for position, tree in enumerate(inputs) if any(map(is_continuous, tree_leaves(tree))))
+def separated(inputs: list[Any]) -> list[Any]:
+    """Each tensor in memory of its own, as a submission gets it, so that a write to one shows in no other."""
+    seen: set[int] = set()
+
+    def own(tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
+            return tensor
+        if (address := tensor.untyped_storage().data_ptr()) in seen:
+            return keeping_strides(copy_of, tensor)
+        seen.add(address)
+        return tensor
+
+    return list(tree_map_only(torch.Tensor, own, inputs))
+
+
+def changeable_dims(inputs: list[Any]) -> dict[int, int]:
+    """By position, the most axes among an input's tensors that probes can change."""
+    dims = ([leaf.dim() for leaf in tree_leaves(tree) if is_changeable(leaf)] for tree in inputs)
+    return {position: max(found) for position, found in enumerate(dims) if found}
 
 
 def versions(inputs: list[Any]) -> list[int]:
@@ -86,10 +122,15 @@ def sample_values(inputs: list[Any]) -> list[object]:
 
 
 def is_continuous(leaf: Any) -> bool:
-    """Indices, masks and labels are not, also where they are stored as floats."""
-    if not isinstance(leaf, torch.Tensor) or not leaf.is_floating_point():
+    """Whether rounding can have left it a little off. A value in fp8 is a code."""
+    return is_changeable(leaf) and leaf.element_size() > 1
+
+
+def is_changeable(leaf: Any) -> bool:
+    """Indices, masks and labels are not, also where they are stored as floats. Nor are fp4 and bare exponents."""
+    if not isinstance(leaf, torch.Tensor) or not leaf.is_floating_point() or leaf.layout != torch.strided:
         return False
-    if leaf.layout != torch.strided or leaf.element_size() < 2:
+    if leaf.element_size() == 1 and not str(leaf.dtype).startswith(("torch.float8_e4", "torch.float8_e5")):
         return False
     sample = _sample(leaf)
     return not bool((sample == sample.round()).all())
@@ -118,6 +159,23 @@ def _opposed(bit: int, share: float, tensor: torch.Tensor, rank: int) -> torch.T
     return tensor.abs().mul_(_OWN_SCALES[rank % len(_OWN_SCALES)] * share * (-1 if rank >> bit & 1 else 1))
 
 
+def _matrices(tensor: torch.Tensor) -> Sequence[torch.Tensor]:
+    return [tensor] * (tensor.dim() > 1)
+
+
+def _thirds(tensor: torch.Tensor) -> Sequence[torch.Tensor]:
+    """As queries, keys and values are packed: along an axis of three, or else side by side."""
+    return tensor.tensor_split(3, tensor.shape.index(3) if 3 in tensor.shape else -1) if tensor.dim() > 1 else ()
+
+
+def _has_vectors_and_matrices(dims: Sequence[int], _: bool) -> bool:
+    return min(dims) <= 1 < max(dims)
+
+
+def _multiplies_one_input(dims: Sequence[int], multiplies_inputs: bool) -> bool:
+    return multiplies_inputs and sum(dim > 1 for dim in dims) == 1
+
+
 def _strided(tensor: torch.Tensor) -> torch.Tensor:
     if tensor.dim() == 0 or tensor.layout != torch.strided:
         return tensor
@@ -128,7 +186,7 @@ def _strided(tensor: torch.Tensor) -> torch.Tensor:
 
 
 class InputChange(NamedTuple):
-    """A probe of other values. It is applied to each continuous input."""
+    """A probe of other values. It is applied to each changeable input."""
 
     phrase: str
     """Completes "it fails ..."."""
@@ -138,6 +196,10 @@ class InputChange(NamedTuple):
     """With fewer, it would show nothing that the others do not."""
     in_place_of: str = ""
     """It is tried only where this one does not apply, as when the reference overflows in fp16."""
+    parts: _Parts | None = None
+    """The views of a tensor that it changes, each as a tensor of its own, if not the whole."""
+    suits: Callable[[Sequence[int], bool], bool] = lambda dims, multiplies_inputs: True
+    """Takes each input's number of axes, and whether the reference has a matrix product and no weights."""
 
 
 CHANGES = {
@@ -146,9 +208,22 @@ CHANGES = {
     # There exp() is zero in fp32.
     "negative": InputChange("with inputs below -120", lambda tensor, _: (tensor.abs() + (tensor != 0)).mul_(-120)),
     "tiny": InputChange("with inputs x0.001", lambda tensor, _: tensor * 1e-3),
+    # A norm's epsilon would not show in an output that a tiny gain has made tiny too.
+    "tiny_data": InputChange(
+        "with inputs x0.001, apart from vectors",
+        lambda tensor, _: tensor * 1e-3,
+        parts=_matrices,
+        suits=_has_vectors_and_matrices,
+    ),
     "opposed": InputChange("with large inputs of the signs + - + -", functools.partial(_opposed, 0, 1), 2),
     "opposed_mildly": InputChange(
         "with inputs of the signs + - + -", functools.partial(_opposed, 0, 1 / 8), 2, "opposed"
     ),
     "opposed_pairs": InputChange("with large inputs of the signs + + - -", functools.partial(_opposed, 1, 1), 3),
+    "opposed_thirds": InputChange(
+        "with the signs + - + in the thirds of its input",
+        functools.partial(_opposed, 0, 1 / 4),
+        parts=_thirds,
+        suits=_multiplies_one_input,
+    ),
 }
