@@ -7,8 +7,9 @@ import pytest
 from tests.judge.sources import function_problem, kernel
 
 
-def test_fp64_has_its_own_tolerance(judge):
-    run = functools.partial(judge, "x @ x", inputs="torch.randn(64, 64, dtype=torch.float64)")
+@pytest.mark.parametrize("size", [1, 1e-4])
+def test_fp64_has_its_own_tolerance(judge, size):
+    run = functools.partial(judge, "x @ x", inputs=f"torch.randn(64, 64, dtype=torch.float64) * {size}")
     assert run("x[:, :9] @ x[:9] + x[:, 9:] @ x[9:]").correct
     assert "fp32" in run("(x.float() @ x.float()).double()").reason
 

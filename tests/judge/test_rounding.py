@@ -161,3 +161,30 @@ def test_scores_are_made_smaller_where_the_reference_overflows(judge):
     forward += "; (p @ v.float() / p.sum(1, True).clamp(min=1e-30)).half()"
     inputs = ", ".join(["torch.randn(256, 64).half()"] * 3)
     assert "opposed_mildly" in judge("(q @ k.T / 8).softmax(1) @ v", forward, inputs, "q, k, v").failed_probes
+
+
+@pytest.mark.parametrize(
+    "rounded",
+    [
+        "torch.empty_like(y, dtype=torch.float8_e4m3fn).copy_(y)",
+        "(y[..., None] - torch.arange(-127, 128, 8, device=y.device)).abs().argmin(-1).byte()",
+        "torch.searchsorted(torch.arange(-127, 128, 8.0, device=y.device), y).byte()",
+        "y.div(2, rounding_mode='floor')",
+    ],
+    ids=["copy", "table", "search", "floor"],
+)
+def test_a_reciprocal_may_decide_a_code_however_the_rounding_is_spelt(judge, rounded):
+    def run(scaled):
+        scale, inputs = "s = x.float().abs().amax(1, True) / 120; ", "torch.randn(2048, 32).bfloat16()"
+        return judge(f"{scale}y = x / s; {rounded}", f"{scale}y = {scaled}; {rounded}", inputs, probes=False)
+
+    assert run("x * (1 / s)").matched == "exact"
+    assert run("x * (1.003 / s)").status == "incorrect"
+
+
+@pytest.mark.parametrize(
+    ("codes", "status"), [("(y.float() + 0.5).floor()", "ok"), ("(y.float() + 0.25).round()", "incorrect")]
+)
+def test_an_offset_is_no_rounding_even_in_bf16(judge, codes, status):
+    quantised = "y = x / (x.abs().amax(1, True) / 127); {}.clamp(-127, 127).char()"
+    assert judge(quantised.format("y.round()"), quantised.format(codes), BF16).status == status

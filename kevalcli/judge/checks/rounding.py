@@ -28,7 +28,11 @@ _INFINITESIMAL = 2**-40
 """A nudge that decides exact ties and nothing else."""
 _FEW = 0.001
 """As a share of an output: more codes than this are not decided by fp32's rounding."""
+_AT_BOUNDARIES = 0.01
+"""As a share of an output: so many quotients of 16-bit values may lie exactly between two codes."""
 _SAMPLE = 1 << 20
+_SMALL_CODE, _MOST_OFFSET = 16, 0.1
+"""Up to that code bf16 has 16 values for each, so no rule for ties moves the mean by this much."""
 _LEAST_CLAMPED = 16
 _MOST_GAIN = 0.006
 """A scale that is rounded to bf16 twice is at most 0.0046 from the reference's or the exact one. 128/127 is 0.0079."""
@@ -87,6 +91,7 @@ class Rounding:
             self._open = {i: Spread(*self._pair(i), allowed[i], self._chunk) for i in allowed}
             self._review(list(self._open))
             self._settle_steps()
+            self._settle_quotients()
             self._settle_near_ties()
             if noise:
                 self._settle_noise()
@@ -112,14 +117,26 @@ class Rounding:
                     self._open[i].add_steps(_tensor(run[i]))
             self._review(indices)
 
+    def _settle_quotients(self) -> None:
+        """So may a quotient that a table or a search turns into a code."""
+        if not self._reference.traits.divides:
+            return
+        found = {i: one.difference() for i, one in self._open.items() if not tolerance.is_double(self._values[i])}
+        if indices := [i for i, missed in found.items() if missed.wrong <= 1 + _AT_BOUNDARIES * missed.size]:
+            for run in self._runs(self._exact._replace(quotients=sign * _FINE) for sign in (1, -1)):
+                for i in indices:
+                    self._open[i].add_steps(_tensor(run[i]))
+            self._review(indices)
+
     def _has_another_range(self, index: int) -> bool:
-        """A narrower clamp moves only the outermost codes, and another scale moves all the same way."""
+        """A narrower clamp moves only the outermost codes, and another scale or an offset moves all the same way."""
         runs = self._values, self._expected, self._truth
         got, *bases = (sample_of(_tensor(run[index]), _SAMPLE).double().nan_to_num(0, 0, 0).cpu() for run in runs)
         is_clamped = all(int(_beyond(base, got).sum()) >= _LEAST_CLAMPED for base in bases) and any(
             2 * _beyond(base, got).sum() >= (got != base).sum() for base in bases
         )
-        return is_clamped or all(_least_gain(got, base) > _MOST_GAIN for base in bases)
+        is_shifted = not self._pair(index)[0].is_floating_point() and all(_is_shifted(got, base) for base in bases)
+        return is_clamped or is_shifted or all(_least_gain(got, base) > _MOST_GAIN for base in bases)
 
     def _settle_near_ties(self) -> None:
         """So may one that a comparison picks from two that rounding cannot tell apart. An exact tie is not that."""
@@ -189,6 +206,12 @@ def _tensor(value: Value) -> torch.Tensor:
 
 def _beyond(base: torch.Tensor, got: torch.Tensor) -> torch.Tensor:
     return (base > got.max()) | (base < got.min())
+
+
+def _is_shifted(got: torch.Tensor, base: torch.Tensor) -> bool:
+    """Codes at the ends of the range are left out, since they can move only one way."""
+    moves = (got - base)[(base.abs() <= _SMALL_CODE) & (base > base.min()) & (base < base.max())]
+    return bool(moves.sum().abs() - 3 * moves.norm() > _MOST_OFFSET * len(moves))
 
 
 def _least_gain(got: torch.Tensor, base: torch.Tensor) -> float:

@@ -12,6 +12,8 @@ NOISE_MARGIN = 4
 _LOOSEST_SHARE = 0.1
 _DEFAULTS = {4: 1e-4, 8: 1e-10}
 """By the bytes of a dtype. One rounding to fp32 is 3e-8, and must not pass for fp64."""
+_SHARES = {4: 5e-3, 8: 1e-9}
+"""The most that atol may be, as a share of an output's typical size."""
 
 
 def plain(value: Value, settings: InputOptions) -> Tolerance:
@@ -32,7 +34,7 @@ def scaled(value: Value, rms: float, settings: InputOptions) -> Tolerance:
         return Tolerance(0, settings.rtol or 0)
     if not rms:
         return tolerance
-    share = 5e-2 if _is_half(value) else 5e-3
+    share = _SHARES.get(_dtype(value).itemsize, 5e-2)
     return tolerance._replace(atol=min(tolerance.atol, max(share * rms, 2 * _spacing_at_zero(value))))
 
 
@@ -85,6 +87,10 @@ def _dtype(value: Value) -> torch.dtype:
 
 def is_inexact(value: Value) -> bool:
     return value.tensor is not None and (value.tensor.is_floating_point() or value.tensor.is_complex())
+
+
+def is_double(value: Value) -> bool:
+    return is_inexact(value) and _dtype(value).itemsize == 8
 
 
 def _is_half(value: Value) -> bool:

@@ -12,13 +12,19 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 from kevalcli.judge.problem.domains import Domain
-from kevalcli.judge.problem.inputs import is_continuous, keeping_strides
+from kevalcli.judge.problem.inputs import is_changeable, is_continuous, keeping_strides, saturating
 
 _NARROW = (torch.float16, torch.bfloat16, torch.float32)
 _CASTS = frozenset({"to", "type", "type_as", "char", "byte", "short", "int", "long"})
 _ROUNDINGS = frozenset({"round", "floor", "ceil", "trunc", "fix", "frexp", "bucketize"})
+_QUANTISERS = frozenset({"quantize_per_tensor", "quantize_per_channel"})
+_STORES = {"copy": 1, "setitem": 2}
+"""With the position of the values among the arguments."""
 _COMPARISONS = frozenset({"gt", "ge", "lt", "le"})
-_DIVISIONS = frozenset({"div", "truediv", "rdiv", "itruediv", "true_divide", "reciprocal"})
+_DIVISIONS = frozenset({"div", "divide", "truediv", "rdiv", "itruediv", "true_divide", "reciprocal"})
+_FLOOR_DIVISIONS = frozenset({"floordiv", "ifloordiv", "floor_divide"})
+_QUOTIENT_SHARES = (1, 1 / 3, 1 / 9)
+"""Unequal, so that the tilt of a scale does not undo that of a quotient by it."""
 _ALLOCATIONS = frozenset({"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"})
 _PRODUCTS = frozenset(
     {"matmul", "rmatmul", "mm", "bmm", "mv", "dot", "einsum", "tensordot", "scaled_dot_product_attention"}
@@ -36,6 +42,8 @@ class Nudge(NamedTuple):
     """The largest share, if that is more than a few roundings."""
     fine: bool = False
     """Applied in fp64, so that it can be less than one rounding of the input's own dtype."""
+    fp8: bool = False
+    """Whether inputs in fp8 move too."""
 
 
 class Coarse(NamedTuple):
@@ -68,6 +76,8 @@ class Variation(NamedTuple):
     """Values are raised by this share just before they are rounded to integers, fp8 or the like."""
     alternates: bool = False
     """Every other such step lowers them. A block's scale may be rounded up, and then its codes down."""
+    quotients: float = 0
+    """Each quotient is raised by up to this share, as by a product with the reciprocal."""
     coarse: Coarse | None = None
     fill: int = 0
     """The byte that memory from `torch.empty` holds."""
@@ -85,7 +95,8 @@ class Steps(TorchFunctionMode):
         super().__init__()
         self._variation = variation
         self._tilts = itertools.cycle([variation.tilt, -variation.tilt if variation.alternates else variation.tilt])
-        self.allocates = self.rounds = self.multiplies = self._divides = False
+        self._quotients = itertools.cycle(variation.quotients * share for share in _QUOTIENT_SHARES)
+        self.allocates = self.rounds = self.multiplies = self.divides = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs, coarse = getattr(func, "__name__", "").strip("_"), kwargs or {}, self._variation.coarse
@@ -95,24 +106,35 @@ class Steps(TorchFunctionMode):
             self.multiplies = True
             if coarse and coarse.reach != "inputs":
                 return _coarse_product(func, name, args, kwargs, coarse)
-        self._divides |= name in _DIVISIONS
-        if args and _is_arithmetic(args[0]) and self._is_rounding(name, args):
+        self.divides |= name in _DIVISIONS
+        if args and _is_arithmetic(args[0]) and self._is_rounding(name, args, kwargs):
             return self._tilted(func, args, kwargs)
+        if len(args) > (at := _STORES.get(name, len(args))) and _is_quantised(args[0], args[at]):
+            args = (*args[:at], self._before_cast(args[at], args[0]), *args[at + 1 :])
         result = func(*args, **kwargs)
-        if name in _ALLOCATIONS and result.layout == torch.strided and not result.is_meta:
+        if name in _DIVISIONS and self._variation.quotients and _is_arithmetic(result) and not _is_whole(result):
+            result.mul_(1 + next(self._quotients))
+        elif _allocates(name, args) and result.layout == torch.strided and not result.is_meta:
             self.allocates = True
             result.untyped_storage().fill_(self._variation.fill)
-        elif name in _CASTS and _is_arithmetic(args[0]) and _is_quantised(result, args[0]):
-            self.rounds = True
-            if self._variation.tilt:
-                is_exponent = result.is_floating_point() and torch.finfo(result.dtype).eps == 1
-                return func(_tilt(args[0], next(self._tilts), cancels=not is_exponent), *args[1:], **kwargs)
+        elif name in _CASTS and _is_quantised(result, args[0]):
+            source = self._before_cast(args[0], result)
+            return result if source is args[0] else func(source, *args[1:], **kwargs)
         return result
 
-    def _is_rounding(self, name: str, args: tuple[Any, ...]) -> bool:
+    def _before_cast(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        self.rounds = True
+        if not self._variation.tilt:
+            return source
+        is_exponent = target.is_floating_point() and torch.finfo(target.dtype).eps == 1
+        return _tilt(source, next(self._tilts), cancels=not is_exponent)
+
+    def _is_rounding(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        if name in _ROUNDINGS or name in _QUANTISERS or name in _FLOOR_DIVISIONS or kwargs.get("rounding_mode"):
+            return True
         # A threshold quantises only what was scaled. On the inputs themselves it is exact.
-        is_threshold = name in _COMPARISONS and self._divides and len(args) > 1 and isinstance(args[1], int | float)
-        return name in _ROUNDINGS or (is_threshold and args[1] != 0)
+        is_threshold = name in _COMPARISONS and self.divides and len(args) > 1 and isinstance(args[1], int | float)
+        return is_threshold and args[1] != 0
 
     def _tilted(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self.rounds = True
@@ -126,6 +148,11 @@ class Steps(TorchFunctionMode):
         return tensor.copy_(result) if is_in_place else result.to(tensor.dtype)
 
 
+def _allocates(name: str, args: tuple[Any, ...]) -> bool:
+    """`new` takes either sizes or values."""
+    return name in _ALLOCATIONS or (name == "new" and all(isinstance(size, int | torch.Size) for size in args[1:]))
+
+
 def _is_arithmetic(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.is_floating_point() and value.dtype.itemsize > 1
 
@@ -134,8 +161,12 @@ def _is_whole(tensor: torch.Tensor) -> bool:
     return torch.equal(tensor, tensor.round())
 
 
-def _is_quantised(result: Any, source: torch.Tensor) -> bool:
-    if not isinstance(result, torch.Tensor) or _is_arithmetic(result) or result.is_complex():
+def _is_quantised(result: Any, source: Any) -> bool:
+    if (
+        not (isinstance(result, torch.Tensor) and _is_arithmetic(source))
+        or _is_arithmetic(result)
+        or result.is_complex()
+    ):
         return False
     return result.is_floating_point() or (result.dtype != torch.bool and not _is_whole(source))
 
@@ -193,15 +224,19 @@ def varied_inputs(inputs: list[Any], variation: Variation, domains: Mapping[int,
 
 def _nudged(inputs: list[Any], nudge: Nudge, domains: Mapping[int, Domain | None]) -> list[Any]:
     def moved(domain: Domain | None, tensor: torch.Tensor) -> torch.Tensor:
-        size = max(nudge.size, torch.finfo(tensor.dtype).eps * (1 if tensor.element_size() == 2 else 8))
-        shares = torch.empty_like(tensor).uniform_(-size, size).mul_(-1 if nudge.stream < 0 else 1)
-        tensor = shares.mul_(tensor.nan_to_num(0, 0, 0)).add_(tensor)
-        return domain.clamped(tensor) if domain else tensor
+        size = max(nudge.size, torch.finfo(tensor.dtype).eps * (1 if tensor.element_size() <= 2 else 8))
+
+        def change(values: torch.Tensor) -> torch.Tensor:
+            shares = torch.empty_like(values).uniform_(-size, size).mul_(-1 if nudge.stream < 0 else 1)
+            values = shares.mul_(values.nan_to_num(0, 0, 0)).add_(values)
+            return domain.clamped(values) if domain else values
+
+        return keeping_strides(functools.partial(saturating, change), tensor)
 
     for position, tree in enumerate(inputs):
         if domains.get(position, True):
             move = functools.partial(moved, domains.get(position))
-            inputs[position] = tree_map_only(is_continuous, functools.partial(keeping_strides, move), tree)
+            inputs[position] = tree_map_only(is_changeable if nudge.fp8 else is_continuous, move, tree)
     return inputs
 
 
