@@ -40,6 +40,8 @@ class Writes(Struct, frozen=True):
 
     inputs: dict[str, str] = {}
     """By path, with what each is called."""
+    stored: tuple[str, ...] = ()
+    """Those of the paths at which it puts a new tensor, in a list or dict that it was given."""
     buffers: tuple[Buffer, ...] = ()
 
 

@@ -37,10 +37,15 @@ def load_problem(problem: Problem, sizes: Mapping[str, Size]) -> types.ModuleTyp
     module = sys.modules[PROBLEM_MODULE] = types.ModuleType(PROBLEM_MODULE)
     vars(module).update(__file__=filename, __sizes__={name: _value(size) for name, size in sizes.items()})
     linecache.cache[filename] = (len(problem.source), None, problem.source.splitlines(keepends=True), filename)
-    folder = os.path.dirname(os.path.abspath(problem.path)) if problem.path else ""
-    with _importable(folder) if folder and folder not in sys.path else contextlib.nullcontext():
+    with beside(problem):
         exec(compile(tree, filename, "exec", dont_inherit=True), vars(module))
     return module
+
+
+def beside(problem: Problem) -> contextlib.AbstractContextManager[None]:
+    """Within it, the modules in the problem's folder can be imported."""
+    folder = os.path.dirname(os.path.abspath(problem.path)) if problem.path else ""
+    return _importable(folder) if folder and folder not in sys.path else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

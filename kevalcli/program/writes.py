@@ -48,12 +48,22 @@ class WrittenTensors:
                 _fill(_detach(tensor), buffer.start)
 
     def reader(self, arguments: list[Any], timed: bool = False) -> Callable[[], Labelled]:
-        """A function that gives them after a call on these arguments. A buffer that the model lacks is None."""
-        tensors = {value.path: value.tensor for value in flatten(arguments)}
-        inputs = [(f"{WRITTEN}{name} after the call", tensors[path]) for path, name in self._writes.inputs.items()]
+        """A function that gives them after a call on these arguments. One that is not there is None."""
+        given, stored = _by_path(arguments), self._writes.stored
+        inputs = [(f"{WRITTEN}{name} after the call", path) for path, name in self._writes.inputs.items()]
         buffers = zip(self._writes.buffers, self._places, strict=True)
         places = [(_path(buffer), place) for buffer, place in buffers if not timed or buffer.start is None]
-        return lambda: Labelled([*inputs, *((label, place and place.tensor()) for label, place in places)])
+
+        def read() -> Labelled:
+            now = _by_path(arguments) if stored else {}
+            written = ((label, (now if path in stored else given).get(path)) for label, path in inputs)
+            return Labelled([*written, *((label, place and place.tensor()) for label, place in places)])
+
+        return read
+
+
+def _by_path(arguments: list[Any]) -> dict[str, torch.Tensor | None]:
+    return {value.path: value.tensor for value in flatten(arguments)}
 
 
 def _matching(model: Any, wanted: Sequence[Fingerprint]) -> list[_Place | None]:

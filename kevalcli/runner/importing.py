@@ -10,12 +10,13 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from kevalcli.ipc.messages import Load, Size
-from kevalcli.program.loading import PROBLEM_MODULE, function_factory, load_problem, reference_factory
+from kevalcli.program.loading import PROBLEM_MODULE, beside, function_factory, load_problem, reference_factory
 
 MODULE = "keval_submission"
 _ENTRIES = ("ModelNew", "kernel")
 _lent: dict[str, Any] = {}
 """What the submission was given of the problem's names."""
+_for_life = contextlib.ExitStack()
 
 
 class NoModel(Exception):
@@ -39,6 +40,7 @@ class _OwnModules(importlib.abc.MetaPathFinder):
 def import_model(load: Load) -> Callable[..., Any]:
     """What constructs the submission's model or, with no source, the problem's."""
     if load.source is None:
+        _for_life.enter_context(beside(load.problem))  # its calls may import too
         factory = reference_factory(load_problem(load.problem, load.sizes))
         assert factory is not None
         return factory

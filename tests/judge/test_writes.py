@@ -109,3 +109,44 @@ def test_a_check_decides_on_an_answer_that_is_written_to_an_input(evaluate_anywh
     top = function_problem("out.copy_(x.topk(4).indices); None", inputs, "x, out", top=check)
     result = evaluate_anywhere(kernel(f"{forward}; None", "x, out"), top, energy=False, time_budget=0.02, trials=2)
     assert result.status == status, result.reason
+
+
+@pytest.mark.parametrize(
+    ("step", "says"),
+    [
+        ("p.copy_(p.double() * (1 - 1e-5) - 1e-4 * g)", ""),
+        ("p.mul_(1 - 1e-5).sub_(g, alpha=0.8e-4)", "times the reference's"),
+        ("p.sub_(g, alpha=1e-4)", "weight decay"),
+    ],
+)
+@pytest.mark.parametrize("returned", ["p", "None"])
+def test_a_step_far_above_rounding_has_to_have_its_size_and_decay(judge, step, says, returned):
+    reference, inputs = "p.mul_(1 - 1e-5).sub_(g, alpha=1e-4)", "torch.randn(4096), torch.randn(4096) / 2"
+    result = judge(f"{reference}; {returned}", f"{step}; {returned}", inputs, "p, g")
+    assert result.correct == (not says) and says in result.reason
+
+
+@pytest.mark.parametrize(("write", "status"), [("self.mean.mul_(0.9).add_(x.mean(0) / 10)", "ok"), ("0", "fragile")])
+def test_a_frozen_parameter_is_written_as_a_buffer_is(evaluate_anywhere, write, status):
+    init = "self.mean = nn.Parameter(torch.zeros(64), requires_grad=False)"
+    reference = problem("self.mean.lerp_(x.mean(0), 0.1); x * 2", init=init)
+    assert evaluate_anywhere(submission(f"{write}; x + x", init), reference, no_timing=True).status == status
+
+
+@pytest.mark.parametrize("write", ["c[0] = torch.cat([c[0], x])", "c.append(x * 2)"])
+def test_a_cache_that_grows_in_a_list(evaluate_anywhere, write):
+    reference = function_problem(f"{write}; x + 1", "torch.rand(4, 16), [torch.rand(8, 16)]", "x, c")
+    assert evaluate_anywhere(kernel(f"{write}; 1 + x", "x, c"), reference, energy=False, time_budget=0.02).correct
+    skipped = evaluate_anywhere(kernel("1 + x", "x, c"), reference, no_timing=True)
+    assert (skipped.status, skipped.failure_kind, skipped.failed_probes) == ("fragile", "missing_write", ())
+
+
+def test_a_write_to_one_input_shows_in_no_other(judge):
+    body = "k.mul_(2); qkv[:, :64] + 1"
+    assert judge(body, body, "(b := torch.randn(16, 192)), b[:, 64:128]", "qkv, k").correct
+
+
+def test_a_gradient_that_is_attached_to_an_input_is_refused_with_the_remedy(evaluate):
+    top = "def weights():\n    p = torch.rand(9)\n    p.grad = torch.rand(9)\n    return p\n"
+    result = evaluate(kernel("x.sub_(x.grad)"), function_problem("x.sub_(x.grad)", "weights()", top=top))
+    assert result.status == "problem_error" and "an input of its own" in result.reason

@@ -12,9 +12,11 @@ from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.variations import EXACT
 
 _SAMPLE = 1 << 16
-_LEAST_CHANGED = 4
-_MOST_OFF = 0.4
-"""As a share of the reference's change. Changes of about one rounding come out this differently."""
+_LEAST_CHANGED, _LEAST_FOR_A_FIT = 4, 32
+_LEAST_OFF, _MOST_OFF = 0.05, 0.4
+"""How far off a large change may be, and one of about one rounding, as shares of the reference's."""
+_SMALL_STEP = 0.05
+"""As a share of the values."""
 _CLEAR = 4
 """A change of this many roundings is one that any arithmetic makes."""
 _MOST_SKIPPED = 0.02
@@ -24,11 +26,15 @@ _MOST_SKIPPED = 0.02
 def wrong_written(got: Sequence[Value], expected: Sequence[Value], call: Call, reference: Reference) -> str:
     """Of the inputs that the reference changes and does not return."""
     before = {value.path: value.tensor for value in reference.written(None, reference.draw(call))}
-    starts = {i: _sample(before[want.path]) for i, want in enumerate(expected) if _is_float(want, before)}
+    starts = {i: _sample(before[want.path]) for i, want in enumerate(expected) if _is_updated(want, before)}
     del before
     for i, old in starts.items():
         made, wanted = _change(got[i], old), _change(expected[i], old)
-        if complaint := _wrong_size(made, wanted) or _skipped(made, wanted, old, i, expected, call, reference):
+        if complaint := (
+            _skipped(made, wanted, old, i, expected, call, reference)
+            or _wrong_size(made, wanted, _allowed(wanted, old, eps(expected[i])))
+            or _wrong_decay(made, wanted, old, eps(expected[i]))
+        ):
             return f"{title(expected[i].path)}: {complaint}"
     return ""
 
@@ -46,22 +52,44 @@ def wrong_returned(got: Sequence[Value], expected: Sequence[Value], call: Call, 
         if got[i].tensor is None or _sample(expected[i].tensor).shape != old.shape:
             continue
         made, wanted = _change(got[i], old), _change(expected[i], old)
+        complaint = _skipped(made, wanted, old, i, expected, call, reference)
         # Any operator may work in place. One that barely moves its input has a change that is all rounding, in the
         # reference or in a fast intrinsic.
-        complaint = _wrong_size(made, wanted)
-        if complaint and (made - _share(made, wanted) * wanted).norm() <= _MOST_OFF * wanted.norm():
+        off = _allowed(wanted, old, eps(expected[i]))
+        if (size := _wrong_size(made, wanted, off)) and _is_near(made, _share(made, wanted) * wanted, wanted, off):
             exact = _exact_change(old, i, expected, call, reference)
-            if exact is not None and (exact - wanted).norm() <= _MOST_OFF * wanted.norm():
-                return f"{title(expected[i].path)}, an input that the reference updates: {complaint}"
-        if complaint := _skipped(made, wanted, old, i, expected, call, reference):
+            complaint = complaint or (size if exact is not None and _is_near(exact, wanted, wanted, off) else "")
+        if complaint := complaint or _wrong_decay(made, wanted, old, eps(expected[i])):
             return f"{title(expected[i].path)}, an input that the reference updates: {complaint}"
     return ""
 
 
-def _wrong_size(made: torch.Tensor, wanted: torch.Tensor) -> str:
+def _is_near(one: torch.Tensor, other: torch.Tensor, wanted: torch.Tensor, off: float) -> bool:
+    return bool((one - other).norm() <= off * wanted.norm())
+
+
+def _allowed(wanted: torch.Tensor, old: torch.Tensor, eps: float) -> float:
+    """How far off a change may be, as a share of it."""
+    return float((_CLEAR * eps * old[wanted != 0].norm() / wanted.norm()).nan_to_num().clamp(_LEAST_OFF, _MOST_OFF))
+
+
+def _wrong_size(made: torch.Tensor, wanted: torch.Tensor, off: float) -> str:
     share = _share(made, wanted)
-    if int(wanted.count_nonzero()) >= _LEAST_CHANGED and abs(share - 1) > _MOST_OFF:
+    if int(wanted.count_nonzero()) >= _LEAST_CHANGED and abs(share - 1) > off:
         return f"its change is {share:.2g} times the reference's" if made.any() else "it is unchanged"
+    return ""
+
+
+def _wrong_decay(made: torch.Tensor, wanted: torch.Tensor, old: torch.Tensor, eps: float) -> str:
+    """A weight decay is far smaller than the step beside it, but without it the error is a multiple of the values."""
+    error = made - wanted
+    if len(old) < _LEAST_FOR_A_FIT or not 0 < wanted.norm() < _SMALL_STEP * old.norm():
+        return ""
+    slope = _share(error, old)
+    is_a_multiple = (error - slope * old).norm() < error.norm() / 4
+    is_apart_from_the_step = abs(float(wanted @ old)) < 0.95 * wanted.norm() * old.norm()
+    if abs(slope) > _CLEAR * eps and is_a_multiple and is_apart_from_the_step:
+        return f"its change is off by {slope:.2g} times its values. Is a weight decay missing or wrong?"
     return ""
 
 
@@ -79,7 +107,11 @@ def _skipped(
     is_clear = (size > _CLEAR * eps(expected[index]) * old.abs()) & (size > size.mean() / 2)
     most = max(_LEAST_CHANGED - 1, _MOST_SKIPPED * int(is_clear.sum()))
     skipped = is_clear & (made == 0)
-    if int(skipped.sum()) <= most or (exact := _exact_change(old, index, expected, call, reference)) is None:
+    if (
+        not made.any()
+        or int(skipped.sum()) <= most
+        or (exact := _exact_change(old, index, expected, call, reference)) is None
+    ):
         return ""
     count = int((skipped & ((exact - wanted).abs() <= _MOST_OFF * size)).sum())
     return f"about {count / int(is_clear.sum()):.0%} of what should change is unchanged" if count > most else ""
@@ -96,8 +128,10 @@ def _exact_change(
     return (_sample(exact).to(want.dtype.to_real()) - old).nan_to_num(0, 0, 0)
 
 
-def _is_float(want: Value, before: Mapping[str, torch.Tensor | None]) -> bool:
-    return before.get(want.path) is not None and not holds_codes(want)
+def _is_updated(want: Value, before: Mapping[str, torch.Tensor | None]) -> bool:
+    """Whether it holds floats, and has not grown."""
+    old, new = before.get(want.path), want.tensor
+    return old is not None and new is not None and old.shape == new.shape and not holds_codes(want)
 
 
 def _share(made: torch.Tensor, wanted: torch.Tensor) -> float:

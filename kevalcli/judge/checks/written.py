@@ -16,7 +16,7 @@ def written_by(got: Delivery, expected: Sequence[Value], unchecked: Container[st
             values.append(Value(path, kind, want))
             continue
         if want is None or leaf is None or leaf.kind != "tensor":
-            return f"{title(path)}: the model holds no such tensor"
+            return f"{title(path)}: there is no such tensor"
         if (math.prod(leaf.shape), leaf.dtype, leaf.device) != (want.numel(), str(want.dtype), want.device.type):
             return f"{title(path)}: got {leaf.shape} {leaf.dtype}, expected {tuple(want.shape)} {want.dtype}"
         (value,) = Delivery([leaf], got.data).values()

@@ -24,7 +24,7 @@ from kevalcli.ipc.tensors import Value, dense_bytes, flatten
 from kevalcli.judge.problem.domains import Domain, read_domains
 from kevalcli.judge.problem.gradients import Upstream, backward_convention
 from kevalcli.judge.problem.guard import ProblemGuard
-from kevalcli.judge.problem.inputs import Call, changed, derive, versions
+from kevalcli.judge.problem.inputs import Call, changed, derive, separated, versions
 from kevalcli.judge.problem.own_check import form_of, objection, takes_outputs
 from kevalcli.judge.problem.replay import Replay
 from kevalcli.judge.problem.seeds import without_own_seeds
@@ -185,8 +185,11 @@ class Reference:
                 self._draws_on_device = False
                 self.device.seed(call.seed)
                 inputs = loading.arguments_from(self.module.get_inputs, self.workload.axes)
-            marked = tuple(v.path for v in flatten(inputs) if v.tensor is not None and v.tensor.requires_grad)
-            return list(models.place(inputs, self.device, self.options.precision)), marked
+            tensors = {v.path: v.tensor for v in flatten(inputs) if v.tensor is not None}
+            if any(tensor.is_leaf and tensor.grad is not None for tensor in tensors.values()):
+                raise ValueError("an input's .grad does not reach the models. Pass the gradient as an input of its own")
+            marked = tuple(path for path, tensor in tensors.items() if tensor.requires_grad)
+            return separated(models.place(inputs, self.device, self.options.precision)), marked
 
     def _is_drawn_on_device(self, call: Call) -> bool:
         return self._draws_on_device and (call.timed or self.options.inputs_on == "device")
@@ -216,7 +219,7 @@ class Reference:
         """What the problem's own `check` has against these outputs, if anything."""
         inputs = self.draw(call)[: -1 if self.backward else None]
         seconds = self._settings.timeout
-        with self._guard("the problem's check()", 2 * seconds):
+        with self._running("the problem's check()", limits=2):
             return objection(self.module.check, self._form, got, expected, inputs, self.workload.axes, seconds)
 
     def restart(self) -> None:
@@ -357,8 +360,10 @@ class Reference:
         with self._running("get_init_inputs()"):
             return models.init_arguments(self.module, self.workload.axes, self.weights, self.device)
 
-    def _running(self, what: str) -> contextlib.AbstractContextManager[None]:
-        return self._guard(what, self._settings.timeout)
+    @contextlib.contextmanager
+    def _running(self, what: str, limits: int = 1) -> Iterator[None]:
+        with loading.beside(self.problem), self._guard(what, limits * self._settings.timeout):
+            yield
 
 
 def _settled(outputs: list[Value]) -> list[Value]:

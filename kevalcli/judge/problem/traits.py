@@ -19,7 +19,7 @@ _NormBase = nn.modules.batchnorm._NormBase
 
 class Traits(NamedTuple):
     written_inputs: tuple[str, ...] = ()
-    """The paths of those that it writes to and does not return."""
+    """The paths of those that it writes to or stores, and does not return."""
     written_buffers: tuple[str, ...] = ()
     allocates: bool = False
     """Whether it calls `torch.empty`, and so may leave part of an output unwritten."""
@@ -27,6 +27,7 @@ class Traits(NamedTuple):
     """Whether it rounds to integers, fp8 or the like."""
     multiplies: bool = False
     """Whether it takes a matrix product or a convolution."""
+    divides: bool = False
     input_eps: float = 0
     """The coarsest rounding of its continuous inputs, or 0 if it has none."""
     seeds_itself: bool = False
@@ -35,10 +36,13 @@ class Traits(NamedTuple):
     """Whether it writes to any, such as a buffer that it then returns."""
     returned_inputs: tuple[tuple[int, str], ...] = ()
     """Each output that is an input which it has changed: the output's index, and the input's path."""
+    stored_inputs: tuple[str, ...] = ()
+    """The paths at which it puts a new tensor, in a list or dict that it was given."""
 
     def writes(self, buffers: Mapping[str, Buffer], names: Sequence[str]) -> Writes:
         inputs = {path: input_title(path, names) for path in self.written_inputs}
-        return Writes(inputs, tuple(buffers[name] for name in self.written_buffers if name in buffers))
+        written = tuple(buffers[name] for name in self.written_buffers if name in buffers)
+        return Writes(inputs, self.stored_inputs, written)
 
 
 class Watch:
@@ -46,8 +50,7 @@ class Watch:
 
     def __init__(self, model: Any, inputs: list[Any]) -> None:
         self._model, self.steps = model, Steps(Variation())
-        self._inputs = {v.path: v.tensor for v in flatten(inputs) if v.kind == "tensor" and v.tensor is not None}
-        self._inputs = {path: tensor for path, tensor in self._inputs.items() if has_values(tensor)}
+        self._arguments, self._inputs = inputs, _tensors(inputs)
         self._eps = max((torch.finfo(t.dtype).eps for t in self._inputs.values() if is_continuous(t)), default=0)
         self._before = _marks(self._inputs), _marks(dict(_buffers(model)))
 
@@ -62,10 +65,11 @@ class Watch:
             return tuple(name for name in tensors if not any(_covers(one, tensors[name]) for one in returned))
 
         inputs, buffers = changed(self._before[0], self._inputs), changed(self._before[1], dict(_buffers(self._model)))
-        steps = self.steps.allocates, self.steps.rounds, self.steps.multiplies
+        stored = {path: one for path, one in _tensors(self._arguments).items() if one is not self._inputs.get(path)}
+        steps = self.steps.allocates, self.steps.rounds, self.steps.multiplies, self.steps.divides
         same = tuple((i, path) for i, one in enumerate(outputs) for path in inputs if _is(one.tensor, inputs[path]))
-        traits = Traits(unreturned(inputs), unreturned(buffers), *steps, self._eps)
-        return traits._replace(changes_inputs=bool(inputs), returned_inputs=same)
+        traits = Traits(unreturned(inputs | stored), unreturned(buffers), *steps, self._eps)
+        return traits._replace(changes_inputs=bool(inputs or stored), returned_inputs=same, stored_inputs=(*stored,))
 
 
 class _Mark(NamedTuple):
@@ -76,6 +80,11 @@ class _Mark(NamedTuple):
 
     def is_older(self, other: "_Mark") -> bool:
         return self.shape == other.shape and self != other
+
+
+def _tensors(inputs: list[Any]) -> dict[str, torch.Tensor]:
+    found = {v.path: v.tensor for v in flatten(inputs) if v.kind == "tensor" and v.tensor is not None}
+    return {path: tensor for path, tensor in found.items() if has_values(tensor)}
 
 
 def _marks(tensors: Mapping[str, torch.Tensor]) -> dict[str, _Mark]:
@@ -98,9 +107,10 @@ def _is(output: torch.Tensor | None, tensor: torch.Tensor) -> bool:
 
 
 def _buffers(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
-    """Those that a checkpoint holds. A norm layer's count of batches matters only where it has no momentum."""
+    """Those that a checkpoint holds, with frozen parameters. A count of batches matters only without a momentum."""
     for prefix, module in model.named_modules() if isinstance(model, nn.Module) else ():
-        for key, tensor in module._buffers.items():
+        frozen = {key: one for key, one in module._parameters.items() if one is not None and not one.requires_grad}
+        for key, tensor in (module._buffers | frozen).items():
             is_idle = key == "num_batches_tracked" and isinstance(module, _NormBase) and module.momentum is not None
             if tensor is not None and has_values(tensor) and not (is_idle or key in module._non_persistent_buffers_set):
                 yield f"{prefix}.{key}".removeprefix("."), tensor
