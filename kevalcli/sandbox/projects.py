@@ -20,7 +20,13 @@ _PRIVATE = re.compile(
     r"^\.|^id_|^keval\.ya?ml|(^|[._-])(env|secrets?|credentials?|keys?|token|passwords?|notes?|todo)($|[._-])", re.I
 )
 _HOLDS_A_SECRET = re.compile(
-    rb"""(\b|_)(key|secret|password|passwd|(api|auth|access)_?token)["']?\s*[:=]|PRIVATE KEY""", re.I
+    rb"""((\b|_|api|access|secret|private)key|(?-i:[a-z]Key)|secret|pass(word|wd|phrase)|authorization
+        |(api|auth|access)_?token)["']?\s*[:=]
+    # Any other token, unless its value is a switch, a count or a tokenizer's mark, such as <s>.
+    |token["']?\s*[:=]\s*["']?(?!(true|false|null|none|[\d.]{1,9})(["',\s}]|$))\w
+    |://[^\s/:@]*:[^\s/@]+@
+    |PRIVATE[ ]KEY""",
+    re.IGNORECASE | re.VERBOSE,
 )
 _PROBLEM = re.compile(rb"^(class Model|def reference)\b", re.MULTILINE)
 _NOT_SOURCE = {"run.json", "pyvenv.cfg"}

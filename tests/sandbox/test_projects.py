@@ -17,6 +17,7 @@ CODE = {
     "mylib/tables/__init__.py": "",
     "mylib/tables/h100.json": "{}",
     "mylib/tables/tokenizer.json": '{"unk_token": "?", "num_key_value_heads": 8}',
+    "mylib/tables/model.yaml": "bos_token: <s>\nper_token: true\nbytesPerToken: 4\nhome: http://host:80/a@b",
     "mylib/kernel.cu": "",
 }
 LOOSE_CODE = {"single.py": "", "space/module.py": "", "csrc/common.h": ""}
@@ -25,6 +26,8 @@ PRIVATE = {
     **dict.fromkeys(["mylib/.env", "mylib/tables/api.key", "mylib/credentials.json", "mylib/NOTES.md"], ""),
     **dict.fromkeys(["mylib/env.production", "mylib/prod.env.bak", "mylib/secrets.dev.yaml", "mylib/db.sqlite3"], ""),
     **{"mylib/account.json": '{"private_key": "x"}', "mylib/site.yaml": "user: me\npassword: x"},
+    **{"mylib/a.json": '{"token":"x"}', "mylib/b.json": '{"apiKey":"x"}', "mylib/c.yaml": "HF_TOKEN: hf_x"},
+    **{"mylib/d.toml": 'URL="postgres://u:x@db/x"', "mylib/e.json": '{"clientSecret": "x"}'},
     **dict.fromkeys(["old/run.json", "old/sources/abc.py", "mylib/out/run.json", "mylib/out/results.csv"], ""),
     **dict.fromkeys(["problem.py", "problems/affine.py", "mylib/problem.py"], AFFINE),
     **{"rivals/a.py": "class ModelNew: ...", "given/a.py": "", "mylib/given/a.py": ""},
