@@ -20,6 +20,8 @@ from kevalcli.store.headers import hash_includes
 from kevalcli.store.ownership import belongs_to_a_run
 
 FILE, _MODULE, _VARIABLE, _INCLUDES, _COMPILERS = "file:", "module:", "variable:", "includes:", "compilers"
+_NAMED = "named files"
+"""Which of the files that a problem names are there. No event tells the judge of a look for one that is not."""
 _LEVELS_ABOVE = 3
 """How far above its own folder a problem that starts from `__file__` is taken to look for its data."""
 
@@ -33,6 +35,8 @@ _FOLDER_NAME = re.compile(r"""["'}]/?([\w./-]+)["'{]""")
 _VARIABLE_NAME = re.compile(
     r"""(?:environ(?:\.\w+\(|\[)|getenv\()\s*["'](\w+)|["'](\w+)["'][ not]+in [\w.]*environ\b"""
 )
+_COMPUTED_VARIABLE = re.compile(r"""(?:environ(?:\.\w+\(|\[)|getenv\()\s*[^\s"')]|\w\s+in [\w.]*environ\b""")
+_WORD = re.compile(r"""["']([A-Za-z]\w*)["'{%]""")
 _COMPILES = re.compile(r"cpp_extension|torch\.compile|triton|tilelang")
 
 
@@ -45,6 +49,7 @@ class Dependencies:
         self._module = functools.cache(_module_version)
         self._includes = functools.cache(hash_includes)
         self._named_by = functools.cache(_named_by)
+        self._present = functools.cache(self._hash_present)
         importlib.invalidate_caches()
 
     def of(self, submission: Submission, result: Result) -> dict[str, str]:
@@ -58,11 +63,12 @@ class Dependencies:
         own = {Path(name).parts[0].removesuffix(".py") for name in submission.files}
         names = [FILE + _portable(file, folder) for file in sorted(files)]
         names += [_MODULE + name for name in sorted(self._modules(texts, own))]
-        names += sorted({_VARIABLE + "".join(match) for text in trusted for match in _VARIABLE_NAME.findall(text)})
+        names += [_NAMED] if problem and (problem.path or "").endswith(".py") else []
+        names += [_VARIABLE + name for name in sorted(_variables("\n".join(trusted)))]
         names += [_INCLUDES + described for described in result.includes]
         if result.build_route or result.compile_time_ms or any(map(_COMPILES.search, texts)):
             names.append(_COMPILERS)
-        return {name: self._value(name, folder) for name in names}
+        return {name: self._value(name, problem.path if problem else None) for name in names}
 
     def look_at(self, problem: Problem | None) -> set[str]:
         """Hash the files that a problem names. Done before it runs, an edit during the run outdates its rows."""
@@ -74,9 +80,12 @@ class Dependencies:
         return files
 
     def hold(self, recorded: Mapping[str, str], problem_path: str | None) -> bool:
-        return all(self._value(name, _folder(problem_path)) == value for name, value in recorded.items())
+        return all(self._value(name, problem_path) == value for name, value in recorded.items())
 
-    def _value(self, name: str, folder: str) -> str:
+    def _value(self, name: str, problem_path: str | None) -> str:
+        folder = _folder(problem_path)
+        if name == _NAMED:
+            return self._present(problem_path or "")
         if name.startswith(FILE):
             return self._file(os.path.normpath(os.path.join(folder, name.removeprefix(FILE))))
         if name.startswith(_MODULE):
@@ -84,8 +93,12 @@ class Dependencies:
         if name.startswith(_INCLUDES):
             return self._includes(name.removeprefix(_INCLUDES))
         if name.startswith(_VARIABLE):
-            return digest(os.environ.get(name.removeprefix(_VARIABLE)))[:20]
+            return _hash_variable(name.removeprefix(_VARIABLE))
         return digest(self._machine.compilers)[:20]
+
+    def _hash_present(self, path: str) -> str:
+        files = self._named_by(path, _text(path))
+        return digest(sorted(os.fsencode(_portable(file, _folder(path))) for file in files))[:20]
 
     def _modules(self, texts: Iterable[str], own: set[str]) -> set[str]:
         """With what they import in turn, unless they are installed. The key covers the machine's main libraries."""
@@ -97,6 +110,19 @@ class Dependencies:
                 found.add(name)
                 waiting += [_text(file) for place in _own_places(name) for file in _python_files(place)]
         return found
+
+
+def _variables(text: str) -> set[str]:
+    """Where a variable's name is not written in place, any word in quotes may be it."""
+    names = {"".join(match) for match in _VARIABLE_NAME.findall(text)}
+    return names.union(_WORD.findall(text)) if _COMPUTED_VARIABLE.search(text) else names
+
+
+def _hash_variable(name: str) -> str:
+    """A name that ends in `_`, as in f"GAIN_{layer}", stands for all that start with it."""
+    if name.endswith("_"):
+        return digest({key: value for key, value in os.environ.items() if key.startswith(name)})[:20]
+    return digest(os.environ.get(name))[:20]
 
 
 def _imported(text: str) -> set[str]:

@@ -1,5 +1,6 @@
 import compileall
 import os
+import sqlite3
 import sys
 
 from kevalcli.judge.problem.opened import forget_modules, recording
@@ -21,3 +22,11 @@ def test_what_a_problem_reads_is_recorded_and_libraries_and_its_own_scratch_are_
         assert paths == {str(tmp_path / name) for name in ("gains_helper.py", "shards", "shards/7")}
         forget_modules(paths)
     assert "gains_helper" not in sys.modules
+
+
+def test_a_database_is_recorded_by_its_path(tmp_path):
+    paths = set()
+    with recording(paths):
+        for name in (tmp_path / "a.db", f"{(tmp_path / 'b c.db').as_uri()}?mode=rwc", ":memory:", ""):
+            sqlite3.connect(name, uri=True).close()
+    assert paths == {str(tmp_path / "a.db"), str(tmp_path / "b c.db")}

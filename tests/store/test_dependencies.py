@@ -147,3 +147,27 @@ def test_kevals_own_code_wherever_it_is_installed(tmp_path):
     with (tmp_path / "kevalcli/judge/evaluation.py").open("a") as file:
         file.write("# a mended check\n")
     assert evaluated() == "['relu/plain.py']\n"
+
+
+@pytest.mark.parametrize(
+    "source",
+    ['N = "GAIN_1"\nos.environ.get(N, 2)', 'getenv(f"GAIN_{n}")', '[n in os.environ for n in ("GAIN_0", "GAIN_1")]'],
+)
+def test_a_variable_whose_name_is_computed(tmp_path, monkeypatch, source):
+    item = submission("a", problem_in(tmp_path / "problems", source))
+    evaluate(tmp_path / "results", [item])
+    monkeypatch.setenv("UNRELATED", "3")
+    assert evaluate(tmp_path / "results", [item]) == []
+    monkeypatch.setenv("GAIN_1", "3")
+    assert evaluate(tmp_path / "results", [item]) == [item.name]
+
+
+def test_an_optional_file_that_is_created(tmp_path):
+    problem = problem_in(tmp_path / "problems", '(Path(__file__).parent / "override.cfg").exists()')
+    Path(problem.path).write_text(problem.source)
+    item = submission("a", problem)
+    evaluate(tmp_path / "results", [item])
+    (tmp_path / "problems/other.txt").touch()
+    assert evaluate(tmp_path / "results", [item]) == []
+    (tmp_path / "problems/override.cfg").touch()
+    assert [evaluate(tmp_path / "results", [item]) for _ in range(2)] == [[item.name], []]

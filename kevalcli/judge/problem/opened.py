@@ -9,6 +9,7 @@ import sys
 import sysconfig
 import tempfile
 import threading
+import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,7 @@ def _listen() -> None:
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
-    if not _recordings or event not in ("open", "os.listdir", "os.scandir"):
+    if not _recordings or event not in ("open", "os.listdir", "os.scandir", "sqlite3.connect"):
         return
     if not isinstance(arguments[0], str | bytes | os.PathLike) or threading.current_thread().name.startswith(
         OWN_THREADS
@@ -59,7 +60,12 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
         return  # Python lists each folder of the import path, and what else lies there is nothing to the problem.
     read, written = _recordings[-1]
     is_written = event == "open" and arguments[2] & (os.O_CREAT | os.O_TRUNC | os.O_WRONLY)
-    (written if is_written else read).add(os.path.abspath(os.fsdecode(arguments[0])))
+    path = os.fsdecode(arguments[0])
+    if event == "sqlite3.connect":
+        path = urllib.parse.unquote(urllib.parse.urlsplit(path).path) if path.startswith("file:") else path
+        if path in ("", ":memory:"):
+            return
+    (written if is_written else read).add(os.path.abspath(path))
 
 
 def _source(path: str) -> str:
