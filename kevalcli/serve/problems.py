@@ -45,8 +45,8 @@ class Problems:
         """It is named by its code, so that a run folder has one row for each source."""
         found = self.named(problem)
         loaded = load_submission(kernel_code, found, self._packages)
-        code = loaded.source or loaded.rejected  # text that cannot be read leaves no source
-        return replace(loaded, name=f"{found.name}/{digest(code)[:12]}.py", entrant=entrant, origin=entrant)
+        code = digest(loaded.source, loaded.files, loaded.solution, loaded.rejected)
+        return replace(loaded, name=f"{found.name}/{code[:12]}.py", entrant=entrant, origin=entrant)
 
     def _pair(self, name: str) -> Pairing | None:
         if pairing := self._catalogue.named(name):
