@@ -10,7 +10,7 @@ import click
 @click.argument("submission", required=False)
 @click.option("--workload", metavar="NAME", help="Print this workload's figures in place of the whole row's.")
 @click.option("--log", "whole_log", is_flag=True, help="Print all of a long log, not just its two ends.")
-@click.option("--source", is_flag=True, help="Also print the source that was judged, with line numbers.")
+@click.option("--source", is_flag=True, help="Also print the submission's own files, with line numbers.")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole record as JSON, raw samples included.")
 def command(
     run: Path, submission: str | None, workload: str | None, whole_log: bool, source: bool, as_json: bool
@@ -35,10 +35,12 @@ def command(
         table.print_table(stored.results, Console())
         return
     result = stored.whole(detail.find(stored.results, submission))
-    log, text = stored.log(result), stored.source(result) if source else ""
+    log, files = stored.log(result), stored.own_files(result) if source else {}
     if workload:
         result = detail.at_workload(result, workload)
     if as_json:
-        click.echo(records.to_json(records.record(result) | {"log": log} | ({"source": text} if source else {})))
+        texts = {"source": stored.source(result), "files": files} if source else {}
+        click.echo(records.to_json(records.record(result) | {"log": log} | texts))
     else:
-        detail.print_detail(result, Console(), log=log, whole_log=whole_log, source=text)
+        foreign = stored.is_of_a_benchmark(result)
+        detail.print_detail(result, Console(), log=log, whole_log=whole_log, sources=files, of_a_benchmark=foreign)

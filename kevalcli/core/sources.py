@@ -7,6 +7,11 @@ import msgspec
 
 from kevalcli.core.notices import Notice
 
+ADAPTER_MARK = "\n# keval's adapter\n"
+"""In the source of a solution to another benchmark, it parts the author's text from what keval adds."""
+SOLUTION_FOLDER = "sources"
+"""Where the files of a solution's JSON lie among a submission's."""
+
 
 def digest(*parts: object) -> str:
     """A stable hash of JSON-like values."""
@@ -71,8 +76,15 @@ class Submission(msgspec.Struct, frozen=True, kw_only=True):
     """The name that a solution file gives itself, which its traces repeat."""
     files: dict[str, str] = {}
     """Its own modules, packages, C++ and CUDA, by path relative to the submission's folder."""
+    provided: tuple[str, ...] = ()
+    """Those of `files` that are its benchmark's."""
     precision: str = ""
     """The precision that its run folder says it was written for."""
     notices: tuple[Notice, ...] = ()
     rejected: str = ""
     """Why the file is `invalid`, when intake can already tell."""
+
+    def written(self) -> str:
+        """Its source without keval's adapter. Empty where all of its code is in `files`."""
+        before, mark, _ = self.source.rpartition(ADAPTER_MARK)
+        return before if mark and self.problem and self.problem.benchmark else self.source

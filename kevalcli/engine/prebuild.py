@@ -10,7 +10,7 @@ from kevalcli.build.builder import Builder
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
-from kevalcli.core.status import Status
+from kevalcli.core.status import FailureKind, Status
 from kevalcli.intake import inspect_source
 from kevalcli.ipc.builds import Build, build_log
 from kevalcli.ipc.fault import Fault
@@ -33,7 +33,12 @@ def triage(submission: Submission) -> Result | None:
     source = inspect_source(submission)
     if source.syntax_error:
         return Result.of(
-            submission, Status.COMPILE_ERROR, source.syntax_error, detail=source.syntax_detail, compiled=False
+            submission,
+            Status.COMPILE_ERROR,
+            source.syntax_error,
+            detail=source.syntax_detail,
+            failure_kind=FailureKind.SYNTAX_ERROR,
+            compiled=False,
         )
     if source.no_entry:
         return Result.of(submission, Status.INVALID, source.no_entry)

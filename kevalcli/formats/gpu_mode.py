@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from kevalcli.core.sources import Benchmark, Problem, Submission, WorkloadRecord
+from kevalcli.core.sources import ADAPTER_MARK, Benchmark, Problem, Submission, WorkloadRecord
 from kevalcli.formats import base
 from kevalcli.formats.text import Unreadable, printable, read_python, read_text
 
@@ -163,7 +163,8 @@ def adapt(submission: Submission) -> Submission:
     if not re.search(r"\bcustom_kernel\b", submission.source):
         raise Unreadable("defines no custom_kernel")
     files = _imported(base.files_in(submission.problem.source), [submission.source, *submission.files.values()])
-    return replace(submission, source=submission.source + _ADAPTER, files=files | submission.files)
+    source, provided = submission.source + ADAPTER_MARK + _ADAPTER, tuple(sorted(files.keys() - submission.files))
+    return replace(submission, source=source, files=files | submission.files, provided=provided)
 
 
 def _imported(modules: dict[str, str], sources: list[str]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from kevalcli.core.sources import Benchmark, Problem, Submission, WorkloadRecord
+from kevalcli.core.sources import ADAPTER_MARK, Benchmark, Problem, Submission, WorkloadRecord
 from kevalcli.formats import base
 from kevalcli.formats.text import Unreadable, printable, read_python
 
@@ -142,10 +142,11 @@ def adapt(submission: Submission) -> Submission:
     direction, source = Path(submission.problem.path).stem.removeprefix("func_"), submission.source
     if not _offers(source, direction):
         raise Unreadable(f"exports no function named {direction}")
-    adapter, files = _ADAPTER.format(direction=direction), submission.files | base.files_in(submission.problem.source)
+    adapter, provided = _ADAPTER.format(direction=direction), base.files_in(submission.problem.source)
+    submission = replace(submission, files=submission.files | provided, provided=tuple(provided))
     if re.search(rf"^(def {direction}\b|{direction} *=|from .* import .*\b{direction}\b)", source, re.MULTILINE):
-        return replace(submission, source=source + adapter, files=files)
+        return replace(submission, source=source + ADAPTER_MARK + adapter)
     file = "kernel.cpp" if submission.name.endswith(".cpp") else "kernel.cu"
     cutlass = bool(re.search(r"#\s*include\s*[<\"](cutlass|cute)/", source))
     build = _BUILD.format(direction=direction, file=file, cutlass=cutlass)
-    return replace(submission, source=build + adapter, files=files | {file: source})
+    return replace(submission, source=ADAPTER_MARK + build + adapter, files=submission.files | {file: source})

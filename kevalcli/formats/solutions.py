@@ -6,13 +6,11 @@ from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
-from kevalcli.core.sources import Submission
+from kevalcli.core.notices import not_measured
+from kevalcli.core.sources import ADAPTER_MARK, SOLUTION_FOLDER, Submission
 from kevalcli.formats import base
 from kevalcli.formats.schema import CompileOptions, Solution, Source
 from kevalcli.formats.text import Unreadable, declaring_utf8, read_text
-
-FOLDER = "sources"
-"""Where a solution's files lie in its scratch folder."""
 
 INTERFACE = base.Interface(
     "a solution's JSON, or a Python file with a function run, which takes the inputs in order and returns the outputs",
@@ -90,6 +88,10 @@ def header(path: Path, text: str) -> base.Header | None:
 def adapt(submission: Submission) -> Submission:
     assert submission.problem and submission.problem.benchmark
     benchmark = submission.problem.benchmark
+    if untimed := sum(not workload.timed for workload in benchmark.workloads):
+        why = "no input changes between calls, so a stored answer would pass"
+        notice = not_measured(f"the time of {untimed} of {len(benchmark.workloads)} workloads", why)
+        submission = replace(submission, notices=(*submission.notices, notice))
     is_file = submission.name.endswith(".json") and submission.path is not None
     if not is_file and not submission.source.lstrip().startswith("{"):
         return _plain(submission)
@@ -99,14 +101,14 @@ def adapt(submission: Submission) -> Submission:
     beside = Path(submission.path).parent if is_file and submission.path else None
     files = _files(solution.sources, beside)
     adapter = _adapter(solution, files, is_sol=benchmark.format == "sol-execbench")
-    own = {f"{FOLDER}/{name}": text for name, text in files.items()}
-    return replace(submission, source=adapter, files=own, solution=solution.name)
+    own = {f"{SOLUTION_FOLDER}/{name}": text for name, text in files.items()}
+    return replace(submission, source=ADAPTER_MARK + adapter, files=own, solution=solution.name)
 
 
 def _plain(submission: Submission) -> Submission:
     for function in INTERFACE.entries:
         if re.search(rf"^(def {function}\b|{function} *=|from .* import .*\b{function}\b)", submission.source, re.M):
-            return replace(submission, source=submission.source + _PLAIN.format(function=function))
+            return replace(submission, source=submission.source + ADAPTER_MARK + _PLAIN.format(function=function))
     raise Unreadable("defines no function named run")
 
 
@@ -148,8 +150,8 @@ def _adapter(solution: Solution, files: dict[str, str], *, is_sol: bool) -> str:
         raise Unreadable(f"has its entry point in {file!r}, which is not among its sources")
     outputs = ("zeros" if is_sol else "empty") if spec.destination_passing_style else "returned"
     if file.endswith(".py"):
-        return _PYTHON.format(folder=FOLDER, file=file, function=function, outputs=outputs)
-    units = [f"{FOLDER}/{name}" for name in files if name.endswith(_UNITS) and not (is_sol and "/" in name)]
+        return _PYTHON.format(folder=SOLUTION_FOLDER, file=file, function=function, outputs=outputs)
+    units = [f"{SOLUTION_FOLDER}/{name}" for name in files if name.endswith(_UNITS) and not (is_sol and "/" in name)]
     if not units:
         raise Unreadable(f"has the entry point {file!r}, but no Python, C++ or CUDA file to build")
     text = "\n".join(files.values())
@@ -158,7 +160,7 @@ def _adapter(solution: Solution, files: dict[str, str], *, is_sol: bool) -> str:
         raise Unreadable('has a pybind module, but binds through TVM-FFI, the default. Set "binding" to "torch"')
     prelude = _FOR_B200 if is_sol and "B200" in map(str.upper, spec.target_hardware) else ""
     return prelude + (_TORCH if is_torch else _TVM_FFI).format(
-        folder=FOLDER,
+        folder=SOLUTION_FOLDER,
         units=units,
         function=function,
         outputs=outputs,

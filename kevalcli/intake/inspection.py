@@ -13,7 +13,7 @@ from kevalcli.intake.entries import entry_names
 from kevalcli.intake.hints import static_hints
 from kevalcli.intake.imports import Imports, Summary, summarise
 from kevalcli.intake.sameness import is_reference
-from kevalcli.intake.syntax import Module, analyse, dotted
+from kevalcli.intake.syntax import Module, analyse, dotted, parse
 
 # With any of these a module can bind a name that its text never shows.
 _DYNAMIC = frozenset({"exec", "eval", "globals", "locals", "vars"})
@@ -47,6 +47,8 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
 def inspect_source(submission: Submission) -> Inspection:
     entries = entry_names(submission.problem)
     try:
+        if (written := submission.written()) != submission.source:
+            parse(written)  # An error at its end would otherwise be found in the adapter.
         module = analyse(submission.source)
     except SyntaxError as error:
         place = f" at line {error.lineno}" if error.lineno else ""

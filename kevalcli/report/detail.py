@@ -1,7 +1,7 @@
 """One result in full, for `keval show`."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -56,21 +56,25 @@ def at_workload(result: Result, name: str) -> Result:
     return replace(result, workloads=(matches[0],), **figures)
 
 
-def print_detail(result: Result, console: Console, *, log: str, whole_log: bool = False, source: str = "") -> None:
-    emit(console, _lines(result, console, log if whole_log else clip(log, _LOG_LIMIT), source))
+def print_detail(
+    result: Result, console: Console, *, log: str, whole_log: bool, sources: Mapping[str, str], of_a_benchmark: bool
+) -> None:
+    emit(console, _lines(result, console, log if whole_log else clip(log, _LOG_LIMIT), sources, of_a_benchmark))
     if len(log) > _LOG_LIMIT and not whole_log:
         emit(console, [Text("--log prints all of the log.", "dim")])
-    if result.failing_call:
+    if result.failing_call and not of_a_benchmark:
         emit(console, [Text(), Text("`keval repro` writes a script that repeats the failing call.", "dim")])
 
 
-def _lines(result: Result, console: Console, log: str, source: str) -> Iterator[Text]:
+def _lines(
+    result: Result, console: Console, log: str, sources: Mapping[str, str], of_a_benchmark: bool
+) -> Iterator[Text]:
     width = console.width
     status = rows.status_label(result)
     yield Text.assemble((one_line(result.submission), "bold"), "  ", (status, status_style(result)))
     yield from paragraph(result.reason, width)
     yield Text()
-    for label, value in facts(result):
+    for label, value in facts(result, of_a_benchmark=of_a_benchmark):
         yield from paragraph(value, width, first=f"{label:<15}", rest=" " * 15)
 
     def bullets(items: Sequence[str]) -> list[Text]:
@@ -88,7 +92,7 @@ def _lines(result: Result, console: Console, log: str, source: str) -> Iterator[
         "Hardware counters": bullets([f"{one_line(k.name, 160)}: {k.figures()}. {k.advice}" for k in result.counters]),
         "The reference's kernels": _kernels(result.ref_kernels, console),
         "Log": block(log) if log.strip() else [],
-        "Source": _numbered(source) if source else [],
+        **{f"Source of {one_line(name)}": _numbered(text) for name, text in sources.items()},
     }
     for title, lines in sections.items():
         if lines:

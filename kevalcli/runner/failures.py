@@ -1,12 +1,16 @@
 """Turn an exception in a runner into a message, without keval's own frames."""
 
+import importlib
+import linecache
 import os
 import tempfile
 import traceback
 import types
 
 from kevalcli.build.standin import BuildFailed, answered_falsely
+from kevalcli.core.sources import ADAPTER_MARK, SOLUTION_FOLDER
 from kevalcli.device.base import is_out_of_memory
+from kevalcli.formats.runtime import NoFunction
 from kevalcli.ipc.messages import ErrorKind, Failed
 from kevalcli.program.calling import NoGradient
 from kevalcli.runner.importing import NoModel
@@ -17,19 +21,23 @@ _JIT_ERRORS = {"CompilationError", "PTXASError"}
 
 
 def describe(error: BaseException, filename: str, device_lost: bool) -> Failed:
-    if isinstance(error, NoModel | NoGradient):
-        return Failed("no_model" if isinstance(error, NoModel) else "no_gradient", str(error))
+    if isinstance(error, NoModel | NoFunction | NoGradient):
+        return Failed("no_gradient" if isinstance(error, NoGradient) else "no_model", str(error))
     report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(str(PACKAGE))]
-    own = [frame for frame in report.stack if os.path.basename(frame.filename) == filename]
+    files = _Files(filename)
+    report.stack[:] = [frame for frame in report.stack if not files.is_kevals(frame)]
+    own = [frame for frame in report.stack if files.name(frame.filename)]
     lines = [line.strip() for line in _message(error)[:5000].splitlines() if line.strip()]
     summary = type(error).__name__ + (f": {lines[0][:400]}" if lines else "")
     if _is_jit_error(error) and len(lines) > 1:  # Triton puts the cause after the source that it quotes
         summary = f"{type(error).__name__}: {lines[-1][:400]}"
-    if own:
-        statement = "" if lines else f": {own[-1].line or ''}"[:200]  # a bare assert says nothing else
-        summary += f" (line {own[-1].lineno}{statement})"
-    text = "".join(report.format()).replace(f"{tempfile.gettempdir()}/", "")
+    if isinstance(error, SyntaxError) and (name := files.name(str(error.filename))):
+        # The judge knows a file that is not valid Python by this form.
+        summary = f"{type(error).__name__} at line {error.lineno} of {name}: {str(error.msg)[:400]}"
+        summary += f" ({str(error.text).strip()[:200]})" if error.text else ""
+    elif own:
+        summary += f" ({files.place(own[-1], has_message=bool(lines))})"
+    text = "".join(report.format()).replace(files.home, "").replace(files.scratch, "")
     missing = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
     text = text if len(text) <= 16_000 else f"{text[:6000]}\n[cut]\n{text[-10_000:]}"
     return Failed(
@@ -38,6 +46,33 @@ def describe(error: BaseException, filename: str, device_lost: bool) -> Failed:
         _encodable(text),
         _encodable(missing[:200]),
     )
+
+
+class _Files:
+    """The submission's files in the scratch folder, by the names that its author gave them."""
+
+    def __init__(self, filename: str) -> None:
+        self.scratch = f"{os.path.realpath(tempfile.gettempdir())}/"
+        self._main = self.scratch + filename
+        written, mark, _ = "".join(linecache.getlines(self._main)).rpartition(ADAPTER_MARK)
+        self._last_line = written.count("\n") + 1 if mark else None
+        self.home = f"{self.scratch}{SOLUTION_FOLDER}/" if mark and not written else self.scratch
+
+    def is_kevals(self, frame: traceback.FrameSummary) -> bool:
+        if frame.filename == self._main and self._last_line:
+            return (frame.lineno or 0) > self._last_line
+        return frame.filename.startswith((str(PACKAGE), importlib.__file__, "<frozen importlib"))
+
+    def name(self, path: str) -> str:
+        """Empty for any other file. What torch and Triton generate lies in hidden folders."""
+        is_own = path == self._main or (path.startswith(self.scratch) and not path.startswith(f"{self.scratch}."))
+        return path.removeprefix(self.home).removeprefix(self.scratch) if is_own else ""
+
+    def place(self, frame: traceback.FrameSummary, *, has_message: bool) -> str:
+        statement = f": {frame.line or ''}"[:200]
+        if frame.filename != self._main:
+            return f"{self.name(frame.filename)}, line {frame.lineno}{statement}"
+        return f"line {frame.lineno}{'' if has_message else statement}"  # a bare assert says nothing else
 
 
 def _message(error: BaseException) -> str:

@@ -1,7 +1,7 @@
 """A run folder held for writing. `keval eval`, `keval merge` and the servers all go through it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from datetime import datetime, timezone
 from pathlib import Path
@@ -77,13 +77,15 @@ class Folder:
                     draft.unlink(missing_ok=True)
         self._record(replace(manifest, tables={}))
 
-    def append(self, stamp: Stamp, result: Result, source: str) -> None:
-        """Store a row durably, after the source and the log that its line names."""
-        source_file, log_file = (
-            texts.save_source(self.path, source),
-            texts.save_log(self.path, result.submission, result.log),
+    def append(self, stamp: Stamp, result: Result, source: str, own: Mapping[str, str]) -> None:
+        """Store a row durably, after the source, the author's files and the log that its line names."""
+        stamp = replace(
+            stamp,
+            source_file=texts.save_source(self.path, source),
+            own_files={name: texts.save_source(self.path, own[name], is_python=name.endswith(".py")) for name in own},
+            log_file=texts.save_log(self.path, result.submission, result.log),
         )
-        self.journal.append(encode(replace(stamp, source_file=source_file, log_file=log_file), result))
+        self.journal.append(encode(stamp, result))
 
     def remove_tables(self) -> None:
         with writing(self.path):

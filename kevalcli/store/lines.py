@@ -36,6 +36,8 @@ class Stamp(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
     format: int = 1
     """Of this line. The file only grows, so it can hold lines of several formats."""
     source_file: str = ""
+    own_files: dict[str, str] = {}
+    """Where each file that the author wrote is kept, by its name. Empty where `source_file` is just that."""
     log_file: str = ""
     depends_on: dict[str, str] = {}
     """The files, modules and compilers that the row depends on beyond its key, each with a hash or a version."""

@@ -94,7 +94,8 @@ def _copy_rows(
             with writing(folder.path):
                 for home in homes:
                     home.mkdir(exist_ok=True)
-                for name in {name for _, stamp, _ in batch for name in (stamp.source_file, stamp.log_file)}:
+                named = ((stamp.source_file, stamp.log_file, *stamp.own_files.values()) for _, stamp, _ in batch)
+                for name in set().union(*named):
                     texts.share(part.path, name, folder.path)
                 for home in homes:
                     sync_folder(home)

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -71,6 +72,18 @@ class Run:
         place = self.places.get((result.origin, result.submission))
         return texts.load(self.path, place.stamp.source_file) if place else ""
 
+    def own_files(self, result: Result) -> dict[str, str]:
+        """What its author wrote, by file name."""
+        place = self.places.get((result.origin, result.submission))
+        if not place:
+            return {}
+        kept = place.stamp.own_files or {os.path.basename(result.submission): place.stamp.source_file}
+        return {name: text for name, file in kept.items() if (text := texts.load(self.path, file))}
+
+    def is_of_a_benchmark(self, result: Result) -> bool:
+        """Whether its problem is in another benchmark's format."""
+        return any(problem.benchmark for problem in self.problems if problem.name == result.problem)
+
     def log(self, result: Result) -> str:
         place = self.places.get((result.origin, result.submission))
         return texts.load(self.path, place.stamp.log_file) if place else ""
@@ -98,7 +111,8 @@ class Run:
     def part(self, results: list[Result]) -> "Run":
         """Enough to read these rows' details and texts, and small enough to send to another process."""
         places = {identity: self.places[identity] for identity in ((r.origin, r.submission) for r in results)}
-        manifest = replace(self.manifest, submissions=[], problems=[])
+        names = {result.problem for result in results}
+        manifest = replace(self.manifest, submissions=[], problems=[p for p in self.problems if p.name in names])
         return Run(path=self.path, results=results, missing=[], manifest=manifest, places=places)
 
     def problem_files(self, problem: str) -> dict[str, str]:

@@ -13,11 +13,11 @@ from kevalcli.store.disk import replacing
 SOURCES = "sources"
 LOGS = "logs"
 MAX_LOG_CHARS = 1 << 20
-_NAME = re.compile(rf"({SOURCES}|{LOGS})/[\w-]+\.(py|log)")
+_NAME = re.compile(rf"({SOURCES}|{LOGS})/[\w-]+\.(py|txt|log)")
 
 
-def save_source(folder: Path, source: str) -> str:
-    return _save(folder, f"{SOURCES}/{{}}.py", source)
+def save_source(folder: Path, source: str, *, is_python: bool = True) -> str:
+    return _save(folder, f"{SOURCES}/{{}}.{'py' if is_python else 'txt'}", source)
 
 
 def save_log(folder: Path, submission: str, log: str) -> str:

@@ -3,3 +3,7 @@
 
 class Unsupported(Exception):
     """A problem or a workload cannot be run. The message gives the cause."""
+
+
+class NoFunction(Exception):
+    """A solution lacks the function that it names as its entry point."""

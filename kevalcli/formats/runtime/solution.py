@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 import torch
 
+from kevalcli.formats.runtime import NoFunction
+
 Function = Callable[..., Any]
 
 # torch's builder switches these off, and TVM-FFI's does not.
@@ -65,7 +67,10 @@ def caller(function: Function, outputs: Literal["returned", "empty", "zeros"]) -
 def python_function(package: str, folder: str, file: str, name: str) -> Any:
     """Its files may import one another by bare names, as in SOL-ExecBench, or relatively, as in flashinfer-bench."""
     sys.path.insert(0, str(Path(folder).resolve()))
-    return getattr(importlib.import_module(".".join((package, folder, *Path(file).with_suffix("").parts))), name)
+    module = importlib.import_module(".".join((package, folder, *Path(file).with_suffix("").parts)))
+    if not hasattr(module, name):
+        raise NoFunction(f"{file[:200]!r} defines no function named {name[:200]!r}")
+    return getattr(module, name)
 
 
 def include_folders(cutlass: bool) -> list[str]:

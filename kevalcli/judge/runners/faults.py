@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import re
 from collections.abc import Collection, Sequence
 
 from kevalcli.build.messages import explain
@@ -26,6 +27,7 @@ _KINDS = {
     "missing_api": FailureKind.MISSING_API,
     "missing_module": FailureKind.MISSING_MODULE,
 }
+_INVALID_PYTHON = re.compile(r"\w+Error at line \d+ of ")
 _NO_GRADIENT = "has no gradient, so its backward pass cannot run. Wrap the kernel in a torch.autograd.Function"
 
 
@@ -44,6 +46,8 @@ def classify(
         return Fault(Status.INVALID, claim.summary)
     if claim.kind == "no_gradient":
         return Fault(Status.INCORRECT, f"its {claim.summary} {_NO_GRADIENT}", kind=FailureKind.WRONG_GRADIENT)
+    if _INVALID_PYTHON.match(claim.summary):
+        return Fault(Status.COMPILE_ERROR, claim.summary, fault.detail, kind=FailureKind.SYNTAX_ERROR)
     if claim.kind == "build":
         return build_failure(submission, builds) or Fault(Status.COMPILE_ERROR, fault.reason, fault.detail)
     if claim.kind in ("jit", "memory"):
@@ -93,6 +97,6 @@ def build_failure(submission: Submission, builds: Sequence[Build]) -> Fault | No
     """The latest failed build, with its errors mapped to the submission's own lines."""
     for build in reversed(builds):
         if build.outcome.status == "failed":
-            text = explain(build.outcome.log, build.request, submission.source, file_name(submission))
+            text = explain(build.outcome.log, build.request, submission.written(), file_name(submission))
             return Fault(Status.COMPILE_ERROR, text.partition("\n")[0], text)
     return None

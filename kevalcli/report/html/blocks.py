@@ -32,6 +32,7 @@ _MOST_PROCESSES = 4
 _MAX_SAMPLES = 200
 _FINEST_MS = 1e-3
 _MAX_KERNELS = 50
+_MAX_SOURCE_CHARS = 200_000
 
 Row = tuple[Run, Result, list[int]]
 """A row without its details, and the numbers of its workloads."""
@@ -71,17 +72,18 @@ def _end_with_parent() -> None:
 def _block(parts: list[tuple[Run, list[list[int]]]], *, with_sources: bool) -> str:
     return packed(
         [
-            _details(result) | _texts(run, result) if with_sources else _details(public(result, numbers))
+            _details(run, result) | _texts(run, result) if with_sources else _details(run, public(result, numbers))
             for run, numberings in parts
             for result, numbers in zip(run.each_whole(), numberings, strict=True)
         ]
     )
 
 
-def _details(result: Result) -> dict[str, Any]:
+def _details(run: Run, result: Result) -> dict[str, Any]:
+    labelled = facts(result, of_a_benchmark=run.is_of_a_benchmark(result))
     return {
         "reason": one_line(result.reason),
-        "facts": [(label, one_line(text)) for label, text in facts(result)],
+        "facts": [(label, one_line(text)) for label, text in labelled],
         "warnings": [one_line(warning) for warning in result.warnings],
         "findings": [one_line(finding) for finding in result.findings],
         "workloads": [_workload(each) for each in result.workloads],
@@ -92,12 +94,20 @@ def _details(result: Result) -> dict[str, Any]:
     }
 
 
-def _texts(run: Run, result: Result) -> dict[str, str]:
+def _texts(run: Run, result: Result) -> dict[str, Any]:
     return {
         "detail": plain(clip(result.detail, 20_000)),
         "log": plain(clip(run.log(result), 8_000)),
-        "source": plain(clip(run.source(result), 200_000)),
+        "sources": list(_sources(run.own_files(result))),
     }
+
+
+def _sources(files: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """The files share one allowance. Past it, each is still named."""
+    left = _MAX_SOURCE_CHARS
+    for name, text in files.items():
+        yield one_line(name), plain(clip(text, left)) if left > 0 else "[left out: see keval show --source]"
+        left -= len(text)
 
 
 def _workload(each: WorkloadResult) -> dict[str, Any]:

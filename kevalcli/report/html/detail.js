@@ -63,7 +63,7 @@ async function showRow(row) {
     ["Timing samples", samplesChart(details, dialog.clientWidth - 60)],
     ["Kernels in one call", kernelTable(details.kernels)],
     ["The reference's kernels", kernelTable(details.refKernels)],
-    ["Source", details.source && sourceListing(details.source)],
+    ...(details.sources ?? []).map(([name, source]) => [`Source of ${name}`, sourceListing(source)]),
     ["Log", text(details.log)],
   ];
   fill(article, {}, [
