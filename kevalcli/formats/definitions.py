@@ -159,6 +159,7 @@ def _problem(
         WorkloadRecord(
             name=name,
             json=msgspec.json.encode(listed[index]).decode(),
+            timed=_varies(workloads[index], definition),
             baseline_ms=times[index].baseline_latency_ms if index in times else None,
             bound_ms=times[index].sol_ms if index in times else None,
         )
@@ -171,12 +172,25 @@ def _problem(
         reference=base.block(definition.reference),
         definition=base.literal(msgspec.to_builtins(replace(definition, reference=""))),
         workloads=base.literal(
-            [{"name": name, "workload": msgspec.to_builtins(one)} for name, one in zip(names, workloads, strict=True)]
+            [
+                {"name": record.name, "workload": msgspec.to_builtins(one), "timed": record.timed}
+                for record, one in zip(records, workloads, strict=True)
+            ]
         ),
         by_name=benchmark.format == "sol-execbench",
         given=sorted(given),
     )
     return base.problem_at(path, source, replace(benchmark, workloads=records))
+
+
+def _varies(workload: WorkloadSchema, definition: Definition) -> bool:
+    """Whether an input differs between calls. Recorded integers may be offsets or indices, so no change is safe."""
+    for name, tensor in definition.inputs.items():
+        kind = workload.inputs[name].type if name in workload.inputs else "random"
+        is_scaled = "float" in tensor.dtype and "float4" not in tensor.dtype
+        if kind in ("random", "custom") or (kind == "safetensors" and is_scaled):
+            return True
+    return False
 
 
 def _refuse_special_rules(definition: Definition) -> None:

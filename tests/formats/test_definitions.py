@@ -122,6 +122,15 @@ def test_the_answer_to_a_recorded_input_cannot_be_stored(flashinfer, evaluate):
     assert [one.status for one in result.workloads] == ["ok", "incorrect"]
 
 
+def test_a_workload_whose_answer_could_be_stored_has_no_speedup(checkout, flashinfer, evaluate):
+    save_file({"x": torch.arange(1024, dtype=torch.int32).view(4, 256)}, "set/blob/x.safetensors")
+    inputs = SCALE["inputs"] | {"x": {"shape": ["rows", "cols"], "dtype": "int32"}}
+    path = checkout.write(flashinfer, SCALE | {"inputs": inputs})
+    result = evaluate("def run(x, gain):\n    return x * gain", path, time_budget=0.02)
+    assert [(one.status, one.speedup is None) for one in result.workloads] == [("ok", False), ("ok", True)]
+    assert any("1 of 2 workloads" in text and "stored answer" in text for text in result.warnings)
+
+
 @pytest.mark.parametrize(("content", "cause"), [(None, "is missing"), ("version https://git-lfs.x/", "git lfs pull")])
 def test_a_workload_without_its_tensors_is_not_the_solutions_fault(checkout, flashinfer, evaluate, content, cause):
     Path("set/blob/x.safetensors").unlink()
