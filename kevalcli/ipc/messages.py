@@ -91,6 +91,8 @@ class Open(_Message, frozen=True):
     gpu: bool
     cold: bool
     timed: bool = False
+    inspected: bool = False
+    """Whether calls will be checked, for which it loads keval's own kernels now, while its judge has other work."""
 
 
 class Load(_Message, frozen=True):

@@ -33,6 +33,11 @@ class ExchangeBuffer:
         assert self._shared is not None
         return self._shared
 
+    def load_kernels(self) -> None:
+        """CUDA loads each of torch's modules at its first use."""
+        filled = _empty(4096, dtype=_uint8, device=self._device.torch_device).fill_(0)
+        _equal(filled, filled.clone())
+
     def attach(self, fd: int, size: int) -> None:
         if self._shared is not None:
             self._shared.close()

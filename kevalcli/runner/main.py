@@ -62,6 +62,8 @@ class Handler:
                 self._caller = Caller(self._device, self._buffer, command.cold)
                 if command.gpu and command.timed:
                     chunks.make_lendable()
+                if command.gpu and command.inspected:
+                    self._buffer.load_kernels()
             case m.Load():
                 self._load, self._sizes, self.filename = command, command.sizes, command.filename
                 standin.install(self._build, self._scratch)

@@ -32,6 +32,7 @@ def prepare(judge: JudgeState, problem: Problem, settings: Settings) -> None:
         return
     baselines.prepared.update({keys[workload.name]: True for workload in workloads})
     judge.runners.start_spare(settings, trusted=True)
+    judge.runners.open_spare(trusted=True)  # its context is created while the problem is studied
     try:
         for workload in workloads:
             judge.problems.open(problem, workload, settings)
