@@ -72,7 +72,7 @@ class TrialSection:
     max_rel_err: float | None = None
     """The largest relative difference."""
     atol: float | None = None
-    """The absolute tolerance used."""
+    """The absolute tolerance used. Empty where the problem's `check` decides."""
     rtol: float | None = None
     """The relative one."""
     precision: str = ""

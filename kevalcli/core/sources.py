@@ -1,6 +1,7 @@
 """Problems and submissions, held as text so that they can travel to any process or machine."""
 
 import hashlib
+import os
 from typing import Literal
 
 import msgspec
@@ -77,14 +78,29 @@ class Submission(msgspec.Struct, frozen=True, kw_only=True):
     files: dict[str, str] = {}
     """Its own modules, packages, C++ and CUDA, by path relative to the submission's folder."""
     provided: tuple[str, ...] = ()
-    """Those of `files` that are its benchmark's."""
+    """Those of `files` that are its benchmark's or a package's."""
     precision: str = ""
     """The precision that its run folder says it was written for."""
     notices: tuple[Notice, ...] = ()
     rejected: str = ""
     """Why the file is `invalid`, when intake can already tell."""
 
+    def python_sources(self) -> list[str]:
+        return [self.source, *(text for name, text in self.files.items() if name.endswith(".py"))]
+
     def written(self) -> str:
         """Its source without keval's adapter. Empty where all of its code is in `files`."""
         before, mark, _ = self.source.rpartition(ADAPTER_MARK)
         return before if mark and self.problem and self.problem.benchmark else self.source
+
+    def own_files(self) -> dict[str, str]:
+        """What its author wrote, by the author's names, with the main file first. Empty where `source` is all of it."""
+        written, provided = self.written(), set(self.provided)
+        files = {
+            name if written else name.removeprefix(f"{SOLUTION_FOLDER}/"): text
+            for name, text in self.files.items()
+            if name not in provided
+        }
+        if not files and written == self.source:
+            return {}
+        return ({os.path.basename(self.name): written} if written else {}) | files

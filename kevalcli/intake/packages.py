@@ -85,14 +85,14 @@ class Packages:
         """The submission with the files of each package that it imports, directly or through another."""
         if not self.folders:
             return submission
-        files, notices = dict(submission.files), submission.notices
+        files, notices, provided = submission.files, submission.notices, submission.provided
         waiting, done = self._imported({".py": submission.source, **files}), set[str]()
         while waiting:
             done.add(name := min(waiting))
             contents, imported = self._read(name)
-            files, notices = files | contents.files, notices + contents.notices
+            files, notices, provided = files | contents.files, notices + contents.notices, (*provided, *contents.files)
             waiting = (waiting | imported) - done
-        return replace(submission, files=files, notices=notices)
+        return replace(submission, files=files, notices=notices, provided=provided)
 
     def _contents(self, name: str) -> tuple[Contents, set[str]]:
         try:

@@ -21,6 +21,7 @@ _Duration = Annotated[float, Meta(ge=0, le=1e12)]
 _Name = Annotated[str, Meta(max_length=1000)]
 ErrorKind = Literal[
     "exception",
+    "syntax",
     "build",
     "jit",
     "memory",

@@ -59,22 +59,20 @@ def at_workload(result: Result, name: str) -> Result:
 def print_detail(
     result: Result, console: Console, *, log: str, whole_log: bool, sources: Mapping[str, str], of_a_benchmark: bool
 ) -> None:
-    emit(console, _lines(result, console, log if whole_log else clip(log, _LOG_LIMIT), sources, of_a_benchmark))
+    emit(console, _lines(result, console, log if whole_log else clip(log, _LOG_LIMIT), sources))
     if len(log) > _LOG_LIMIT and not whole_log:
         emit(console, [Text("--log prints all of the log.", "dim")])
     if result.failing_call and not of_a_benchmark:
         emit(console, [Text(), Text("`keval repro` writes a script that repeats the failing call.", "dim")])
 
 
-def _lines(
-    result: Result, console: Console, log: str, sources: Mapping[str, str], of_a_benchmark: bool
-) -> Iterator[Text]:
+def _lines(result: Result, console: Console, log: str, sources: Mapping[str, str]) -> Iterator[Text]:
     width = console.width
     status = rows.status_label(result)
     yield Text.assemble((one_line(result.submission), "bold"), "  ", (status, status_style(result)))
     yield from paragraph(result.reason, width)
     yield Text()
-    for label, value in facts(result, of_a_benchmark=of_a_benchmark):
+    for label, value in facts(result):
         yield from paragraph(value, width, first=f"{label:<15}", rest=" " * 15)
 
     def bullets(items: Sequence[str]) -> list[Text]:

@@ -6,14 +6,16 @@ from kevalcli.core.result import Result
 from kevalcli.report import rows
 from kevalcli.report.units import count, duration, energy, percent, plural, quantity, ratio, ratio_range
 
-_MATCHED = {"default": "the reference as PyTorch runs it", "exact": "the reference run exactly"}
+_MATCHED = {
+    "default": "the reference as PyTorch runs it",
+    "exact": "the reference run exactly",
+    "check": "the problem's own check",
+}
 
 
-def facts(r: Result, *, of_a_benchmark: bool = False) -> list[tuple[str, str]]:
+def facts(r: Result) -> list[tuple[str, str]]:
     """Only those with something measured."""
     labelled = {**_who(r), **_verdict(r), **_time(r), **_cost(r)}
-    if r.atol is not None and (of_a_benchmark or r.matched == "check" or "the problem's check refuses" in r.reason):
-        labelled["tolerance"] = ["the problem's own rule"]
     return [(label, text) for label, parts in labelled.items() if (text := ", ".join(filter(None, parts)))]
 
 

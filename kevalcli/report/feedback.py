@@ -47,7 +47,7 @@ def profile(result: Result) -> list[str]:
 
 def precision(result: Result) -> str:
     """Where values were compared at all, an empty error is an infinite one."""
-    if result.atol is None:
+    if result.atol is None and result.max_abs_err is None:
         return ""
     errors = {name: getattr(result, name) for name in ("max_abs_err", "mean_abs_err", "max_rel_err")}
     return "Numerical precision: " + " ".join(f"{k}={'inf' if v is None else f'{v:.2e}'}" for k, v in errors.items())

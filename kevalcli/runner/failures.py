@@ -31,8 +31,9 @@ def describe(error: BaseException, filename: str, device_lost: bool) -> Failed:
     summary = type(error).__name__ + (f": {lines[0][:400]}" if lines else "")
     if _is_jit_error(error) and len(lines) > 1:  # Triton puts the cause after the source that it quotes
         summary = f"{type(error).__name__}: {lines[-1][:400]}"
-    if isinstance(error, SyntaxError) and (name := files.name(str(error.filename))):
-        # The judge knows a file that is not valid Python by this form.
+    kind: ErrorKind = "device_fault" if device_lost else _kind(error, report)
+    if not device_lost and isinstance(error, SyntaxError) and (name := files.name(str(error.filename))):
+        kind = "syntax"
         summary = f"{type(error).__name__} at line {error.lineno} of {name}: {str(error.msg)[:400]}"
         summary += f" ({str(error.text).strip()[:200]})" if error.text else ""
     elif own:
@@ -40,12 +41,7 @@ def describe(error: BaseException, filename: str, device_lost: bool) -> Failed:
     text = "".join(report.format()).replace(files.home, "").replace(files.scratch, "")
     missing = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
     text = text if len(text) <= 16_000 else f"{text[:6000]}\n[cut]\n{text[-10_000:]}"
-    return Failed(
-        "device_fault" if device_lost else _kind(error, report),
-        _encodable(summary[:900]),
-        _encodable(text),
-        _encodable(missing[:200]),
-    )
+    return Failed(kind, _encodable(summary[:900]), _encodable(text), _encodable(missing[:200]))
 
 
 class _Files:

@@ -19,7 +19,6 @@ from kevalcli.store.hashes import keval_digest
 from kevalcli.store.journal import read_journal
 from kevalcli.store.lines import DAMAGE, Added, Stamp, decode_row
 from kevalcli.store.manifest import Entry, Identity, Manifest
-from kevalcli.store.own_files import own_files
 from kevalcli.store.resume import Keys
 
 
@@ -85,7 +84,7 @@ class Command:
         depends_on = self._dependencies.of(submission, result)
         stamp = Stamp(key=entry.key, command=entry.command, depends_on=depends_on, added=added)
         row = dataclasses.replace(result, origin=submission.origin, submission=submission.name)
-        self._folder.append(stamp, row, submission.source, own_files(submission, self._settings.packages))
+        self._folder.append(stamp, row, submission.source, submission.own_files())
 
     def _resume(self, given: Sequence[Submission], number: int, before: Sequence[Entry]) -> None:
         entries = [self._keys.entry(submission, number) for submission in given]

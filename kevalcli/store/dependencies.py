@@ -57,7 +57,7 @@ class Dependencies:
         folder = _folder(problem.path if problem else None)
         files = {*result.problem_files, *self.look_at(problem)}
         files -= {problem.path} if problem else set()  # Its text is in the key.
-        texts = [submission.source, *(text for name, text in submission.files.items() if name.endswith(".py"))]
+        texts = submission.python_sources()
         trusted = [problem.source if problem else "", *(_text(file) for file in files if file.endswith(".py"))]
         texts += [*trusted, result.reason]
         own = {Path(name).parts[0].removesuffix(".py") for name in submission.files}

@@ -111,8 +111,7 @@ class Run:
     def part(self, results: list[Result]) -> "Run":
         """Enough to read these rows' details and texts, and small enough to send to another process."""
         places = {identity: self.places[identity] for identity in ((r.origin, r.submission) for r in results)}
-        names = {result.problem for result in results}
-        manifest = replace(self.manifest, submissions=[], problems=[p for p in self.problems if p.name in names])
+        manifest = replace(self.manifest, submissions=[], problems=[])
         return Run(path=self.path, results=results, missing=[], manifest=manifest, places=places)
 
     def problem_files(self, problem: str) -> dict[str, str]:

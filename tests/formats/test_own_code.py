@@ -30,9 +30,9 @@ __all__ = ["flashinfer", "task", "tasks"]
 CALLS = "import h\ndef run(x, gain, y):\n    h.f(x)\n"
 
 
-def stored(item, packages=(), **fields):
+def stored(item, **fields):
     """Through a merge, which has to carry the files along."""
-    with writer(Path("part"), [item], packages=list(packages)) as run:
+    with writer(Path("part"), [item]) as run:
         run.append(item, replace(row(item, Status.INCORRECT), **fields))
     merging.merge([read_run("part", details=False)], Path("run"))
     run = read_run("run")
@@ -52,14 +52,13 @@ def test_a_server_has_a_row_for_each_solution(flashinfer):
     assert first == again != second
 
 
-def test_a_solutions_files_are_kept_and_shown_with_the_rule_that_judged_it(checkout, flashinfer):
+def test_a_solutions_files_are_kept_and_shown(checkout, flashinfer):
     item = load_submission(checkout.write("a.json", solution(WRITES)), load_problem(flashinfer))
-    assert stored(item, atol=1e-4, rtol=1e-4, failing_call=FailingCall(seed=1, weights_seed=1)) == WRITES
+    assert stored(item, failing_call=FailingCall(seed=1, weights_seed=1)) == WRITES
     shown = invoke(show.command, "run", "a.json", "--source").output
     assert re.search(r"Source of ops.py\n +1 +from torch import mul", shown)
-    assert re.search("tolerance +the problem's own rule\n", shown) and "kevalcli" not in shown and "repro" not in shown
-    details = page_details()
-    assert dict(details["sources"]) == WRITES and dict(details["facts"])["tolerance"] == "the problem's own rule"
+    assert "kevalcli" not in shown and "repro" not in shown
+    assert dict(page_details()["sources"]) == WRITES
     assert "sources" not in page_details("--no-sources")
 
 
@@ -82,7 +81,7 @@ def test_siblings_are_kept_and_packages_are_not(checkout, package):
         checkout.write(f"subs/{name}", text)
     checkout.write("project/src/lib/__init__.py", "private = 1")
     item = load_submission(Path("subs/a.py"), load_problem(checkout.write("p.py", PROBLEM)), [package])
-    assert "lib/__init__.py" in item.files and stored(item, [package]) == files
+    assert "lib/__init__.py" in item.files and stored(item) == files
 
 
 @pytest.mark.parametrize(
@@ -106,6 +105,7 @@ def test_siblings_are_kept_and_packages_are_not(checkout, package):
 def test_a_reason_names_the_solutions_own_line(checkout, flashinfer, evaluate, sources, kind, reason):
     result = evaluate(checkout.write("a.json", solution(sources)), flashinfer, no_timing=True)
     assert result.failure_kind == kind and result.reason.endswith(reason)
+    assert result.atol is None, "the benchmark's own rule decides"
     assert (result.status == "compile_error") == (kind == "syntax_error") and "submission.py" not in result.detail
 
 

@@ -14,7 +14,6 @@ from kevalcli.intake.syntax import dotted, nodes_of
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.measure.cost import Cost
-from kevalcli.judge.runners.faults import python_sources
 
 BACKENDS = frozenset({"triton", "tilelang", "cutlass", "cupy", "numba"})
 
@@ -30,7 +29,7 @@ class OwnKernels:
     """The kernels that a submission defines, found in what it gave to a compiler."""
 
     def __init__(self, submission: Submission, builds: Sequence[Build], imports: frozenset[str]) -> None:
-        python = python_sources(submission)
+        python = submission.python_sources()
         built = [text for b in builds if b.outcome.status == "built" for text in b.request.files.values()]
         native = _ATTRIBUTE.sub(" ", _COMMENT.sub(" ", "\n".join(built or python * ("cupy" in imports))))
         self.compiled = frozenset(_GLOBAL.findall(native))

@@ -61,6 +61,7 @@ class Trials:
         compared = self.verdicts if self.verdicts and self.verdicts[-1].differences else self.verdicts[:-1]
         found = [difference for verdict in compared for difference in verdict.differences.values()]
         tolerances = [allowed for verdict in compared for allowed in verdict.tolerances.values()]
+        tolerances = [] if self._model.reference.has_check else tolerances
         tightest = min([allowed for allowed in tolerances if any(allowed)] or tolerances, default=None)
         matches = {verdict.matched for verdict in self.verdicts} if self._passed == len(self.verdicts) else set()
         dtype = str(self._model.facts.dtype or "")

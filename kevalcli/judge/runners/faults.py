@@ -2,7 +2,6 @@
 
 import ast
 import importlib.util
-import re
 from collections.abc import Collection, Sequence
 
 from kevalcli.build.messages import explain
@@ -27,7 +26,6 @@ _KINDS = {
     "missing_api": FailureKind.MISSING_API,
     "missing_module": FailureKind.MISSING_MODULE,
 }
-_INVALID_PYTHON = re.compile(r"\w+Error at line \d+ of ")
 _NO_GRADIENT = "has no gradient, so its backward pass cannot run. Wrap the kernel in a torch.autograd.Function"
 
 
@@ -46,7 +44,7 @@ def classify(
         return Fault(Status.INVALID, claim.summary)
     if claim.kind == "no_gradient":
         return Fault(Status.INCORRECT, f"its {claim.summary} {_NO_GRADIENT}", kind=FailureKind.WRONG_GRADIENT)
-    if _INVALID_PYTHON.match(claim.summary):
+    if claim.kind == "syntax":
         return Fault(Status.COMPILE_ERROR, claim.summary, fault.detail, kind=FailureKind.SYNTAX_ERROR)
     if claim.kind == "build":
         return build_failure(submission, builds) or Fault(Status.COMPILE_ERROR, fault.reason, fault.detail)
@@ -77,7 +75,7 @@ def _is_absent(module: str) -> bool:
 
 def _asks_for_cuda(submission: Submission) -> bool:
     """Whether its code names the device. A comment or an error's message that does so excuses nothing."""
-    for source in python_sources(submission):
+    for source in submission.python_sources():
         for node in nodes_of(source):
             match node:
                 case ast.Attribute(attr="cuda" | "is_cuda") | ast.keyword(arg="cuda_sources"):
@@ -87,10 +85,6 @@ def _asks_for_cuda(submission: Submission) -> bool:
                 case ast.alias(name="cuda" | "torch.cuda" | "cupy") | ast.ImportFrom(module="torch.cuda"):
                     return True
     return False
-
-
-def python_sources(submission: Submission) -> list[str]:
-    return [submission.source, *(text for name, text in submission.files.items() if name.endswith(".py"))]
 
 
 def build_failure(submission: Submission, builds: Sequence[Build]) -> Fault | None:

@@ -80,10 +80,9 @@ def _block(parts: list[tuple[Run, list[list[int]]]], *, with_sources: bool) -> s
 
 
 def _details(run: Run, result: Result) -> dict[str, Any]:
-    labelled = facts(result, of_a_benchmark=run.is_of_a_benchmark(result))
     return {
         "reason": one_line(result.reason),
-        "facts": [(label, one_line(text)) for label, text in labelled],
+        "facts": [(label, one_line(text)) for label, text in facts(result)],
         "warnings": [one_line(warning) for warning in result.warnings],
         "findings": [one_line(finding) for finding in result.findings],
         "workloads": [_workload(each) for each in result.workloads],
