@@ -28,7 +28,8 @@ from kevalcli.sandbox.policy import trusted_environment
 from kevalcli.sandbox.process import Sandbox
 
 _START_S = 600
-_START_ATTEMPTS = 2
+_START_ATTEMPTS = 4
+"""Whatever killed a judge, such as a lack of memory, may kill the next ones too. A service has to outlast that."""
 
 
 class DeviceLost(KevalError):
@@ -102,10 +103,11 @@ class JudgeProcess:
                 channel.send(replace(self._setup, exclusive=attempt > 0 and self.slot.is_gpu))
                 channel.receive(_START_S)
             except (EOFError, TimeoutError):
+                ending = child.end(patience=1)
                 self._stop()
                 if attempt == _START_ATTEMPTS - 1:
                     printed = child.output.text() if self._server.alive() else self._server.output.text()
-                    cause = (printed.strip().splitlines() or ["it printed nothing"])[-1][:400]
+                    cause = (printed.strip().splitlines() or [f"it {describe_ending(ending)}"])[-1][:400]
                     raise DeviceLost(f"no judge could start on {self.slot.label}: {cause}") from None
 
     def close(self) -> None:
