@@ -37,12 +37,13 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
         with runners.opening_spare(trusted=False):
             judge = JudgeState(setup, runners, ProblemGuard(flag_fd))
     channel.send(Ready())
-    judge.measure_idle()
     while True:
         try:
             task: Task | AuditTask | Prepare = channel.receive()
         except EOFError:
             return
+        if not (isinstance(task, AuditTask) or task.settings.no_timing):
+            judge.measure_idle()
         answer = _answer(task, judge)
         if judge.device.had_low_memory():
             answer = replace(answer, must_restart=True)

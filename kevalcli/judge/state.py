@@ -37,12 +37,15 @@ class JudgeState:
         self.ceilings = Ceilings(self.device, self.slot.name, Path(setup.cache_dir))
         self.saved = SavedBaselines(Path(setup.cache_dir), (self.slot.uuid, self.meter and driver_version()))
         self.idle_watts: float | None = None
+        self._tried_idle = False
 
     def lease(self, exclusive: bool) -> contextlib.AbstractContextManager[None]:
         return lease(self.slot.uuid, exclusive) if self.slot.is_gpu else contextlib.nullcontext()
 
     def measure_idle(self) -> None:
-        if self.meter is not None and self.idle_watts is None:
+        """Once. It needs the GPU alone, which a run that only checks must not wait for."""
+        if self.meter is not None and not self._tried_idle:
+            self._tried_idle = True
             with self.lease(exclusive=True), contextlib.suppress(OSError):
                 self.idle_watts = average_power(self.meter.energy_mj, _IDLE_WINDOW_S).watts
 
