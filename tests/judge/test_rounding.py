@@ -173,9 +173,10 @@ def test_scores_are_made_smaller_where_the_reference_overflows(judge):
     ],
     ids=["copy", "table", "search", "floor"],
 )
-def test_a_reciprocal_may_decide_a_code_however_the_rounding_is_spelt(judge, rounded):
+@pytest.mark.parametrize("share", ["/ 120", "* (1 / 120)"])
+def test_a_reciprocal_may_decide_a_code_however_the_rounding_is_spelt(judge, rounded, share):
     def run(scaled):
-        scale, inputs = "s = x.float().abs().amax(1, True) / 120; ", "torch.randn(2048, 32).bfloat16()"
+        scale, inputs = f"s = x.float().abs().amax(1, True) {share}; ", "torch.randn(2048, 32).bfloat16()"
         return judge(f"{scale}y = x / s; {rounded}", f"{scale}y = {scaled}; {rounded}", inputs, probes=False)
 
     assert run("x * (1 / s)").matched == "exact"

@@ -1,6 +1,5 @@
 """Whether rounding explains a miss: the reference runs again, in ways that differ from it only by rounding."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import torch
@@ -9,7 +8,7 @@ from kevalcli.device.base import is_out_of_memory
 from kevalcli.ipc.tensors import Value, as_bits
 from kevalcli.judge.compare import tolerance
 from kevalcli.judge.compare.spread import Spread
-from kevalcli.judge.compare.tensors import Difference, Tolerance, alike, difference, pairs, sample_of, scale_of
+from kevalcli.judge.compare.tensors import Difference, Tolerance, alike, pairs, sample_of, scale_of
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.traits import unwritten
@@ -86,7 +85,7 @@ class Rounding:
 
     def settle(self, allowed: dict[int, Tolerance], slack: float = 1, noise: bool = True) -> dict[int, Difference]:
         """Those of the outputs in `allowed` that rounding explains, each with its distance from the truth."""
-        self._slack, self._allowed = slack, allowed
+        self._slack = slack
         try:
             self._open = {i: Spread(*self._pair(i), allowed[i], self._chunk) for i in allowed}
             self._review(list(self._open))
@@ -104,18 +103,25 @@ class Rounding:
         """A value that lies at the boundary between two codes may get either."""
         if not (self._open and self._reference.traits.rounds):
             return
-        # The reference's own 16-bit steps decide many codes, so as many may be decided otherwise.
-        own = {i: self._distance(self._expected, i) for i in self._open}
-        coarse = [i for i, found in own.items() if found.wrong > _FEW * found.size]
-        coarse = [i for i in coarse if self._distance(self._values, i).wrong <= tolerance.NOISE_MARGIN * own[i].wrong]
-        coarse = [i for i in coarse if not self._has_another_range(i)]
-        for (tilt, wanted), alternates in itertools.product(((_FINE, [*own]), (_COARSE, coarse)), (False, True)):
-            if not (indices := [i for i in wanted if i in self._open]):
-                continue
-            for run in self._runs(self._exact._replace(tilt=sign * tilt, alternates=alternates) for sign in (1, -1)):
-                for i in indices:
-                    self._open[i].add_steps(_tensor(run[i]))
-            self._review(indices)
+        self._tilt(_FINE, [*self._open])
+        self._tilt(_COARSE, [i for i in self._open if self._is_as_coarse(i) and not self._has_another_range(i)])
+
+    def _tilt(self, tilt: float, wanted: Sequence[int]) -> None:
+        for alternates in (False, True):
+            if indices := [i for i in wanted if i in self._open]:
+                self._add_steps(indices, (self._exact._replace(tilt=s * tilt, alternates=alternates) for s in (1, -1)))
+
+    def _add_steps(self, indices: Sequence[int], variations: Iterable[Variation]) -> None:
+        for run in self._runs(variations):
+            for i in indices:
+                self._open[i].add_steps(_tensor(run[i]))
+        self._review(indices)
+
+    def _is_as_coarse(self, index: int) -> bool:
+        """Where the reference's own 16-bit steps decide many codes, as many may be decided otherwise. Ties aside."""
+        spread = self._open[index]
+        own = spread.beyond_steps(_tensor(self._expected[index]))
+        return own.wrong > _FEW * own.size and spread.difference().wrong <= tolerance.NOISE_MARGIN * own.wrong
 
     def _settle_quotients(self) -> None:
         """So may a quotient that a table or a search turns into a code."""
@@ -123,10 +129,7 @@ class Rounding:
             return
         found = {i: one.difference() for i, one in self._open.items() if not tolerance.is_double(self._values[i])}
         if indices := [i for i, missed in found.items() if missed.wrong <= 1 + _AT_BOUNDARIES * missed.size]:
-            for run in self._runs(self._exact._replace(quotients=sign * _FINE) for sign in (1, -1)):
-                for i in indices:
-                    self._open[i].add_steps(_tensor(run[i]))
-            self._review(indices)
+            self._add_steps(indices, (self._exact._replace(quotients=sign * _FINE) for sign in (1, -1)))
 
     def _has_another_range(self, index: int) -> bool:
         """A narrower clamp moves only the outermost codes, and another scale or an offset moves all the same way."""
@@ -186,9 +189,6 @@ class Rounding:
                 self._settled[i] = found[i]
                 del self._open[i]
         return found
-
-    def _distance(self, outputs: Sequence[Value], index: int) -> Difference:
-        return difference(_tensor(outputs[index]), _tensor(self._truth[index]), self._allowed[index], self._chunk)
 
     def _pair(self, index: int) -> tuple[torch.Tensor, torch.Tensor]:
         return _tensor(self._values[index]), _tensor(self._truth[index])

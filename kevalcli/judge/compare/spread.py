@@ -56,6 +56,10 @@ class Spread:
             extra = extra if self._steps is None else extra.add_(self._steps)
         return difference(self._got, self._centre, self._allowed, self._chunk, extra)
 
+    def beyond_steps(self, other: torch.Tensor) -> Difference:
+        """Another run's difference from the centre."""
+        return difference(other, self._centre, self._allowed, self._chunk, self._steps)
+
     def is_typical(self, slack: float = 1) -> bool:
         """Whether it is on average no further off than the noise. A wrong gain is, though no element stands out."""
         if self._noise is None:
