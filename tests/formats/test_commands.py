@@ -67,7 +67,8 @@ def test_an_agent_is_told_what_to_write_and_can_hand_it_in(problem):
     }[loaded.benchmark.format]
     with closing(Tools(Problems(settings), settings, "agent", print)) as tools:
         told = tools.get_problem(loaded.name)
-        assert wanted in told.text.partition("\n")[0] and told.data["atol"] is not None
+        assert wanted in told.text.partition("\n")[0] and told.data["atol"] is None
+        assert tools._self_check(loaded).result().status == "ok"
         assert tools.run_correctness(loaded.name, code).text.startswith("run_correctness PASSED")
 
 
