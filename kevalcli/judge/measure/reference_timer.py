@@ -123,10 +123,8 @@ class ReferenceTimer:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._eager.alive or self._compiled.alive:
-            with self._judge.runners.opening_spare(trusted=False):
-                self._eager.close()
-                self._compiled.close()
+        self._eager.close()
+        self._compiled.close()
 
     def _known(self, workload: Workload) -> Baseline | None:
         return self._judge.baselines.known.get(self._judge.baselines.key(self._problem, workload, self._settings))
@@ -150,7 +148,10 @@ class ReferenceTimer:
     def _remote(self, torch_compile: bool) -> RemoteModel:
         load = Load(self._problem, dict(self._settings.sizes), torch_compile=torch_compile)
         new_runner = functools.partial(self._runner, torch_compile)
-        return RemoteModel(new_runner, load, self._judge.memory, checked=False, timed_with=self._settings)
+        open_next = functools.partial(self._judge.runners.open_spare, trusted=False)  # beside its first calls
+        return RemoteModel(
+            new_runner, load, self._judge.memory, checked=False, timed_with=self._settings, after_start=open_next
+        )
 
     def _runner(self, torch_compile: bool) -> Runner:
         settings, runners = self._settings, self._judge.runners
@@ -175,6 +176,7 @@ class ReferenceTimer:
                 model.construct(reference, facts)
                 for _ in range(2):  # the first call starts libraries and picks algorithms
                     model.call(Call(self._settings.seed, timed=True))
+                self._judge.runners.settle()
             yield model
         except Fault as fault:
             model.close()
