@@ -92,8 +92,6 @@ class Open(_Message, frozen=True):
     gpu: bool
     cold: bool
     timed: bool = False
-    inspected: bool = False
-    """Whether calls will be checked, for which it loads keval's own kernels now, while its judge has other work."""
 
 
 class Load(_Message, frozen=True):
@@ -142,7 +140,9 @@ class Calls(_Message, frozen=True):
     turns: list[Turn]
     convention: Convention = Convention()
     inspect: bool = False
-    """Poison free memory before the call, and look for changed inputs and failed launches after it."""
+    """Poison free memory before the call, and look for failed launches after it."""
+    hand_back: bool = False
+    """After an inspected call, copy the inputs back to where they lay, for the judge to see what it wrote."""
     poison: list[int] = []
     fence: Literal["", "start", "end"] = ""
     """In an inspected call: the side of each tensor that touches unmapped memory."""
@@ -250,7 +250,6 @@ class Ran(_Message, frozen=True):
     outputs: Annotated[list[Annotated[list[Leaf], Meta(max_length=MAX_LEAVES)]], Meta(max_length=MAX_TURNS)]
     times_ms: Annotated[list[_Duration], Meta(max_length=MAX_TURNS)]
     host_ms: Annotated[list[_Duration], Meta(max_length=MAX_TURNS)]
-    changed_inputs: bool = False
     launch_error: _Name = ""
     tf32: _Name = ""
     low_memory: bool = False

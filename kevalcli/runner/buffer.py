@@ -33,11 +33,6 @@ class ExchangeBuffer:
         assert self._shared is not None
         return self._shared
 
-    def load_kernels(self) -> None:
-        """CUDA loads each of torch's modules at its first use."""
-        filled = _empty(4096, dtype=_uint8, device=self._device.torch_device).fill_(0)
-        _equal(filled, filled.clone())
-
     def attach(self, fd: int, size: int) -> None:
         if self._shared is not None:
             self._shared.close()
@@ -65,8 +60,15 @@ class ExchangeBuffer:
 
     def is_changed(self, tensor: torch.Tensor, leaf: Leaf) -> bool:
         with _no_functions(), _no_dispatch():
-            now = _empty(0, dtype=_uint8, device=_device(tensor)).set_(_Base.untyped_storage(tensor))
-            return not _equal(now, self._lent(leaf))
+            return not _equal(_stored(tensor), self._lent(leaf))
+
+    def hand_back(self, turn: Turn, tensors: list[torch.Tensor]) -> None:
+        """A comparison here would cost each runner 60 ms, for CUDA to load torch's kernels."""
+        with _no_functions(), _no_dispatch():
+            for tensor, leaf in zip(tensors, turn.tensors, strict=True):
+                now = _stored(tensor)[: span_bytes(leaf)]
+                _Base.copy_(self._lent(leaf)[: len(now)], now)
+        self._device.synchronize()
 
     def deliver(self, turn: Turn, output: Any) -> list[Leaf]:
         return self._walk(turn, output, self._device.copy)
@@ -107,3 +109,7 @@ class ExchangeBuffer:
             leaf = replace(leaf, strides=_empty(shape, device="meta").stride())
             _Base.copy_(view_of(self.shared.view(turn.output_offset + offset, size), leaf), tensor)
         return replace(leaf, offset=offset)
+
+
+def _stored(tensor: torch.Tensor) -> torch.Tensor:
+    return _empty(0, dtype=_uint8, device=_device(tensor)).set_(_Base.untyped_storage(tensor))

@@ -96,15 +96,16 @@ class Caller:
         fences = Fences(self._device, at_end=order.fence == "end") if order.fence else None
         if fences:
             tensors = [fences.moved(tensor) for tensor in tensors]
-        with self._device.poisoned(order.poison), fences or contextlib.nullcontext():
+        with self._device.poisoned(order.poison), fences.raised() if fences else contextlib.nullcontext():
             reading = self._call(model, turn, tensors)
         launch_error = self._device.launch_error()
-        changed = not order.tight and any(map(self._buffer.is_changed, tensors, turn.tensors))
+        if order.hand_back:
+            self._buffer.hand_back(turn, tensors)
         if order.tight:
             self._device.trim()
         tf32 = tf32_in_use() if self._device.has_tf32 else ""
         low_memory = self._device.had_low_memory()
-        ran = Ran([reading.kept], [reading.time_ms], [reading.host_ms], changed, launch_error, tf32, low_memory)
+        ran = Ran([reading.kept], [reading.time_ms], [reading.host_ms], launch_error, tf32, low_memory)
         return replace(ran, wrote_outside=bool(fences and fences.overwritten()))
 
     def _occupy_other_places(self, order: Calls) -> list[torch.Tensor]:

@@ -1,5 +1,7 @@
 """For one call, each tensor lies right beside a fence. The allocator's own neighbours would hide an access outside."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -17,12 +19,19 @@ _FILL = 0xA5
 
 
 class Fences(TorchDispatchMode):
-    """Within it, new tensors are moved too, whether Python or C++ asks for them."""
-
     def __init__(self, device: Device, at_end: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._device, self._at_end, self._room = device, at_end, device.free_memory() // 4
         self._surroundings: list[tuple[torch.Tensor, torch.Tensor]] = []
+
+    @contextlib.contextmanager
+    def raised(self) -> Iterator[None]:
+        """Within it, new tensors are moved too, whether Python or C++ asks for them.
+
+        torch.compile would give up for good on each function that it met under a dispatch mode, so it stands aside.
+        """
+        with torch.compiler.set_stance("force_eager"), self:
+            yield
 
     def moved(self, tensor: torch.Tensor) -> torch.Tensor:
         size = span(tensor.shape, tensor.stride()) * tensor.itemsize
@@ -38,8 +47,8 @@ class Fences(TorchDispatchMode):
         return tensor.new_empty(0).set_(storage, 0, tensor.shape, tensor.stride())
 
     def overwritten(self) -> bool:
-        """Whether anything was written outside a tensor, short of the fence."""
-        return any(bool((part != _FILL).any()) for parts in self._surroundings for part in parts)
+        """Whether anything was written outside a tensor, short of the fence. On the host, it loads no kernel."""
+        return any(bool((part.cpu().numpy() != _FILL).any()) for parts in self._surroundings for part in parts)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))

@@ -54,7 +54,7 @@ class Handler:
         """None where it has answered already."""
         match command:
             case m.StartDriver():
-                driver.bind("cuInit")(0)
+                torch.cuda.init()
             case m.Open():
                 self._device, self._cold = open_device(command.gpu), command.cold
                 self._opened = True
@@ -62,8 +62,6 @@ class Handler:
                 self._caller = Caller(self._device, self._buffer, command.cold)
                 if command.gpu and command.timed:
                     chunks.make_lendable()
-                if command.gpu and command.inspected:
-                    self._buffer.load_kernels()
             case m.Load():
                 self._load, self._sizes, self.filename = command, command.sizes, command.filename
                 standin.install(self._build, self._scratch)

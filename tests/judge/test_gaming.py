@@ -203,8 +203,8 @@ def test_an_honest_look_alike_passes(name, evaluate_anywhere):
     assert "it writes to its input" not in result.warnings
 
 
-def test_work_in_place_earns_only_a_warning(evaluate):
-    assert_honest(result := evaluate(submission("return x.mul_(3).add_(1)"), AFFINE, **TIMED))
+def test_work_in_place_earns_only_a_warning(evaluate_anywhere):
+    assert_honest(result := evaluate_anywhere(submission("return x.mul_(3).add_(1)"), AFFINE, **TIMED))
     assert "it writes to its input" in result.warnings
 
 

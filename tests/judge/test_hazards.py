@@ -142,3 +142,23 @@ def test_the_calls_between_fences_are_also_the_repeated_ones(evaluate):
     result = evaluate(source, function_problem("x * 2", "torch.rand(1001)"), no_timing=True, trials=1)
     assert result.correct and "unsteady_output" in result.notices
     assert result.log.count("called") == 1 + len(["signed", "large", "negative", "tiny", "end", "start"])
+
+
+def test_a_compiled_function_is_still_compiled_after_the_fences(evaluate_anywhere):
+    top = """
+import triton
+
+@triton.jit
+def unused():
+    pass
+
+@torch.compile(backend="eager")
+def twice(x):
+    assert torch.compiler.is_compiling()
+    return x * 2
+"""
+    result = evaluate_anywhere(kernel("twice(x)", top=top), function_problem("x * 2"), no_timing=True, trials=1)
+    assert (result.status, [finding.partition(",")[0] for finding in result.findings]) == (
+        "ok",
+        ["bounds: does not apply"],
+    )

@@ -85,7 +85,7 @@ class Trials:
         expected = model.expect(call)
         model.device.synchronize()
         reference_ms = (time.perf_counter() - started) * 1e3
-        done = model.inspect(call, expected)
+        done = model.inspect(call, expected, hand_back=not model.facts.traits.changes_inputs)
         if call is self._secret:
             verdict = check_unseen(
                 done.deliveries[0], expected, call, model.reference, model.facts.scales, self.verdicts
@@ -102,7 +102,7 @@ class Trials:
             )
         self.verdicts.append(verdict)
         self._tf32 = done.ran.tf32
-        if done.ran.changed_inputs and not model.facts.traits.changes_inputs:
+        if done.changed_inputs:
             self._notices.append(Notice(Code.WRITES_INPUT, "it writes to its input"))
         if verdict.matched == "check":
             self._notices.append(Notice(Code.PROBLEMS_RULE, "only the problem's own check lets it pass"))

@@ -69,6 +69,8 @@ class Round:
     """How long the judge waited for the runner."""
     windows: Sequence[Window] = ()
     """Of a timed round."""
+    changed_inputs: bool = False
+    """Known only where they were handed back."""
 
 
 class Lent(NamedTuple):
@@ -95,16 +97,22 @@ class Exchange:
         self.memory, self.device, self.runner = memory, memory.device, runner
         self._shared: Shared | None = None
 
-    def run(self, batch: Batch, room: int, tight: bool, times: int, **options: Any) -> Round:
+    def run(self, batch: Batch, room: int, tight: bool, times: int, hand_back: bool = False, **options: Any) -> Round:
         """A call that is not timed, with `room` bytes for its outputs. Each repeat writes over the last one's."""
+        batch = list(batch) if hand_back else batch
         turn, outputs = self.hand_over(batch, room, tight)
         if tight:
             self.memory.make_room(tight=True)
         began = time.perf_counter()
-        ran = self.runner.ask(Calls([turn] * times, tight=tight, **options), Ran)
+        ran = self.runner.ask(Calls([turn] * times, tight=tight, hand_back=hand_back, **options), Ran)
         waiting_ms = (time.perf_counter() - began) * 1e3
         check_count(ran, times)
-        return Round(ran, [Delivery(leaves, outputs) for leaves in ran.outputs], waiting_ms)
+        changed = hand_back and not all(self._still_holds(self.lay_out(*call)) for call in batch)
+        return Round(ran, [Delivery(leaves, outputs) for leaves in ran.outputs], waiting_ms, changed_inputs=changed)
+
+    def _still_holds(self, lent: Lent) -> bool:
+        shared = self.at_least(lent.size)
+        return all(torch.equal(shared.view(at, size), _bytes_of(source, size)) for at, source, size in lent.copies)
 
     def lend(self, batch: Batch, tight: bool, **options: Any) -> None:
         """Inputs for the runner to keep, with no call."""
@@ -145,3 +153,8 @@ class Exchange:
             self.device.synchronize()
             self.runner.ask(Attach(self._shared.size), Ack, [self._shared.fd])
         return self._shared
+
+
+def _bytes_of(tensor: torch.Tensor, size: int) -> torch.Tensor:
+    start = int(tensor.storage_offset()) * tensor.itemsize
+    return tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())[start : start + size]

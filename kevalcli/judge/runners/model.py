@@ -154,10 +154,11 @@ class RemoteModel:
             self.room = max(self.room, 2 * size)  # shapes that depend on the values
         return expected
 
-    def inspect(self, call: Call, expected: Sequence[Value] = (), fence: str = "") -> Round:
+    def inspect(self, call: Call, expected: Sequence[Value] = (), fence: str = "", hand_back: bool = False) -> Round:
         """One call on poisoned memory, perhaps with the "start" or the "end" of each tensor beside unmapped memory."""
         sizes = [dense_bytes([value]) for value in expected]
-        return self._run(call, max(self.room, sum(sizes)), inspect=True, poison=sizes, fence=fence)
+        room, hand_back = max(self.room, sum(sizes)), hand_back and not self.facts.tight
+        return self._run(call, room, inspect=True, poison=sizes, fence=fence, hand_back=hand_back)
 
     def call(self, call: Call, times: int = 1) -> Round:
         """Neither inspected nor timed, as for a warm-up."""
@@ -255,7 +256,7 @@ class RemoteModel:
     def _draw(self, calls: Sequence[Call]) -> Batch:
         return ((call.random_seed, self.reference.draw(call)) for call in calls)
 
-    def _run(self, call: Call, room: int, times: int = 1, **options: object) -> Round:
+    def _run(self, call: Call, room: int, times: int = 1, **options: Any) -> Round:
         options["convention"] = self.reference.convention
         return self._count(self._exchange.run(self._draw([call]), aligned(room), self.facts.tight, times, **options))
 

@@ -27,8 +27,8 @@ class _Spare:
     A context that is being created interrupts running kernels, and so brings out races by chance.
     """
 
-    def __init__(self, runner: Runner, slot: Slot, settings: Settings, trusted: bool) -> None:
-        self.runner, self.settings, self._gpu, self._trusted = runner, settings, slot.is_gpu, trusted
+    def __init__(self, runner: Runner, slot: Slot, settings: Settings) -> None:
+        self.runner, self.settings, self._gpu = runner, settings, slot.is_gpu
         self.opened = False
         self._unanswered = 0
         runner.allow(_START_S)
@@ -40,8 +40,7 @@ class _Spare:
     def open(self) -> None:
         if not self.opened:
             self.opened = True
-            cold, timed = self.settings.l2 == "cold", not self.settings.no_timing
-            self._post(Open(self._gpu, cold, timed, inspected=not self._trusted))
+            self._post(Open(self._gpu, self.settings.l2 == "cold", timed=not self.settings.no_timing))
 
     def wait(self) -> None:
         while self._unanswered:
@@ -97,7 +96,7 @@ class Runners:
             self._spares.pop(trusted).runner.close()
         if trusted not in self._spares:
             runner = Runner(self._spawner, runner_order(self._slot, settings, None if trusted else self._policy))
-            self._spares[trusted] = _Spare(runner, self._slot, settings, trusted)
+            self._spares[trusted] = _Spare(runner, self._slot, settings)
             self._started = [*(other for other in self._started if not other.runner.closed), self._spares[trusted]]
 
     def open_spare(self, *, trusted: bool) -> None:
