@@ -66,6 +66,8 @@ def _verdict(result: Result, last: Result) -> str:
 def _time(now: Result, then: Result) -> str:
     if not (now.time_ms and then.time_ms):
         return ""
+    if now.eval_s and (now.eval_s, now.time_ms) == (then.eval_s, then.time_ms):
+        return "this is its earlier row, not measured again"
     times = f"{units.duration(then.time_ms)} -> {units.duration(now.time_ms)}"
     if (now.time_high_ms or now.time_ms) < (then.time_low_ms or then.time_ms):
         return f"{units.ratio(then.time_ms / now.time_ms)} faster, {times}"

@@ -34,3 +34,11 @@ def test_speedups_tell_attempts_apart_where_their_times_are_too_noisy():
         )
     slower, same, faster = (line for line in printed.getvalue().splitlines() if "Since" in line)
     assert "slower" in slower and "noise" in same and "faster" in faster
+
+
+def test_a_restored_file_is_not_compared_with_its_own_row():
+    attempts = Attempts(Console(file=(printed := io.StringIO()), width=200))
+    row = Result.of(FILE, Status.OK, time_ms=1.0, eval_s=2.5)
+    for result in (row, Result.of(FILE, Status.INCORRECT, "a typo"), row):
+        attempts.recall(result, PROBLEM)
+    assert printed.getvalue().endswith("incorrect -> ok; this is its earlier row, not measured again.\n")
