@@ -154,3 +154,15 @@ def test_a_kept_judge_notices_that_a_problems_module_changed(evaluate, tmp_path)
     assert (first.status, first.problem_files) == ("ok", (str(helper),))
     helper.write_text("FACTOR = 30\n")
     assert evaluate(kernel("x + x"), scaled, no_timing=True).status == "incorrect"
+
+
+def test_a_check_without_its_inputs_is_not_passed_over(evaluate):
+    result = evaluate(COPY, f"{RELU}def check(got, expected):\n    return False\n", no_timing=True)
+    assert result.status == "problem_error" and "got, expected, inputs" in result.reason
+
+
+@pytest.mark.parametrize("view", ["[:, ::2].conj()", ".conj().imag"])
+def test_a_lazy_view_arrives_with_its_values(evaluate_anywhere, view):
+    problem = function_problem("x * 2", f"torch.randn(6, 8, dtype=torch.cfloat){view}")
+    result = evaluate_anywhere(kernel("x + x"), problem, no_timing=True)
+    assert result.status == "ok" and "writes_input" not in result.notices, result.reason

@@ -24,6 +24,10 @@ def takes_outputs(function: Any) -> bool:
     return True
 
 
+def is_meant_as_check(function: Any) -> bool:
+    return inspect.isfunction(function) and (*inspect.signature(function).parameters,) == _ARGUMENTS[:2]
+
+
 def form_of(output: Any) -> Any:
     """What the reference returned, without its tensors."""
     returned = output[0][1] if isinstance(output, Labelled) else output

@@ -25,7 +25,7 @@ from kevalcli.judge.problem.domains import Domain, read_domains
 from kevalcli.judge.problem.gradients import Upstream, backward_convention
 from kevalcli.judge.problem.guard import ProblemGuard
 from kevalcli.judge.problem.inputs import Call, changed, derive, separated, versions
-from kevalcli.judge.problem.own_check import form_of, objection, takes_outputs
+from kevalcli.judge.problem.own_check import form_of, is_meant_as_check, objection, takes_outputs
 from kevalcli.judge.problem.replay import Replay
 from kevalcli.judge.problem.seeds import without_own_seeds
 from kevalcli.judge.problem.traits import Traits, first_buffers
@@ -74,7 +74,9 @@ class Reference:
             if not hasattr(self.module, name):
                 raise Fault(Status.PROBLEM_ERROR, f"the problem defines no {name}")
         self.wants_backward = settings.backward or getattr(self.module, "BACKWARD", False) is True
-        self.has_check = takes_outputs(getattr(self.module, "check", None))
+        self.has_check = takes_outputs(check := getattr(self.module, "check", None))
+        if not self.has_check and is_meant_as_check(check):
+            raise Fault(Status.PROBLEM_ERROR, "the problem's check must take three arguments: got, expected, inputs")
         self.any_float = self.has_check and getattr(self.module, "ANY_FLOAT", False) is True
         """Whether its check alone decides if an output may have another floating dtype than the reference's."""
 

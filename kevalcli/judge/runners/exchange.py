@@ -121,10 +121,11 @@ class Exchange:
     def lay_out(self, random_seed: int, inputs: list[Any]) -> Lent:
         tree, tensors = split_arguments(inputs)
         used, leaves, copies = 0, [], []
-        for tensor in tensors:
+        for given in tensors:
+            tensor = given.to(self.device.torch_device).resolve_conj().resolve_neg()
             leaf = Leaf("", "tensor", str(tensor.dtype), "", tuple(tensor.shape), tensor.stride(), used)
             leaves.append(leaf)
-            copies.append((used, tensor.to(self.device.torch_device).resolve_conj(), span_bytes(leaf)))
+            copies.append((used, tensor, span_bytes(leaf)))
             used += aligned(span_bytes(leaf))
         return Lent(tree, leaves, random_seed, copies, used)
 
