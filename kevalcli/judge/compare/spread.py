@@ -58,7 +58,7 @@ class Spread:
 
     def beyond_steps(self, other: torch.Tensor) -> Difference:
         """Another run's difference from the centre."""
-        return difference(other, self._centre, self._allowed, self._chunk, self._steps)
+        return difference(other.to(self._got.device), self._centre, self._allowed, self._chunk, self._steps)
 
     def is_typical(self, slack: float = 1) -> bool:
         """Whether it is on average no further off than the noise. A wrong gain is, though no element stands out."""

@@ -148,7 +148,7 @@ class ReferenceTimer:
     def _remote(self, torch_compile: bool) -> RemoteModel:
         load = Load(self._problem, dict(self._settings.sizes), torch_compile=torch_compile)
         new_runner = functools.partial(self._runner, torch_compile)
-        open_next = functools.partial(self._judge.runners.open_spare, trusted=False)  # beside its first calls
+        open_next = functools.partial(self._judge.runners.open_spare, trusted=False)  # beside its first call
         return RemoteModel(
             new_runner, load, self._judge.memory, checked=False, timed_with=self._settings, after_start=open_next
         )
@@ -174,9 +174,9 @@ class ReferenceTimer:
                 model.await_import()
                 model.runner.renew()
                 model.construct(reference, facts)
-                for _ in range(2):  # the first call starts libraries and picks algorithms
-                    model.call(Call(self._settings.seed, timed=True))
+                model.call(call := Call(self._settings.seed, timed=True))  # it starts libraries and picks algorithms
                 self._judge.runners.settle()
+                model.call(call)  # its time sizes the next steps
             yield model
         except Fault as fault:
             model.close()
