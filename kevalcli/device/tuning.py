@@ -97,6 +97,9 @@ def switch_after_ms(tuning: Tuning, size: int) -> float:
     return tuning.switch_after_ms * min(math.log2(1 + size / 2**17) / 8.3, 1)
 
 
+WARM_UP_MS = ROUND_MS = 15
+TURN_MS = 6
+"""A round where two sides take turns. The shorter it is, the more of the drift they share."""
 SLOW_CALL_MS = 75
 """Such a call needs no warm-up, is traced once, and dwarfs the host's part in it."""
 QUEUEING_MS = (2.0, 1.2)
@@ -133,3 +136,5 @@ ENERGY_JITTER_S = 0.035
 """How late a tick of it can be seen: a read takes up to 12 ms."""
 ENERGY_RISE_S = 0.03
 """The power that the card reports lags its load."""
+ENERGY_BURST_MS = 10
+"""The calls that are queued between two looks at whether to stop."""

@@ -113,7 +113,7 @@ def _doubt(answer: Judged | Died) -> Why | None:
         return None if answer.in_problem else Why.JUDGE_DIED
     if answer.fatal_probe:
         return Why.FATAL_PROBE
-    if answer.needs_gpu_alone:
+    if answer.low_memory_while_shared:
         return Why.LOW_MEMORY
     return None if answer.healthy or answer.result.status is Status.PROBLEM_ERROR else Why.DEVICE_FAILED
 

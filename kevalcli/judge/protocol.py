@@ -135,20 +135,20 @@ class Ready(Struct, frozen=True, tag=True):
 class _Reply(Struct, frozen=True, tag=True, kw_only=True):
     healthy: bool = True
     """False if the judge's context is lost."""
-    must_restart: bool = False
+    low_memory: bool = False
     """Whether an allocation failed in the judge, whose later references may then differ from a new process's."""
 
     @property
     def is_last(self) -> bool:
         """Whether the judge exits after it."""
-        return self.must_restart or not self.healthy
+        return self.low_memory or not self.healthy
 
 
 class Judged(_Reply, frozen=True):
     result: Result
     fatal_probe: str = ""
     """The probe on which the reference broke the device, if one did."""
-    needs_gpu_alone: bool = False
+    low_memory_while_shared: bool = False
     """Whether the row may be the doing of another run that held the GPU's memory."""
 
 

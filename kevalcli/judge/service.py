@@ -46,7 +46,7 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
             judge.measure_idle()
         answer = _answer(task, judge)
         if judge.device.had_low_memory():
-            answer = replace(answer, must_restart=True)
+            answer = replace(answer, low_memory=True)
         channel.send(answer)
         if answer.is_last:
             return
@@ -70,7 +70,7 @@ def _evaluate_leased(task: Task, judge: JudgeState) -> Judged:
     if shared and judged.healthy and may_have_lacked_memory(judged.result):
         assert task.submission.problem is not None
         judge.problems.forget(task.submission.problem, task.settings)
-        return replace(judged, needs_gpu_alone=True)
+        return replace(judged, low_memory_while_shared=True)
     return judged
 
 

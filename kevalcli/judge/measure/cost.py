@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.nvml import Meter
-from kevalcli.device.tuning import PROFILER_SLACK_MS, SLOW_CALL_MS
+from kevalcli.device.tuning import ENERGY_BURST_MS, PROFILER_SLACK_MS, SLOW_CALL_MS
 from kevalcli.ipc.messages import Ack, Loop, Looped, Profile, Profiled, Stop, Traced
 from kevalcli.judge.measure.energy import Power, average_power
 from kevalcli.judge.measure.timing import Timing
@@ -14,7 +14,6 @@ from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.runners.model import RemoteModel
 
 _TOO_SLOW = "too slow to fit in --timeout"
-_BURST_MS = 10
 _TOO_SLOW_FOR_ENERGY_MS = 2000
 _LEAST_SHARE = 0.25
 """A loop over one input, warm in L2, may be this much faster than the audited calls. Any less is skipped work."""
@@ -92,7 +91,7 @@ def _energy(model: RemoteModel, meter: Meter, cost: Cost, time_ms: float, host_m
     runner = model.runner
     runner.activity = "running for the energy meter"
     meter.energy_mj()
-    runner.ask(Loop(burst=max(1, int(_BURST_MS / max(time_ms, host_ms)))), Ack)
+    runner.ask(Loop(burst=max(1, int(ENERGY_BURST_MS / max(time_ms, host_ms)))), Ack)
     started = time.perf_counter()
     try:
         power = average_power(meter.energy_mj, max(window_s, time_ms / 1e3))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from kevalcli.core.sections import Clock
 from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.cuda import Cuda
-from kevalcli.device.tuning import SLOW_CALL_MS
+from kevalcli.device.tuning import ROUND_MS, SLOW_CALL_MS, TURN_MS, WARM_UP_MS
 from kevalcli.judge.checks.timed_outputs import SpotCheck
 from kevalcli.judge.measure.timing import DeviceTiming, HostTiming, Timing
 from kevalcli.judge.problem.inputs import Call, derive
@@ -16,10 +16,6 @@ from kevalcli.judge.runners.device_clock import DeviceClock
 from kevalcli.judge.runners.exchange import Round
 from kevalcli.judge.runners.model import RemoteModel
 
-_WARM_UP_MS = 15
-_ROUND_MS = 15
-_TURN_MS = 6
-"""A round where two sides take turns. The shorter it is, the more of the drift they share."""
 _LEAST_ROUNDS, _LEAST_SAMPLES, _MOST_SAMPLES = 3, 9, 1000
 _UNEVEN_SAMPLES = 40
 """For each call that a mean holds beyond the first. With fewer, a run of like calls ends the timing by luck."""
@@ -41,7 +37,7 @@ class _Sampler:
         model, host_ms = self._model, self._model.host_ms
         if model.calls < 2 or model.last_ms < SLOW_CALL_MS:  # earlier calls have warmed up a slow kernel well enough
             warm_ms, enough_calls = 0.0, model.calls + 2  # the allocator may still grow in the second call
-            while warm_ms < _WARM_UP_MS or (model.calls < enough_calls and model.last_ms < SLOW_CALL_MS):
+            while warm_ms < WARM_UP_MS or (model.calls < enough_calls and model.last_ms < SLOW_CALL_MS):
                 warm_ms += self._unchecked_round().waiting_ms
                 host_ms = min(host_ms, model.host_ms) if host_ms else model.host_ms
         if isinstance(model.clock, DeviceClock):
@@ -83,7 +79,7 @@ class _Sampler:
 
     def _unchecked_round(self) -> Round:
         """One input serves all its calls, each of which gets a new copy."""
-        return self._model.call(self._next_call(), times=self._count(_ROUND_MS, self._model.most_repeats))
+        return self._model.call(self._next_call(), times=self._count(ROUND_MS, self._model.most_repeats))
 
     def _count(self, round_ms: float, most: int) -> int:
         return min(most, max(1, int(round_ms / self._model.last_ms)))
@@ -98,7 +94,7 @@ def time_model(model: RemoteModel, options: MeasureOptions, spot_check: SpotChec
     sampler.warm_up()
     timing, started = sampler.timing, time.monotonic()
     while not _enough(timing, (time.monotonic() - started) / options.time_budget):
-        sampler.add_round(_ROUND_MS)
+        sampler.add_round(ROUND_MS)
         if isinstance(timing, DeviceTiming) and _is_short(timing) and timing.has_enough_windows:
             break
     if isinstance(model.clock, DeviceClock):
@@ -129,9 +125,9 @@ def time_in_turns(
     timing.beside = theirs.timing
     while not _enough_pairs(timing, (time.monotonic() - started) / options.time_budget):
         with model.paused(), references_turn():
-            theirs.add_round(_TURN_MS)
+            theirs.add_round(TURN_MS)
         with reference.paused():  # so that both sides start a round from the same state
-            ours.add_round(_TURN_MS)
+            ours.add_round(TURN_MS)
     return timing
 
 
