@@ -27,7 +27,7 @@ durations = st.lists(st.floats(0, 1e12), max_size=3)
 leaves = st.builds(m.Leaf, names, names, names, names, shapes, shapes, st.none() | sizes)
 replies = st.one_of(
     st.just(m.Ack()),
-    st.builds(m.Ran, st.lists(st.lists(leaves, max_size=2), max_size=2), durations, durations, st.booleans()),
+    st.builds(m.Ran, st.lists(st.lists(leaves, max_size=2), max_size=2), durations, durations, moved=st.booleans()),
     st.builds(m.Failed, st.sampled_from(["exception", "memory"]), names, names),
     st.builds(m.Looped, sizes),
     st.builds(m.Constructed, st.lists(st.builds(m.Fingerprint, names, sizes, sizes), max_size=2)),
