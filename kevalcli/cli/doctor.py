@@ -5,7 +5,7 @@ from typing import Literal
 
 import click
 
-_Finding = tuple[str, Literal["ok", "missing", "broken"], str]
+_Check = tuple[str, Literal["ok", "missing", "broken"], str]
 
 _COLOURS = {"ok": "green", "missing": "yellow", "broken": "red"}
 _LAYERS = {
@@ -43,7 +43,7 @@ def command() -> None:
             click.echo(f"{click.style(f'{state:<7}', fg=_COLOURS[state])}  {name:<19}{text}")
 
 
-def _installation() -> Iterator[_Finding]:
+def _installation() -> Iterator[_Check]:
     import platform
 
     from kevalcli.core.paths import cache_dir
@@ -56,7 +56,7 @@ def _installation() -> Iterator[_Finding]:
     yield "host", "ok", f"usable cores: {usable_cores()}, usable memory: {usable_memory() / 2**30:.1f} GiB"
 
 
-def _gpus() -> Iterator[_Finding]:
+def _gpus() -> Iterator[_Check]:
     from kevalcli.device.cards import NoGpu, UnusableGpu, visible_cards
     from kevalcli.device.nvml import Meter, driver_version
 
@@ -84,7 +84,7 @@ def _gpus() -> Iterator[_Finding]:
             yield "energy", "missing", str(error)
 
 
-def _compilers() -> Iterator[_Finding]:
+def _compilers() -> Iterator[_Check]:
     """Each is tried on a small source, since one that is installed may not fit the others."""
     from kevalcli.build.builder import Builder
     from kevalcli.build.toolchain import Unavailable, python_headers
@@ -108,7 +108,7 @@ def _compilers() -> Iterator[_Finding]:
     yield _present("Python.h", python_headers(), remedy)
 
 
-def _counters() -> Iterator[_Finding]:
+def _counters() -> Iterator[_Check]:
     from kevalcli.build.toolchain import find_tool
     from kevalcli.device.cards import counters_are_restricted
     from kevalcli.judge.checks.counter_reports import NOT_INSTALLED, NOT_PERMITTED
@@ -119,7 +119,7 @@ def _counters() -> Iterator[_Finding]:
         yield _present("ncu", program, f"--counters does nothing: {NOT_INSTALLED}")
 
 
-def _extras() -> Iterator[_Finding]:
+def _extras() -> Iterator[_Check]:
     from kevalcli.build.toolchain import find_tool
     from kevalcli.device.inventory import package_version
 
@@ -127,7 +127,7 @@ def _extras() -> Iterator[_Finding]:
     yield from (_present(name, package_version(name), remedy) for name, remedy in _PACKAGES.items())
 
 
-def _confinement() -> Iterator[_Finding]:
+def _confinement() -> Iterator[_Check]:
     from kevalcli.sandbox.command import missing_layers
     from kevalcli.sandbox.confinement import holes
 
@@ -139,5 +139,5 @@ def _confinement() -> Iterator[_Finding]:
         yield "confinement", "ok", "submissions cannot reach your files or the network"
 
 
-def _present(name: str, found: object, remedy: str) -> _Finding:
+def _present(name: str, found: object, remedy: str) -> _Check:
     return (name, "ok", str(found)) if found else (name, "missing", remedy)

@@ -15,7 +15,6 @@ from kevalcli.device import driver, switches, tracing
 from kevalcli.device.base import Activity, Device, Reading, Shared, Stopwatch
 from kevalcli.device.tuning import (
     HEAD_START_CYCLES,
-    MOST_EMPTY_MS,
     POOLED_RUNNERS,
     QUICK_HOST_MS,
     SHORT_HEAD_START_CYCLES,
@@ -49,7 +48,7 @@ class Cuda(Device):
         self._fill = driver.bind("cuMemsetD32Async")
         self._synchronize = driver.bind("cuCtxSynchronize")
         self._stopwatches: dict[bool, Stopwatch] = {}
-        self._empty_ms = MOST_EMPTY_MS
+        self._empty_ms = self.tuning.most_empty_ms
         self.spin, self.flush, self.forget_persisting = _spinner(), self._flusher(0), _persistence_reset()
         self.head_start_ms = min(self._time_head_start() for _ in range(3))
 

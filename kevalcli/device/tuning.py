@@ -27,6 +27,8 @@ class Tuning(NamedTuple):
     """How many places in memory a call's tensors take turns in, where the place changes the time."""
     empty_call_ms: float = 0
     """What a kernel that does nothing takes."""
+    most_empty_ms: float = 0
+    """The most that is taken to lie between two events with nothing to time."""
     least_call_ms: float = 0
     """No kernel takes less."""
     switch_spread_ms: float = 0
@@ -69,6 +71,7 @@ GPU = Tuning(
     uneven_ms=0.003,
     places=4,  # the same copy takes up to 1.2% longer between one pair of blocks than between another
     empty_call_ms=0.0015,
+    most_empty_ms=0.003,
     least_call_ms=0.00135,
     switch_spread_ms=0.0013,
     switch_after_ms=0.0046,
@@ -80,7 +83,9 @@ GPU = Tuning(
     launch_drift_ms=0.0001,  # a call of 25 launches read 93 µs in one process and 98 µs in the next
     launch_gap_ms=0.004,
 )
-OTHER_GPU = GPU._replace(drift=(0.01, 0.001), agreement_ms=0.003, switch_spread_ms=0.005, least_call_ms=0.0005)
+OTHER_GPU = GPU._replace(
+    drift=(0.01, 0.001), agreement_ms=0.003, switch_spread_ms=0.005, most_empty_ms=0.01, least_call_ms=0.0005
+)
 """For a card that the figures above were not read off: wider intervals, and more trust in its runner's events."""
 _TUNED_CAPABILITY = (9, 0)
 _NVLINK_C2C_BYTES_PER_MS = 450e6
@@ -111,8 +116,10 @@ SHORT_HEAD_START_CYCLES, QUICK_HOST_MS = 450_000, 0.15
 """It is enough for a call that the host queues this quickly."""
 SLOW_HOST_MS = 0.6
 """A call that keeps the host this long may often use up its head start."""
-MOST_EMPTY_MS = 0.003
-"""Between two events with nothing to time."""
+HANDING_OVER_MS = 50
+"""More than keval's own steps add to a trial's call."""
+COOL_DOWN_S = 0.2
+"""The pause before a throttled card is timed again."""
 EMPTY_CALLS, POOLED_RUNNERS = 64, 5
 """How many calls measure the switches, and over how many of the latest runners they are spread. Their windows scatter
 by 1.6 µs, and one runner's median by 0.8 µs, while the switches themselves differ by 0.3 µs between runners."""

@@ -22,7 +22,7 @@ from kevalcli.engine.forks import Forks
 from kevalcli.ipc.fork_server import Order
 from kevalcli.ipc.spawn import Child, ForkServer, describe_ending
 from kevalcli.ipc.wire import Channel
-from kevalcli.judge.protocol import ENTRY, Answer, Audited, AuditTask, Judged, Prepare, Prepared, Setup, Task
+from kevalcli.judge.protocol import ENTRY, Audited, AuditTask, Judged, JudgeReply, Prepare, Prepared, Setup, Task
 from kevalcli.sandbox import libc
 from kevalcli.sandbox.policy import trusted_environment
 from kevalcli.sandbox.process import Sandbox
@@ -97,7 +97,7 @@ class JudgeProcess:
             with far:
                 order = Order(ENTRY, Sandbox(), env, self.slot.cores)
                 self._server, child = self._forks.spawn_from(order, [far.fileno(), flag], lend=1)
-            channel = Channel(near, Answer, trusted=True)
+            channel = Channel(near, JudgeReply, trusted=True)
             self._running = child, channel, flag
             try:
                 channel.send(replace(self._setup, exclusive=attempt > 0 and self.slot.is_gpu))

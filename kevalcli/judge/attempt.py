@@ -44,13 +44,12 @@ class Attempt:
         self.backward = task.settings.backward
         self.tool_logs = ""
         self._own_kernels: dict[int, OwnKernels] = {}
-        self._failed_allocations, self._facts_low_memory = judge.device.failed_allocations(), False
+        self._had_low_memory, self._facts_low_memory = judge.memory.watch(), False
 
     @property
     def low_memory(self) -> bool:
         """Whether device memory ran short at any point, on either side."""
-        failed = self.judge.device.failed_allocations() > self._failed_allocations
-        return failed or self._facts_low_memory or self.model.low_memory
+        return self._had_low_memory() or self._facts_low_memory or self.model.low_memory
 
     def each(self, *steps: Callable[["Attempt", Draft], None]) -> None:
         """Take each workload that is still standing through these steps."""

@@ -162,4 +162,4 @@ class Prepared(_Reply, frozen=True):
 
 
 Request = Setup | Task | AuditTask | Prepare
-Answer = Ready | Judged | Audited | Prepared
+JudgeReply = Ready | Judged | Audited | Prepared

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from kevalcli.device.nvml import Meter, driver_version
 from kevalcli.device.opening import open_device
+from kevalcli.device.tuning import COOL_DOWN_S, ENERGY_STEP_S
 from kevalcli.judge.measure.baseline import Baselines
 from kevalcli.judge.measure.energy import average_power
 from kevalcli.judge.measure.floor import Ceilings
@@ -20,8 +21,6 @@ from kevalcli.judge.runners.memory import MemoryBudget
 from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.judge.runners.pool import Runners
 
-_IDLE_WINDOW_S = 0.1
-_COOL_DOWN_S = 0.2
 _TOO_SLOW_TO_RETAKE_MS = 1000
 
 _T = TypeVar("_T")
@@ -47,14 +46,14 @@ class JudgeState:
         if self.meter is not None and not self._tried_idle:
             self._tried_idle = True
             with self.lease(exclusive=True), contextlib.suppress(OSError):
-                self.idle_watts = average_power(self.meter.energy_mj, _IDLE_WINDOW_S).watts
+                self.idle_watts = average_power(self.meter.energy_mj, ENERGY_STEP_S).watts
 
     def undisturbed(self, measure: Callable[[], _T], model: RemoteModel) -> tuple[_T, str]:
         """Measure, and once more if the GPU was throttled or shared. Also returns what still disturbed it."""
         self.runners.settle()
         measured, trouble = measure(), self._trouble()
         if trouble and model.last_ms < _TOO_SLOW_TO_RETAKE_MS:
-            time.sleep(_COOL_DOWN_S)
+            time.sleep(COOL_DOWN_S)
             measured, trouble = measure(), self._trouble()
         return measured, trouble
 

@@ -23,6 +23,7 @@ from kevalcli.judge.compare.tensors import alike, chunks, pairs
 from kevalcli.judge.problem.inputs import CHANGES, Call, derive, trial_calls
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.runners.exchange import Delivery
+from kevalcli.judge.runners.memory import ran_out_of_memory
 from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.program.models import fingerprints
 
@@ -151,7 +152,7 @@ class Probes:
                     tally.applied |= probe.shows_robustness
             except Fault as fault:
                 self._model.recover(fault)
-                if fault.status is Status.OUT_OF_MEMORY or (fault.claim and fault.claim.kind == "memory"):
+                if ran_out_of_memory(fault):
                     self._notices.append(Notice(Code.LOW_MEMORY, f"it ran out of memory in the {probe.name} probe"))
                 fault.reason = f"fails {probe.phrase}: {fault.reason}"
                 tally.failed[probe.name] = fault.bare()

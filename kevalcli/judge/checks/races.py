@@ -17,6 +17,7 @@ from kevalcli.judge.checks.verdict import check_probe, check_unseen
 from kevalcli.judge.draft import Draft
 from kevalcli.judge.problem.inputs import Call, trial_calls
 from kevalcli.judge.problem.opened import OWN_THREADS
+from kevalcli.judge.runners.memory import ran_out_of_memory
 from kevalcli.judge.runners.model import RemoteModel
 
 _CALLS = 4
@@ -115,7 +116,7 @@ class Races:
             model.close()
             if fault.status.machine_fault:
                 raise
-            if fault.status is Status.OUT_OF_MEMORY or (fault.claim and fault.claim.kind == "memory"):
+            if ran_out_of_memory(fault):
                 raise Unavailable("it ran out of memory") from None
             return fault.bare()
         return None

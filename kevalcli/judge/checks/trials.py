@@ -11,6 +11,7 @@ from kevalcli.core.notices import Code, Notice
 from kevalcli.core.sections import TrialSection
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import FailureKind, Status
+from kevalcli.device.tuning import HANDING_OVER_MS
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import Value, is_written
@@ -26,8 +27,6 @@ from kevalcli.judge.state import JudgeState
 from kevalcli.program.models import PRECISIONS, in_eval_mode
 
 _PRECISION_OF = {str(dtype): name for name, dtype in PRECISIONS.items()}
-_HANDING_OVER_MS = 50
-"""More than keval's own steps add to a trial's call."""
 
 
 class Trials:
@@ -120,7 +119,7 @@ class Trials:
         """The quickest call so far counts, since a first one may compile or tune."""
         self._quickest_ms, most = min(self._quickest_ms, call_ms), self._settings.max_slowdown
         self._reference_ms = reference_ms if number <= 2 else max(self._reference_ms, reference_ms)
-        if most and number > 1 and self._quickest_ms > most * self._reference_ms + _HANDING_OVER_MS:
+        if most and number > 1 and self._quickest_ms > most * self._reference_ms + HANDING_OVER_MS:
             reason = f"a call takes {self._quickest_ms:.3g} ms, over {most:g} times the reference's (--max-slowdown)"
             raise Fault(Status.TIMEOUT, reason)
 

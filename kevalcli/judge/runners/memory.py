@@ -1,5 +1,6 @@
 """The one owner of a device's memory: what fits, when caches go back, and whose doing it is when memory runs out."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from kevalcli.core.notices import Code
@@ -40,6 +41,11 @@ class MemoryBudget:
     def fits_fp64(self, size: Footprint) -> bool:
         return _fp64_bytes(size) <= self.device.free_memory()
 
+    def watch(self) -> Callable[[], bool]:
+        """Returns a test of whether an allocation has failed in the judge since now, even one that was caught."""
+        before = self.device.failed_allocations()
+        return lambda: self.device.failed_allocations() > before
+
     def would_fit_fp64_alone(self, size: Footprint) -> bool:
         """With nothing else on the device than one output, the weights on both sides and the contexts."""
         total = self.device.total_memory
@@ -59,6 +65,11 @@ class MemoryBudget:
         if reference_had_run and held <= _COPIES * sum(size):
             return Fault(Status.PROBLEM_ERROR, "the problem does not fit the device twice over; shrink it with `sizes`")
         return Fault(Status.OUT_OF_MEMORY, "it holds so much memory that the reference cannot run beside it")
+
+
+def ran_out_of_memory(fault: Fault) -> bool:
+    """By the judge's finding or by the runner's word."""
+    return fault.status is Status.OUT_OF_MEMORY or (fault.claim is not None and fault.claim.kind == "memory")
 
 
 def may_have_lacked_memory(result: Result) -> bool:
