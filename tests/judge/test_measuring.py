@@ -131,8 +131,8 @@ def test_a_model_that_spoils_its_inputs_never_gets_them_again(evaluate_anywhere,
 def test_tensors_too_large_to_copy_are_checked_where_they_lie(evaluate_gpu):
     large = problem("x.relu()", sizes="rows, cols = torch.cuda.mem_get_info()[1] // 15 // 4096, 1024")
     result = evaluate_gpu(submission("x.mul_(1)"), large, trials=1, energy=False)
-    assert (result.status, result.failed_probes) == ("ok", ("signed", "negative")), result.reason
-    assert any("too large to copy" in warning for warning in result.warnings)
+    assert (result.status, result.failed_probes) == ("fragile", ("signed", "negative")), result.reason
+    assert any("the tensors are too large" in warning for warning in result.warnings)
 
 
 @pytest.mark.gpu
