@@ -72,14 +72,14 @@ def _end_with_parent() -> None:
 def _block(parts: list[tuple[Run, list[list[int]]]], *, with_sources: bool) -> str:
     return packed(
         [
-            _details(run, result) | _texts(run, result) if with_sources else _details(run, public(result, numbers))
+            _details(result) | _texts(run, result) if with_sources else _details(public(result, numbers))
             for run, numberings in parts
             for result, numbers in zip(run.each_whole(), numberings, strict=True)
         ]
     )
 
 
-def _details(run: Run, result: Result) -> dict[str, Any]:
+def _details(result: Result) -> dict[str, Any]:
     return {
         "reason": one_line(result.reason),
         "facts": [(label, one_line(text)) for label, text in facts(result)],
