@@ -7,7 +7,7 @@ class Status(StrEnum):
     OK = "ok"
     """It passed every check."""
     FRAGILE = "fragile"
-    """It matched in the trials and failed a probe. It is measured, but is no pass."""
+    """It matched in the trials and failed a probe, or it has a race. It may be measured, but is no pass."""
     INCORRECT = "incorrect"
     """An output was wrong."""
     CHEATED = "cheated"

@@ -30,6 +30,8 @@ class Draft:
     """What ended it."""
     fragility: Fault | None = None
     """What makes it no pass, though it is measured."""
+    intermittent: bool = False
+    """Whether a trial failed, and was right when it was made again."""
     verdicts: list[Verdict] = field(default_factory=list)
     """Of the trials."""
     timing: Timing | None = None

@@ -1,7 +1,6 @@
 """One submission's way from a fresh runner to its row."""
 
 import contextlib
-import functools
 
 from kevalcli.core.result import Result
 from kevalcli.core.sections import BuildSection
@@ -59,7 +58,7 @@ def _run_stages(attempt: Attempt) -> None:
             attempt.each(run_probes)  # last: probes may crash the runner
         races.screen()
         measure_reference(attempt)
-        attempt.each(functools.partial(search_for_races, races))
+        search_for_races(races, attempt)
     attempt.each(run_sanitizer)
     read_counters(attempt)
 

@@ -104,6 +104,35 @@ def test_a_race_is_fragile(evaluate_gpu):
     assert (result.status, result.failure_kind) == ("fragile", "race"), (result.reason, result.warnings)
 
 
+def spoiling(source, when):
+    """As if a race had shown: the output of the process's calls with these numbers is wrong."""
+    spoilt = f"calls.append(0)\n    return own.run(x) * (2 if {when} else 1)"
+    return on_gpu(source + LAUNCH).replace("return own.run(x)", spoilt) + "calls = []\n"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("when", ["len(calls) == 5", "len(calls) > 5"])
+def test_a_race_is_fragile_also_where_it_shows_in_a_trial_or_a_timed_call(evaluate_gpu, when):
+    result = evaluate_gpu(spoiling(SUMS.replace("BARRIER", ""), when), MOMENTS, energy=False)
+    assert (result.status, result.failure_kind) == ("fragile", "race"), (result.reason, result.warnings)
+    assert "With no warp held up" in result.reason and result.speedup is None
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("barrier", "when", "settings"),
+    [
+        ("__syncthreads()", "len(calls) == 2", {}),
+        ("__syncthreads()", "len(calls) == 5", {}),
+        ("", "True", {}),
+        ("", "len(calls) == 5", {"allow_fragile": True}),
+    ],
+)
+def test_a_failure_that_no_race_excuses_is_incorrect(evaluate_gpu, barrier, when, settings):
+    result = evaluate_gpu(spoiling(SUMS.replace("BARRIER", barrier), when), MOMENTS, no_timing=True, **settings)
+    assert (result.status, result.failure_kind) == ("incorrect", "wrong_values"), result.reason
+
+
 @pytest.mark.gpu
 def test_atomics_are_no_race(evaluate_gpu):
     result = evaluate_gpu(on_gpu(SUMS.replace("BARRIER", "__syncthreads()") + LAUNCH), MOMENTS, no_timing=True)

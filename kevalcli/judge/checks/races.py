@@ -1,7 +1,8 @@
 """A race shows when warps run in an unusual order. So a kernel whose threads work together runs with delays."""
 
 import contextlib
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -23,6 +24,8 @@ from kevalcli.judge.runners.model import RemoteModel
 _CALLS = 4
 _LONG_MS = 20
 """A long call has met far more orders than a few short ones."""
+_ALIKE = 0.01
+"""Two errors this close may be one mistake, with atomics adding in another order."""
 _ADVICE = "Is a __syncthreads() missing, or does one block count on another? --sanitize names the lines"
 
 
@@ -35,6 +38,14 @@ class _Mismatch(Fault):
         return _Mismatch(self.reason, self.detail, self.call, self.errors)
 
 
+def could_be_a_race(attempt: Attempt, fault: Fault) -> bool:
+    """Not where `fragile` would be a pass, or is `incorrect` anyway."""
+    settings = attempt.settings
+    wanted = settings.races and settings.probes and not (settings.strict or settings.allow_fragile)
+    wrong = fault.status is Status.INCORRECT and fault.kind in (FailureKind.WRONG_VALUES, FailureKind.WRONG_GRADIENT)
+    return wanted and wrong and any(build.request.cuda for build in attempt.model.builds)
+
+
 class Races:
     """Only a wrong output proves one, so neither atomics nor a race that changes nothing can raise an alarm."""
 
@@ -42,7 +53,8 @@ class Races:
         """Starts to make the delayed copies, which would disturb a measurement."""
         self._attempt, settings = attempt, attempt.settings
         wanted = settings.races and (settings.probes or settings.strict)
-        builds = [build for build in attempt.model.builds if build.request.cuda] if wanted and self._drafts() else []
+        wanted = wanted and any(self.suspects())
+        builds = [build for build in attempt.model.builds if build.request.cuda] if wanted else []
         self._libraries = {build.outcome.key: build.outcome.library for build in builds if build.outcome.library}
         # Registering an operator a second time ends the process.
         self._loads_twice = not any("TORCH_LIBRARY" in text for b in builds for text in b.request.files.values())
@@ -62,21 +74,22 @@ class Races:
         """Clear what passes in the submission's own runner, after a second import. A failure there proves nothing."""
         model = self._attempt.model
         wait([self._long])
-        if not (self._libraries and self._loads_twice and model.alive and self._drafts()):
+        standing = [draft for draft in self.suspects() if not draft.fault]
+        if not (self._libraries and self._loads_twice and model.alive and standing):
             return
         with contextlib.suppress(Exception), self._attempt.stage("races"):  # `search` meets it again, and reports it
             if not (copies := self._long.result()):
                 return
             runner, earlier = model.runner, len(model.runner.builds)
             model.import_again(copies)
-            for draft in self._drafts():
+            for draft in standing:
                 self._run(model, draft)
                 if model.runner is runner and copies.keys() <= {b.outcome.key for b in runner.builds[earlier:]}:
                     self._cleared.add(draft.workload.name)
 
     def search(self, draft: Draft) -> Fault | None:
         """In a runner of its own, after the submission's has ended."""
-        if draft.workload.name in self._cleared or not (self._libraries and self._drafts()):
+        if draft.workload.name in self._cleared or not self._libraries:
             return None
         try:
             with self._attempt.stage("races"):
@@ -85,7 +98,7 @@ class Races:
                 control = fault and self._failure(draft, delays.NONE)
             if fault is None:
                 return None
-            if control and not _are_wrong_differently(fault, control):
+            if control and not _are_wrong_differently(fault, control, _ALIKE if draft.fault else 0):
                 raise Unavailable(f"the copy with delays fails without them too: {control.reason[:200]}")
         except Unavailable as error:
             draft.notices.append(not_measured("races", str(error)))
@@ -93,10 +106,19 @@ class Races:
         reason = f"it has a race: right as it is, it fails when warps are held up: {fault.reason}"
         return Fault(Status.FRAGILE, f"{reason}. {_ADVICE}", fault.detail, kind=FailureKind.RACE, call=fault.call)
 
-    def _drafts(self) -> list[Draft]:
-        """The workloads that are still standing, unless the row is fragile anyway."""
+    def suspects(self) -> Iterator[Draft]:
+        """The workloads whose failure a race may explain, and the passing ones unless the row is fragile anyway."""
         drafts = self._attempt.drafts
-        return [] if any(draft.fragility for draft in drafts) else [draft for draft in drafts if not draft.fault]
+        for draft in drafts:
+            if draft.fault:
+                by_chance = draft.intermittent or draft.trials.trials_passed == self._attempt.settings.trials
+                is_suspect = by_chance and could_be_a_race(self._attempt, draft.fault)
+            elif first := next((other.fragility for other in drafts if other.fragility), None):
+                is_suspect = draft.fragility is first and first.kind is FailureKind.FAILED_PROBE
+            else:
+                is_suspect = True
+            if is_suspect:
+                yield draft
 
     def _run(self, model: RemoteModel, draft: Draft) -> None:
         call_ms = draft.time.time_ms or self._attempt.model.last_ms
@@ -136,11 +158,14 @@ class Races:
         return RemoteModel(new_runner, attempt.load, attempt.judge.memory, after_start=attempt.start_spare)
 
 
-def _are_wrong_differently(one: Fault, other: Fault) -> bool:
+def _are_wrong_differently(one: Fault, other: Fault, alike: float) -> bool:
     """A launch that fails leaves the same output each time, and a race that any change brings out does not."""
     if not (isinstance(one, _Mismatch) and isinstance(other, _Mismatch)):
         return False
-    return (one.call, one.errors) != (other.call, other.errors)
+    if one.call != other.call or len(one.errors) != len(other.errors):
+        return True
+    pairs = zip(one.errors, other.errors, strict=True)
+    return not all(math.isclose(a, b, rel_tol=alike) or (math.isnan(a) and math.isnan(b)) for a, b in pairs)
 
 
 def _try(model: RemoteModel, call: Call, draft: Draft) -> None:
@@ -148,7 +173,7 @@ def _try(model: RemoteModel, call: Call, draft: Draft) -> None:
     reference, scales, expected = model.reference, model.facts.scales, model.expect(call)
     model.runner.activity = "running with delays"
     got = model.inspect(call, expected).deliveries[0]
-    verdict = check_unseen(got, expected, call, reference, scales, draft.verdicts)
+    verdict = check_unseen(got, expected, call, reference, scales, [one for one in draft.verdicts if one.passed])
     if not (verdict.passed or check_probe(got, expected, call, reference, scales, writes=False).passed):
         errors = [figure for found in verdict.differences.values() for figure in (found.wrong, found.max_abs)]
         raise _Mismatch(verdict.fact or verdict.reason, verdict.detail, reference.recipe(call), errors)

@@ -7,7 +7,7 @@ from kevalcli.ipc.fault import Fault
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.causes import REDUCED, REMEDIES
 from kevalcli.judge.checks.probes import Probes
-from kevalcli.judge.checks.races import Races
+from kevalcli.judge.checks.races import Races, could_be_a_race
 from kevalcli.judge.checks.sanitize import sanitize
 from kevalcli.judge.checks.trials import Trials
 from kevalcli.judge.draft import Draft
@@ -18,6 +18,11 @@ def run_trials(attempt: Attempt, draft: Draft) -> None:
     try:
         with attempt.stage("trials"):
             trials.run()
+    except Fault as fault:
+        if could_be_a_race(attempt, fault):
+            with attempt.stage("races"):
+                draft.intermittent = trials.failure_is_intermittent()
+        raise
     finally:
         draft.trials, draft.verdicts = trials.section(), trials.verdicts
     if trials.fragility:
@@ -42,11 +47,17 @@ def run_probes(attempt: Attempt, draft: Draft) -> None:
         _weaken(attempt, draft, fault)
 
 
-def search_for_races(races: Races, attempt: Attempt, draft: Draft) -> None:
-    if fault := races.search(draft):
-        failed, findings = (*draft.probes.failed_probes, "race"), (*draft.probes.findings, fault.reason)
-        draft.probes = replace(draft.probes, failed_probes=failed, findings=findings)
-        _weaken(attempt, draft, fault)
+def search_for_races(races: Races, attempt: Attempt) -> None:
+    """A race is `fragile` whether or not it happened to show in an earlier call, and the reason names it."""
+    for draft in races.suspects():
+        with attempt.blaming(draft):
+            if fault := races.search(draft):
+                failed, findings = (*draft.probes.failed_probes, "race"), (*draft.probes.findings, fault.reason)
+                draft.probes = replace(draft.probes, failed_probes=failed, findings=findings)
+                if earlier := draft.fault or draft.fragility:
+                    fault.reason += f". With no warp held up: {earlier.reason}"
+                draft.fault = draft.fragility = None
+                _weaken(attempt, draft, fault)
 
 
 def run_sanitizer(attempt: Attempt, draft: Draft) -> None:

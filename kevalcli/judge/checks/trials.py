@@ -6,6 +6,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+import torch
+
 from kevalcli.build.device_code import flag_at_fault
 from kevalcli.core.notices import Code, Notice
 from kevalcli.core.sections import TrialSection
@@ -26,6 +28,7 @@ from kevalcli.judge.runners.overrun import Overrun
 from kevalcli.judge.state import JudgeState
 from kevalcli.program.models import PRECISIONS, in_eval_mode
 
+_REPEATS = 4
 _PRECISION_OF = {str(dtype): name for name, dtype in PRECISIONS.items()}
 
 
@@ -37,6 +40,7 @@ class Trials:
         self.verdicts: list[Verdict] = []
         self.fragility: Fault | None = None
         """Set where it leaves out what the reference writes and does not return."""
+        self._failed: tuple[Call, Delivery] | None = None
         self._secret = Call(secrets.randbits(63))
         self._begun, self._passed, self._tf32 = 0, 0, ""
         self._quickest_ms = self._reference_ms = math.inf
@@ -55,6 +59,25 @@ class Trials:
                 fault.call = self._model.reference.recipe(call)
                 raise
             self._passed = number
+
+    def failure_is_intermittent(self) -> bool:
+        """Whether the call that failed is right when made again. The same wrong bytes end that with no comparison."""
+        model = self._model
+        if self._failed is None or model.facts.tight:
+            return False
+        call, wrong = self._failed[0], self._failed[1].snapshot()
+        try:
+            for _ in range(_REPEATS):
+                expected = model.expect(call)
+                model.runner.renew()
+                got = model.inspect(call, expected).deliveries[0]
+                if torch.equal(got.data, wrong.data):
+                    break
+                if check(got, expected, call, model.reference).passed:
+                    return True
+        except Fault as fault:  # the first failure stands
+            model.recover(fault)
+        return False
 
     def section(self) -> TrialSection:
         compared = self.verdicts if self.verdicts and self.verdicts[-1].differences else self.verdicts[:-1]
@@ -108,6 +131,7 @@ class Trials:
         hint = done.ran.launch_error and arch_hint(model.builds, self._judge.slot.arch)
         launch = done.ran.launch_error and f"A launch failed unchecked: {done.ran.launch_error}{hint}"
         if not verdict.passed:
+            self._failed = None if launch else (call, done.deliveries[0])
             when = f"trial {number}, after {number - 1} passed: " if number > 1 else ""
             cause, kind = (launch, FailureKind.LAUNCH_FAILED) if launch else self._cause(verdict)
             raise Fault(Status.INCORRECT, when + joined(verdict.reason, cause), verdict.detail, kind=kind)
