@@ -63,8 +63,8 @@ class Workspace:
         if any(result.out_of_memory for result in results):
             raise Unrepeatable("the compiler ran out of memory")
         for result in (result for result in results if result.returncode):
-            # A source can make the compiler print anything, so the disk is asked as well.
-            if "No space left" in result.output and shutil.disk_usage(self.folder).free < _LOW_DISK_BYTES:
+            # A source can make the compiler print anything, so only the disk is asked.
+            if shutil.disk_usage(self.folder).free < _LOW_DISK_BYTES:
                 raise OSError(f"no space left in {self.folder.parents[2]}")
             if result.returncode < 0:
                 raise Unrepeatable(f"the compiler was killed by signal {-result.returncode}")

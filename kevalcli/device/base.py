@@ -1,21 +1,21 @@
 """What the judge and the runner need from a device."""
 
+import ctypes
+import errno
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 
-from kevalcli.device.tuning import Tuning
+from kevalcli.device.tuning import FULL_GPU_BYTES, Tuning
 
-# torch's CPU allocator, Triton, and CUDA outside the caching allocator raise a plain RuntimeError.
-_OUT_OF_MEMORY = (
-    *("DefaultCPUAllocator: ", "CUBLAS_STATUS_ALLOC_FAILED"),
-    *(f"{origin}: out of memory" for origin in ("CUDA error", "CUDA driver error", "Triton Error [CUDA]")),
-)
+_CUDA_ERROR_MEMORY_ALLOCATION = 2
+_errno = ctypes.CDLL(None)["__errno_location"]
+_errno.restype = ctypes.POINTER(ctypes.c_int)
 
 
 class Shared(ABC):
@@ -149,6 +149,38 @@ class Device(ABC):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and any(sign in str(error)[:500] for sign in _OUT_OF_MEMORY)
-    )
+    """By its type or code. torch's CPU allocator, cuBLAS and Triton give neither, so there the machine is asked.
+
+    The machine's state passes, so ask as soon as the error is caught. The first answer stays with the error.
+    """
+    if isinstance(error, torch.AcceleratorError):
+        return getattr(error, "error_code", None) == _CUDA_ERROR_MEMORY_ALLOCATION
+    if type(error) is not RuntimeError:
+        return isinstance(error, MemoryError | torch.OutOfMemoryError)
+    if "out_of_memory" not in vars(error):
+        vars(error)["out_of_memory"] = _take_errno() == errno.ENOMEM or _gpu_is_full()
+    return bool(vars(error)["out_of_memory"])
+
+
+@contextmanager
+def noting_out_of_memory() -> Iterator[None]:
+    """Settles `is_out_of_memory` for what the block raises, apart from whatever failed before it or fails later."""
+    _take_errno()
+    try:
+        yield
+    except RuntimeError as error:
+        is_out_of_memory(error)
+        raise
+
+
+def _take_errno() -> int:
+    """This thread's errno, which is then cleared."""
+    place = _errno()
+    code, place[0] = place[0], 0
+    return int(code)
+
+
+def _gpu_is_full() -> bool:
+    with suppress(RuntimeError):  # its context is lost
+        return torch.cuda.is_initialized() and torch.cuda.mem_get_info()[0] < FULL_GPU_BYTES
+    return False

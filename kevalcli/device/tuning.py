@@ -123,6 +123,8 @@ COOL_DOWN_S = 0.2
 EMPTY_CALLS, POOLED_RUNNERS = 64, 5
 """How many calls measure the switches, and over how many of the latest runners they are spread. Their windows scatter
 by 1.6 µs, and one runner's median by 0.8 µs, while the switches themselves differ by 0.3 µs between runners."""
+FULL_GPU_BYTES = 256 << 20
+"""With less than this free, a library may find no room for its handle, its code or its workspace."""
 COPY_QUEUES = 2
 """For each copy engine. CUDA's default of 8 makes a runner's context take 40 ms longer to create and to end."""
 NEGLIGIBLE_BYTES_PER_MS = 2 << 20

@@ -20,7 +20,7 @@ from kevalcli.build import standin
 from kevalcli.build.outcome import BuildOutcome
 from kevalcli.build.request import BuildRequest
 from kevalcli.device import chunks, driver
-from kevalcli.device.base import Activity
+from kevalcli.device.base import Activity, noting_out_of_memory
 from kevalcli.device.opening import open_device
 from kevalcli.ipc import messages as m
 from kevalcli.ipc.convention import Convention
@@ -49,6 +49,7 @@ class Handler:
         self._armed: Callable[[], m.Ran] | None = None
         self._opened = False
         self.filename = ""
+        self.requests: list[BuildRequest] = []
 
     def obey(self, command: m.Command) -> m.Reply | None:
         """None where it has answered already."""
@@ -111,6 +112,7 @@ class Handler:
 
     def _build(self, request: BuildRequest) -> tuple[BuildOutcome, bytes]:
         with self._building:
+            self.requests.append(request)
             self._builds.send(request)
             built: m.Built = self._builds.receive()
         return built.outcome, built.library
@@ -193,8 +195,9 @@ def main(commands_fd: int, builds_fd: int, before_loading: Callable[[], None] = 
         if isinstance(command, m.Load):
             before_loading()
         try:
-            reply = handler.obey(command)
+            with noting_out_of_memory():
+                reply = handler.obey(command)
         except BaseException as error:  # SystemExit too: it is not success
-            reply = failures.describe(error, handler.filename, handler.has_lost_its_device())
+            reply = failures.describe(error, handler.filename, handler.requests, handler.has_lost_its_device())
         if reply is not None:
             commands.send(reply)

@@ -6,12 +6,22 @@ import linecache
 import re
 import tempfile
 import traceback
+from collections.abc import Sequence
+
+import torch
+
+from kevalcli.build.request import BuildRequest
+from kevalcli.build.thin.syntax import LITERAL
 
 _GPU_FOLDERS = ("/torch/cuda/", "/triton/", "/tilelang/", "/cutlass/", "/cupy/")
-_LIBRARY_SAYS_SO = re.compile(r"\b(cuda|is_cuda|nvidia)\b", re.IGNORECASE)
+_NOT_CODE = re.compile(rf"//[^\n]*|/\*.*?(?:\*/|\Z)|{LITERAL}", re.DOTALL)
+_ASSERTS_THE_DEVICE = re.compile(r"(?:CHECK|ASSERTM?)\s*\([^,;!|]{0,200}(?:\bis_cuda|::k?CUDA)\b")
+"""C++'s form of `assert x.is_cuda`, such as `TORCH_CHECK(x.is_cuda(), ...)`."""
 
 
-def wants_a_gpu(error: BaseException, stack: traceback.StackSummary) -> bool:
+def wants_a_gpu(error: BaseException, stack: traceback.StackSummary, builds: Sequence[BuildRequest]) -> bool:
+    if isinstance(error, torch.AcceleratorError):
+        return True
     if any(folder in frame.filename for folder in _GPU_FOLDERS for frame in stack):
         return True
     last = stack[-1] if stack else None
@@ -22,7 +32,24 @@ def wants_a_gpu(error: BaseException, stack: traceback.StackSummary) -> bool:
     if isinstance(error, NameError | AttributeError | TypeError):
         # A file that builds only where there is a GPU now lacks its extension.
         return tree is not None and bool(around) and not _set_only_with_a_gpu(tree).isdisjoint(_names(around[-1]))
-    return isinstance(error, RuntimeError) and bool(_LIBRARY_SAYS_SO.search(str(error)[:2000]))
+    if isinstance(error, NotImplementedError) and last and last.filename.endswith("/torch/_ops.py"):
+        return True  # the dispatcher has no CPU kernel for this operator
+    return isinstance(error, RuntimeError) and (
+        any(_takes_a_gpu(node) for statement in around[-1:] for node in ast.walk(statement))
+        or any(_ASSERTS_THE_DEVICE.search(_NOT_CODE.sub("", text)) for one in builds for text in one.files.values())
+    )
+
+
+def _takes_a_gpu(node: ast.AST) -> bool:
+    """Whether it is a call that torch refuses in C++ without a GPU, as for pinned memory or a CUDA generator."""
+    match node:
+        case ast.keyword(arg="pin_memory", value=ast.Constant(value=True)):
+            return True
+        case ast.Attribute(attr=name):
+            return name == "pin_memory" or name.startswith("cudnn_")
+        case ast.Call(func=ast.Attribute(attr="Generator" | "Stream" | "Event")):
+            return _asks_about_the_device(node)
+    return False
 
 
 def _own_tree(filename: str) -> ast.Module | None:

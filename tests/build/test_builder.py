@@ -69,6 +69,11 @@ def test_a_source_cannot_blame_the_machine(stock, plain):
     assert stock.build(plain("#error No space left on device")).status == "failed"
 
 
+def test_a_failure_on_a_full_disk_is_the_machines_whatever_the_compiler_says(stock, plain, monkeypatch):
+    monkeypatch.setattr("kevalcli.build.workspace._LOW_DISK_BYTES", 1 << 62)
+    assert stock.build(plain("#error in other words")).status == "machine_error"
+
+
 @pytest.mark.parametrize("part", ["library.so", "record.json"])
 def test_a_damaged_entry_is_built_again(stock, plain, part):
     library = Path(stock.build(plain()).library)

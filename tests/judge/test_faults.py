@@ -17,6 +17,13 @@ for fd in range(3, 64):
 time.sleep(100)
 """
 UNPRINTABLE = "class Odd(Exception):\n    def __str__(self):\n        raise ValueError"
+CAUGHT_ALLOCATION = "try:\n    torch.empty(1 << 55)\nexcept RuntimeError:\n    pass"
+NO_DEVICE_MEMORY = "error = torch.AcceleratorError()\nerror.error_code = 2"
+ONLY_FOR_CUDA = """
+    library = torch.library.Library("own", "DEF")
+    library.define("same(Tensor x) -> Tensor")
+    library.impl("same", torch.Tensor.cuda, "CUDA")
+"""
 
 
 def with_leaf(change, when="True"):
@@ -38,6 +45,10 @@ FAULTS = {
     "typo_in_a_name_with_cuda": (submission("return affine_cuda(x)"), RAISED, "NameError"),
     "error_in_a_function_with_cuda": (submission("run_cuda = x.view\nreturn run_cuda(7)"), RAISED, "invalid"),
     "only_says_out_of_memory": (submission("raise ValueError('out of memory')"), RAISED, "ValueError"),
+    "quotes_torchs_allocator": (submission("raise RuntimeError('DefaultCPUAllocator: no')"), RAISED, "Allocator"),
+    "has_torch_say_cuda": (submission("torch._check(x.is_cuda and False, lambda: 'CUDA')"), RAISED, "CUDA"),
+    "fails_after_a_caught_allocation": (submission("return x.view(7)", CAUGHT_ALLOCATION), RAISED, "invalid"),
+    "cudas_code_for_no_memory": (submission("raise error", NO_DEVICE_MEMORY), Status.OUT_OF_MEMORY, "AcceleratorError"),
     "impossible_allocation": (submission("return torch.empty(1 << 55)"), Status.OUT_OF_MEMORY, "allocate"),
     "swarm": (
         submission(
@@ -79,6 +90,9 @@ def test_a_fault_costs_one_true_row(name, evaluate):
     [
         ("return x.cuda()", ""),
         ("assert x.is_cuda", ""),
+        ("return x.pin_memory().cuda()", ""),
+        ("torch.Generator('cuda').manual_seed(0)", ""),
+        ("return torch.ops.own.same(x)", ONLY_FOR_CUDA),
         ("if x.device.type != 'cuda':\n    raise ValueError('needs a CUDA tensor')", ""),
         ("return extension.affine_cuda(x)", "if torch.cuda.is_available():\n    extension = torch"),
     ],
@@ -86,6 +100,22 @@ def test_a_fault_costs_one_true_row(name, evaluate):
 def test_a_file_that_asks_for_a_gpu_is_skipped_on_the_cpu(forward, top, evaluate):
     result = evaluate(submission(forward, top), AFFINE, **CHECK_ONLY)
     assert (result.status, result.reason) == (Status.SKIPPED, "it needs a GPU")
+
+
+@pytest.mark.parametrize(("condition", "status"), [("x.is_cuda()", Status.SKIPPED), ("x.dim() == 9", RAISED)])
+def test_an_extension_is_skipped_for_what_it_checks_and_not_for_what_it_says(condition, status, evaluate):
+    source = f'torch::Tensor run(torch::Tensor x) {{ TORCH_CHECK({condition}, "CHECK(x.is_cuda()) CUDA"); return x; }}'
+    top = f"from torch.utils.cpp_extension import load_inline\nown = load_inline('own', {source!r}, functions=['run'])"
+    assert evaluate(submission("return own.run(x).cuda()", top), AFFINE, **CHECK_ONLY).status is status
+
+
+@pytest.mark.parametrize(
+    ("forward", "cause"),
+    [("torch.empty(1 << 55)", "does not fit"), ("raise RuntimeError('CUDA error: out of memory')", "raised Runtime")],
+)
+def test_a_reference_is_out_of_memory_only_where_an_allocation_failed(forward, cause, evaluate):
+    result = evaluate(submission(), problem(forward), **CHECK_ONLY)
+    assert result.status is Status.PROBLEM_ERROR and cause in result.reason
 
 
 def test_a_segfault_shows_its_line(evaluate):

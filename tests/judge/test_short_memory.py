@@ -42,6 +42,27 @@ def test_a_mismatch_with_a_starved_reference_on_a_shared_gpu_is_judged_again(eva
     assert any("second try" in warning for warning in result.warnings)
 
 
+FILL_THE_GPU = """
+held = []
+for size in (1 << 30, 1 << 25, 1 << 21):
+    with contextlib.suppress(torch.OutOfMemoryError):
+        while True:
+            held.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
+"""
+
+
+@pytest.mark.parametrize(
+    ("forward", "status"),
+    [
+        (f"a, b = torch.ones(2, 64, 64, device='cuda'){FILL_THE_GPU}torch.mm(a, a, out=b)", Status.OUT_OF_MEMORY),
+        ("raise RuntimeError('CUBLAS_STATUS_ALLOC_FAILED')", Status.RUNTIME_ERROR),
+    ],
+    ids=["cublas_on_a_full_gpu", "only_says_so"],
+)
+def test_a_librarys_plain_error_is_out_of_memory_on_a_full_gpu(forward, status, evaluate_gpu):
+    assert evaluate_gpu(submission(forward, "import contextlib"), problem(RIGHT), **TIMED).status is status
+
+
 def test_want_of_room_for_fp64_is_named_and_keeps_the_judge(evaluate_gpu, tmp_path):
     log = tmp_path / "loads"
     forward = f"if x.dtype == torch.float64:\n    torch.empty(1 << 50, device=x.device)\n{RIGHT}"

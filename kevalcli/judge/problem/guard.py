@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Iterator
 
 from kevalcli.core.status import Status
-from kevalcli.device.base import is_out_of_memory
+from kevalcli.device.base import is_out_of_memory, noting_out_of_memory
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.problem.opened import recording
 from kevalcli.sandbox.policy import PACKAGE
@@ -28,7 +28,7 @@ class ProblemGuard:
         # The default action ends the process, which also works where the hang is in native code.
         signal.setitimer(signal.ITIMER_REAL, seconds)
         try:
-            with recording(self._opened):
+            with recording(self._opened), noting_out_of_memory():
                 yield
         except (Exception, SystemExit) as error:
             if is_out_of_memory(error):
