@@ -8,6 +8,7 @@ from kevalcli.core.sources import Problem
 from kevalcli.device.inventory import find_slots
 from kevalcli.engine.forks import Forks
 from kevalcli.engine.judges import JudgeProcess
+from kevalcli.engine.retries import RetryPolicy
 from kevalcli.ipc import handle
 from kevalcli.judge import protocol
 
@@ -18,6 +19,7 @@ def audit_all(problems: Sequence[Problem], settings: Settings) -> Iterator[tuple
         judge = JudgeProcess(forks, slot, cache_dir(), hidden=())
         try:
             for problem in problems:
+                RetryPolicy.start(judge)
                 yield problem, judge.audit(problem, settings.for_problem(problem.name))
         finally:
             judge.join()

@@ -63,7 +63,7 @@ class Engine:
         self.settings, self.max_pending, self._note = settings, max_pending, note
         self.devices: dict[str, DeviceState] = {}
         self.retries: collections.Counter[Why] = collections.Counter(dict.fromkeys(Why, 0))
-        self._policy = RetryPolicy(self.machine.device)
+        self._retry_policy = RetryPolicy(self.machine.device)
         self._phases = None if self._workers.on_gpu else Phases()
         self._changed = threading.Condition()
         self._pending: set[TaskFuture] = set()
@@ -202,13 +202,13 @@ class Engine:
 
     def _start(self, judge: Judge) -> None:
         self.devices[judge.label] = "starting"
-        judge.start()
+        self._retry_policy.start(judge)
         self.devices[judge.label] = "ready"
 
     def _attempt(self, judge: Judge, future: TaskFuture) -> bool:
         """Give a judge one try at a task. Returns whether the judge's process is gone."""
         try:
-            task = self._policy.before(future.task, future.history)
+            task = self._retry_policy.before(future.task, future.history)
             if isinstance(task, Done):
                 _finish(future, task.result)
                 return False
@@ -223,7 +223,7 @@ class Engine:
             with self._changed:
                 del self._judging[future]
         if not future.done():
-            outcome = self._policy.after(task, future.history, answer)
+            outcome = self._retry_policy.after(task, future.history, answer)
             if isinstance(outcome, Done):
                 _finish(future, outcome.result)
             else:
@@ -272,9 +272,9 @@ class Engine:
                     future.begun, self._judging[future] = True, judge
                     return future
                 request = self._unprepared.pop(future := next(iter(self._unprepared)))
-            if self._policy.worth_preparing(future.task):
+            if self._retry_policy.worth_preparing(future.task):
                 with contextlib.suppress(Exception):  # the task meets the same error, and is handled there
-                    self._policy.record(future.task, judge.prepare(request))
+                    self._retry_policy.record(future.task, judge.prepare(request))
 
     def _end(self, error: KevalError) -> None:
         with self._changed:

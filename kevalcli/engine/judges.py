@@ -28,8 +28,6 @@ from kevalcli.sandbox.policy import trusted_environment
 from kevalcli.sandbox.process import Sandbox
 
 _START_S = 600
-_START_ATTEMPTS = 4
-"""Whatever killed a judge, such as a lack of memory, may kill the next ones too. A service has to outlast that."""
 
 
 class DeviceLost(KevalError):
@@ -46,7 +44,7 @@ class Died(Struct, frozen=True):
 
 
 class JudgeProcess:
-    """For one thread at a time, except for `interrupt` and `close`. Each request is tried once."""
+    """For one thread at a time, except for `interrupt` and `close`. Each start and request is tried once."""
 
     def __init__(self, forks: Forks, slot: Slot, cache_dir: Path, hidden: Sequence[Path]) -> None:
         self.slot, self.label = slot, slot.label
@@ -82,33 +80,32 @@ class JudgeProcess:
         answer: Audited | Died = self._ask(AuditTask(problem, settings))
         return Audited(error=answer.reason) if isinstance(answer, Died) else answer
 
-    def start(self) -> None:
-        """Returns once the judge has its device. Raises `DeviceLost` if it cannot get it."""
+    def start(self, exclusive: bool = False) -> Died | None:
+        """Returns None once the judge has its device. With `exclusive`, it first waits for other runs to leave that."""
         if self._orphaned():
             self._stop()
-        for attempt in range(_START_ATTEMPTS):
-            if self._running is not None:
-                return
-            if self._closed:
-                raise DeviceLost("keval is shutting down")
-            self._started_ns, self._problem_files = time.time_ns(), {}
-            (near, far), flag = socket.socketpair(), libc.memfd_create("keval-judge")
-            env = trusted_environment() | {"CUDA_VISIBLE_DEVICES": self.slot.uuid, "PWD": os.getcwd()}
-            with far:
-                order = Order(ENTRY, Sandbox(), env, self.slot.cores)
-                self._server, child = self._forks.spawn_from(order, [far.fileno(), flag], lend=1)
-            channel = Channel(near, JudgeReply, trusted=True)
-            self._running = child, channel, flag
-            try:
-                channel.send(replace(self._setup, exclusive=attempt > 0 and self.slot.is_gpu))
-                channel.receive(_START_S)
-            except (EOFError, TimeoutError):
-                ending = child.end(patience=1)
-                self._stop()
-                if attempt == _START_ATTEMPTS - 1:
-                    printed = child.output.text() if self._server.alive() else self._server.output.text()
-                    cause = (printed.strip().splitlines() or [f"it {describe_ending(ending)}"])[-1][:400]
-                    raise DeviceLost(f"no judge could start on {self.slot.label}: {cause}") from None
+        if self._running is not None:
+            return None
+        if self._closed:
+            raise DeviceLost("keval is shutting down")
+        self._started_ns, self._problem_files = time.time_ns(), {}
+        (near, far), flag = socket.socketpair(), libc.memfd_create("keval-judge")
+        env = trusted_environment() | {"CUDA_VISIBLE_DEVICES": self.slot.uuid, "PWD": os.getcwd()}
+        with far:
+            order = Order(ENTRY, Sandbox(), env, self.slot.cores)
+            self._server, child = self._forks.spawn_from(order, [far.fileno(), flag], lend=1)
+        channel = Channel(near, JudgeReply, trusted=True)
+        self._running = child, channel, flag
+        try:
+            channel.send(replace(self._setup, exclusive=exclusive and self.slot.is_gpu))
+            channel.receive(_START_S)
+        except (EOFError, TimeoutError):
+            ending = child.end(patience=1)
+            self._stop()
+            printed = child.output.text() if self._server.alive() else self._server.output.text()
+            cause = (printed.strip().splitlines() or [f"it {describe_ending(ending)}"])[-1][:400]
+            return Died(f"no judge could start on {self.slot.label}: {cause}")
+        return None
 
     def close(self) -> None:
         self._closed = True
@@ -123,7 +120,8 @@ class JudgeProcess:
         self._stop()
 
     def _ask(self, request: Task | AuditTask | Prepare) -> Any:
-        self.start()
+        if died := self.start():
+            return died
         assert self._running is not None
         child, channel, flag = self._running
         try:

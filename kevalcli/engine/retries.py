@@ -1,4 +1,7 @@
-"""The one policy for what is tried again. An attempt at a task ends as `Done(result)` or `Retry(why, task)`."""
+"""The one policy for what is tried again: a task, and the start of a judge.
+
+An attempt at a task ends as `Done(result)` or `Retry(why, task)`.
+"""
 
 import threading
 import time
@@ -11,7 +14,8 @@ from msgspec.structs import replace
 from kevalcli.core.result import Result
 from kevalcli.core.sources import digest
 from kevalcli.core.status import Status
-from kevalcli.engine.judges import Died
+from kevalcli.engine.judges import DeviceLost, Died
+from kevalcli.engine.workers import Judge
 from kevalcli.judge.protocol import Judged, Prepared, Task
 
 
@@ -19,12 +23,17 @@ class Why(Enum):
     JUDGE_DIED = "judge_died"
     DEVICE_FAILED = "device_failed"
     """The judge's own context was lost, so its verdict is in doubt."""
+    RUNNER_FAILED = "runner_failed"
+    """A runner could not start, which says nothing of the submission or its problem."""
     LOW_MEMORY = "low_memory"
     FATAL_PROBE = "fatal_probe"
     """A probe broke the reference. The task goes on without that probe."""
 
 
-_MOST_RETRIES = {Why.JUDGE_DIED: 2, Why.DEVICE_FAILED: 1, Why.LOW_MEMORY: 1, Why.FATAL_PROBE: 64}
+_MOST_RETRIES = {Why.JUDGE_DIED: 2, Why.DEVICE_FAILED: 1, Why.RUNNER_FAILED: 1, Why.LOW_MEMORY: 1, Why.FATAL_PROBE: 64}
+_WANTS_THE_DEVICE_ALONE = (Why.RUNNER_FAILED, Why.LOW_MEMORY)
+_MOST_STARTS = 4
+"""Whatever killed a judge, such as a lack of memory, may kill the next ones too. A service has to outlast that."""
 _BREAKS_TO_BELIEVE = 2
 """A reference that hangs or crashes once may have met a bad moment, such as a stalled disk."""
 
@@ -64,6 +73,15 @@ class RetryPolicy:
         self._lock = threading.Lock()
         self._troubles: dict[str, _Trouble] = {}
 
+    @staticmethod
+    def start(judge: Judge) -> None:
+        """Returns once the judge has its device. Raises `DeviceLost` if it cannot, even with the device alone."""
+        died = judge.start()
+        for _ in range(_MOST_STARTS - 1):
+            died = died and judge.start(exclusive=True)
+        if died:
+            raise DeviceLost(died.reason)
+
     def before(self, task: Task, history: History) -> Done | Task:
         """The task as a judge should get it, or its row if it would only wait for a known hang.
 
@@ -83,7 +101,7 @@ class RetryPolicy:
         if why is None or history.retries.count(why) >= _MOST_RETRIES[why]:
             return self._row_of(task, answer) if isinstance(answer, Died) else Done(answer.result)
         history.retries.append(why)
-        return Retry(why, replace(task, exclusive=task.exclusive or why is Why.LOW_MEMORY))
+        return Retry(why, replace(task, exclusive=task.exclusive or why in _WANTS_THE_DEVICE_ALONE))
 
     def worth_preparing(self, task: Task) -> bool:
         with self._lock:
@@ -113,6 +131,8 @@ def _doubt(answer: Judged | Died) -> Why | None:
         return None if answer.in_problem else Why.JUDGE_DIED
     if answer.fatal_probe:
         return Why.FATAL_PROBE
+    if answer.runner_failed:
+        return Why.RUNNER_FAILED
     if answer.low_memory_while_shared:
         return Why.LOW_MEMORY
     return None if answer.healthy or answer.result.status is Status.PROBLEM_ERROR else Why.DEVICE_FAILED

@@ -17,13 +17,13 @@ from kevalcli.judge.protocol import Judged, Prebuilt, Prepare, Prepared, Task
 
 
 class Judge(Protocol):
-    """The judge of one device. Its calls raise `DeviceLost` where it cannot start."""
+    """The judge of one device. Each call is tried once, and raises `DeviceLost` where no other try can help."""
 
     @property
     def label(self) -> str: ...
 
-    def start(self) -> None:
-        """Returns once it can take a task."""
+    def start(self, exclusive: bool = False) -> Died | None:
+        """Returns None once it can take a task. With `exclusive`, it first waits for other runs to leave the device."""
 
     def evaluate(self, task: Task, entries: Sequence[bytes] = ()) -> Judged | Died: ...
 

@@ -137,11 +137,13 @@ class _Reply(Struct, frozen=True, tag=True, kw_only=True):
     """False if the judge's context is lost."""
     low_memory: bool = False
     """Whether an allocation failed in the judge, whose later references may then differ from a new process's."""
+    runner_failed: bool = False
+    """Whether a runner could not start. What the judge has learnt since may be wrong for that."""
 
     @property
     def is_last(self) -> bool:
         """Whether the judge exits after it."""
-        return self.low_memory or not self.healthy
+        return self.low_memory or self.runner_failed or not self.healthy
 
 
 class Judged(_Reply, frozen=True):

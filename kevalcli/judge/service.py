@@ -45,8 +45,7 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
         if not (isinstance(task, AuditTask) or task.settings.no_timing):
             judge.measure_idle()
         answer = _answer(task, judge)
-        if judge.device.had_low_memory():
-            answer = replace(answer, low_memory=True)
+        answer = replace(answer, low_memory=judge.device.had_low_memory(), runner_failed=runners.failed_to_start)
         channel.send(answer)
         if answer.is_last:
             return

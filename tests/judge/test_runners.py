@@ -14,6 +14,7 @@ from kevalcli.ipc.messages import Ack, Ping
 from kevalcli.ipc.spawn import ForkServer, Spawner
 from kevalcli.judge.protocol import Setup
 from kevalcli.judge.runners.pool import Runners
+from tests.ipc.sources import TIMED, problem, submission
 
 
 class Failing(Spawner):
@@ -31,13 +32,11 @@ def runners_failing(cache_dir):
         yield lambda numbers: Runners(Failing(server, numbers), Setup(find_slots("cpu")[0], str(cache_dir), ()))
 
 
-@pytest.mark.parametrize("failing", [0, 1], ids=["its_own", "the_spare"])
-def test_one_failed_start_is_made_up_for(failing, runners_failing):
-    runners = runners_failing({failing})
-    for _ in range(2):
-        with runners.confined(Settings()) as runner:
-            runners.settle()
-            assert runner.ask(Ping(), Ack) == Ack()
+def test_a_spare_that_failed_to_start_counts_as_absent(runners_failing):
+    runners = runners_failing({0})
+    runners.start_spare(Settings(), trusted=False)
+    with runners.confined(Settings()) as runner:
+        assert runner.ask(Ping(), Ack) == Ack() and not runners.failed_to_start
 
 
 class Remembering(Spawner):
@@ -57,7 +56,24 @@ def test_a_spare_that_died_while_it_waited_is_replaced(cache_dir):
             assert runner.ask(Ping(), Ack) == Ack()
 
 
-def test_a_lasting_failure_is_the_machines(runners_failing):
+def test_a_needed_runner_is_started_once_and_its_failure_is_the_machines(runners_failing):
+    runners = runners_failing({0})
     with pytest.raises(Fault, match="could not start") as raised:
-        runners_failing(range(99)).confined(Settings())
-    assert raised.value.status is Status.INTERNAL_ERROR
+        runners.confined(Settings())
+    assert raised.value.status is Status.INTERNAL_ERROR and runners.failed_to_start
+
+
+BREAKS_THE_FIRST_JUDGES_STARTS = """
+if os.environ.get("USER") != "keval" and not os.path.exists({marker!r}):
+    os.mkdir({marker!r})
+    from msgspec.structs import replace
+    from kevalcli.judge.runners import pool
+    pool.runner_order = lambda *arguments, real=pool.runner_order: replace(real(*arguments), entry="missing")
+"""
+
+
+def test_a_reference_whose_runner_failed_to_start_is_tried_again(evaluate, tmp_path):
+    top = BREAKS_THE_FIRST_JUDGES_STARTS.format(marker=str(tmp_path / "broke"))
+    result = evaluate(submission(), problem(top=top), **TIMED)
+    assert (tmp_path / "broke").exists()
+    assert result.status is Status.OK and result.speedup, result.reason

@@ -97,15 +97,18 @@ class _Judge:
         self.label, self._actor, self._cluster, self._privacy = label, actor, cluster, privacy
         self._closed = threading.Event()
 
-    def start(self) -> None:
+    def start(self, exclusive: bool = False) -> Died | None:
         _require_connection()
         try:
-            call = self._actor.start.options(max_task_retries=-1).remote(self._privacy)
-            machine = _get(call, self._closed, _PLACEMENT_S)
+            call = self._actor.start.options(max_task_retries=-1).remote(self._privacy, exclusive)
+            answer: Machine | Died = _get(call, self._closed, _PLACEMENT_S)
         except RayError as error:
             raise DeviceLost(_cause(error)) from None
-        if objection := self._cluster.objection(machine):
+        if isinstance(answer, Died):
+            return answer
+        if objection := self._cluster.objection(answer):
             raise DeviceLost(objection)
+        return None
 
     def evaluate(self, task: Task, entries: Sequence[bytes] = ()) -> Judged | Died:
         _require_connection()

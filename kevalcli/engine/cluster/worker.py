@@ -50,12 +50,11 @@ class JudgeActor:
     def machine(self) -> Machine:
         return describe([self._slot()])
 
-    def start(self, privacy: Privacy) -> Machine:
-        self._started(privacy)
-        return self.machine()
+    def start(self, privacy: Privacy, exclusive: bool) -> Machine | Died:
+        return self._process(privacy).start(exclusive) or self.machine()
 
     def evaluate(self, privacy: Privacy, task: Task, entries: Sequence[bytes]) -> Judged | Died:
-        return self._started(privacy).evaluate(task, entries)
+        return self._process(privacy).evaluate(task, entries)
 
     def _slot(self) -> Slot:
         try:
@@ -63,11 +62,10 @@ class JudgeActor:
         except KevalError as error:
             raise DeviceLost(f"Ray offers a GPU on {os.uname().nodename} that keval cannot use: {error}") from None
 
-    def _started(self, privacy: Privacy) -> JudgeProcess:
+    def _process(self, privacy: Privacy) -> JudgeProcess:
         if self._judge is None:
             hidden, slot = privacy.apply(), self._slot()
             self._judge = JudgeProcess(Forks([handle.ENTRY, protocol.ENTRY]), slot, cache_dir(), hidden)
-        self._judge.start()
         return self._judge
 
 

@@ -69,6 +69,8 @@ class Runners:
         self._policy = Policy(hidden=self._hidden)
         self._spares: dict[bool, _Spare] = {}
         self._started: list[_Spare] = []
+        self.failed_to_start = False
+        """Whether a runner that was needed could not start. The engine decides whether its task is tried again."""
 
     def builder(self, settings: Settings, lineinfo: bool = False) -> Builder:
         return Builder(
@@ -131,14 +133,17 @@ class Runners:
         return sum(spare.opened and not spare.runner.closed for spare in self._started)
 
     def _take(self, settings: Settings, trusted: bool) -> Runner:
+        """The spare if there is a live one, and else a runner that is started now, once."""
+        if trusted in self._spares:
+            self.start_spare(settings, trusted=trusted)  # in its place, if it is of another kind
+            with contextlib.suppress(Fault):  # as in `settle`, a spare that died only counts as absent
+                return self._spares.pop(trusted).take()
         self.start_spare(settings, trusted=trusted)
-        with contextlib.suppress(Fault):
+        try:
             return self._spares.pop(trusted).take()
-        # It started under other conditions, so one more gets a try, with the device to itself.
-        while self._spares:
-            self._spares.popitem()[1].runner.close()
-        self.start_spare(settings, trusted=trusted)
-        return self._spares.pop(trusted).take()
+        except Fault:
+            self.failed_to_start = True
+            raise
 
 
 def _kind(settings: Settings) -> object:
