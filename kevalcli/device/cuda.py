@@ -21,8 +21,6 @@ from kevalcli.device.tuning import (
     gpu_tuning,
 )
 
-_FLUSH_BYTES = 256 << 20
-"""Over twice any L2."""
 _SCRATCH_SIZES = (1 << 19, 64 << 20)
 """A block from each of the allocator's two pools: memory fresh from the driver reads as zeros."""
 _NO_TIMING = 2
@@ -42,7 +40,7 @@ class Cuda(Device):
         """The judge's usual window around an empty call, for each of the latest runners. A cold L2 adds 8 µs."""
         self.total_memory = torch.cuda.mem_get_info()[1]
         self.round_bytes = min(self.round_bytes, self.total_memory // 32)
-        self._flush_bytes = min(_FLUSH_BYTES, self.total_memory // 32)
+        self._flush_bytes = min(2 * self.tuning.cache_bytes, self.total_memory // 32)
         self._flush_address = driver.new_handle("cuMemAlloc_v2", self._flush_bytes)
         self._copy = driver.bind("cuMemcpyDtoDAsync_v2")
         self._fill = driver.bind("cuMemsetD32Async")

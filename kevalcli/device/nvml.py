@@ -2,8 +2,9 @@
 
 import pynvml
 
+from kevalcli.device.tuning import BUSY_PERCENT
+
 _SLOWDOWNS = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x80: "a power brake"}
-_BUSY_PERCENT = 98
 
 
 def driver_version() -> str:
@@ -40,7 +41,7 @@ class Meter:
     def is_busy(self) -> bool:
         """Whether kernels ran all through NVML's latest sample, which spans a second at most."""
         try:
-            return bool(self._card and pynvml.nvmlDeviceGetUtilizationRates(self._card).gpu >= _BUSY_PERCENT)
+            return bool(self._card and pynvml.nvmlDeviceGetUtilizationRates(self._card).gpu >= BUSY_PERCENT)
         except pynvml.NVMLError:
             return False
 

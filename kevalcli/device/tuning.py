@@ -1,4 +1,7 @@
-"""The figures for measuring that were read off a machine: an H100 and an H200, and two shared virtual cores."""
+"""The figures for measuring that were read off a machine: an H100 and an H200, and two shared virtual cores.
+
+What depends on the card is a field of `Tuning`. The constants below it describe the host or NVML, or are budgets.
+"""
 
 import math
 from typing import NamedTuple
@@ -35,6 +38,8 @@ class Tuning(NamedTuple):
     """How much the switches to and from two processes can differ."""
     switch_after_ms: float = 0
     """How much longer the switch takes after a kernel that moves much data than after an empty one."""
+    switch_growth_bytes: tuple[int, int] = (128 << 10, 40 << 20)
+    """The sizes between which that grows."""
     window_alone_ms: float = 0
     """From this length on, the judge's window alone is within 0.5% of a call."""
     enough_windows: int = 0
@@ -49,6 +54,12 @@ class Tuning(NamedTuple):
     """The standard deviation between processes that each launch adds to a call."""
     launch_gap_ms: float = 0
     """The most that the device idles around one queued launch."""
+    idle_around_a_call_ms: float = 0
+    """The most that it idles around a call that does not wait for the host."""
+    profiler_slack_ms: float = 0
+    """How much longer a very short kernel may read under the profiler."""
+    negligible_bytes_per_ms: float = 0
+    """A copy of outputs this small for the length of their call adds under 0.2%."""
 
 
 CPU = Tuning(
@@ -82,9 +93,19 @@ GPU = Tuning(
     settling_ms=100,  # for some 70 ms after a pause, a matrix product takes 3 µs longer
     launch_drift_ms=0.0001,  # a call of 25 launches read 93 µs in one process and 98 µs in the next
     launch_gap_ms=0.004,
+    idle_around_a_call_ms=0.01,
+    profiler_slack_ms=0.1,
+    negligible_bytes_per_ms=2 << 20,
 )
 OTHER_GPU = GPU._replace(
-    drift=(0.01, 0.001), agreement_ms=0.003, switch_spread_ms=0.005, most_empty_ms=0.01, least_call_ms=0.0005
+    drift=(0.01, 0.001),
+    agreement_ms=0.003,
+    switch_spread_ms=0.005,
+    most_empty_ms=0.01,
+    least_call_ms=0.0005,
+    idle_around_a_call_ms=0.02,
+    profiler_slack_ms=0.2,
+    negligible_bytes_per_ms=256 << 10,  # its memory may be ten times slower
 )
 """For a card that the figures above were not read off: wider intervals, and more trust in its runner's events."""
 _TUNED_CAPABILITY = (9, 0)
@@ -98,8 +119,9 @@ def gpu_tuning(capability: tuple[int, int], processor: str) -> Tuning:
 
 
 def switch_after_ms(tuning: Tuning, size: int) -> float:
-    """For a kernel that moves this many bytes. It grows from 128 KiB to 40 MiB."""
-    return tuning.switch_after_ms * min(math.log2(1 + size / 2**17) / 8.3, 1)
+    """For a kernel that moves this many bytes."""
+    least, most = tuning.switch_growth_bytes
+    return tuning.switch_after_ms * min(math.log1p(size / least) / math.log1p(most / least), 1)
 
 
 WARM_UP_MS = ROUND_MS = 15
@@ -127,18 +149,23 @@ FULL_GPU_BYTES = 256 << 20
 """With less than this free, a library may find no room for its handle, its code or its workspace."""
 COPY_QUEUES = 2
 """For each copy engine. CUDA's default of 8 makes a runner's context take 40 ms longer to create and to end."""
-NEGLIGIBLE_BYTES_PER_MS = 2 << 20
-"""A copy of outputs this small for the length of their call adds under 0.2%."""
-IDLE_AROUND_A_CALL_MS = 0.01
 HOST_LAUNCH_MS = 0.05
 """What the host may take for a call of one launch."""
 HOST_DRIFT = 0.15
 """The standard deviation between processes of a time that follows the host's, as a share of it."""
 PAIRED_DRIFT = 0.02
 """What is left of the drift between two processes that take turns."""
-PROFILER_SLACK_MS = 0.1
-"""How much longer a very short kernel may read under the profiler."""
+HOST_MARGINS = 10
+"""The host's time differs between processes by about this many times a gate's default margin, whatever the code."""
+BUSY_HOST = 3
+"""How many times as long the same Python has been seen to take beside a machine full of compilers."""
+GATE_RESOLUTION_MS = 0.002
+"""A short kernel's calls fall into groups about this far apart, so that a smaller difference cannot be ruled out."""
+FIRST_CALL_BUSY_S = 10
+"""A first call may keep the GPU busy for seconds only once, as when cuDNN tries its algorithms."""
 
+BUSY_PERCENT = 98
+"""The least that NVML reports for a card whose kernels never stop."""
 ENERGY_STEP_S = 0.1
 """How often NVML's energy counter moves. A counter with another beat is read by the clock."""
 ENERGY_JITTER_S = 0.035

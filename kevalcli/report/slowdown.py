@@ -12,15 +12,10 @@ from typing import NamedTuple
 from kevalcli.core.enums import StrEnum
 from kevalcli.core.result import Outcome
 from kevalcli.core.sections import Clock, TimeSection
+from kevalcli.device.tuning import BUSY_HOST, GATE_RESOLUTION_MS, HOST_MARGINS
 from kevalcli.report import units
 from kevalcli.stats.estimate import Z95
 
-_RESOLUTION_MS = 0.002
-"""A short kernel's calls fall into groups about this far apart, so that a smaller difference cannot be ruled out."""
-_HOST_MARGINS = 10
-"""The host's time differs between processes by about this many times the default margin, whatever the code."""
-_BUSY_HOST = 3
-"""How many times as long the same Python has been seen to take beside a machine full of compilers."""
 _UNCHANGED_DEVIATIONS = 4
 """Standard deviations that it takes to blame unchanged code. An installed library that it calls may have changed."""
 _THE_HOSTS = "its kernels take the same time, and the rest is the host's"
@@ -101,7 +96,7 @@ def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: C
     beside = _side(relative, c.margin, deviations, new) if relative else change
     reference = f"the reference went from {units.duration(old.ref_time_ms)} to {units.duration(new.ref_time_ms)}"
     drift = old.ref_time_ms / new.ref_time_ms if old.ref_time_ms and new.ref_time_ms else 1.0
-    host_limit = 1 + _HOST_MARGINS * c.margin
+    host_limit = 1 + HOST_MARGINS * c.margin
     if Clock.DEVICE_AND_HOST in (old.clock, new.clock) and _no_more_work(old, new, c.margin):
         # Such a time moves with the host's load, as the reference's does, and its own interval does not cover that.
         # It jumps where a slightly slower host takes a call from one clock to the other.
@@ -139,7 +134,7 @@ def _side(gain: Gain, margin: float, deviations: float, new: TimeSection) -> Cha
         return Change.SLOWER
     if sure.low > limit:
         return Change.FASTER
-    unresolved = _RESOLUTION_MS / (new.time_ms * gain.value) if new.time_ms else 0
+    unresolved = GATE_RESOLUTION_MS / (new.time_ms * gain.value) if new.time_ms else 0
     return Change.SAME if gain.low >= 1 / (limit + unresolved) else Change.INCONCLUSIVE
 
 
@@ -149,12 +144,12 @@ def _host_factor(old: Outcome, new: Outcome, margin: float) -> float | None:
         return None
     unexplained_ms = new.time_ms - old.time_ms * (1 + margin) - 2 * max(new.host_ms - old.host_ms, 0)
     factor = new.host_ms / old.host_ms
-    return factor if unexplained_ms <= _RESOLUTION_MS and factor <= _BUSY_HOST else None
+    return factor if unexplained_ms <= GATE_RESOLUTION_MS and factor <= BUSY_HOST else None
 
 
 def _no_more_work(old: Outcome, new: Outcome, margin: float) -> bool:
     """Whether the GPU is known to do no more than before."""
-    if not (old.kernel_ms and new.kernel_ms) or new.kernel_ms > old.kernel_ms * (1 + margin) + _RESOLUTION_MS:
+    if not (old.kernel_ms and new.kernel_ms) or new.kernel_ms > old.kernel_ms * (1 + margin) + GATE_RESOLUTION_MS:
         return False
     counts = ((old.launches, new.launches), (old.copies, new.copies), (old.memsets, new.memsets))
     return all((now or 0) <= (before or 0) for before, now in counts)

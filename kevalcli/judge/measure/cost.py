@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.nvml import Meter
-from kevalcli.device.tuning import ENERGY_BURST_MS, PROFILER_SLACK_MS, SLOW_CALL_MS
+from kevalcli.device.tuning import ENERGY_BURST_MS, SLOW_CALL_MS
 from kevalcli.ipc.messages import Ack, Loop, Looped, Profile, Profiled, Stop, Traced
 from kevalcli.judge.measure.energy import Power, average_power
 from kevalcli.judge.measure.timing import Timing
@@ -69,7 +69,9 @@ def measure_cost(model: RemoteModel, meter: Meter | None, options: MeasureOption
         gaps_ms = timing.tuning.launch_gap_ms * (1 + sum(activity.count for activity in cost.activities))
         shorter = busy_ms + gaps_ms + max(0, host_ms - model.device.head_start_ms / 2) < time_ms / 2
         # Streams can overlap, so only a single launch cannot outlast the call.
-        longer = any(a.time_ms > a.count * (time_ms / _LEAST_SHARE + PROFILER_SLACK_MS) for a in cost.activities)
+        longer = any(
+            a.time_ms > a.count * (time_ms / _LEAST_SHARE + timing.tuning.profiler_slack_ms) for a in cost.activities
+        )
         if shorter or longer:
             cost.activities = None
             cost.no_launches = f"a repeated input kept the GPU busy for {busy_ms:.3g} ms, not {time_ms:.3g} ms"

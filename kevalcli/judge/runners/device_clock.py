@@ -17,7 +17,7 @@ from kevalcli.core.sections import Clock
 from kevalcli.device import driver
 from kevalcli.device.cuda import Cuda
 from kevalcli.device.gate import Copies, Copy, Gaps, JudgesGate
-from kevalcli.device.tuning import EMPTY_CALLS, NEGLIGIBLE_BYTES_PER_MS, QUEUEING_MS, SLOW_CALL_MS
+from kevalcli.device.tuning import EMPTY_CALLS, QUEUEING_MS, SLOW_CALL_MS
 from kevalcli.ipc.messages import Ack, AttachGate, Drain, Locate, Located, Queue, QueueEmpty, Ran
 from kevalcli.judge.runners.borrowing import LentOutputs
 from kevalcli.judge.runners.exchange import Batch, Delivery, Exchange, Lent, Round, Window, check_count
@@ -66,7 +66,7 @@ class DeviceClock:
     def wants_to_locate(self, room: int) -> bool:
         if self._outputs and self._outputs.room != room:
             self._forget_outputs()
-        negligible = self._call_ms > SLOW_CALL_MS and room < NEGLIGIBLE_BYTES_PER_MS * self._call_ms
+        negligible = self._call_ms > SLOW_CALL_MS and room < self._device.tuning.negligible_bytes_per_ms * self._call_ms
         return self._outputs is None and self._moves < _MOST_MOVES and not negligible
 
     def locate(self, batch: Batch, room: int, tight: bool, **options: Any) -> None:

@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 
+from kevalcli.device.tuning import FIRST_CALL_BUSY_S
 from kevalcli.ipc.handle import WATCH_S, Runner
-
-_LEAST_S = 10
-"""A first call may keep the GPU busy for seconds only once, as when cuDNN tries its algorithms."""
 
 
 class Overrun:
@@ -17,7 +15,7 @@ class Overrun:
 
     def __call__(self) -> str:
         self._busy_s = self._busy_s + WATCH_S if self._is_busy() else 0
-        if self._busy_s < _LEAST_S or self._busy_s * self._calls_after <= self._runner.remaining:
+        if self._busy_s < FIRST_CALL_BUSY_S or self._busy_s * self._calls_after <= self._runner.remaining:
             return ""
         return (
             f"still {self._runner.activity} with the GPU busy for {self._busy_s:g} s on end, "
