@@ -19,7 +19,8 @@ WRITTEN = "@"
 
 _MAX_DEPTH = 32
 _Tensor, _to_tensor, _Base = torch.Tensor, torch.tensor, torch._C.TensorBase
-_dtype_of, _is_quantized = (vars(_Base)[name].__get__ for name in ("dtype", "is_quantized"))
+_empty, _uint8 = torch.empty, torch.uint8
+_dtype_of, _device_of, _is_quantized = (vars(_Base)[name].__get__ for name in ("dtype", "device", "is_quantized"))
 _no_functions = torch._C.DisableTorchFunction
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _COMPUTABLE = {torch.bool, torch.int8, *_BITS.values(), torch.float16, torch.bfloat16, torch.float32, torch.float64}
@@ -58,6 +59,11 @@ def as_bits(tensor: torch.Tensor) -> torch.Tensor:
     """A view that torch can copy and compare. It cannot for its narrowest dtypes, so those are seen as integers."""
     dtype = _dtype_of(tensor)
     return tensor if dtype in _COMPUTABLE or dtype.is_complex else _Base.view(tensor, _BITS[dtype.itemsize])
+
+
+def storage_bytes(tensor: torch.Tensor) -> torch.Tensor:
+    """The whole storage under a tensor, as a view of uint8."""
+    return _empty(0, dtype=_uint8, device=_device_of(tensor)).set_(_Base.untyped_storage(tensor))
 
 
 def copy_of(tensor: torch.Tensor) -> torch.Tensor:

@@ -43,8 +43,9 @@ def _fill(tensor: torch.Tensor, *bounds: Any, **options: Any) -> torch.Tensor:
     plain = not _is_observed() and _is_plain(tensor) and options.get("generator") is None
     if plain and tensor.numel() >= LEAST and _threads() > 1:
         parts = tensor.detach().view(-1).split(PART)
-        if _fill_parts(parts, bounds, options):
-            return tensor
+        with contextlib.suppress(RuntimeError):  # torch may refuse a skipped state; any other error recurs below
+            if _fill_parts(parts, bounds, options):
+                return tensor
     return _uniform(tensor, *bounds, **options)
 
 

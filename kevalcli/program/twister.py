@@ -2,6 +2,9 @@
 
 Its words follow a linear recurrence over GF(2). So the word n places on is the XOR of those of the next 19,937 whose
 terms appear in t**n modulo the recurrence's polynomial. A polynomial here is an int, with bit i for t**i.
+
+torch offers no such skip, so this reads the private layout of its generator's state. `filling.py`, its one user, gives
+the gain, checks each skip against the state that torch itself reaches, and lets torch draw alone where they differ.
 """
 
 import functools

@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from kevalcli.device.base import Device, Shared
 from kevalcli.ipc.messages import Leaf, Turn
-from kevalcli.ipc.tensors import DTYPES, aligned, flatten, span_bytes, view_of
+from kevalcli.ipc.tensors import DTYPES, aligned, flatten, span_bytes, storage_bytes, view_of
 
 _Base = torch._C.TensorBase
 _no_functions, _no_dispatch = torch._C.DisableTorchFunction, torch._C._DisableTorchDispatch
 _empty, _empty_strided, _equal = torch.empty, torch.empty_strided, torch.equal
-_strided, _uint8 = torch.strided, torch.uint8
+_strided = torch.strided
 _layout, _dtype, _device, _nested = (vars(_Base)[name].__get__ for name in ("layout", "dtype", "device", "is_nested"))
 
 _Copy = Callable[[int, int, int], None]
@@ -60,13 +60,13 @@ class ExchangeBuffer:
 
     def is_changed(self, tensor: torch.Tensor, leaf: Leaf) -> bool:
         with _no_functions(), _no_dispatch():
-            return not _equal(_stored(tensor), self._lent(leaf))
+            return not _equal(storage_bytes(tensor), self._lent(leaf))
 
     def hand_back(self, turn: Turn, tensors: list[torch.Tensor]) -> None:
         """A comparison here would cost each runner 60 ms, for CUDA to load torch's kernels."""
         with _no_functions(), _no_dispatch():
             for tensor, leaf in zip(tensors, turn.tensors, strict=True):
-                now = _stored(tensor)[: span_bytes(leaf)]
+                now = storage_bytes(tensor)[: span_bytes(leaf)]
                 _Base.copy_(self._lent(leaf)[: len(now)], now)
         self._device.synchronize()
 
@@ -109,7 +109,3 @@ class ExchangeBuffer:
             leaf = replace(leaf, strides=_empty(shape, device="meta").stride())
             _Base.copy_(view_of(self.shared.view(turn.output_offset + offset, size), leaf), tensor)
         return replace(leaf, offset=offset)
-
-
-def _stored(tensor: torch.Tensor) -> torch.Tensor:
-    return _empty(0, dtype=_uint8, device=_device(tensor)).set_(_Base.untyped_storage(tensor))

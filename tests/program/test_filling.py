@@ -66,8 +66,9 @@ def test_a_trace_made_in_a_constructor_holds_the_draw(skips):
     assert traced(zeros).mean() == pytest.approx(0.5, abs=0.01)
 
 
-def test_parts_that_do_not_join_are_drawn_again(skips, monkeypatch):
-    monkeypatch.setattr(twister, "skipped", lambda state, blocks: state)
+@pytest.mark.parametrize("wrong", [torch.clone, torch.zeros_like], ids=["another_state", "no_state"])
+def test_parts_that_do_not_join_are_drawn_again(wrong, skips, monkeypatch):
+    monkeypatch.setattr(twister, "skipped", lambda state, blocks: wrong(state))
     assert_as_torch_draws(wide)
 
 

@@ -13,7 +13,7 @@ from kevalcli.device.base import Shared
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
 from kevalcli.ipc.messages import Ack, Attach, Calls, Leaf, Ran, Take, Turn
-from kevalcli.ipc.tensors import ALIGNMENT, DTYPES, Value, aligned, span_bytes, split_arguments, view_of
+from kevalcli.ipc.tensors import ALIGNMENT, DTYPES, Value, aligned, span_bytes, split_arguments, storage_bytes, view_of
 from kevalcli.judge.runners.memory import MemoryBudget
 
 Batch = Iterable[tuple[int, list[Any]]]
@@ -158,4 +158,4 @@ class Exchange:
 
 def _bytes_of(tensor: torch.Tensor, size: int) -> torch.Tensor:
     start = int(tensor.storage_offset()) * tensor.itemsize
-    return tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())[start : start + size]
+    return storage_bytes(tensor)[start : start + size]

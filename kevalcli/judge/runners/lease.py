@@ -21,6 +21,7 @@ def lease(uuid: str, exclusive: bool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _locked(name: str, exclusive: bool) -> Iterator[None]:
+    """Not `filelock.FileLock`, which cannot be shared, and opens for writing a file that may be another user's."""
     path = os.path.join(_FOLDER if os.access(_FOLDER, os.W_OK) else tempfile.gettempdir(), f"keval-{name}.lock")
     try:
         fd = os.open(path, os.O_RDONLY)  # with O_CREAT, the kernel refuses another user's file
