@@ -41,7 +41,7 @@ class _SecureConnection(_Connection, HTTPSConnection):
     pass
 
 
-class _Handler(urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
+class _HttpHandler(urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
     def http_open(self, req: urllib.request.Request) -> HTTPResponse:
         return self.do_open(_Connection, req)
 
@@ -51,7 +51,7 @@ class _Handler(urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
 
 @functools.cache  # it may load the system's certificates
 def _opener() -> urllib.request.OpenerDirector:
-    return urllib.request.build_opener(_Handler)
+    return urllib.request.build_opener(_HttpHandler)
 
 
 class Client:

@@ -42,6 +42,6 @@ def command(paths: tuple[Path, ...], as_json: bool, config: Path | None, **flags
             click.echo(msgspec.json.encode(record | {"error": audited.error}))
             continue
         lines = [f"{one.kind}: {one.text}" for one in audited.weaknesses]
-        for line in lines or [f"problem_error: {audited.error}" if audited.error else "no finding"]:
+        for line in lines or [f"problem_error: {audited.error}" if audited.error else "no weakness"]:
             click.echo(f"{one_line(problem.name):<{width}}  {one_line(line)}")
-    click.echo(f"{len(problems)} audited: {weak} with findings, {broken} that could not run.", err=True)
+    click.echo(f"{len(problems)} audited: {weak} with weaknesses, {broken} that could not run.", err=True)

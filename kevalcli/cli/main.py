@@ -20,7 +20,7 @@ _GC_OBJECTS = 20_000
 """At Python's default, the collector walks a large run's rows so often that it takes a sixth of a command's time."""
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -63,7 +63,7 @@ class _Commands(click.Group):
             ctx.exit(KevalError.exit_code)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="keval")
 def main() -> None:
     """Build, check and measure GPU kernel submissions.

@@ -117,7 +117,7 @@ class Device(ABC):
 
     @contextmanager
     def failing_harmlessly(self) -> Iterator[None]:
-        """For work whose algorithms do not matter, so that its failed allocations do not count as running short."""
+        """For work whose algorithms do not matter, so that its failed allocations do not count as low memory."""
         before = self.failed_allocations()
         try:
             yield

@@ -32,7 +32,7 @@ def watch(paths: Sequence[Path], settings: Settings, console: Console) -> NoRetu
     found, attempts = discover(paths, settings), Attempts(console)
     with (
         Engine(found.settings, [*found.paths, *private_paths(settings)], attempts.note) as engine,
-        contextlib.closing(_Watch(engine, attempts)) as watching,
+        contextlib.closing(_Watcher(engine, attempts)) as watching,
     ):
         engine.start()
         for note in (*found.notes, "Watching for changes. Ctrl-C stops it."):
@@ -62,7 +62,7 @@ class _Started:
         return not result.status.machine_fault or changed_since(files, self.when_ns)
 
 
-class _Watch:
+class _Watcher:
     def __init__(self, engine: Engine, attempts: Attempts) -> None:
         self._engine, self._attempts = engine, attempts
         self._woken, self._saved = threading.Event(), threading.Event()

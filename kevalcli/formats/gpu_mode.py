@@ -56,7 +56,7 @@ def ModelNew():
 """
 
 
-class _File(msgspec.Struct):
+class _ListedFile(msgspec.Struct):
     name: str
     source: str
 
@@ -66,7 +66,7 @@ class _Config(msgspec.Struct):
 
 
 class _TaskFile(msgspec.Struct):
-    files: list[_File]
+    files: list[_ListedFile]
     tests: list[dict[str, Any]] = []
     benchmarks: list[dict[str, Any]] = []
     description: str = ""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from kevalcli.core.sources import Submission
 from kevalcli.intake.imports import Imports, Summary
 
-MAX_FINDINGS = 20
+MAX_HINTS = 20
 
 _Hint = tuple[int, str]
 _Resolve = Callable[[ast.AST], str]
@@ -32,7 +32,7 @@ _LAUNCH = re.compile(r"<<<((?:[^;<]|<(?!<<)){0,400}?)>>>")
 
 
 def static_hints(nodes: Sequence[ast.AST], imports: Imports, submission: Submission, whole: Summary) -> tuple[str, ...]:
-    """Each kind of finding, once, at its first line. `nodes` are those of the main file; `whole` covers all files."""
+    """Each kind of hint, once, at its first line. `nodes` are those of the main file; `whole` covers all files."""
     resolve, builds = imports.resolve, imports.builds
     found = [*_patches(nodes, resolve), *_calls(nodes, resolve), *_builds(nodes, builds), *_launches(submission)]
     if not whole.build_calls and not BACKENDS & whole.packages:
@@ -40,7 +40,7 @@ def static_hints(nodes: Sequence[ast.AST], imports: Imports, submission: Submiss
     first: dict[str, int] = {}
     for line, message in sorted(found):
         first.setdefault(message, line)
-    return tuple(f"line {line}: {message}" if line else message for message, line in first.items())[:MAX_FINDINGS]
+    return tuple(f"line {line}: {message}" if line else message for message, line in first.items())[:MAX_HINTS]
 
 
 def _patches(nodes: Sequence[ast.AST], resolve: _Resolve) -> Iterator[_Hint]:
@@ -72,7 +72,7 @@ def _builds(nodes: Sequence[ast.AST], builds: Sequence[ast.Call]) -> Iterator[_H
     for node in nodes:
         if isinstance(node, ast.Try) and any(not isinstance(handler.body[-1], ast.Raise) for handler in node.handlers):
             lines = range(node.lineno, node.handlers[0].lineno)
-            if any(build.lineno in lines for build in builds[:MAX_FINDINGS]):
+            if any(build.lineno in lines for build in builds[:MAX_HINTS]):
                 yield node.lineno, "try/except around a build can hide a compile error behind a torch fallback"
         elif isinstance(node, ast.Constant) and isinstance(node.value, str) and builds:
             if node.value.startswith(("-arch", "-gencode", "--gpu-architecture", "--generate-code")):

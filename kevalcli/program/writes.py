@@ -14,7 +14,7 @@ _BUFFER = f"{WRITTEN}the buffer "
 _fill, _detach = torch._C.TensorBase.fill_, torch._C.TensorBase.detach
 
 
-class _Place(NamedTuple):
+class _Binding(NamedTuple):
     """Where a model holds a tensor. A call may put another one there."""
 
     holder: dict[str, Any]
@@ -66,7 +66,7 @@ def _by_path(arguments: list[Any]) -> dict[str, torch.Tensor | None]:
     return {value.path: value.tensor for value in flatten(arguments)}
 
 
-def _matching(model: Any, wanted: Sequence[Fingerprint]) -> list[_Place | None]:
+def _matching(model: Any, wanted: Sequence[Fingerprint]) -> list[_Binding | None]:
     """For each buffer, the tensor of its name, or else one that starts with its values, at best of a similar name."""
     free = dict(_held(model)) if wanted and isinstance(model, nn.Module) else {}
     found = {one.name: free.pop(one.name) for one in wanted if one.name in free}
@@ -90,9 +90,9 @@ def _shares_its_last_word(name: str, wanted: str) -> bool:
     return wanted.replace(".", "_").rpartition("_")[2] in name
 
 
-def _held(model: nn.Module) -> Iterator[tuple[str, _Place]]:
+def _held(model: nn.Module) -> Iterator[tuple[str, _Binding]]:
     for prefix, module in model.named_modules():
         for holder in (module._buffers, module._parameters, vars(module)):
             for key, value in holder.items():
                 if isinstance(value, torch.Tensor) and has_values(value):
-                    yield f"{prefix}.{key}".removeprefix("."), _Place(holder, key)
+                    yield f"{prefix}.{key}".removeprefix("."), _Binding(holder, key)

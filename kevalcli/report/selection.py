@@ -119,9 +119,9 @@ def _group(files: Sequence[File], runs: Sequence[Run], group_by: str | None) -> 
 def _split_rivals(files: Sequence[File], runs: Sequence[Run]) -> list[str]:
     """Two models' folders under one PATH have one entrant's name, and only one file of each pair could count."""
     uses = Counter(file.slot for file in files)
-    crowded = {entrant for (entrant, problem, _), number in uses.items() if number > 1 and problem[1]}
+    ambiguous = {entrant for (entrant, problem, _), number in uses.items() if number > 1 and problem[1]}
     split = []
-    for entrant in sorted(crowded):
+    for entrant in sorted(ambiguous):
         own = [file for file in files if file.entrant == entrant and file.entry.problem]
         folders = _folders(own, runs)
         homes = Counter(slot for slot, _ in {(file.slot, folder) for file, folder in zip(own, folders, strict=True)})

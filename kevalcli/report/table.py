@@ -30,7 +30,7 @@ def print_table(results: Sequence[Result], console: Console) -> None:
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _Widths:
     width: int
     name: int
     gap: int
@@ -38,7 +38,7 @@ class _Layout:
     figures: dict[str, int]
 
     @classmethod
-    def fit(cls, width: int, names: Sequence[str], status: int, figures: Sequence[dict[str, str]]) -> "_Layout":
+    def fit(cls, width: int, names: Sequence[str], status: int, figures: Sequence[dict[str, str]]) -> "_Widths":
         """Drop the interval, then narrow the gaps, and only then give long names a line of their own."""
         longest = max(map(cell_len, ("submission", *names)))
         widths = {title: max(len(row.get(title, "")) for row in figures) for title in _FIGURES}
@@ -82,7 +82,7 @@ def _body(results: Sequence[Result], width: int) -> Iterator[Text]:
     ]
     figures = [*map(_figures, results), *(_reference(group) for _, group in groups)]
     status_width = max([len(_STATUS), *(len(r.status) for r in results if r.status.measured)])
-    layout = _Layout.fit(width, [*map(label, results), *(title[:32] for title, _ in groups)], status_width, figures)
+    layout = _Widths.fit(width, [*map(label, results), *(title[:32] for title, _ in groups)], status_width, figures)
 
     yield from layout.lines(Text("submission", "bold"), Text(_STATUS, "bold"), {t: t for t in _FIGURES}, "bold")
     for title, group in groups:
@@ -121,7 +121,7 @@ def _reference(group: Sequence[Result]) -> dict[str, str]:
     return {}
 
 
-def _notes(result: Result, shared: Sequence[str], layout: _Layout) -> Iterator[Text]:
+def _notes(result: Result, shared: Sequence[str], layout: _Widths) -> Iterator[Text]:
     if not result.correct:
         yield from layout.note(result.reason, "", 4)
     if rows.is_fragile(result):

@@ -68,7 +68,7 @@ def test_the_example_problem_is_sound_and_its_submission_robust(follow):
     reader = follow("problems")
     (row,) = read_run(reader.folder / "results").results
     assert (row.problem, row.entrant, row.status, row.robust) == ("scaled_norm", "fused", "ok", True)
-    assert "scaled_norm  no finding" in reader.output("keval audit")
+    assert "scaled_norm  no weakness" in reader.output("keval audit")
 
 
 def test_merged_shards_hold_each_row(follow):

@@ -28,14 +28,14 @@ def counting_loads(log, forward=RIGHT):
     return problem(forward, f"with open({str(log)!r}, 'a') as log:\n    log.write('x')")
 
 
-def test_a_starved_reference_is_named_and_does_not_reach_the_next_file(evaluate_gpu, tmp_path):
+def test_a_reference_with_low_memory_is_named_and_does_not_reach_the_next_file(evaluate_gpu, tmp_path):
     first, second = (evaluate_gpu(submission(), short_once(tmp_path), **TIMED) for _ in range(2))
     assert first.status is Status.INCORRECT
     assert "low_memory" in first.notices
     assert second.status is Status.OK
 
 
-def test_a_mismatch_with_a_starved_reference_on_a_shared_gpu_is_judged_again(evaluate_gpu, tmp_path):
+def test_a_mismatch_under_low_memory_on_a_shared_gpu_is_judged_again(evaluate_gpu, tmp_path):
     result = evaluate_gpu(submission(), short_once(tmp_path), **CHECK_ONLY)
     assert (tmp_path / "was_short").exists()
     assert result.status is Status.OK
@@ -79,9 +79,9 @@ def test_want_of_room_for_fp64_is_named_and_keeps_the_judge(evaluate_gpu, tmp_pa
         ("fall_back()\nreturn x * 3 + 1", Status.OK, 1),
         ("return x", Status.INCORRECT, 1),
     ],
-    ids=["starved_and_wrong", "starved_and_right", "just_wrong"],
+    ids=["low_memory_and_wrong", "low_memory_and_right", "just_wrong"],
 )
-def test_only_a_starved_mismatch_gets_one_more_try(forward, status, tries, evaluate_gpu, tmp_path):
+def test_only_a_mismatch_under_low_memory_gets_one_more_try(forward, status, tries, evaluate_gpu, tmp_path):
     log = tmp_path / "loads"
     result = evaluate_gpu(submission(forward, FALL_BACK), counting_loads(log), **CHECK_ONLY)
     assert result.status is status

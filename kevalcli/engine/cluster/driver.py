@@ -66,7 +66,7 @@ class RayWorkers:
         self._task = _build.options(num_cpus=wanted.build_cpus, runtime_env=_OWN_WORKERS)
 
     def judges(self) -> Sequence[Judge]:
-        return [_Judge(f"judge {n}", actor, self, self._privacy) for n, actor in enumerate(self._actors, 1)]
+        return [_RayJudge(f"judge {n}", actor, self, self._privacy) for n, actor in enumerate(self._actors, 1)]
 
     def build(self, submission: Submission, settings: Settings) -> tuple[Prebuilt, tuple[bytes, ...]]:
         _require_connection()
@@ -92,7 +92,7 @@ class RayWorkers:
         return ""
 
 
-class _Judge:
+class _RayJudge:
     def __init__(self, label: str, actor: Any, cluster: RayWorkers, privacy: worker.Privacy) -> None:
         self.label, self._actor, self._cluster, self._privacy = label, actor, cluster, privacy
         self._closed = threading.Event()

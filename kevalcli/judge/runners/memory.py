@@ -68,7 +68,7 @@ class MemoryBudget:
 
 
 def ran_out_of_memory(fault: Fault) -> bool:
-    """By the judge's finding or by the runner's word."""
+    """By the judge's verdict or by the runner's claim."""
     return fault.status is Status.OUT_OF_MEMORY or (fault.claim is not None and fault.claim.kind == "memory")
 
 

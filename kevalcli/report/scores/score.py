@@ -138,7 +138,7 @@ class _Credit:
         )
 
 
-class _Entry:
+class _HandedIn:
     """What one entrant handed in for a set of problems."""
 
     def __init__(self, scored_rows: Sequence[ScoredRow], problems: int) -> None:
@@ -198,7 +198,7 @@ def score(
 ) -> Scores:
     """Each entrant is compared with `versus`, or else with the next in the ranking."""
     paired = sorted((row for row in scored_rows if row.problem[1]), key=lambda row: row.file)
-    levels = _entries(paired, problems)
+    levels = _by_level(paired, problems)
     if ks is None:
         most = max(Counter((row.entrant, row.problem) for row in paired).values(), default=1)
         ks = sorted({most, *(k for k in KS if k < most)})
@@ -227,7 +227,7 @@ def ranked(scores: Iterable[Score], counting: Counting) -> list[Score]:
     return sorted(scores, key=order)
 
 
-def _entries(scored_rows: Sequence[ScoredRow], problems: Iterable[ProblemKey]) -> dict[Level, dict[str, _Entry]]:
+def _by_level(scored_rows: Sequence[ScoredRow], problems: Iterable[ProblemKey]) -> dict[Level, dict[str, _HandedIn]]:
     """Every entrant faces every problem of each level that anyone entered."""
     handed_in: defaultdict[tuple[str, int | None], list[ScoredRow]] = defaultdict(list)
     for row in scored_rows:
@@ -240,7 +240,7 @@ def _entries(scored_rows: Sequence[ScoredRow], problems: Iterable[ProblemKey]) -
         groups["all"] = entered
     return {
         group: {
-            name: _Entry([row for level in levels for row in handed_in[name, level]], sum(sizes[n] for n in levels))
+            name: _HandedIn([row for level in levels for row in handed_in[name, level]], sum(sizes[n] for n in levels))
             for name in entrants
         }
         for group, levels in groups.items()
