@@ -38,7 +38,7 @@ def command() -> None:
     Example:
       keval doctor
     """
-    for check in (_installation, _gpus, _compilers, _counters, _extras, _confinement):
+    for check in (_installation, _gpus, _compilers, _counters, _extras, _sandbox):
         for name, state, text in check():
             click.echo(f"{click.style(f'{state:<7}', fg=_COLOURS[state])}  {name:<19}{text}")
 
@@ -127,16 +127,16 @@ def _extras() -> Iterator[_Check]:
     yield from (_present(name, package_version(name), remedy) for name, remedy in _PACKAGES.items())
 
 
-def _confinement() -> Iterator[_Check]:
+def _sandbox() -> Iterator[_Check]:
     from kevalcli.sandbox.command import missing_layers
     from kevalcli.sandbox.confinement import holes
 
     missing = missing_layers()
     yield from (_present(name, name not in missing and does, remedy) for name, (does, remedy) in _LAYERS.items())
     if open_to := ", and ".join(holes(missing)):
-        yield "confinement", "broken", f"a submission could {open_to}, so keval runs none without --allow-unconfined"
+        yield "sandbox", "broken", f"a submission could {open_to}, so keval runs none without --allow-unconfined"
     else:
-        yield "confinement", "ok", "submissions cannot reach your files or the network"
+        yield "sandbox", "ok", "submissions cannot reach your files or the network"
 
 
 def _present(name: str, found: object, remedy: str) -> _Check:

@@ -125,7 +125,7 @@ _JUDGING = (
     switch("--counters", "Say what limits each kernel, from Nsight Compute's counters."),
     switch("--require-own-kernels", "Fail a file whose own kernels do not run."),
     switch("--compile-baseline", "Also time the reference under torch.compile."),
-    switch("--require-sandbox", "Refuse to run where confinement is incomplete."),
+    switch("--require-sandbox", "Refuse to run where the sandbox is incomplete."),
     allow_unconfined,
 )
 

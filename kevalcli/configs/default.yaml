@@ -50,7 +50,7 @@ out: results  # The run folder.
 device: auto  # `cpu`, `cuda` for all GPUs, or a list such as `cuda:0,1`.
 cpu_slots: 1  # Judges that share the CPU. More than one disturbs timings.
 jobs: null  # Builds at a time. Unset, it follows the cores.
-require_sandbox: false  # Refuse to run without all three layers of confinement.
+require_sandbox: false  # Refuse to run without all three layers of the sandbox.
 allow_unconfined: false  # Run even where a submission could reach your files or the network.
 gate: false  # Exit with 1 unless every row is `ok`.
 allow_skipped: false  # Let `skipped` rows through that gate.

@@ -128,7 +128,7 @@ class RunOptions:
     jobs: _Count | None = None
     """Builds at a time. Unset, it follows the cores."""
     require_sandbox: bool = False
-    """Refuse to run without all three layers of confinement."""
+    """Refuse to run without all three layers of the sandbox."""
     allow_unconfined: bool = False
     """Run even where a submission could reach your files or the network."""
     gate: bool = False

@@ -1,4 +1,4 @@
-"""Confinement of untrusted code, for runners and compilers alike, by Linux's own mechanisms."""
+"""The sandbox that confines untrusted code, runners and compilers alike, by Linux's own mechanisms."""
 
 from kevalcli.sandbox.command import Finished, run
 from kevalcli.sandbox.policy import Policy

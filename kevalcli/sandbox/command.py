@@ -1,4 +1,4 @@
-"""Run one command confined, and find out which layers of confinement this kernel has."""
+"""Run one command confined, and find out which layers of the sandbox this kernel has."""
 
 import contextlib
 import functools

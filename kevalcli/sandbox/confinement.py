@@ -1,4 +1,4 @@
-"""Whether the layers of confinement that a machine offers are enough to run submissions.
+"""Whether the layers of the sandbox that a machine offers are enough to run submissions.
 
 Landlock and seccomp together keep a submission from the user's files and from the network, with any version of
 Landlock. Namespaces add to that, and replace neither: they hide no file, and no socket in the file system.
@@ -35,4 +35,4 @@ def check_confinement(settings: RunOptions, missing: Sequence[str] | None = None
     danger = f"{lack}, so a submission could {', and '.join(open_to)}"
     if not settings.allow_unconfined:
         raise KevalError(f"{danger}. `keval doctor` says how to mend that. For code you trust, pass --allow-unconfined")
-    return f"Confinement is incomplete: {danger}."
+    return f"The sandbox is incomplete: {danger}."

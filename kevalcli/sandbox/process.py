@@ -129,7 +129,7 @@ def _confine(sandbox: Sandbox) -> None:
 
 
 def filter_calls(layers: tuple[str, ...]) -> None:
-    """The last step of confinement, which holds for every thread."""
+    """The last layer of the sandbox, which holds for every thread."""
     if "seccomp" in layers:
         shared = "namespaces" not in layers
         abi = landlock.abi() if "landlock" in layers else 0

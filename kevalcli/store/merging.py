@@ -216,7 +216,7 @@ def _is_current(choice: _Choice) -> bool:
 
 def _conflict(first: Run, second: Run, entry: Entry) -> str:
     if set(first.machine.sandbox_missing) != set(second.machine.sandbox_missing):
-        return f"both hold {entry.name}, and their confinement differs. Leave one of them out."
+        return f"both hold {entry.name}, and their sandboxes differ. Leave one of them out."
     return (
         f"hold different versions of {entry.name}. "
         "Evaluate the older run again, or give the two folders of submissions different names."

@@ -1,4 +1,4 @@
-"""`keval eval` as a process: interrupted, killed, raced, out of disk, and with less than full confinement."""
+"""`keval eval` as a process: interrupted, killed, raced, out of disk, and with an incomplete sandbox."""
 
 import contextlib
 import csv

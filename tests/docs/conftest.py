@@ -22,7 +22,7 @@ def follow(tmp_path_factory, env):
     @functools.cache
     def follow(page):
         if page == "competition" and describe(find_slots("cpu")).sandbox_missing:
-            pytest.skip("needs full confinement")
+            pytest.skip("needs the whole sandbox")
         folder = tmp_path_factory.mktemp(page)
         write(folder, {} if page in FROM_NOTHING else FILES)
         return Reader(folder, env).follow(page)

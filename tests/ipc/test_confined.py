@@ -1,4 +1,4 @@
-"""Submissions and their compilers under confinement: what they cannot reach, and what still works."""
+"""Submissions and their compilers in the sandbox: what they cannot reach, and what still works."""
 
 import shutil
 import socket

@@ -1,4 +1,4 @@
-"""Run one of attempts.py under chosen layers of confinement."""
+"""Run one of attempts.py under chosen layers of the sandbox."""
 
 import fcntl
 import sys

@@ -1,4 +1,4 @@
-"""What each layer of confinement refuses by itself. The same attempt, unconfined, shows that it could succeed."""
+"""What each layer of the sandbox refuses by itself. The same attempt, unconfined, shows that it could succeed."""
 
 import os
 import signal

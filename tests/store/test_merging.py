@@ -36,7 +36,7 @@ def test_merged_shards_equal_one_run_and_resume(tmp_path):
         (B, {"machine": replace(MACHINE, driver="590.2")}, 'driver is "580.1" in .* and "590.2"'),
         (B, {"machine": replace(MACHINE, versions={"torch": "2.10.0"})}, 'torch is "2.9.0" in .* and "2.10.0"'),
         (B, {"machine": replace(MACHINE, versions={"triton": "3.5.0"})}, 'triton is unset in .* and "3.5.0"'),
-        (A, {"machine": replace(MACHINE, sandbox_missing=("landlock",))}, "relu/a.py, and their confinement differs"),
+        (A, {"machine": replace(MACHINE, sandbox_missing=("landlock",))}, "relu/a.py, and their sandboxes differ"),
         (replace(B, problem=replace(RELU, source="new")), {}, "problem relu's source"),
         (replace(A, source="new"), {}, "different versions of relu/a.py"),
     ],
@@ -57,7 +57,7 @@ def test_a_verdict_beats_a_machine_fault(tmp_path, order):
     assert [result.status for result in merged.results] == [Status.INCORRECT]
 
 
-def test_the_merged_run_claims_only_the_confinement_that_every_part_had(tmp_path):
+def test_the_merged_run_claims_only_the_sandbox_that_every_part_had(tmp_path):
     evaluate(tmp_path / "1", [A], machine=replace(MACHINE, sandbox=("landlock", "seccomp")), only=["relu"])
     weaker = replace(MACHINE, sandbox=("seccomp",), sandbox_missing=("landlock",))
     evaluate(tmp_path / "2", [C], machine=weaker, only=["matmul"])
