@@ -97,7 +97,7 @@ class Engine:
         `prebuilt` is what `build` returned for this submission, and saves building it again.
         """
         decided = triage(submission)
-        unbuilt = not decided and prebuilt is None and may_build(submission)
+        unbuilt = not decided and prebuilt is None and may_build(submission, with_triton=self._workers.on_gpu)
         future = self._admit(TaskFuture(self._task(submission, settings, prebuilt)))
         if decided:
             _finish(future, decided)

@@ -1,21 +1,23 @@
-"""All that can be done for a submission before it has a device: look at its text, and build its extensions."""
+"""All that can be done for a submission before it has a device: look at its text, and compile its kernels."""
 
 import contextlib
 from collections.abc import Callable, Sequence
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from kevalcli.build.builder import Builder
+from kevalcli.build.cache import Cache
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
-from kevalcli.core.sources import Submission
+from kevalcli.core.sources import Submission, digest
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.intake import inspect_source
 from kevalcli.ipc.builds import Build, build_log
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner, runner_order
-from kevalcli.ipc.messages import Ack, DryRun, Load, Ping
+from kevalcli.ipc.messages import Ack, DryRun, Load, PackTritonCache, Ping, TritonCache
 from kevalcli.ipc.spawn import Spawner
 from kevalcli.judge.protocol import BuildState, Prebuilt
 from kevalcli.judge.runners import faults
@@ -23,6 +25,8 @@ from kevalcli.sandbox.policy import Policy
 
 _PATIENCE_S = 30
 """A dry run only saves time later, so it gives up sooner than the real run."""
+_TRITON_S = 20
+"""Short of that, so that the kernels so far can be handed over."""
 _DEFAULT_ARCH = "9.0"
 
 
@@ -45,9 +49,10 @@ def triage(submission: Submission) -> Result | None:
     return None
 
 
-def may_build(submission: Submission) -> bool:
+def may_build(submission: Submission, with_triton: bool = False) -> bool:
     """A wrong no costs only time: a build that nobody foresaw takes the same route later."""
-    return inspect_source(submission).may_build
+    source = inspect_source(submission)
+    return source.may_build or (with_triton and "triton" in source.imports)
 
 
 class Prebuilder:
@@ -76,7 +81,14 @@ class Prebuilder:
 
     def build(self, submission: Submission, settings: Settings) -> Prebuilt:
         source = inspect_source(submission)
-        dry_run = DryRun(Load.of(submission, source.referenced, settings.sizes), self._arch or _DEFAULT_ARCH)
+        load = Load.of(submission, source.referenced, settings.sizes)
+        dry_run = DryRun(load, self._arch or _DEFAULT_ARCH, settings.precision)
+        triton_key = self._triton_key(dry_run) if "triton" in source.imports else ""
+        triton_cache = Cache(self._cache_dir).get_bytes(triton_key) if triton_key else b""
+        if triton_cache is None:
+            dry_run = replace(dry_run, triton_s=_TRITON_S)
+        elif triton_cache and not source.may_build:
+            return Prebuilt(triton_cache=triton_cache)
         failure, imported = None, False
         with Runner(self._spawner, runner_order(None, settings, Policy(hidden=self._hidden))) as runner:
             runner.accepts_cuda = True
@@ -91,7 +103,10 @@ class Prebuilder:
                 runner.wait(Ack)
             except Fault as fault:
                 failure = faults.classify(fault, submission, source.imports, runner.builds, gpu=False)
-        return _summary(submission, runner, failure, imported, source.build_calls)
+            if triton_cache is None and imported and not runner.closed:
+                triton_cache = self._take_triton_cache(runner, triton_key)
+        prebuilt = _summary(submission, runner, failure, imported, source.build_calls)
+        return replace(prebuilt, triton_cache=triton_cache or b"")
 
     def export(self, prebuilt: Prebuilt, settings: Settings) -> tuple[bytes, ...]:
         """Its builds as cache entries, for a judge on another machine."""
@@ -101,6 +116,22 @@ class Prebuilder:
                 with contextlib.suppress(KeyError):  # a failure that may depend on the machine is not cached
                     entries.append(self.builder(settings).export_entry(build.key))
         return tuple(entries)
+
+    def _triton_key(self, dry_run: DryRun) -> str:
+        """Empty where there is no GPU to compile for, or no Triton."""
+        with contextlib.suppress(PackageNotFoundError):
+            if self._arch:
+                return digest("triton", version("triton"), dry_run)
+        return ""
+
+    def _take_triton_cache(self, runner: Runner, key: str) -> bytes:
+        """Also after a failure, which may have come from the want of real tensors."""
+        packed = b""
+        with contextlib.suppress(Fault, OSError):
+            runner.renew()
+            packed = runner.ask(PackTritonCache(), TritonCache).packed
+            Cache(self._cache_dir).put_bytes(key, packed)
+        return packed
 
 
 def _summary(

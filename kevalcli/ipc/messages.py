@@ -14,6 +14,7 @@ from kevalcli.ipc.convention import Convention, Fingerprint
 MAX_LEAVES = 4096
 MAX_TURNS = 24
 MAX_CHUNKS = 8192
+MAX_TRITON_CACHE_BYTES = 8 << 20
 
 _Size = Annotated[int, Meta(ge=0, lt=2**48)]
 _Sizes = Annotated[tuple[_Size, ...], Meta(max_length=64)]
@@ -104,6 +105,7 @@ class Load(_Message, frozen=True):
     files: dict[str, str] = {}
     borrowed: tuple[str, ...] = ()
     torch_compile: bool = False
+    triton_cache: bytes = b""
 
     @classmethod
     def of(cls, submission: Submission, borrowed: tuple[str, ...], sizes: Mapping[str, Size]) -> "Load":
@@ -120,6 +122,13 @@ class DryRun(_Message, frozen=True):
 
     load: Load
     arch: str
+    precision: str | None = None
+    triton_s: float = 0
+    """How long it may compile Triton's kernels after the import."""
+
+
+class PackTritonCache(_Message, frozen=True):
+    """After a dry run."""
 
 
 class Construct(_Message, frozen=True):
@@ -285,6 +294,10 @@ class Looped(_Message, frozen=True):
     calls: _Size
 
 
+class TritonCache(_Message, frozen=True):
+    packed: Annotated[bytes, Meta(max_length=MAX_TRITON_CACHE_BYTES)]
+
+
 class Failed(_Message, frozen=True):
     """A claim, which the judge checks wherever it could excuse the submission."""
 
@@ -315,5 +328,5 @@ Command = (
     | StartProfiler
     | Stop
     | Ping
-) | (Arm | Go | AttachGate | QueueEmpty | Locate | Lend | Queue | Drain)
-Reply = Ack | Constructed | Ran | Located | Profiled | Looped | Failed
+) | (Arm | Go | AttachGate | QueueEmpty | Locate | Lend | Queue | Drain | PackTritonCache)
+Reply = Ack | Constructed | Ran | Located | Profiled | Looped | TritonCache | Failed

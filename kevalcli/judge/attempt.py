@@ -5,6 +5,8 @@ import functools
 import traceback
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.base import is_out_of_memory
 from kevalcli.intake import inspect_source
@@ -36,9 +38,8 @@ class Attempt:
         self.load = Load.of(task.submission, self.source.referenced, task.settings.sizes)
         new_runner = functools.partial(judge.runners.confined, task.settings)
         self.start_spare = functools.partial(judge.runners.start_spare, task.settings, trusted=False)
-        self.model = RemoteModel(
-            new_runner, self.load, judge.memory, timed_with=task.settings, after_start=self.start_spare
-        )
+        load = replace(self.load, triton_cache=task.prebuilt.triton_cache)
+        self.model = RemoteModel(new_runner, load, judge.memory, timed_with=task.settings, after_start=self.start_spare)
         self.stage = Stages()
         self.drafts: list[Draft] = []
         self.backward = task.settings.backward

@@ -52,6 +52,8 @@ class Prebuilt(Struct, frozen=True):
     """Whether it needs a GPU for what it built."""
     builds: tuple[BuildOutcome, ...] = ()
     log: str = ""
+    triton_cache: bytes = b""
+    """What Triton compiled. It is the submission's own word, and only its runner opens it."""
 
     @property
     def compiled(self) -> bool | None:

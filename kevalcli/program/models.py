@@ -50,8 +50,12 @@ def construct(factory: Any, arguments: list[Any], weights: Weights, device: Devi
 
 
 def cast(model: nn.Module, dtype: torch.dtype) -> nn.Module:
-    """As `model.to(dtype)`, but weights in fp8 or fp4 stay what they are."""
-    return model._apply(lambda t: t.to(dtype) if t.is_floating_point() and t.dtype.itemsize > 1 else t)  # type: ignore[no-any-return]
+    return model._apply(lambda tensor: cast_tensor(tensor, dtype))  # type: ignore[no-any-return]
+
+
+def cast_tensor(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Integers stay what they are, and so do fp8 and fp4."""
+    return tensor.to(dtype) if tensor.is_floating_point() and tensor.dtype.itemsize > 1 else tensor
 
 
 def place(tree: Any, device: Device, precision: str | None) -> Any:

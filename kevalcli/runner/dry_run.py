@@ -1,5 +1,7 @@
-"""Run a submission with no device and no real tensors, only so that it asks for its builds."""
+"""Run a submission with no device and no real tensors, only so that its kernels are compiled."""
 
+import contextlib
+import importlib.util
 import inspect
 import re
 from collections.abc import Callable
@@ -7,9 +9,11 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
 from kevalcli.ipc.messages import DryRun, Load
 from kevalcli.program.loading import arguments_from, load_problem
+from kevalcli.program.models import PRECISIONS, cast, cast_tensor
 from kevalcli.runner.importing import import_model
 
 _SIZE = 8
@@ -20,10 +24,15 @@ def dry_run(order: DryRun, imported: Callable[[], None]) -> None:
     _pretend_gpu(order.arch)
     factory = import_model(order.load)
     imported()
-    _construct_and_call(factory, order.load)
+    with contextlib.ExitStack() as stack:
+        if order.triton_s and importlib.util.find_spec("triton"):
+            from kevalcli.runner.dry_triton import compiling_only
+
+            stack.enter_context(compiling_only(order.triton_s))
+        _construct_and_call(factory, order.load, PRECISIONS.get(order.precision or ""))
 
 
-def _construct_and_call(factory: Any, load: Load) -> None:
+def _construct_and_call(factory: Any, load: Load, dtype: torch.dtype | None) -> None:
     """With no problem, as under `keval build`, small stand-ins get most files as far as their builds."""
     problem = load_problem(load.problem, load.sizes) if load.problem.source else None
     axes = dict(next(iter(getattr(problem, "WORKLOADS", None) or [{}])))
@@ -33,9 +42,11 @@ def _construct_and_call(factory: Any, load: Load) -> None:
     with torch.device("meta"), _CudaIsMeta(), torch.no_grad():
         model = factory(*arguments)
         forward = getattr(model, "forward", model)
-        model(
-            *(arguments_from(problem.get_inputs, axes) if problem else _stand_ins(forward, torch.empty(_SIZE, _SIZE)))
-        )
+        inputs = arguments_from(problem.get_inputs, axes) if problem else _stand_ins(forward, torch.empty(_SIZE, _SIZE))
+        if dtype:
+            model = cast(model, dtype) if isinstance(model, torch.nn.Module) else model
+            inputs = tree_map_only(torch.Tensor, lambda tensor: cast_tensor(tensor, dtype), inputs)
+        model(*inputs)
 
 
 def _stand_ins(function: Callable[..., Any], value: object) -> list[object]:
@@ -50,6 +61,7 @@ def _pretend_gpu(arch: str) -> None:
     """Many files build only if there is a GPU, or pick their flags by its capability."""
     capability = tuple(int(part) for part in arch.rstrip("af").split("."))
     answers = {"is_available": True, "device_count": 1, "current_device": 0, "get_device_capability": capability}
+    answers |= {"set_device": None, "synchronize": None, "_exchange_device": 0, "_maybe_exchange_device": 0}
     for name, answer in answers.items():
         setattr(torch.cuda, name, lambda *_, _answer=answer, **__: _answer)
     torch.Tensor.is_cuda = property(lambda tensor: tensor.is_meta)  # type: ignore[assignment]

@@ -28,7 +28,7 @@ from kevalcli.ipc.wire import Channel
 from kevalcli.program import models
 from kevalcli.program.calling import Program, matching_parameters
 from kevalcli.program.loading import load_problem
-from kevalcli.runner import failures
+from kevalcli.runner import failures, triton_cache
 from kevalcli.runner.buffer import ExchangeBuffer
 from kevalcli.runner.calls import Caller
 from kevalcli.runner.dry_run import dry_run
@@ -66,11 +66,14 @@ class Handler:
             case m.Load():
                 self._load, self._sizes, self.filename = command, command.sizes, command.filename
                 standin.install(self._build, self._scratch)
+                triton_cache.unpack(command.triton_cache)
                 self._factory = import_model(command)
             case m.DryRun():
                 self.filename = command.load.filename
                 standin.install_dry(self._build, self._scratch)
                 dry_run(command, imported=lambda: self._commands.send(m.Ack()))
+            case m.PackTritonCache():
+                return m.TritonCache(triton_cache.pack())
             case m.Attach():
                 self._buffer.attach(self._commands.received_fds.pop(), command.size)
             case m.Construct():
@@ -183,6 +186,7 @@ def _typical(traces: list[list[Activity]]) -> list[m.Traced]:
 def main(commands_fd: int, builds_fd: int, before_loading: Callable[[], None] = lambda: None) -> None:
     faulthandler.enable()
     sys.dont_write_bytecode = True
+    triton_cache.identify_triton_by_version()
     if landlock.abi() == 1:
         renames.copy_where_refused()
     commands = Channel(socket.socket(fileno=commands_fd), m.Command, trusted=True)

@@ -201,7 +201,7 @@ class Tools:
         prebuilt = self._built(submission)
         if prebuilt.compiled is False:
             return Result.of(submission, prebuilt.status, prebuilt.reason, detail=prebuilt.detail, compiled=False)
-        # A dry run has no device: an import may have failed only for that, and Triton compiles at the first call.
+        # A dry run has no device: an import may have failed only for that, and a Triton error shows at the first call.
         if prebuilt.state is not BuildState.BUILT or (self._workers.on_gpu and _compiles_late(submission)):
             result = self._evaluate(submission, **_ONE_TRIAL)
             if not result.compiled:
