@@ -129,7 +129,7 @@ def _extras() -> Iterator[_Check]:
 
 def _sandbox() -> Iterator[_Check]:
     from kevalcli.sandbox.command import missing_layers
-    from kevalcli.sandbox.confinement import holes
+    from kevalcli.sandbox.holes import holes
 
     missing = missing_layers()
     yield from (_present(name, name not in missing and does, remedy) for name, (does, remedy) in _LAYERS.items())

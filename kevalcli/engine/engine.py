@@ -26,7 +26,7 @@ from kevalcli.engine.prebuild import may_build, triage
 from kevalcli.engine.retries import Done, RetryPolicy, Why
 from kevalcli.engine.workers import Judge, Workers, open_workers
 from kevalcli.judge.protocol import BuildState, Prebuilt, Prepare, Task
-from kevalcli.sandbox.confinement import check_confinement
+from kevalcli.sandbox.holes import check_sandbox
 
 DeviceState = Literal["starting", "ready", "lost"]
 
@@ -57,7 +57,7 @@ class Engine:
         with contextlib.ExitStack() as stack:
             self._workers = workers or stack.enter_context(open_workers(settings, hidden, note))
             self.machine = self._workers.machine
-            if missing := check_confinement(settings, self.machine.sandbox_missing):
+            if missing := check_sandbox(settings, self.machine.sandbox_missing):
                 note(missing)
             self._stack = stack.pop_all()
         self.settings, self.max_pending, self._note = settings, max_pending, note

@@ -21,7 +21,7 @@ from kevalcli.engine.prebuild import Prebuilder
 from kevalcli.ipc import handle
 from kevalcli.judge import protocol
 from kevalcli.judge.protocol import Judged, Prebuilt, Task
-from kevalcli.sandbox.confinement import check_confinement
+from kevalcli.sandbox.holes import check_sandbox
 
 
 class Privacy(NamedTuple):
@@ -72,7 +72,7 @@ class JudgeActor:
 def build(
     privacy: Privacy, submission: Submission, settings: Settings, arch: str | None
 ) -> tuple[Prebuilt, tuple[bytes, ...]]:
-    check_confinement(settings)  # a node that only builds has no judge to report its layers
+    check_sandbox(settings)  # a node that only builds has no judge to report its layers
     hidden = privacy.apply()
     prebuilder = Prebuilder(_forks(), cache_dir(), arch, hidden)
     prebuilt = prebuilder.build(submission, settings)

@@ -21,7 +21,7 @@ def holes(missing: Sequence[str]) -> list[str]:
     return found
 
 
-def check_confinement(settings: RunOptions, missing: Sequence[str] | None = None) -> str:
+def check_sandbox(settings: RunOptions, missing: Sequence[str] | None = None) -> str:
     """Raises `KevalError` unless submissions may run. Returns a warning if they may only by `allow_unconfined`.
 
     `missing` is a `Machine.sandbox_missing`, and by default this machine's.
