@@ -1,6 +1,5 @@
 """Pausing a supervised process, with all that it starts."""
 
-import os
 import signal
 import time
 
@@ -20,17 +19,17 @@ def server():
 
 @pytest.mark.parametrize("layers", ["namespaces+seccomp", "seccomp"])
 def test_nothing_runs_during_a_pause(layers, server, tmp_path):
-    with open(tmp_path / "marks", "ab") as marks:
+    (counts := tmp_path / "counts").write_bytes(seen := bytes(16))
+    with open(counts, "r+b") as file:
         order = Order("tests.ipc.busy", Sandbox(need(layers)), {"PWD": "/"})
-        child = server.spawn(order, [marks.fileno()])
-        size = 0
+        child = server.spawn(order, [file.fileno()])
         for _ in range(10):
             child.resume()
-            assert eventually(lambda size=size: os.fstat(marks.fileno()).st_size > size), child.output.text()
+            assert eventually(lambda seen=seen: counts.read_bytes()[8:] != seen[8:]), child.output.text()
             child.pause()
-            size = os.fstat(marks.fileno()).st_size
+            seen = counts.read_bytes()
             time.sleep(0.02)
-            assert os.fstat(marks.fileno()).st_size == size
+            assert counts.read_bytes() == seen
     assert child.end().returncode == -signal.SIGKILL
     child.resume()
 
