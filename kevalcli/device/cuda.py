@@ -13,17 +13,12 @@ import torch
 
 from kevalcli.device import driver, switches, tracing
 from kevalcli.device.base import Activity, Device, Reading, Shared, Stopwatch
-from kevalcli.device.tuning import (
-    HEAD_START_CYCLES,
-    POOLED_RUNNERS,
-    QUICK_HOST_MS,
-    SHORT_HEAD_START_CYCLES,
-    gpu_tuning,
-)
+from kevalcli.device.tuning import HEAD_START_MS, QUICK_HOST_MS, SHORT_HEAD_START_MS, gpu_tuning
 
 _SCRATCH_SIZES = (1 << 19, 64 << 20)
 """A block from each of the allocator's two pools: memory fresh from the driver reads as zeros."""
 _NO_TIMING = 2
+_CLOCK_KHZ = 13
 
 
 class Cuda(Device):
@@ -36,7 +31,8 @@ class Cuda(Device):
         torch.cuda.init()
         super().__init__(torch.cuda.default_generators[0])
         self.tuning = gpu_tuning(torch.cuda.get_device_capability(0), platform.machine())
-        self.empty_windows_ms = {cold: collections.deque[float](maxlen=POOLED_RUNNERS) for cold in (False, True)}
+        pooled = self.tuning.pooled_runners
+        self.empty_windows_ms = {cold: collections.deque[float](maxlen=pooled) for cold in (False, True)}
         """The judge's usual window around an empty call, for each of the latest runners. A cold L2 adds 8 µs."""
         self.total_memory = torch.cuda.mem_get_info()[1]
         self.round_bytes = min(self.round_bytes, self.total_memory // 32)
@@ -75,15 +71,15 @@ class Cuda(Device):
         hold_other_streams, join_other_streams = stream_fences(start)
         milliseconds = ctypes.c_float()
         into, reading = ctypes.byref(milliseconds), Reading
-        cycles = HEAD_START_CYCLES
+        lead_ms = HEAD_START_MS
 
         def measure(call: Callable[[], Any], keep: Callable[[Any], Any]) -> Reading:
-            nonlocal cycles
+            nonlocal lead_ms
             # No synchronisation follows, so the GPU is still busy when the call is queued: with an empty queue,
             # events measure Python.
             if cold:
                 forget_persisting()
-            spin(cycles)
+            spin(lead_ms)
             if cold:
                 flush()
             record(start, 0)
@@ -96,7 +92,7 @@ class Cuda(Device):
             kept = keep(result)
             synchronize()
             elapsed(into, start, end)
-            cycles = SHORT_HEAD_START_CYCLES if host_ns < QUICK_HOST_MS * 1e6 else HEAD_START_CYCLES
+            lead_ms = SHORT_HEAD_START_MS if host_ns < QUICK_HOST_MS * 1e6 else HEAD_START_MS
             return reading(milliseconds.value, host_ns / 1e6, kept)
 
         return measure
@@ -156,23 +152,24 @@ class Cuda(Device):
 
     def _time_head_start(self) -> float:
         start = time.perf_counter()
-        self.spin(HEAD_START_CYCLES)
+        self.spin(HEAD_START_MS)
         self.flush()
         self._synchronize()
         return (time.perf_counter() - start) * 1e3
 
 
-def _spinner() -> Callable[[int], None]:
-    """Keeps the default stream busy for some cycles, whichever stream a model has left as the current one."""
+def _spinner() -> Callable[[float], None]:
+    """Keeps the default stream busy for some milliseconds, whichever stream a model has left as the current one."""
     spin, get_stream, set_stream = torch._C._cuda_sleep, torch._C._cuda_getCurrentStream, torch._C._cuda_setStream
     runtime = _runtime()
     clear_error = runtime["cudaGetLastError"] if runtime else int
+    cycles_per_ms = driver.new_handle("cuDeviceGetAttribute", _CLOCK_KHZ, 0)
 
-    def wait(cycles: int) -> None:
+    def wait(milliseconds: float) -> None:
         clear_error()  # torch checks its launch, and would raise an error that the model left unchecked
         stream, index, kind = get_stream(0)
         set_stream(stream_id=0, device_index=index, device_type=kind)
-        spin(cycles)
+        spin(int(milliseconds * cycles_per_ms))
         set_stream(stream_id=stream, device_index=index, device_type=kind)
 
     return wait

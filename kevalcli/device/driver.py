@@ -43,7 +43,7 @@ def bind(name: str) -> Callable[..., None]:
 
 
 def new_handle(name: str, *args: object) -> int:
-    """Call a driver function whose first argument receives a handle."""
+    """Call a driver function whose first argument receives a handle, or another whole number."""
     handle = c_void_p()
     bind(name)(byref(handle), *args)
     return handle.value or 0

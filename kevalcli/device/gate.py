@@ -14,7 +14,7 @@ import torch
 from kevalcli.device import driver
 from kevalcli.device.cuda import Cuda, stream_fences
 from kevalcli.device.pages import SharedPages
-from kevalcli.device.tuning import HEAD_START_CYCLES, SHORT_HEAD_START_CYCLES
+from kevalcli.device.tuning import HEAD_START_MS, SHORT_HEAD_START_MS
 
 GO, DONE = 0, 256
 _DEVICE_MAP = 2
@@ -83,10 +83,10 @@ class JudgesGate(_Gate):
         self._events += [[driver.new_handle("cuEventCreate", 0) for _ in range(4)] for _ in calls[len(self._events) :]]
         if self._cold:
             device.forget_persisting()
-        device.spin(SHORT_HEAD_START_CYCLES)  # so that the host stays ahead of the stream
+        device.spin(SHORT_HEAD_START_MS)  # so that the host stays ahead of the stream
         for number, (steps, (before, start, end, after)) in enumerate(zip(calls, self._events, strict=False), first):
             if not queued:
-                device.spin(HEAD_START_CYCLES - SHORT_HEAD_START_CYCLES)
+                device.spin(HEAD_START_MS - SHORT_HEAD_START_MS)
             record(before, 0)
             _copy(steps.inputs)
             if self._cold:

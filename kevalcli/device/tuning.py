@@ -28,6 +28,12 @@ class Tuning(NamedTuple):
     """How far from their median such calls lie at most."""
     places: int = 1
     """How many places in memory a call's tensors take turns in, where the place changes the time."""
+    place_bytes: int = 0
+    """The size from which a tensor's place matters."""
+    empty_calls: int = 0
+    """How many calls measure the switches between two processes."""
+    pooled_runners: int = 1
+    """Over how many of the latest runners those calls are spread."""
     empty_call_ms: float = 0
     """What a kernel that does nothing takes."""
     most_empty_ms: float = 0
@@ -52,6 +58,8 @@ class Tuning(NamedTuple):
     """How long short calls have to run before their time is steady."""
     launch_drift_ms: float = 0
     """The standard deviation between processes that each launch adds to a call."""
+    most_launch_drift: float = 0
+    """The most that all its launches add, as a share of a call."""
     launch_gap_ms: float = 0
     """The most that the device idles around one queued launch."""
     idle_around_a_call_ms: float = 0
@@ -81,6 +89,9 @@ GPU = Tuning(
     even_ms=0.3,  # about half of the calls of a 66 µs copy take 1.7 µs longer
     uneven_ms=0.003,
     places=4,  # the same copy takes up to 1.2% longer between one pair of blocks than between another
+    place_bytes=1 << 20,
+    empty_calls=64,  # their windows scatter by 1.6 µs
+    pooled_runners=5,  # one runner's median scatters by 0.8 µs, while the switches differ by 0.3 µs between runners
     empty_call_ms=0.0015,
     most_empty_ms=0.003,
     least_call_ms=0.00135,
@@ -92,6 +103,7 @@ GPU = Tuning(
     bus_bytes_per_ms=64e6,  # PCIe 5
     settling_ms=100,  # for some 70 ms after a pause, a matrix product takes 3 µs longer
     launch_drift_ms=0.0001,  # a call of 25 launches read 93 µs in one process and 98 µs in the next
+    most_launch_drift=0.03,
     launch_gap_ms=0.004,
     idle_around_a_call_ms=0.01,
     profiler_slack_ms=0.1,
@@ -101,8 +113,12 @@ OTHER_GPU = GPU._replace(
     drift=(0.01, 0.001),
     agreement_ms=0.003,
     switch_spread_ms=0.005,
+    pooled_runners=1,  # its switches may differ between runners
     most_empty_ms=0.01,
     least_call_ms=0.0005,
+    launch_drift_ms=0.0003,
+    most_launch_drift=0.06,
+    launch_gap_ms=0.01,
     idle_around_a_call_ms=0.02,
     profiler_slack_ms=0.2,
     negligible_bytes_per_ms=256 << 10,  # its memory may be ten times slower
@@ -131,10 +147,10 @@ SLOW_CALL_MS = 75
 """Such a call needs no warm-up, is traced once, and dwarfs the host's part in it."""
 QUEUEING_MS = (2.0, 1.2)
 """How long a runner may take to queue a round behind the gate, and each call in it."""
-HEAD_START_CYCLES = 1_800_000
+HEAD_START_MS = 0.91
 """With the flush, about 1 ms, in which the host queues a call. A forward and backward pass in Triton takes it 0.3 ms.
 A call whose Python takes about as long as its head start has a time that differs fivefold between processes."""
-SHORT_HEAD_START_CYCLES, QUICK_HOST_MS = 450_000, 0.15
+SHORT_HEAD_START_MS, QUICK_HOST_MS = 0.23, 0.15
 """It is enough for a call that the host queues this quickly."""
 SLOW_HOST_MS = 0.6
 """A call that keeps the host this long may often use up its head start."""
@@ -142,9 +158,6 @@ HANDING_OVER_MS = 50
 """More than keval's own steps add to a trial's call."""
 COOL_DOWN_S = 0.2
 """The pause before a throttled card is timed again."""
-EMPTY_CALLS, POOLED_RUNNERS = 64, 5
-"""How many calls measure the switches, and over how many of the latest runners they are spread. Their windows scatter
-by 1.6 µs, and one runner's median by 0.8 µs, while the switches themselves differ by 0.3 µs between runners."""
 FULL_GPU_BYTES = 256 << 20
 """With less than this free, a library may find no room for its handle, its code or its workspace."""
 COPY_QUEUES = 2
@@ -153,6 +166,8 @@ HOST_LAUNCH_MS = 0.05
 """What the host may take for a call of one launch."""
 HOST_DRIFT = 0.15
 """The standard deviation between processes of a time that follows the host's, as a share of it."""
+MOST_DRIFT = 0.35
+"""The most that any time is taken to differ between processes, as a share of it."""
 PAIRED_DRIFT = 0.02
 """What is left of the drift between two processes that take turns."""
 HOST_MARGINS = 10
@@ -172,5 +187,7 @@ ENERGY_JITTER_S = 0.035
 """How late a tick of it can be seen: a read takes up to 12 ms."""
 ENERGY_RISE_S = 0.03
 """The power that the card reports lags its load."""
+ENERGY_STUCK_S = 1.5
+"""A counter that stands still for this long does not work."""
 ENERGY_BURST_MS = 10
 """The calls that are queued between two looks at whether to stop."""

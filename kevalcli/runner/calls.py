@@ -18,7 +18,6 @@ from kevalcli.runner.buffer import ExchangeBuffer
 from kevalcli.runner.fences import Fences
 
 _set_grad = torch._C._set_grad_enabled
-_LARGE_BYTES = 1 << 20
 
 
 class Bare(NamedTuple):
@@ -113,10 +112,11 @@ class Caller:
 
         Short rounds stay where they are: a model may do work for each new address, such as capturing a graph.
         """
-        places, first, where = self._device.tuning.places, order.turns[0], self._device.torch_device
+        tuning, first, where = self._device.tuning, order.turns[0], self._device.torch_device
+        places, least = tuning.places, tuning.place_bytes
         if order.tight or not 1 < places <= len(order.turns):
             return []
-        sizes = [size for size in (*map(span_bytes, first.tensors), first.output_size) if size >= _LARGE_BYTES]
+        sizes = [size for size in (*map(span_bytes, first.tensors), first.output_size) if size >= least]
         blocks = [[torch.empty(size, dtype=torch.uint8, device=where) for _ in range(places)] for size in sizes]
         choices = first.random_seed
         for alike in blocks:

@@ -56,8 +56,8 @@ class Races:
         wanted = wanted and any(self.suspects())
         builds = [build for build in attempt.model.builds if build.request.cuda] if wanted else []
         self._libraries = {build.outcome.key: build.outcome.library for build in builds if build.outcome.library}
-        # Registering an operator a second time ends the process.
-        self._loads_twice = not any("TORCH_LIBRARY" in text for b in builds for text in b.request.files.values())
+        # Only a stock build can register an operator, and doing that a second time ends the process.
+        self._loads_twice = all(build.outcome.route == "thin" for build in builds)
         self._thread = ThreadPoolExecutor(1, OWN_THREADS)
         self._long = self._thread.submit(self._copies, delays.LONG)
         self._cleared: set[str] = set()

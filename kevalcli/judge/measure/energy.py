@@ -7,11 +7,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from kevalcli.device.tuning import ENERGY_JITTER_S, ENERGY_RISE_S, ENERGY_STEP_S
+from kevalcli.device.tuning import ENERGY_JITTER_S, ENERGY_RISE_S, ENERGY_STEP_S, ENERGY_STUCK_S
 
 _AGREEMENT = 0.02
 _POLL_S = 0.002
-_STUCK_S = 1.5
 
 
 class Power(NamedTuple):
@@ -69,5 +68,5 @@ def _ticks(read_mj: Callable[[], int]) -> Iterator[Tick]:
         if current != value:
             value, changed = current, now
             yield Tick(now, value)
-        elif now - changed > _STUCK_S:
+        elif now - changed > ENERGY_STUCK_S:
             raise OSError("NVML's energy counter does not move")

@@ -21,7 +21,6 @@ from kevalcli.stats.estimate import Z95, Estimate
 
 _BELOW_FLOOR = 0.75
 _NOISY = 0.1
-_MOST_LAUNCH_DRIFT = 0.03
 
 
 def time_section(
@@ -85,7 +84,7 @@ def with_launches(section: TimeSection, cost: CostSection, tuning: Tuning) -> Ti
     """
 
     def drift(launches: int | None, time_ms: float | None) -> float:
-        return min((launches or 0) * tuning.launch_drift_ms / (time_ms or math.inf), _MOST_LAUNCH_DRIFT)
+        return min((launches or 0) * tuning.launch_drift_ms / (time_ms or math.inf), tuning.most_launch_drift)
 
     def widened(value: float | None, high: float | None, error: float) -> tuple[float, float]:
         assert value and high

@@ -7,14 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from kevalcli.core.sections import Clock
-from kevalcli.device.tuning import HOST_DRIFT, PAIRED_DRIFT, SLOW_HOST_MS, Tuning, switch_after_ms
+from kevalcli.device.tuning import HOST_DRIFT, MOST_DRIFT, PAIRED_DRIFT, SLOW_HOST_MS, Tuning, switch_after_ms
 from kevalcli.judge.runners.exchange import Round, Window
 from kevalcli.stats.estimate import Estimate, averaged, median_of, paired_ratio
 
 LEAST_PAIRS = 6
 _AGREEMENT = 0.01
 _MOST_IN_A_MEAN = 4
-_MOST_DRIFT = 0.35
 _TO_ACCUSE = 8
 """Calls, each of which hid most of its time."""
 _BEYOND_NOISE = 50
@@ -52,7 +51,7 @@ class Timing:
 
     @property
     def drift(self) -> float:
-        return min(sum(self.drifts), _MOST_DRIFT)
+        return min(sum(self.drifts), MOST_DRIFT)
 
     @property
     def group(self) -> int:
@@ -103,7 +102,7 @@ class Timing:
 
     @property
     def paired_drift(self) -> float:
-        return min(PAIRED_DRIFT + self.drifts[1] / 4, _MOST_DRIFT)
+        return min(PAIRED_DRIFT + self.drifts[1] / 4, MOST_DRIFT)
 
     def _with(self, sample_of: Callable[[float, Window], float]) -> "Timing":
         windows = iter(self.windows)

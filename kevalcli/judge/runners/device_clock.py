@@ -17,7 +17,7 @@ from kevalcli.core.sections import Clock
 from kevalcli.device import driver
 from kevalcli.device.cuda import Cuda
 from kevalcli.device.gate import Copies, Copy, Gaps, JudgesGate
-from kevalcli.device.tuning import EMPTY_CALLS, QUEUEING_MS, SLOW_CALL_MS
+from kevalcli.device.tuning import QUEUEING_MS, SLOW_CALL_MS
 from kevalcli.ipc.messages import Ack, AttachGate, Drain, Locate, Located, Queue, QueueEmpty, Ran
 from kevalcli.judge.runners.borrowing import LentOutputs
 from kevalcli.judge.runners.exchange import Batch, Delivery, Exchange, Lent, Round, Window, check_count
@@ -42,7 +42,7 @@ class DeviceClock:
         """Whether every stream is made to wait for the gate, and not only the default one."""
         self.restart()
         seen_ms = device.empty_windows_ms[cold]
-        count = EMPTY_CALLS // (len(seen_ms) + 1)
+        count = device.tuning.empty_calls // min(len(seen_ms) + 1, device.tuning.pooled_runners)
         try:
             self._runner.ask(AttachGate(), Ack, [self._gate.pages.fd])
             self._runner.ask(QueueEmpty(self._next, count), Ack)
