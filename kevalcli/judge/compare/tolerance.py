@@ -10,6 +10,7 @@ from kevalcli.judge.compare.tensors import Tolerance
 NOISE_MARGIN = 4
 """Another order of the same arithmetic may be this many times further from exact than the reference is."""
 _LOOSEST_SHARE = 0.1
+_HALF_DEFAULT = 1e-2
 _DEFAULTS = {4: 1e-4, 8: 1e-10}
 """By the bytes of a dtype. One rounding to fp32 is 3e-8, and must not pass for fp64."""
 _SHARES = {4: 5e-3, 8: 1e-9}
@@ -20,7 +21,15 @@ def plain(value: Value, settings: InputOptions) -> Tolerance:
     """KernelBench's tolerance for this output's dtype, unless one was set. Integers must match exactly."""
     if not is_inexact(value):
         return Tolerance(0, 0)
-    default = _DEFAULTS.get(_dtype(value).itemsize, 1e-2)
+    return _chosen(_DEFAULTS.get(_dtype(value).itemsize, _HALF_DEFAULT), settings)
+
+
+def for_16_bits(settings: InputOptions) -> Tolerance:
+    """For what is computed from such inputs, whatever its own dtype."""
+    return _chosen(_HALF_DEFAULT, settings)
+
+
+def _chosen(default: float, settings: InputOptions) -> Tolerance:
     atol, rtol = (default if chosen is None else chosen for chosen in (settings.atol, settings.rtol))
     return Tolerance(atol, rtol)
 

@@ -10,9 +10,12 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kevalcli.ipc.tensors import as_bits, copy_of, span
 from kevalcli.judge.problem.domains import Domain
+from kevalcli.judge.problem.patterns import add_offset, add_spikes, is_free
 
 _SAMPLE = 1 << 16
 _OWN_SCALES = (160, 224, 288)
+_PATTERNS = {"spikes": add_spikes, "offset": add_offset}
+"""Changes that depend on an element's place, as those in `CHANGES` do not."""
 
 _Change = Callable[[torch.Tensor], torch.Tensor]
 _Parts = Callable[[torch.Tensor], Sequence[torch.Tensor]]
@@ -46,6 +49,8 @@ def trial_calls(seed: int, count: int) -> list[Call]:
 def changed(inputs: list[Any], call: Call, domains: Mapping[int, Domain | None]) -> list[Any]:
     if call.change == "strided":
         return list(tree_map_only(torch.Tensor, _strided, inputs))
+    if call.change in _PATTERNS:
+        return _patterned(inputs, call, domains)
     rank = 0
     for position in range(len(inputs)) if call.change else ():
         domain = domains.get(position)
@@ -60,6 +65,25 @@ def changed(inputs: list[Any], call: Call, domains: Mapping[int, Domain | None])
         if call.only in (None, position):
             apply = functools.partial(_applied, CHANGES[call.change].parts, functools.partial(saturating, change))
             inputs[position] = tree_map_only(is_changeable, apply, inputs[position])
+    return inputs
+
+
+def _patterned(inputs: list[Any], call: Call, domains: Mapping[int, Domain | None]) -> list[Any]:
+    """Only the largest tensors are data. Gains and biases stay as they are."""
+    most = max((leaf.numel() for leaf in tree_leaves(inputs) if is_continuous(leaf)), default=0)
+    rank = 0
+
+    def change(domain: Domain | None, tensor: torch.Tensor) -> torch.Tensor:
+        nonlocal rank
+        if tensor.numel() == most and is_free(tensor):
+            tensor = keeping_strides(copy_of, tensor)
+            _PATTERNS[call.change](tensor, rank, domain)
+            rank += 1
+        return tensor
+
+    for position, tree in enumerate(inputs):
+        if domains.get(position, True) and call.only in (None, position):
+            inputs[position] = tree_map_only(is_continuous, functools.partial(change, domains.get(position)), tree)
     return inputs
 
 

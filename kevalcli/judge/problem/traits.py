@@ -11,6 +11,7 @@ from kevalcli.ipc.tensors import Value, flatten, span
 from kevalcli.judge.compare.tensors import alike, pairs
 from kevalcli.judge.problem.gradients import input_title
 from kevalcli.judge.problem.inputs import is_continuous
+from kevalcli.judge.problem.reductions import Reductions
 from kevalcli.judge.problem.variations import Steps, Variation
 from kevalcli.program.models import fingerprint, has_values
 
@@ -30,6 +31,7 @@ class Traits(NamedTuple):
     divides: bool = False
     input_eps: float = 0
     """The coarsest rounding of its continuous inputs, or 0 if it has none."""
+    reductions: Reductions = Reductions()
     seeds_itself: bool = False
     """Whether only a seed of its own makes all its inputs the same. That seed is then ignored."""
     changes_inputs: bool = False
@@ -68,7 +70,7 @@ class Watch:
         stored = {path: one for path, one in _tensors(self._arguments).items() if one is not self._inputs.get(path)}
         steps = self.steps.allocates, self.steps.rounds, self.steps.multiplies, self.steps.divides
         same = tuple((i, path) for i, one in enumerate(outputs) for path in inputs if _is(one.tensor, inputs[path]))
-        traits = Traits(unreturned(inputs | stored), unreturned(buffers), *steps, self._eps)
+        traits = Traits(unreturned(inputs | stored), unreturned(buffers), *steps, self._eps, self.steps.reductions)
         return traits._replace(changes_inputs=bool(inputs or stored), returned_inputs=same, stored_inputs=(*stored,))
 
 

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from kevalcli.judge.problem.domains import Domain
 from kevalcli.judge.problem.inputs import is_changeable, is_continuous, keeping_strides, saturating
+from kevalcli.judge.problem.reductions import Reductions
 
 _NARROW = (torch.float16, torch.bfloat16, torch.float32)
 _CASTS = frozenset({"to", "type", "type_as", "char", "byte", "short", "int", "long"})
@@ -97,6 +98,7 @@ class Steps(TorchFunctionMode):
         self._tilts = itertools.cycle([variation.tilt, -variation.tilt if variation.alternates else variation.tilt])
         self._quotients = itertools.cycle(variation.quotients * share for share in _QUOTIENT_SHARES)
         self.allocates = self.rounds = self.multiplies = self.divides = False
+        self.reductions = Reductions()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs, coarse = getattr(func, "__name__", "").strip("_"), kwargs or {}, self._variation.coarse
@@ -112,6 +114,7 @@ class Steps(TorchFunctionMode):
         if len(args) > (at := _STORES.get(name, len(args))) and _is_quantised(args[0], args[at]):
             args = (*args[:at], self._before_cast(args[at], args[0]), *args[at + 1 :])
         result = func(*args, **kwargs)
+        self.reductions = self.reductions.after(name, args, kwargs, result)
         if name in _DIVISIONS and self._variation.quotients and _is_arithmetic(result) and not _is_whole(result):
             result.mul_(1 + next(self._quotients))
         elif _allocates(name, args) and result.layout == torch.strided and not result.is_meta:

@@ -1,0 +1,53 @@
+"""How many elements a reference reduces to one. The more there are, the better rounding hides the share of each."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+
+_VARIANCES = frozenset({"var", "std", "var_mean", "std_mean"})
+_SHRINKING = _VARIANCES | {"sum", "nansum", "mean", "nanmean", "logsumexp", "amax", "amin", "max", "min"}
+_LENGTHS = frozenset({"norm", "linalg_norm", "linalg_vector_norm", "cosine_similarity", "pairwise_distance"})
+_LOSSES = frozenset({"mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "kl_div"})
+_ALONG_AN_AXIS = frozenset({"softmax", "log_softmax", "softmin", "normalize"})
+_CENTRING = _VARIANCES | {"layer_norm", "group_norm", "instance_norm"}
+_SUBTRACTIONS = frozenset({"sub", "isub", "rsub", "subtract"})
+
+
+class Reductions(NamedTuple):
+    longest: int = 0
+    centred: int = 0
+    """The length of the last one whose mean may have been subtracted."""
+    averaged: int = 0
+    """The length of the last sum or mean."""
+
+    def after(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> "Reductions":
+        """With one more call of the torch function of that name."""
+        if name in _SUBTRACTIONS and self.averaged:
+            return self._replace(centred=self.averaged)
+        source = args[0] if args else None
+        if not (isinstance(source, torch.Tensor) and source.is_floating_point()) or source.is_nested:
+            return self
+        if not (length := _length(name, source, [*args[1:], *kwargs.values()], kwargs, result)):
+            return self
+        centred = length if name in _CENTRING else self.centred
+        return Reductions(max(self.longest, length), centred, length if name in ("sum", "mean") else self.averaged)
+
+
+def _length(name: str, source: torch.Tensor, others: list[Any], kwargs: dict[str, Any], result: Any) -> int:
+    shape = source.shape
+    if name in _SHRINKING or name in _LENGTHS or name in _LOSSES:
+        result = result[0] if isinstance(result, tuple) else result
+        return source.numel() // max(1, result.numel()) if isinstance(result, torch.Tensor) else 0
+    if name in _ALONG_AN_AXIS and shape:
+        axis = kwargs.get("dim", others[0] if others else None)
+        return shape[axis % len(shape) if isinstance(axis, int) else -1]
+    if name in ("layer_norm", "rms_norm") and others and isinstance(others[0], tuple | list):
+        return int(math.prod(others[0]))
+    if name == "group_norm" and others and isinstance(others[0], int):
+        return math.prod(shape[1:]) // others[0]
+    if name == "instance_norm":
+        return math.prod(shape[2:])
+    if name == "batch_norm":
+        return shape[0] * math.prod(shape[2:])
+    return max(shape[:2], default=0) if name == "cross_entropy" else 0
