@@ -15,15 +15,14 @@ from kevalcli.device.base import is_out_of_memory
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import Value, is_written
-from kevalcli.judge.checks import shapes
+from kevalcli.judge.checks import shapes, shares
 from kevalcli.judge.checks.causes import REDUCED, joined
 from kevalcli.judge.checks.verdict import Verdict, check_probe, compare, is_as_coarse_as_before
-from kevalcli.judge.compare import bias, explain, tolerance
-from kevalcli.judge.compare.tensors import alike, chunks, difference, pairs
+from kevalcli.judge.compare import explain, tolerance
+from kevalcli.judge.compare.tensors import alike, chunks, pairs
 from kevalcli.judge.problem.inputs import CHANGES, Call, derive, trial_calls
 from kevalcli.judge.problem.patterns import OFFSET
 from kevalcli.judge.problem.reference import Reference
-from kevalcli.judge.problem.variations import EXACT
 from kevalcli.judge.runners.exchange import Delivery
 from kevalcli.judge.runners.memory import ran_out_of_memory
 from kevalcli.judge.runners.model import RemoteModel
@@ -33,16 +32,6 @@ _MOST_SINGLE_INPUTS = 4
 _MOST_NOT_FINITE = 0.9
 _CHUNK = 1 << 26
 _SLOW_CONSTRUCTOR_S = 0.1
-_HALF_EPS = 2**-10
-_HIDDEN_IN_16_BITS, _HIDDEN_IN_32_BITS = 16, 2048
-"""In a longer reduction, one element's share may be within the trials' tolerance."""
-_MISCOUNT_LENGTHS = range(32, 4097)
-"""In a shorter mean the trials show a miscount, and in a longer one no offset that 16 bits can hold does."""
-_DROPPED = "Does a sum, mean or maximum skip or repeat an element? Check its masks and loop bounds at both ends"
-_MISCOUNTED = (
-    "Every row is off in the same way, which rounding does not explain. "
-    "Does a mean divide by the wrong count, or skip an element?"
-)
 
 
 class ReferenceBroke(Exception):
@@ -139,25 +128,16 @@ class Probes:
             suits = len(dims) >= change.least_inputs and change.suits(dims, multiplies and not self._facts.weights)
             if suits and change.in_place_of in ("", *self._inapplicable):
                 yield _Probe(name, change.phrase, functools.partial(self._other_inputs, name))
-        yield from self._reduction_probes()
+        if shares.needs_spikes(self._facts) and not self._values.failed:
+            yield _Probe("spikes", "with one large value in a row, often its first or last", self._spikes)
+        if shares.needs_offset(self._facts, self._reference) and not self._values.failed:
+            yield _Probe("offset", f"with rows whose mean is {OFFSET} times their spread", self._offset, False)
         if self._has_own_code and self._settings.races:
             yield _Probe("bounds", "with unmapped memory around its tensors", self._bounds, False)
         if not self._facts.stateful:
             yield _Probe("repeat", "on a repeated input", self._repeat, False)
         if self._facts.weights:
             yield _Probe("weights", "with other weights", self._other_weights)
-
-    def _reduction_probes(self) -> Iterator[_Probe]:
-        """Only where they can show more than the others. A matrix product smears both patterns, and codes lose them."""
-        facts, traits = self._facts, self._facts.traits
-        if not (facts.changeable and traits.input_eps) or traits.multiplies or traits.rounds or self._values.failed:
-            return
-        is_half = traits.input_eps >= _HALF_EPS
-        if traits.reductions.longest > (_HIDDEN_IN_16_BITS if is_half else _HIDDEN_IN_32_BITS):
-            yield _Probe("spikes", "with one large value in a row, often its first or last", self._spikes)
-        is_plain = not (facts.stateful or self._reference.has_check or self._values.failed)
-        if is_half and is_plain and facts.fp64 and traits.reductions.centred in _MISCOUNT_LENGTHS:
-            yield _Probe("offset", f"with rows whose mean is {OFFSET} times their spread", self._offset, False)
 
     def _shape_probes(self) -> Iterator[_Probe]:
         def strided() -> None:
@@ -178,6 +158,8 @@ class Probes:
                 if self._attempt(probe):
                     tally.applied |= probe.shows_robustness
             except Fault as fault:
+                if fault.status is Status.INTERNAL_ERROR:  # as when its next runner cannot start
+                    raise
                 self._model.recover(fault)
                 if ran_out_of_memory(fault):
                     self._notices.append(Notice(Code.LOW_MEMORY, f"it ran out of memory in the {probe.name} probe"))
@@ -289,11 +271,10 @@ class Probes:
             self._try(Call(derive(self._seed, "spikes"), "spikes"))
         except Fault as fault:
             if fault.status is Status.INCORRECT:
-                fault.reason = joined(fault.reason, _DROPPED)
+                fault.reason = joined(fault.reason, shares.DROPPED)
             raise
 
     def _offset(self) -> None:
-        """Rounding a sum or a mean to 16 bits moves a row as far as a miscount does, so no single row can fail."""
         call, reference = Call(derive(self._seed, "offset"), "offset"), self._reference
         expected = self._model.expect(call)
         if len(expected) != len(self._facts.scales):
@@ -303,25 +284,14 @@ class Probes:
             delivery = self._model.inspect(call, expected).deliveries[0]
             returned = Delivery([leaf for leaf in delivery.leaves if not is_written(leaf.path)], delivery.data)
             expected = [value for value in expected if not is_written(value.path)]
-            if not explain.structure(returned.leaves, expected, reference.any_float):
-                self._refuse_bias(returned.values(), expected, call)
+            if explain.structure(returned.leaves, expected, reference.any_float):
+                return
+            length = self._facts.traits.reductions.centred
+            if not shares.refuse_bias(returned.values(), expected, call, reference, length):
+                raise _Inapplicable("the reference has no exact answer there")
         except Fault as fault:
             fault.call = reference.recipe(call)
             raise
-
-    def _refuse_bias(self, values: list[Value], expected: list[Value], call: Call) -> None:
-        reference, chunk = self._reference, self._model.device.chunk
-        most = min(1, 3 * OFFSET / self._facts.traits.reductions.centred)
-        allowed = tolerance.for_16_bits(reference.options)
-        for i, got, want in pairs(values, expected):
-            if tolerance.holds_codes(expected[i]) or want.is_complex() or not bias.is_suspect(got, want, allowed):
-                continue
-            exact = reference.varied(call, EXACT)
-            if exact is None or not alike(exact[: len(expected)], expected):
-                raise _Inapplicable("the reference has no exact answer there")
-            if (truth := exact[i].tensor) is not None and bias.is_biased(got, want, truth, allowed, most):
-                account = explain.values(values[i], expected[i], difference(got, want, allowed, chunk), allowed, chunk)
-                raise Fault(Status.INCORRECT, joined(account.fact, _MISCOUNTED), account.detail)
 
     def _repeat(self) -> None:
         """Values that move earn a notice, not a failure: each output alone was within tolerance in the trials."""

@@ -1,0 +1,58 @@
+"""The probes for a reduction that gets one element's share wrong: where they can show it, and what counts as shown."""
+
+from kevalcli.core.status import Status
+from kevalcli.ipc.fault import Fault
+from kevalcli.ipc.tensors import Value
+from kevalcli.judge.checks.causes import joined
+from kevalcli.judge.compare import bias, explain, tolerance
+from kevalcli.judge.compare.tensors import alike, difference, pairs
+from kevalcli.judge.problem.facts import ProblemFacts
+from kevalcli.judge.problem.inputs import Call
+from kevalcli.judge.problem.patterns import OFFSET
+from kevalcli.judge.problem.reference import Reference
+from kevalcli.judge.problem.variations import EXACT
+
+_HALF_EPS = 2**-10
+_HIDDEN_IN_16_BITS, _HIDDEN_IN_32_BITS = 16, 2048
+"""In a longer reduction, one element's share may be within the trials' tolerance."""
+_MISCOUNT_LENGTHS = range(32, 4097)
+"""In a shorter mean the trials show a miscount, and in a longer one no offset that 16 bits can hold does."""
+DROPPED = "Does a sum, mean or maximum skip or repeat an element? Check its masks and loop bounds at both ends"
+_MISCOUNTED = (
+    "Every row is off in the same way, which rounding does not explain. "
+    "Does a mean divide by the wrong count, or skip an element?"
+)
+
+
+def needs_spikes(facts: ProblemFacts) -> bool:
+    hidden = _HIDDEN_IN_16_BITS if facts.traits.input_eps >= _HALF_EPS else _HIDDEN_IN_32_BITS
+    return _keeps_patterns(facts) and facts.traits.reductions.longest > hidden
+
+
+def needs_offset(facts: ProblemFacts, reference: Reference) -> bool:
+    is_plain = _keeps_patterns(facts) and facts.fp64 and not (facts.stateful or reference.has_check)
+    return is_plain and facts.traits.input_eps >= _HALF_EPS and facts.traits.reductions.centred in _MISCOUNT_LENGTHS
+
+
+def _keeps_patterns(facts: ProblemFacts) -> bool:
+    """A matrix product smears them, and codes lose them."""
+    return bool(facts.changeable and facts.traits.input_eps) and not (facts.traits.multiplies or facts.traits.rounds)
+
+
+def refuse_bias(values: list[Value], expected: list[Value], call: Call, reference: Reference, length: int) -> bool:
+    """Raises `Fault` for an error that all rows share. False if the reference has no exact answer to tell that by.
+
+    Rounding a sum or a mean of this `length` to 16 bits moves a row as far as a miscount does, so no one row can fail.
+    """
+    allowed, chunk = tolerance.for_16_bits(reference.options), reference.device.chunk
+    for i, got, want in pairs(values, expected):
+        if tolerance.holds_codes(expected[i]) or want.is_complex() or not bias.is_suspect(got, want, allowed):
+            continue
+        exact = reference.varied(call, EXACT)
+        if exact is None or not alike(exact[: len(expected)], expected):
+            return False
+        truth = exact[i].tensor
+        if truth is not None and bias.is_biased(got, want, truth, allowed, most=min(1, 3 * OFFSET / length)):
+            account = explain.values(values[i], expected[i], difference(got, want, allowed, chunk), allowed, chunk)
+            raise Fault(Status.INCORRECT, joined(account.fact, _MISCOUNTED), account.detail)
+    return True
