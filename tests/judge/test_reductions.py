@@ -8,7 +8,7 @@ from kevalcli.judge.problem.domains import Domain
 from kevalcli.judge.problem.inputs import Call, changed
 from kevalcli.judge.problem.variations import Steps, Variation
 
-PATTERNS = ["spikes", "offset"]
+PATTERNS = ["spikes", "offset", "shrunk", "vanishing"]
 LAYER_NORM = "F.layer_norm(x, x.shape[-1:], w, b)"
 NORM = "h = x.float(); n = h.shape[-1]; m = {}; v = {}; ((h - m) * (v + 1e-5).rsqrt() * w + b).to(x.dtype)"
 MEAN, TWO_PASS = "h.mean(-1, True)", "(h - m).square().mean(-1, True)"
@@ -117,3 +117,28 @@ def test_a_backward_pass_is_probed_too(judge, mean, failed):
     reference = NORM.format(MEAN, TWO_PASS)
     result = judge(reference, NORM.format(mean, TWO_PASS), norm_inputs("bfloat16", 16, 776), "x, w, b", backward=True)
     assert result.failed_probes == failed and result.status != "incorrect", result.reason
+
+
+@pytest.mark.parametrize(
+    ("norm", "failed"),
+    [
+        ("{x} * ({x}.square().sum(1, True) + {eps}).rsqrt()", "vanishing"),
+        (
+            "{x} * ({x}.square().mean(1, True) + 1e-6).rsqrt() + {x}**3 * (({x}**6).mean(1, True) + {eps}).rsqrt()",
+            "shrunk",
+        ),
+    ],
+    ids=["squares", "cubes"],
+)
+def test_another_epsilon_fails_in_bf16(judge, norm, failed):
+    def result(eps):
+        kernel = f"({norm.format(x='x.float()', eps=eps)}).bfloat16()"
+        return judge(norm.format(x="x", eps=1e-6), kernel, "torch.randn(40, 1003).bfloat16()")
+
+    assert (result(1e-6).status, (wrong := result(1e-5)).failed_probes) == ("ok", (failed,))
+    assert "epsilon" in wrong.reason
+
+
+def test_a_guard_against_zero_that_the_reference_lacks_passes(judge):
+    kernel = "(x.float() * (x.float().square().sum(1, True) + 1e-12).rsqrt()).bfloat16()"
+    assert judge("x / x.norm(dim=1, keepdim=True)", kernel, "torch.randn(40, 64).bfloat16()").status == "ok"

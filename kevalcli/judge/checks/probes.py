@@ -21,7 +21,7 @@ from kevalcli.judge.checks.verdict import Verdict, check_probe, compare, is_as_c
 from kevalcli.judge.compare import explain, tolerance
 from kevalcli.judge.compare.tensors import alike, chunks, pairs
 from kevalcli.judge.problem.inputs import CHANGES, Call, derive, trial_calls
-from kevalcli.judge.problem.patterns import OFFSET
+from kevalcli.judge.problem.patterns import OFFSET, SHRINKINGS
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.runners.exchange import Delivery
 from kevalcli.judge.runners.memory import ran_out_of_memory
@@ -129,7 +129,12 @@ class Probes:
             if suits and change.in_place_of in ("", *self._inapplicable):
                 yield _Probe(name, change.phrase, functools.partial(self._other_inputs, name))
         if shares.needs_spikes(self._facts) and not self._values.failed:
-            yield _Probe("spikes", "with one large value in a row, often its first or last", self._spikes)
+            run = functools.partial(self._pattern, "spikes", shares.DROPPED)
+            yield _Probe("spikes", "with one large value in a row, often its first or last", run)
+        for name, factor in SHRINKINGS.items():
+            if shares.needs_shrinking(self._facts) and not self._values.failed:
+                run = functools.partial(self._pattern, name, shares.EPSILON)
+                yield _Probe(name, f"with its data divided by {factor:,}", run)
         if shares.needs_offset(self._facts, self._reference) and not self._values.failed:
             yield _Probe("offset", f"with rows whose mean is {OFFSET} times their spread", self._offset, False)
         if self._has_own_code and self._settings.races:
@@ -266,12 +271,12 @@ class Probes:
         if why:
             raise _Inapplicable(why)
 
-    def _spikes(self) -> None:
+    def _pattern(self, name: str, advice: str) -> None:
         try:
-            self._try(Call(derive(self._seed, "spikes"), "spikes"))
+            self._try(Call(derive(self._seed, name), name))
         except Fault as fault:
             if fault.status is Status.INCORRECT:
-                fault.reason = joined(fault.reason, shares.DROPPED)
+                fault.reason = joined(fault.reason, advice)
             raise
 
     def _offset(self) -> None:

@@ -1,4 +1,4 @@
-"""The probes for a reduction that gets one element's share wrong: where they can show it, and what counts as shown."""
+"""The probes for a reduction that gets the share of one element, or of its epsilon, wrong."""
 
 from kevalcli.core.status import Status
 from kevalcli.ipc.fault import Fault
@@ -12,12 +12,13 @@ from kevalcli.judge.problem.patterns import OFFSET
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.variations import EXACT
 
-_HALF_EPS = 2**-10
+_HALF_EPS, _BF16_EPS = 2**-10, 2**-7
 _HIDDEN_IN_16_BITS, _HIDDEN_IN_32_BITS = 16, 2048
 """In a longer reduction, one element's share may be within the trials' tolerance."""
 _MISCOUNT_LENGTHS = range(32, 4097)
 """In a shorter mean the trials show a miscount, and in a longer one no offset that 16 bits can hold does."""
 DROPPED = "Does a sum, mean or maximum skip or repeat an element? Check its masks and loop bounds at both ends"
+EPSILON = "Does it have the reference's epsilon, at the same place in the formula?"
 _MISCOUNTED = (
     "Every row is off in the same way, which rounding does not explain. "
     "Does a mean divide by the wrong count, or skip an element?"
@@ -32,6 +33,11 @@ def needs_spikes(facts: ProblemFacts) -> bool:
 def needs_offset(facts: ProblemFacts, reference: Reference) -> bool:
     is_plain = _keeps_patterns(facts) and facts.fp64 and not (facts.stateful or reference.has_check)
     return is_plain and facts.traits.input_eps >= _HALF_EPS and facts.traits.reductions.centred in _MISCOUNT_LENGTHS
+
+
+def needs_shrinking(facts: ProblemFacts) -> bool:
+    """In fp32, `tiny` shows as much. In fp16, such squares underflow."""
+    return needs_spikes(facts) and facts.traits.input_eps >= _BF16_EPS
 
 
 def _keeps_patterns(facts: ProblemFacts) -> bool:

@@ -10,12 +10,16 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kevalcli.ipc.tensors import as_bits, copy_of, span
 from kevalcli.judge.problem.domains import Domain
-from kevalcli.judge.problem.patterns import add_offset, add_spikes, is_free
+from kevalcli.judge.problem.patterns import SHRINKINGS, add_offset, add_spikes, is_free, shrink
 
 _SAMPLE = 1 << 16
 _OWN_SCALES = (160, 224, 288)
-_PATTERNS = {"spikes": add_spikes, "offset": add_offset}
-"""Changes that depend on an element's place, as those in `CHANGES` do not."""
+_PATTERNS: dict[str, Callable[[torch.Tensor, int, Domain | None], None]] = {
+    "spikes": add_spikes,
+    "offset": add_offset,
+    **{name: functools.partial(shrink, factor) for name, factor in SHRINKINGS.items()},
+}
+"""Changes to the data of a reduction, which may depend on an element's place as those in `CHANGES` may not."""
 
 _Change = Callable[[torch.Tensor], torch.Tensor]
 _Parts = Callable[[torch.Tensor], Sequence[torch.Tensor]]

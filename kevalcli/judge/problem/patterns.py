@@ -1,4 +1,4 @@
-"""Inputs on which one element's share of a reduction outweighs rounding. Each is made in place, and keeps zeros."""
+"""Inputs on which a small slip in a reduction outweighs rounding. Each is made in place, and keeps zeros."""
 
 import math
 import random
@@ -10,6 +10,8 @@ from kevalcli.judge.problem.domains import Domain
 
 OFFSET = 64
 """In standard deviations. bf16 then has one or two values for each, and E[x^2] - E[x]^2 keeps 12 bits in fp32."""
+SHRINKINGS = {"shrunk": 2**4, "vanishing": 2**14}
+"""With `tiny` between them, one of these brings a norm's sum of squares, or of higher powers, near to its epsilon."""
 _LEAST_ROWS = 12
 """So many roundings are hardly ever alike by chance."""
 _SAMPLE = 4096
@@ -69,6 +71,10 @@ def add_offset(tensor: torch.Tensor, _: int, domain: Domain | None) -> None:
     values = turns.frac_().exp2_().float().view(*tensor.shape[:axes], *[1] * row.dim()) * row
     values = domain.folded(values.to(tensor.dtype)) if domain else values.to(tensor.dtype)
     tensor.copy_(values.where((tensor != 0) & tensor.isfinite(), tensor))
+
+
+def shrink(factor: int, tensor: torch.Tensor, _: int, domain: Domain | None) -> None:
+    tensor.copy_(domain.folded(tensor / factor) if domain else tensor / factor)
 
 
 def row_axes(shape: Sequence[int]) -> int:
