@@ -30,7 +30,7 @@ class Cuda(Device):
     def __init__(self) -> None:
         torch.cuda.init()
         super().__init__(torch.cuda.default_generators[0])
-        self.tuning = gpu_tuning(torch.cuda.get_device_capability(0), platform.machine())
+        self.tuning = gpu_tuning(".".join(map(str, torch.cuda.get_device_capability(0))), platform.machine())
         pooled = self.tuning.pooled_runners
         self.empty_windows_ms = {cold: collections.deque[float](maxlen=pooled) for cold in (False, True)}
         """The judge's usual window around an empty call, for each of the latest runners. A cold L2 adds 8 µs."""

@@ -20,6 +20,8 @@ class Tuning(NamedTuple):
     """What its caches may hold of a call's tensors, which then need not reach memory."""
     copies_scatter: float
     """How much the time of the judge's own copies varies, as a share of it."""
+    unresolved_ms: float
+    """A difference between two runs that their samples cannot rule out, however many there are."""
     alternates: bool = False
     """Whether its speed wanders so much that the submission and the reference must take turns."""
     even_ms: float = 0
@@ -77,6 +79,7 @@ CPU = Tuning(
     ceiling_sizes=(8 << 20, 768),  # timed inputs may lie in the caches
     cache_bytes=8 << 20,
     copies_scatter=0.1,
+    unresolved_ms=0.002,  # one Python call
     alternates=True,
 )
 GPU = Tuning(
@@ -86,6 +89,7 @@ GPU = Tuning(
     ceiling_sizes=(1 << 30, 4096),
     cache_bytes=128 << 20,
     copies_scatter=0.03,
+    unresolved_ms=0.002,  # a short kernel's calls fall into groups about this far apart
     even_ms=0.3,  # about half of the calls of a 66 µs copy take 1.7 µs longer
     uneven_ms=0.003,
     places=4,  # the same copy takes up to 1.2% longer between one pair of blocks than between another
@@ -112,6 +116,7 @@ GPU = Tuning(
 OTHER_GPU = GPU._replace(
     drift=(0.01, 0.001),
     agreement_ms=0.003,
+    unresolved_ms=0.004,
     switch_spread_ms=0.005,
     pooled_runners=1,  # its switches may differ between runners
     most_empty_ms=0.01,
@@ -124,13 +129,13 @@ OTHER_GPU = GPU._replace(
     negligible_bytes_per_ms=256 << 10,  # its memory may be ten times slower
 )
 """For a card that the figures above were not read off: wider intervals, and more trust in its runner's events."""
-_TUNED_CAPABILITY = (9, 0)
+_TUNED_ARCH = "9.0"
 _NVLINK_C2C_BYTES_PER_MS = 450e6
 
 
-def gpu_tuning(capability: tuple[int, int], processor: str) -> Tuning:
+def gpu_tuning(arch: str, processor: str = "") -> Tuning:
     """An Arm host may be a Grace, which has a faster link to its GPU than PCIe."""
-    tuning = GPU if capability == _TUNED_CAPABILITY else OTHER_GPU
+    tuning = GPU if arch == _TUNED_ARCH else OTHER_GPU
     return tuning._replace(bus_bytes_per_ms=_NVLINK_C2C_BYTES_PER_MS) if processor == "aarch64" else tuning
 
 
@@ -174,8 +179,6 @@ HOST_MARGINS = 10
 """The host's time differs between processes by about this many times a gate's default margin, whatever the code."""
 BUSY_HOST = 3
 """How many times as long the same Python has been seen to take beside a machine full of compilers."""
-GATE_RESOLUTION_MS = 0.002
-"""A short kernel's calls fall into groups about this far apart, so that a smaller difference cannot be ruled out."""
 FIRST_CALL_BUSY_S = 10
 """A first call may keep the GPU busy for seconds only once, as when cuDNN tries its algorithms."""
 

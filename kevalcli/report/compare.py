@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code
 from kevalcli.core.result import Outcome, Result
+from kevalcli.device.tuning import CPU, gpu_tuning
 from kevalcli.report import rows, slowdown, units
 from kevalcli.report.pairing import Pair, pair_rows
 from kevalcli.report.slowdown import Change, Conditions, Gain, Judgement
@@ -139,6 +140,7 @@ class _Runs:
             if old.settings.for_problem(name).workloads != new.settings.for_problem(name).workloads
         }
         self._same_libraries = environment(old.machine) == environment(new.machine)
+        self._gpu_tuning = gpu_tuning(new.machine.arch or "")
         self._same_device = old.machine.device == new.machine.device
         self._unreached = {entry.name for entry in old.missing}
         self._old_code, self._new_code = _code(old), _code(new)
@@ -198,7 +200,7 @@ class _Runs:
         conditions = Conditions(
             margin=self._margin,
             workloads=max(sum(bool(w.time_ms) for w in new_row.workloads), 1),
-            on_cpu=new_row.device.startswith("cpu"),
+            tuning=CPU if new_row.device.startswith("cpu") else self._gpu_tuning,
             same_libraries=self._same_libraries,
             same_code=self._same_code(old_row, new_row),
         )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from kevalcli.core.enums import StrEnum
 from kevalcli.core.result import Outcome
 from kevalcli.core.sections import Clock, TimeSection
-from kevalcli.device.tuning import BUSY_HOST, GATE_RESOLUTION_MS, HOST_MARGINS
+from kevalcli.device.tuning import BUSY_HOST, HOST_MARGINS, Tuning
 from kevalcli.report import units
 from kevalcli.stats.estimate import Z95
 
@@ -61,7 +61,7 @@ class Conditions:
     """The relative change in time that does not matter, such as 0.05."""
     workloads: int
     """How many the row has. Each is another chance of a false alarm."""
-    on_cpu: bool
+    tuning: Tuning
     same_libraries: bool
     """Whether the driver and the libraries are the same, so that a change in the reference's time is the machine's."""
     same_code: bool
@@ -84,20 +84,20 @@ def judge(old: Outcome, new: Outcome, conditions: Conditions) -> Judgement:
 
 
 def _unchanged(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: Conditions) -> tuple[Change, str]:
-    sides = {_side(g, c.margin, _UNCHANGED_DEVIATIONS, new) for g in (gain, relative or gain)}
-    if sides == {Change.SLOWER} and _host_factor(old, new, c.margin) is None:
+    sides = {_side(g, c, _UNCHANGED_DEVIATIONS, new) for g in (gain, relative or gain)}
+    if sides == {Change.SLOWER} and _host_factor(old, new, c) is None:
         return Change.SLOWER, "though its code is the same: check the installed libraries that it calls"
     return Change.FASTER if sides == {Change.FASTER} else Change.SAME, ""
 
 
 def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: Conditions) -> tuple[Change, str]:
     deviations = NormalDist().inv_cdf(1 - 0.025 / c.workloads)
-    change = _side(gain, c.margin, deviations, new)
-    beside = _side(relative, c.margin, deviations, new) if relative else change
+    change = _side(gain, c, deviations, new)
+    beside = _side(relative, c, deviations, new) if relative else change
     reference = f"the reference went from {units.duration(old.ref_time_ms)} to {units.duration(new.ref_time_ms)}"
     drift = old.ref_time_ms / new.ref_time_ms if old.ref_time_ms and new.ref_time_ms else 1.0
     host_limit = 1 + HOST_MARGINS * c.margin
-    if Clock.DEVICE_AND_HOST in (old.clock, new.clock) and _no_more_work(old, new, c.margin):
+    if Clock.DEVICE_AND_HOST in (old.clock, new.clock) and _no_more_work(old, new, c):
         # Such a time moves with the host's load, as the reference's does, and its own interval does not cover that.
         # It jumps where a slightly slower host takes a call from one clock to the other.
         moved = old.host_ms / new.host_ms if old.clock != new.clock and old.host_ms and new.host_ms else 0
@@ -115,12 +115,12 @@ def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: C
         if beside is Change.SAME and relative.value <= 1 + c.margin:
             return Change.SAME, f"{reference}, so it is the machine that is slower"
         change, gain, doubt = Change.INCONCLUSIVE, relative, f"{doubt}, and {reference}"
-    if (host := _host_factor(old, new, c.margin)) is not None:
+    if (host := _host_factor(old, new, c)) is not None:
         if host <= host_limit:
             return Change.SAME, _THE_HOSTS
         return Change.INCONCLUSIVE, f"the host's time is {host:.1f} times as long, as it can be on a busy machine"
-    if c.on_cpu and change is Change.INCONCLUSIVE:
-        # There it takes turns with the reference, so its speedup is far steadier than its time.
+    if c.tuning.alternates and change is Change.INCONCLUSIVE:
+        # On the CPU it takes turns with the reference, so its speedup is far steadier than its time.
         if beside is Change.SLOWER and 1 / gain.value > 1 + c.margin:
             return Change.SLOWER, ""
         if beside is not Change.SLOWER and 1 / gain.value <= host_limit:
@@ -128,28 +128,28 @@ def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: C
     return change, "" if change is Change.SLOWER else doubt
 
 
-def _side(gain: Gain, margin: float, deviations: float, new: TimeSection) -> Change:
-    sure, limit = gain.within(deviations), 1 + margin
+def _side(gain: Gain, c: Conditions, deviations: float, new: TimeSection) -> Change:
+    sure, limit = gain.within(deviations), 1 + c.margin
     if sure.high < 1 / limit:
         return Change.SLOWER
     if sure.low > limit:
         return Change.FASTER
-    unresolved = GATE_RESOLUTION_MS / (new.time_ms * gain.value) if new.time_ms else 0
+    unresolved = c.tuning.unresolved_ms / (new.time_ms * gain.value) if new.time_ms else 0
     return Change.SAME if gain.low >= 1 / (limit + unresolved) else Change.INCONCLUSIVE
 
 
-def _host_factor(old: Outcome, new: Outcome, margin: float) -> float | None:
+def _host_factor(old: Outcome, new: Outcome, c: Conditions) -> float | None:
     """How many times as long the host takes, if the GPU does no more work and a busy host could explain the rest."""
-    if not (old.host_ms and new.host_ms and old.time_ms and new.time_ms and _no_more_work(old, new, margin)):
+    if not (old.host_ms and new.host_ms and old.time_ms and new.time_ms and _no_more_work(old, new, c)):
         return None
-    unexplained_ms = new.time_ms - old.time_ms * (1 + margin) - 2 * max(new.host_ms - old.host_ms, 0)
+    unexplained_ms = new.time_ms - old.time_ms * (1 + c.margin) - 2 * max(new.host_ms - old.host_ms, 0)
     factor = new.host_ms / old.host_ms
-    return factor if unexplained_ms <= GATE_RESOLUTION_MS and factor <= BUSY_HOST else None
+    return factor if unexplained_ms <= c.tuning.unresolved_ms and factor <= BUSY_HOST else None
 
 
-def _no_more_work(old: Outcome, new: Outcome, margin: float) -> bool:
+def _no_more_work(old: Outcome, new: Outcome, c: Conditions) -> bool:
     """Whether the GPU is known to do no more than before."""
-    if not (old.kernel_ms and new.kernel_ms) or new.kernel_ms > old.kernel_ms * (1 + margin) + GATE_RESOLUTION_MS:
+    if not (old.kernel_ms and new.kernel_ms) or new.kernel_ms > old.kernel_ms * (1 + c.margin) + c.tuning.unresolved_ms:
         return False
     counts = ((old.launches, new.launches), (old.copies, new.copies), (old.memsets, new.memsets))
     return all((now or 0) <= (before or 0) for before, now in counts)

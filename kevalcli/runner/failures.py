@@ -6,9 +6,7 @@ import os
 import tempfile
 import traceback
 import types
-from collections.abc import Sequence
 
-from kevalcli.build.request import BuildRequest
 from kevalcli.build.standin import BuildFailed, answered_falsely
 from kevalcli.core.sources import ADAPTER_MARK, SOLUTION_FOLDER
 from kevalcli.device.base import is_out_of_memory
@@ -22,7 +20,7 @@ from kevalcli.sandbox.policy import PACKAGE
 _JIT_ERRORS = {"CompilationError", "PTXASError"}
 
 
-def describe(error: BaseException, filename: str, builds: Sequence[BuildRequest], device_lost: bool) -> Failed:
+def describe(error: BaseException, filename: str, device_lost: bool) -> Failed:
     if isinstance(error, NoModel | NoFunction | NoGradient):
         return Failed("no_gradient" if isinstance(error, NoGradient) else "no_model", str(error))
     report = traceback.TracebackException.from_exception(error)
@@ -33,7 +31,7 @@ def describe(error: BaseException, filename: str, builds: Sequence[BuildRequest]
     summary = type(error).__name__ + (f": {lines[0][:400]}" if lines else "")
     if _is_jit_error(error) and len(lines) > 1:  # Triton puts the cause after the source that it quotes
         summary = f"{type(error).__name__}: {lines[-1][:400]}"
-    kind: ErrorKind = "device_fault" if device_lost else _kind(error, report, builds)
+    kind: ErrorKind = "device_fault" if device_lost else _kind(error, report)
     if not device_lost and isinstance(error, SyntaxError) and (name := files.name(str(error.filename))):
         kind = "syntax"
         summary = f"{type(error).__name__} at line {error.lineno} of {name}: {str(error.msg)[:400]}"
@@ -80,7 +78,7 @@ def _message(error: BaseException) -> str:
         return ""
 
 
-def _kind(error: BaseException, report: traceback.TracebackException, builds: Sequence[BuildRequest]) -> ErrorKind:
+def _kind(error: BaseException, report: traceback.TracebackException) -> ErrorKind:
     causes = _chain(error)
     if any(isinstance(cause, BuildFailed) for cause in causes):
         return "build"
@@ -88,7 +86,7 @@ def _kind(error: BaseException, report: traceback.TracebackException, builds: Se
         return "memory"
     if _is_jit_error(error):
         return "jit"
-    if not os.environ.get("CUDA_VISIBLE_DEVICES") and wants_a_gpu(error, report.stack, builds):
+    if not os.environ.get("CUDA_VISIBLE_DEVICES") and wants_a_gpu(error, report.stack):
         return "no_gpu"
     if answered_falsely() and not isinstance(error, NameError | ImportError):
         return "false_answer"

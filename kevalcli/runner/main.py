@@ -49,7 +49,6 @@ class Handler:
         self._armed: Callable[[], m.Ran] | None = None
         self._opened = False
         self.filename = ""
-        self.requests: list[BuildRequest] = []
 
     def obey(self, command: m.Command) -> m.Reply | None:
         """None where it has answered already."""
@@ -115,7 +114,6 @@ class Handler:
 
     def _build(self, request: BuildRequest) -> tuple[BuildOutcome, bytes]:
         with self._building:
-            self.requests.append(request)
             self._builds.send(request)
             built: m.Built = self._builds.receive()
         return built.outcome, built.library
@@ -202,6 +200,6 @@ def main(commands_fd: int, builds_fd: int, before_loading: Callable[[], None] = 
             with noting_out_of_memory():
                 reply = handler.obey(command)
         except BaseException as error:  # SystemExit too: it is not success
-            reply = failures.describe(error, handler.filename, handler.requests, handler.has_lost_its_device())
+            reply = failures.describe(error, handler.filename, handler.has_lost_its_device())
         if reply is not None:
             commands.send(reply)

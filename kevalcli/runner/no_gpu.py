@@ -3,23 +3,15 @@
 import ast
 import contextlib
 import linecache
-import re
 import tempfile
 import traceback
-from collections.abc import Sequence
 
 import torch
 
-from kevalcli.build.request import BuildRequest
-from kevalcli.build.thin.syntax import LITERAL
-
 _GPU_FOLDERS = ("/torch/cuda/", "/triton/", "/tilelang/", "/cutlass/", "/cupy/")
-_NOT_CODE = re.compile(rf"//[^\n]*|/\*.*?(?:\*/|\Z)|{LITERAL}", re.DOTALL)
-_ASSERTS_THE_DEVICE = re.compile(r"(?:CHECK|ASSERTM?)\s*\([^,;!|]{0,200}(?:\bis_cuda|::k?CUDA)\b")
-"""C++'s form of `assert x.is_cuda`, such as `TORCH_CHECK(x.is_cuda(), ...)`."""
 
 
-def wants_a_gpu(error: BaseException, stack: traceback.StackSummary, builds: Sequence[BuildRequest]) -> bool:
+def wants_a_gpu(error: BaseException, stack: traceback.StackSummary) -> bool:
     if isinstance(error, torch.AcceleratorError):
         return True
     if any(folder in frame.filename for folder in _GPU_FOLDERS for frame in stack):
@@ -34,10 +26,8 @@ def wants_a_gpu(error: BaseException, stack: traceback.StackSummary, builds: Seq
         return tree is not None and bool(around) and not _set_only_with_a_gpu(tree).isdisjoint(_names(around[-1]))
     if isinstance(error, NotImplementedError) and last and last.filename.endswith("/torch/_ops.py"):
         return True  # the dispatcher has no CPU kernel for this operator
-    return isinstance(error, RuntimeError) and (
-        any(_takes_a_gpu(node) for statement in around[-1:] for node in ast.walk(statement))
-        or any(_ASSERTS_THE_DEVICE.search(_NOT_CODE.sub("", text)) for one in builds for text in one.files.values())
-    )
+    failing = (node for statement in around[-1:] for node in ast.walk(statement))
+    return isinstance(error, RuntimeError) and any(map(_takes_a_gpu, failing))
 
 
 def _takes_a_gpu(node: ast.AST) -> bool:

@@ -9,6 +9,7 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code
 from kevalcli.core.sources import Submission
 from kevalcli.core.status import Status
+from kevalcli.device.tuning import GPU
 from kevalcli.engine.prebuild import triage
 from kevalcli.report.gate import Rules, check, failures
 from kevalcli.report.markdown import gate_markdown
@@ -175,7 +176,7 @@ def test_a_pass_may_not_become_a_skip_on_the_same_device(gate, device, code):
 def test_a_call_that_the_host_bounds_is_judged_by_its_kernels(time, ref, noise, kernel_ms, clock, change):
     old = passed(time=0.2, ref=0.25, kernel_ms=0.02, host_ms=0.15, clock=clock)
     new = passed(time=time, ref=ref, noise=noise, kernel_ms=kernel_ms, host_ms=0.15, clock=clock)
-    conditions = Conditions(margin=0.05, workloads=12, on_cpu=False, same_libraries=True, same_code=False)
+    conditions = Conditions(margin=0.05, workloads=12, tuning=GPU, same_libraries=True, same_code=False)
     assert judge(old, new, conditions).change is change
 
 
@@ -214,7 +215,7 @@ def test_an_edit_that_changes_no_time_seldom_fails_any_of_twelve_workloads():
         error = 0.003 + 0.0002 / ms
         return passed(time=ms * chance.lognormvariate(0, error), ref=3 * ms, noise=1.96 * error)
 
-    conditions = Conditions(margin=0.05, workloads=12, on_cpu=False, same_libraries=True, same_code=False)
+    conditions = Conditions(margin=0.05, workloads=12, tuning=GPU, same_libraries=True, same_code=False)
     times = [0.003 * 2**power for power in range(12)]
     gates = [{judge(measured(ms), measured(ms), conditions).change for ms in times} for _ in range(200)]
     assert sum(bool(changes & {Change.SLOWER, Change.INCONCLUSIVE}) for changes in gates) <= 4
@@ -313,5 +314,5 @@ def test_a_file_that_may_be_the_baselines_is_not_passed_as_new(gate):
 def test_a_slightly_slower_host_may_change_the_clock_but_a_new_wait_is_slower(old_host_ms, change):
     old = passed(time=0.02, ref=0.5, kernel_ms=0.018, host_ms=old_host_ms, clock="device")
     new = passed(time=0.3, ref=0.5, kernel_ms=0.018, host_ms=1.0, clock="device+host")
-    conditions = Conditions(margin=0.05, workloads=12, on_cpu=False, same_libraries=True, same_code=False)
+    conditions = Conditions(margin=0.05, workloads=12, tuning=GPU, same_libraries=True, same_code=False)
     assert judge(old, new, conditions).change is change

@@ -102,11 +102,11 @@ def test_a_file_that_asks_for_a_gpu_is_skipped_on_the_cpu(forward, top, evaluate
     assert (result.status, result.reason) == (Status.SKIPPED, "it needs a GPU")
 
 
-@pytest.mark.parametrize(("condition", "status"), [("x.is_cuda()", Status.SKIPPED), ("x.dim() == 9", RAISED)])
-def test_an_extension_is_skipped_for_what_it_checks_and_not_for_what_it_says(condition, status, evaluate):
-    source = f'torch::Tensor run(torch::Tensor x) {{ TORCH_CHECK({condition}, "CHECK(x.is_cuda()) CUDA"); return x; }}'
+def test_an_extension_is_not_skipped_for_what_its_source_or_its_error_says(evaluate):
+    unused = "void unused(torch::Tensor x) { TORCH_CHECK(x.is_cuda()); }"
+    source = f'{unused} torch::Tensor run(torch::Tensor x) {{ TORCH_CHECK(x.dim() == 9, "needs CUDA"); return x; }}'
     top = f"from torch.utils.cpp_extension import load_inline\nown = load_inline('own', {source!r}, functions=['run'])"
-    assert evaluate(submission("return own.run(x).cuda()", top), AFFINE, **CHECK_ONLY).status is status
+    assert evaluate(submission("return own.run(x).cuda()", top), AFFINE, **CHECK_ONLY).status is RAISED
 
 
 @pytest.mark.parametrize(
