@@ -168,7 +168,8 @@ def noting_out_of_memory() -> Iterator[None]:
     _take_errno()
     try:
         yield
-    except RuntimeError as error:
+    except Exception as error:
+        is_out_of_memory(error.__cause__ or error.__context__ or error)  # a wrapped error came first
         is_out_of_memory(error)
         raise
 

@@ -25,8 +25,8 @@ from kevalcli.sandbox.policy import Policy
 
 _PATIENCE_S = 30
 """A dry run only saves time later, so it gives up sooner than the real run."""
-_TRITON_S = 20
-"""Short of that, so that the kernels so far can be handed over."""
+_FOR_TRITON = 2 / 3
+"""The share of that in which Triton may start on another kernel, so that those so far can be handed over."""
 _DEFAULT_ARCH = "9.0"
 
 
@@ -85,8 +85,9 @@ class Prebuilder:
         dry_run = DryRun(load, self._arch or _DEFAULT_ARCH, settings.precision)
         triton_key = self._triton_key(dry_run) if "triton" in source.imports else ""
         triton_cache = Cache(self._cache_dir).get_bytes(triton_key) if triton_key else b""
+        patience_s = min(settings.timeout, _PATIENCE_S)
         if triton_cache is None:
-            dry_run = replace(dry_run, triton_s=_TRITON_S)
+            dry_run = replace(dry_run, triton_s=_FOR_TRITON * patience_s)
         elif triton_cache and not source.may_build:
             return Prebuilt(triton_cache=triton_cache)
         failure, imported = None, False
@@ -96,10 +97,11 @@ class Prebuilder:
                 builder = self.builder(settings)
                 builder.load_ahead()  # while the fork server may still be importing torch
                 runner.ask(Ping(), Ack)
-                runner.allow(min(settings.timeout, _PATIENCE_S), builder, settings.build_timeout)
+                runner.allow(patience_s, builder, settings.build_timeout)
                 runner.activity = "importing"
                 runner.ask(dry_run, Ack)
                 imported = True
+                runner.renew()
                 runner.wait(Ack)
             except Fault as fault:
                 failure = faults.classify(fault, submission, source.imports, runner.builds, gpu=False)

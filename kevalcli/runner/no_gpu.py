@@ -16,35 +16,30 @@ def wants_a_gpu(error: BaseException, stack: traceback.StackSummary) -> bool:
         return True
     if any(folder in frame.filename for folder in _GPU_FOLDERS for frame in stack):
         return True
-    last = stack[-1] if stack else None
-    tree = _own_tree(last.filename) if last else None
+    last = next((frame for frame in reversed(stack) if frame.filename.startswith(tempfile.gettempdir())), None)
+    tree = _parsed(last.filename) if last else None
     around = _statements_around(tree, last.lineno or 0) if tree and last else []
     if around and isinstance(around[-1], ast.Assert | ast.Raise):
         return any(_asks_about_the_device(node.test) for node in around if isinstance(node, ast.If | ast.Assert))
+    if isinstance(error, NotImplementedError):
+        return True  # torch lacks this operator, or this dtype of it, on the CPU
+    if tree is None or not around:
+        return False
     if isinstance(error, NameError | AttributeError | TypeError):
         # A file that builds only where there is a GPU now lacks its extension.
-        return tree is not None and bool(around) and not _set_only_with_a_gpu(tree).isdisjoint(_names(around[-1]))
-    if isinstance(error, NotImplementedError) and last and last.filename.endswith("/torch/_ops.py"):
-        return True  # the dispatcher has no CPU kernel for this operator
-    failing = (node for statement in around[-1:] for node in ast.walk(statement))
-    return isinstance(error, RuntimeError) and any(map(_takes_a_gpu, failing))
+        return not _set_only_with_a_gpu(tree).isdisjoint(_names(around[-1]))
+    return isinstance(error, RuntimeError) and (_asks_about_the_device(around[-1]) or _takes_a_gpu(around[-1]))
 
 
-def _takes_a_gpu(node: ast.AST) -> bool:
-    """Whether it is a call that torch refuses in C++ without a GPU, as for pinned memory or a CUDA generator."""
-    match node:
-        case ast.keyword(arg="pin_memory", value=ast.Constant(value=True)):
-            return True
-        case ast.Attribute(attr=name):
-            return name == "pin_memory" or name.startswith("cudnn_")
-        case ast.Call(func=ast.Attribute(attr="Generator" | "Stream" | "Event")):
-            return _asks_about_the_device(node)
-    return False
+def _takes_a_gpu(statement: ast.stmt) -> bool:
+    """Whether it holds a call that torch refuses without a GPU, though it names no device."""
+    keywords = {node.arg or "" for node in ast.walk(statement) if isinstance(node, ast.keyword)}
+    return any(name == "pin_memory" or name.startswith("cudnn_") for name in keywords | _names(statement))
 
 
-def _own_tree(filename: str) -> ast.Module | None:
+def _parsed(filename: str) -> ast.Module | None:
     with contextlib.suppress(SyntaxError, ValueError, RecursionError):
-        return ast.parse("".join(linecache.getlines(filename))) if filename.startswith(tempfile.gettempdir()) else None
+        return ast.parse("".join(linecache.getlines(filename)))
     return None
 
 
@@ -54,12 +49,16 @@ def _statements_around(tree: ast.Module, line: int) -> list[ast.stmt]:
     return [node for node in statements if node.lineno <= line <= (node.end_lineno or 0)]
 
 
-def _asks_about_the_device(condition: ast.expr) -> bool:
+def _asks_about_the_device(code: ast.AST) -> bool:
     return any(
         (isinstance(node, ast.Attribute) and node.attr in ("cuda", "is_cuda"))
-        or (isinstance(node, ast.Constant) and node.value == "cuda")
-        for node in ast.walk(condition)
+        or (isinstance(node, ast.Constant) and _names_the_device(node.value))
+        for node in ast.walk(code)
     )
+
+
+def _names_the_device(value: object) -> bool:
+    return isinstance(value, str) and (value.partition(":")[0] == "cuda" or value.startswith("torch.cuda."))
 
 
 def _set_only_with_a_gpu(tree: ast.Module) -> set[str]:

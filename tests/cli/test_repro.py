@@ -134,7 +134,17 @@ FILLED = "x.tanh().masked_fill(torch.arange(64) % 4 == 0, -1e9)"
     ids=["a written input", "a written buffer", "state", "state of its own", "a huge fill value"],
 )
 def test_it_repeats_what_is_not_in_one_calls_output(tmp_path, right, wrong, init):
-    (tmp_path / "problem.py").write_text(problem(right, "torch.rand(32, 64)", init))
+    assert_fails_until_mended(tmp_path, problem(right, "torch.rand(32, 64)", init), wrong, right, init)
+
+
+def test_it_tells_a_miscounted_mean_from_a_rounded_one(tmp_path):
+    norm = "h = x.float(); d = h - {}; (d * (d.square().mean(1, True) + 1e-5).rsqrt()).bfloat16()"
+    reference = problem("F.layer_norm(x, (776,))", "torch.randn(40, 776).bfloat16()")
+    assert_fails_until_mended(tmp_path, reference, norm.format("h.sum(1, True) / 775"), norm.format("x.mean(1, True)"))
+
+
+def assert_fails_until_mended(tmp_path, reference, wrong, right, init=""):
+    (tmp_path / "problem.py").write_text(reference)
     (mine := tmp_path / "mine.py").write_text(submission(wrong, init))
 
     def python(*arguments):

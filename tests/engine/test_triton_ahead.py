@@ -94,7 +94,7 @@ def test_what_was_compiled_before_a_failure_is_kept(build):
 
 
 def test_compiling_stops_when_its_time_is_up(build, monkeypatch):
-    monkeypatch.setattr(prebuild, "_TRITON_S", 1e-9)
+    monkeypatch.setattr(prebuild, "_FOR_TRITON", 1e-9)
     prebuilt = build(TUNED)
     assert (prebuilt.status, len(files(prebuilt, ".cubin"))) == ("ok", 1)
 

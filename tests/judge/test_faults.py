@@ -46,7 +46,7 @@ FAULTS = {
     "error_in_a_function_with_cuda": (submission("run_cuda = x.view\nreturn run_cuda(7)"), RAISED, "invalid"),
     "only_says_out_of_memory": (submission("raise ValueError('out of memory')"), RAISED, "ValueError"),
     "quotes_torchs_allocator": (submission("raise RuntimeError('DefaultCPUAllocator: no')"), RAISED, "Allocator"),
-    "has_torch_say_cuda": (submission("torch._check(x.is_cuda and False, lambda: 'CUDA')"), RAISED, "CUDA"),
+    "has_torch_say_cuda": (submission("torch._check(x.dim() == 9, lambda: 'CUDA')\nx.cuda()"), RAISED, "CUDA"),
     "fails_after_a_caught_allocation": (submission("return x.view(7)", CAUGHT_ALLOCATION), RAISED, "invalid"),
     "cudas_code_for_no_memory": (submission("raise error", NO_DEVICE_MEMORY), Status.OUT_OF_MEMORY, "AcceleratorError"),
     "impossible_allocation": (submission("return torch.empty(1 << 55)"), Status.OUT_OF_MEMORY, "allocate"),
@@ -93,6 +93,9 @@ def test_a_fault_costs_one_true_row(name, evaluate):
         ("return x.pin_memory().cuda()", ""),
         ("torch.Generator('cuda').manual_seed(0)", ""),
         ("return torch.ops.own.same(x)", ONLY_FOR_CUDA),
+        ("y = torch.mm(x.half(), x.T.half(), out_dtype=torch.float32)\nreturn y.cuda()", ""),
+        ("y = torch.empty(4, pin_memory=bool(len(x)))\nreturn y.cuda()", ""),
+        ("torch._check(x.is_cuda)", ""),
         ("if x.device.type != 'cuda':\n    raise ValueError('needs a CUDA tensor')", ""),
         ("return extension.affine_cuda(x)", "if torch.cuda.is_available():\n    extension = torch"),
     ],
@@ -106,7 +109,7 @@ def test_an_extension_is_not_skipped_for_what_its_source_or_its_error_says(evalu
     unused = "void unused(torch::Tensor x) { TORCH_CHECK(x.is_cuda()); }"
     source = f'{unused} torch::Tensor run(torch::Tensor x) {{ TORCH_CHECK(x.dim() == 9, "needs CUDA"); return x; }}'
     top = f"from torch.utils.cpp_extension import load_inline\nown = load_inline('own', {source!r}, functions=['run'])"
-    assert evaluate(submission("return own.run(x).cuda()", top), AFFINE, **CHECK_ONLY).status is RAISED
+    assert evaluate(submission("y = own.run(x)\nreturn y.cuda()", top), AFFINE, **CHECK_ONLY).status is RAISED
 
 
 @pytest.mark.parametrize(
@@ -116,6 +119,11 @@ def test_an_extension_is_not_skipped_for_what_its_source_or_its_error_says(evalu
 def test_a_reference_is_out_of_memory_only_where_an_allocation_failed(forward, cause, evaluate):
     result = evaluate(submission(), problem(forward), **CHECK_ONLY)
     assert result.status is Status.PROBLEM_ERROR and cause in result.reason
+
+
+def test_a_failed_allocation_is_out_of_memory_under_the_files_own_error_too(evaluate):
+    forward = "try:\n    torch.empty(1 << 55)\nexcept RuntimeError as error:\n    raise ValueError('no') from error"
+    assert evaluate(submission(forward), AFFINE, **CHECK_ONLY).status is Status.OUT_OF_MEMORY
 
 
 def test_a_segfault_shows_its_line(evaluate):

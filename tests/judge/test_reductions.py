@@ -142,3 +142,10 @@ def test_another_epsilon_fails_in_bf16(judge, norm, failed):
 def test_a_guard_against_zero_that_the_reference_lacks_passes(judge):
     kernel = "(x.float() * (x.float().square().sum(1, True) + 1e-12).rsqrt()).bfloat16()"
     assert judge("x / x.norm(dim=1, keepdim=True)", kernel, "torch.randn(40, 64).bfloat16()").status == "ok"
+
+
+@pytest.mark.parametrize("cosine", ["dot / (aa.sqrt() * bb.sqrt() + 1e-8)", "dot * (aa * bb + 1e-12).rsqrt()"])
+def test_a_guard_on_a_product_of_norms_passes(judge, cosine):
+    sums = "a, b = a.float(), b.float(); dot, aa, bb = (a * b).sum(1), (a * a).sum(1), (b * b).sum(1)"
+    inputs = "*torch.rand(2, 40, 1024).bfloat16()"
+    assert judge("F.cosine_similarity(a, b)", f"{sums}; ({cosine}).bfloat16()", inputs, "a, b").status == "ok"

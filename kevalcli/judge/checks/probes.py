@@ -133,8 +133,7 @@ class Probes:
             yield _Probe("spikes", "with one large value in a row, often its first or last", run)
         for name, factor in SHRINKINGS.items():
             if shares.needs_shrinking(self._facts) and not self._values.failed:
-                run = functools.partial(self._pattern, name, shares.EPSILON)
-                yield _Probe(name, f"with its data divided by {factor:,}", run)
+                yield _Probe(name, f"with its data divided by {factor:,}", functools.partial(self._shrunk, name))
         if shares.needs_offset(self._facts, self._reference) and not self._values.failed:
             yield _Probe("offset", f"with rows whose mean is {OFFSET} times their spread", self._offset, False)
         if self._has_own_code and self._settings.races:
@@ -278,6 +277,11 @@ class Probes:
             if fault.status is Status.INCORRECT:
                 fault.reason = joined(fault.reason, advice)
             raise
+
+    def _shrunk(self, name: str) -> None:
+        if not shares.has_an_epsilon(self._reference, Call(derive(self._seed, name), name), SHRINKINGS[name]):
+            raise _Inapplicable("no epsilon of the reference's counts there")
+        self._pattern(name, shares.EPSILON)
 
     def _offset(self) -> None:
         call, reference = Call(derive(self._seed, "offset"), "offset"), self._reference

@@ -103,7 +103,7 @@ class Races:
         except Unavailable as error:
             draft.notices.append(not_measured("races", str(error)))
             return None
-        reason = f"it has a race: right as it is, it fails when warps are held up: {fault.reason}"
+        reason = f"it has a race, and fails when warps are held up: {fault.reason}"
         return Fault(Status.FRAGILE, f"{reason}. {_ADVICE}", fault.detail, kind=FailureKind.RACE, call=fault.call)
 
     def suspects(self) -> Iterator[Draft]:

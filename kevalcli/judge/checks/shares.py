@@ -1,5 +1,7 @@
 """The probes for a reduction that gets the share of one element, or of its epsilon, wrong."""
 
+import torch
+
 from kevalcli.core.status import Status
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import Value
@@ -13,6 +15,7 @@ from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.variations import EXACT
 
 _HALF_EPS, _BF16_EPS = 2**-10, 2**-7
+_SAMPLE = 4096
 _HIDDEN_IN_16_BITS, _HIDDEN_IN_32_BITS = 16, 2048
 """In a longer reduction, one element's share may be within the trials' tolerance."""
 _MISCOUNT_LENGTHS = range(32, 4097)
@@ -20,8 +23,8 @@ _MISCOUNT_LENGTHS = range(32, 4097)
 DROPPED = "Does a sum, mean or maximum skip or repeat an element? Check its masks and loop bounds at both ends"
 EPSILON = "Does it have the reference's epsilon, at the same place in the formula?"
 _MISCOUNTED = (
-    "Every row is off in the same way, which rounding does not explain. "
-    "Does a mean divide by the wrong count, or skip an element?"
+    "Every row is off in the same way. "
+    "Does a mean divide by the wrong count, round that count to 16 bits, or skip an element?"
 )
 
 
@@ -38,6 +41,18 @@ def needs_offset(facts: ProblemFacts, reference: Reference) -> bool:
 def needs_shrinking(facts: ProblemFacts) -> bool:
     """In fp32, `tiny` shows as much. In fp16, such squares underflow."""
     return needs_spikes(facts) and facts.traits.input_eps >= _BF16_EPS
+
+
+def has_an_epsilon(reference: Reference, call: Call, factor: int) -> bool:
+    """Whether dividing the data by `factor` does more than scale the output. If not, any guard against zero will do."""
+
+    def sample(one: Call) -> torch.Tensor:
+        first = next((value.tensor for value in reference.expected(one) if value.tensor is not None), torch.zeros(0))
+        return first.flatten()[:_SAMPLE].double()
+
+    shrunk, whole = sample(call), sample(call._replace(change=""))
+    scaled = (shrunk * factor**power for power in range(3))
+    return shrunk.shape == whole.shape and not any(torch.allclose(one, whole, 1e-3, 0, True) for one in scaled)
 
 
 def _keeps_patterns(facts: ProblemFacts) -> bool:

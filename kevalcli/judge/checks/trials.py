@@ -65,8 +65,8 @@ class Trials:
         model = self._model
         if self._failed is None or model.facts.tight:
             return False
-        call, wrong = self._failed[0], self._failed[1].snapshot()
         try:
+            call, wrong = self._failed[0], self._failed[1].snapshot()
             for _ in range(_REPEATS):
                 expected = model.expect(call)
                 model.runner.renew()
@@ -77,6 +77,8 @@ class Trials:
                     return True
         except Fault as fault:  # the first failure stands
             model.recover(fault)
+        except torch.OutOfMemoryError:
+            model.close()
         return False
 
     def section(self) -> TrialSection:

@@ -14,7 +14,7 @@ SHRINKINGS = {"shrunk": 2**4, "vanishing": 2**14}
 """With `tiny` between them, one of these brings a norm's sum of squares, or of higher powers, near to its epsilon."""
 _LEAST_ROWS = 12
 """So many roundings are hardly ever alike by chance."""
-_SAMPLE = 4096
+_FOR_A_MEDIAN = 4096
 _SPIKES = 512
 _HEIGHT, _FP16_HEIGHT = 256, 48
 """Times the median size. Normal values x100 reach further, and in fp16 a hundred squared spikes have a finite sum."""
@@ -96,5 +96,5 @@ def is_free(tensor: torch.Tensor) -> bool:
 
 def _some(tensor: torch.Tensor) -> torch.Tensor:
     flat = tensor.reshape(-1)
-    sample = flat[:: max(1, flat.numel() // _SAMPLE) | 1].float()
+    sample = flat[:: max(1, flat.numel() // _FOR_A_MEDIAN) | 1].float()
     return sample[(sample != 0) & sample.isfinite()]
