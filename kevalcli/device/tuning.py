@@ -48,6 +48,8 @@ class Tuning(NamedTuple):
     """How much longer the switch takes after a kernel that moves much data than after an empty one."""
     switch_growth_bytes: tuple[int, int] = (128 << 10, 40 << 20)
     """The sizes between which that grows."""
+    switch_bound_ms: float = 0
+    """A window that is further than this from a runner's own reading differs by more than the switches can."""
     window_alone_ms: float = 0
     """From this length on, the judge's window alone is within 0.5% of a call."""
     enough_windows: int = 0
@@ -101,6 +103,7 @@ GPU = Tuning(
     least_call_ms=0.00135,
     switch_spread_ms=0.0013,
     switch_after_ms=0.0046,
+    switch_bound_ms=0.0092,
     window_alone_ms=0.4,
     enough_windows=48,
     steady_ms=0.05,
@@ -113,14 +116,23 @@ GPU = Tuning(
     profiler_slack_ms=0.1,
     negligible_bytes_per_ms=2 << 20,
 )
-OTHER_GPU = GPU._replace(
+OTHER_GPU = Tuning(
     drift=(0.01, 0.001),
-    agreement_ms=0.003,
+    agreement_ms=0.006,
+    shortest_ms=0.0005,  # as CUDA documents for its events
+    ceiling_sizes=(1 << 30, 4096),
+    cache_bytes=128 << 20,  # the largest L2 that any card has
+    copies_scatter=0.05,
     unresolved_ms=0.004,
-    switch_spread_ms=0.005,
-    pooled_runners=1,  # its switches may differ between runners
+    empty_calls=64,
     most_empty_ms=0.01,
     least_call_ms=0.0005,
+    switch_spread_ms=0.005,
+    switch_bound_ms=0.02,
+    window_alone_ms=1.2,
+    enough_windows=48,
+    steady_ms=0.05,
+    bus_bytes_per_ms=64e6,
     launch_drift_ms=0.0003,
     most_launch_drift=0.06,
     launch_gap_ms=0.01,
@@ -128,7 +140,7 @@ OTHER_GPU = GPU._replace(
     profiler_slack_ms=0.2,
     negligible_bytes_per_ms=256 << 10,  # its memory may be ten times slower
 )
-"""For a card that the figures above were not read off: wider intervals, and more trust in its runner's events."""
+"""For a card that no figures were read off: no corrections, wide margins, and more trust in its runner's events."""
 _TUNED_ARCH = "9.0"
 _NVLINK_C2C_BYTES_PER_MS = 450e6
 

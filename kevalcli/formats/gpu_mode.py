@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kevalcli.core.sources import ADAPTER_MARK, Benchmark, Problem, Submission, WorkloadRecord
+from kevalcli.core.syntax import first_bound
 from kevalcli.formats import base
 from kevalcli.formats.text import Unreadable, printable, read_python, read_text
 
@@ -144,7 +145,7 @@ def _files(task: _TaskFile, folder: Path) -> dict[str, str]:
                 files[file.name] = read_python(folder / file.source)
             except Unreadable as error:
                 raise Unreadable(f"lists {file.source}, which {error}") from None
-    if missing := [name for name in _NEEDED if not re.search(rf"\b{name}\b", files.get("reference.py", ""))]:
+    if missing := [name for name in _NEEDED if not first_bound(files.get("reference.py", ""), [name])]:
         raise Unreadable(f"can be run only by its own evaluator: its reference.py has no {', '.join(missing)}")
     return files
 
@@ -160,7 +161,7 @@ def header(_: Path, text: str) -> base.Header:
 
 def adapt(submission: Submission) -> Submission:
     assert submission.problem
-    if not re.search(r"\bcustom_kernel\b", submission.source):
+    if not first_bound(submission.source, ["custom_kernel"]):
         raise Unreadable("defines no custom_kernel")
     files = _imported(base.files_in(submission.problem.source), [submission.source, *submission.files.values()])
     source, provided = submission.source + ADAPTER_MARK + _ADAPTER, tuple(sorted(files.keys() - submission.files))

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from kevalcli.core.sources import ADAPTER_MARK, Benchmark, Problem, Submission, WorkloadRecord
+from kevalcli.core.syntax import analyse, first_bound, parses
 from kevalcli.formats import base
 from kevalcli.formats.text import Unreadable, printable, read_python
 
@@ -57,14 +58,16 @@ def check(got, expected, inputs):
 _BUILD = """\
 from torch.utils.cpp_extension import load
 
+from kevalcli.formats.runtime.robust_kbench import exported
 from kevalcli.formats.runtime.solution import include_folders
 
-{direction} = load(
+extension = load(
     "benchmark_kernel",
     [{file!r}],
     extra_cuda_cflags=["-O3", "--use_fast_math"],
     extra_include_paths=include_folders({cutlass!r}),
-).{direction}
+)
+{direction} = exported(extension, {direction!r})
 """
 _ADAPTER = """
 
@@ -133,18 +136,19 @@ def header(path: Path, text: str) -> base.Header | None:
 
 
 def _offers(text: str, function: str) -> bool:
-    pattern = rf"""\.def\(\s*"{function}"|^def {function}\b|^{function} *=|^from .* import .*\b{function}\b"""
-    return re.search(pattern, text, re.MULTILINE) is not None
+    """A guess from its text, which only chooses between a task's two problems."""
+    return function in analyse(text).binds if parses(text) else f'"{function}"' in text
 
 
 def adapt(submission: Submission) -> Submission:
     assert submission.problem and submission.problem.path
     direction, source = Path(submission.problem.path).stem.removeprefix("func_"), submission.source
-    if not _offers(source, direction):
+    is_python = parses(source) or (submission.name.endswith(".py") and "PYBIND11_MODULE" not in source)
+    if is_python and not first_bound(source, [direction]):
         raise Unreadable(f"exports no function named {direction}")
     adapter, provided = _ADAPTER.format(direction=direction), base.files_in(submission.problem.source)
     submission = replace(submission, files=submission.files | provided, provided=tuple(provided))
-    if re.search(rf"^(def {direction}\b|{direction} *=|from .* import .*\b{direction}\b)", source, re.MULTILINE):
+    if is_python:
         return replace(submission, source=source + ADAPTER_MARK + adapter)
     file = "kernel.cpp" if submission.name.endswith(".cpp") else "kernel.cu"
     cutlass = bool(re.search(r"#\s*include\s*[<\"](cutlass|cute)/", source))

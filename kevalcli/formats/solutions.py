@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from kevalcli.core.notices import not_measured
 from kevalcli.core.sources import ADAPTER_MARK, SOLUTION_FOLDER, Submission
+from kevalcli.core.syntax import first_bound
 from kevalcli.formats import base
 from kevalcli.formats.schema import CompileOptions, Solution, Source
 from kevalcli.formats.text import Unreadable, declaring_utf8, read_text
@@ -106,10 +107,9 @@ def adapt(submission: Submission) -> Submission:
 
 
 def _plain(submission: Submission) -> Submission:
-    for function in INTERFACE.entries:
-        if re.search(rf"^(def {function}\b|{function} *=|from .* import .*\b{function}\b)", submission.source, re.M):
-            return replace(submission, source=submission.source + ADAPTER_MARK + _PLAIN.format(function=function))
-    raise Unreadable("defines no function named run")
+    if (function := first_bound(submission.source, INTERFACE.entries)) is None:
+        raise Unreadable("defines no function named run")
+    return replace(submission, source=submission.source + ADAPTER_MARK + _PLAIN.format(function=function))
 
 
 def _files(sources: list[Source], beside: Path | None) -> dict[str, str]:

@@ -4,8 +4,8 @@ import functools
 import re
 
 from kevalcli.core.sources import Problem
+from kevalcli.core.syntax import analyse
 from kevalcli.formats.registry import format_of
-from kevalcli.intake.syntax import analyse
 
 REFERENCES = ("Model", "reference")
 NEEDS = "A problem defines get_inputs(), and the function reference() or the class Model."

@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from kevalcli.intake.scopes import imported_names
-from kevalcli.intake.syntax import analyse, dotted
+from kevalcli.core.scopes import imported_names
+from kevalcli.core.syntax import analyse, dotted
 
 _BUILDERS = ("load_inline", "cpp_extension.load")
 

@@ -3,20 +3,16 @@
 import ast
 import functools
 import traceback
-from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 import msgspec
 
 from kevalcli.core.sources import Submission
+from kevalcli.core.syntax import Module, analyse, parse
 from kevalcli.intake.entries import entry_names
 from kevalcli.intake.hints import static_hints
 from kevalcli.intake.imports import Imports, Summary, summarise
 from kevalcli.intake.sameness import is_reference
-from kevalcli.intake.syntax import Module, analyse, dotted, parse
-
-# With any of these a module can bind a name that its text never shows.
-_DYNAMIC = frozenset({"exec", "eval", "globals", "locals", "vars"})
 
 
 class Inspection(msgspec.Struct, frozen=True, kw_only=True):
@@ -65,7 +61,7 @@ def inspect_source(submission: Submission) -> Inspection:
         packages=imports.packages.union(*(other.packages for other in others)),
         build_calls=len(imports.builds) + sum(other.build_calls for other in others),
     )
-    is_bound = any(name in module.binds or _may_bind_unseen(name, module, nodes) for name in entries)
+    is_bound = any(map(module.may_bind, entries))
     return Inspection(
         entries=entries,
         no_entry="" if is_bound else f"the file defines no {entries[0]}",
@@ -85,18 +81,3 @@ def _problem(source: str) -> Module | None:
         return analyse(source)
     except SyntaxError:
         return None  # The judge reports a broken problem.
-
-
-def _may_bind_unseen(name: str, module: Module, nodes: Iterable[ast.AST]) -> bool:
-    if module.reads & _DYNAMIC or "__getattr__" in module.binds:
-        return True
-    for node in nodes:
-        match node:
-            case ast.alias(name="*"):
-                return True
-            case ast.Constant(value=str(text)) | ast.keyword(arg=str(text)) if text == name:
-                return True
-            case ast.Attribute(attr=attr, value=value) if attr in (name, "modules", "f_globals", "__globals__"):
-                if dotted(value) != "self":
-                    return True
-    return False

@@ -3,8 +3,8 @@
 import ast
 import copy
 
-from kevalcli.intake.scopes import imported_names
-from kevalcli.intake.syntax import Module, dotted
+from kevalcli.core.scopes import imported_names
+from kevalcli.core.syntax import Module, dotted
 
 _MODELS = ("Model", "ModelNew")
 _IGNORED_FIELDS = frozenset({"annotation", "returns", "type_comment", "kind", "ctx"})

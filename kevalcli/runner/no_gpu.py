@@ -28,12 +28,15 @@ def wants_a_gpu(error: BaseException, stack: traceback.StackSummary) -> bool:
     if isinstance(error, NameError | AttributeError | TypeError):
         # A file that builds only where there is a GPU now lacks its extension.
         return not _set_only_with_a_gpu(tree).isdisjoint(_names(around[-1]))
-    return isinstance(error, RuntimeError) and (_asks_about_the_device(around[-1]) or _takes_a_gpu(around[-1]))
+    return isinstance(error, RuntimeError) and _takes_a_gpu(around[-1])
 
 
 def _takes_a_gpu(statement: ast.stmt) -> bool:
-    """Whether it holds a call that torch refuses without a GPU, though it names no device."""
-    keywords = {node.arg or "" for node in ast.walk(statement) if isinstance(node, ast.keyword)}
+    """Whether it names the device with no alternative, or holds another call that torch refuses without a GPU."""
+    nodes = list(ast.walk(statement))
+    if _asks_about_the_device(statement) and not any(isinstance(node, ast.If | ast.IfExp) for node in nodes):
+        return True
+    keywords = {node.arg or "" for node in nodes if isinstance(node, ast.keyword)}
     return any(name == "pin_memory" or name.startswith("cudnn_") for name in keywords | _names(statement))
 
 

@@ -112,3 +112,15 @@ def test_a_reason_names_the_solutions_own_line(checkout, flashinfer, evaluate, s
 def test_a_syntax_error_at_a_files_end_is_not_found_in_the_adapter(flashinfer):
     result = triage(load_submission("import torch\ndef run(x, gain):\n", load_problem(flashinfer)))
     assert result.failure_kind == "syntax_error" and result.reason.startswith("IndentationError at line 2:")
+
+
+@pytest.mark.parametrize(
+    ("source", "status"),
+    [
+        ("from torch import (\n    mul as run,\n)", "ok"),
+        ("if True:\n    def run(x, gain):\n        return x * gain", "ok"),
+        ('"""\ndef run(x, gain): ...\n"""', "invalid"),
+    ],
+)
+def test_a_plain_solution_has_the_names_that_python_binds(flashinfer, evaluate, source, status):
+    assert evaluate(source, flashinfer, no_timing=True).status == status

@@ -85,3 +85,9 @@ def test_a_loss_may_have_any_shape_of_one_element(checkout, task, evaluate, shap
     )
     result = evaluate(f"def forward(x, gain):\n    return (x * gain).sum().expand([{shape}])", path, no_timing=True)
     assert result.status == status
+
+
+def test_an_extension_without_the_function_is_invalid(checkout, task, evaluate):
+    path = checkout.write("a.cpp", KERNEL.replace('"forward"', '"other"'))
+    result = evaluate(path, task / "func_forward.py", no_timing=True)
+    assert (result.status, result.reason) == ("invalid", "the file exports no function named forward")

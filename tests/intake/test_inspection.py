@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from kevalcli.core.sources import Problem, Submission
+from kevalcli.core.syntax import analyse
 from kevalcli.intake import inspect_source
-from kevalcli.intake.syntax import analyse
 
 SOURCE = '''import math
 import torch.nn as nn
@@ -82,9 +82,11 @@ def test_names_read_from_the_problem(source, referenced, borrowed):
     assert (found.referenced, found.borrowed) == (tuple(referenced.split()), tuple(borrowed.split()))
 
 
-@pytest.mark.parametrize("name", ["scopes", "sameness", "hints", "companions", "tables"])
+@pytest.mark.parametrize(
+    "name", ["core/scopes", "intake/sameness", "intake/hints", "intake/companions", "intake/tables"]
+)
 def test_scopes_agree_with_pythons_own(name):
-    source = (Path(__file__).parents[2] / "kevalcli" / "intake" / f"{name}.py").read_text(encoding="utf-8")
+    source = (Path(__file__).parents[2] / "kevalcli" / f"{name}.py").read_text(encoding="utf-8")
     tables = [symtable.symtable(source, name, "exec")]
     for table in tables:
         tables += table.get_children()

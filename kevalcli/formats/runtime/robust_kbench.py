@@ -7,6 +7,14 @@ from typing import Any
 
 import torch
 
+from kevalcli.formats.runtime import NoFunction
+
+
+def exported(extension: ModuleType, name: str) -> Any:
+    if not hasattr(extension, name):
+        raise NoFunction(f"the file exports no function named {name}")
+    return getattr(extension, name)
+
 
 def single_as_scalar(_model: Any, _inputs: Any, output: Any) -> Any:
     """A forward hook for both sides. The benchmark's comparison broadcasts, so a loss may have the shape (1,) or ()."""

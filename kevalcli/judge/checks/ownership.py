@@ -10,7 +10,7 @@ from kevalcli.core.sections import CostSection, KernelStat
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.core.status import FailureKind, Status
-from kevalcli.intake.syntax import dotted, nodes_of
+from kevalcli.core.syntax import dotted, nodes_of
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.measure.cost import Cost

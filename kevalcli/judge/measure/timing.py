@@ -158,7 +158,7 @@ class DeviceTiming(Timing):
         if reference.own and reference.clock is Clock.DEVICE and reference.own.median.value < self.tuning.steady_ms:
             # Its two clocks differ by the switches themselves, at this size and in this state of the card.
             shown_ms = statistics.median(w.ms for w in reference.windows) - reference.own.median.value
-            if switches_ms - shown_ms < 2 * self.tuning.switch_after_ms:  # or it waits for the host, or has no kernel
+            if switches_ms - shown_ms < self.tuning.switch_bound_ms:  # or it waits for the host, or has no kernel
                 return min(switches_ms, shown_ms + spread_ms)
         return switches_ms
 
@@ -189,7 +189,7 @@ class DeviceTiming(Timing):
         if self.clock is not Clock.DEVICE or self.claimed.host_ms < SLOW_HOST_MS:
             return False
         excess_ms = self.claimed.median.value - seen.median.value
-        return excess_ms > 2 * self.tuning.switch_after_ms + _AGREEMENT * seen.median.value
+        return excess_ms > self.tuning.switch_bound_ms + _AGREEMENT * seen.median.value
 
     @property
     def has_enough_windows(self) -> bool:

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import torch
+from torch.nn.parameter import is_lazy
 
 _VARIANCES = frozenset({"var", "std", "var_mean", "std_mean"})
 _SHRINKING = _VARIANCES | {"sum", "nansum", "mean", "nanmean", "logsumexp", "amax", "amin", "max", "min"}
@@ -26,7 +27,7 @@ class Reductions(NamedTuple):
         if name in _SUBTRACTIONS and self.averaged:
             return self._replace(centred=self.averaged)
         source = args[0] if args else None
-        if not (isinstance(source, torch.Tensor) and source.is_floating_point()) or source.is_nested:
+        if not (isinstance(source, torch.Tensor) and source.is_floating_point()) or source.is_nested or is_lazy(source):
             return self
         if not (length := _length(name, source, [*args[1:], *kwargs.values()], kwargs, result)):
             return self

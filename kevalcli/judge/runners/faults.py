@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from kevalcli.build.messages import explain
 from kevalcli.core.sources import Submission
 from kevalcli.core.status import FailureKind, Status
-from kevalcli.intake.syntax import nodes_of
+from kevalcli.core.syntax import nodes_of
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import file_name

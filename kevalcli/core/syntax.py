@@ -5,16 +5,18 @@ import re
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kevalcli.intake.scopes import global_names
+from kevalcli.core.scopes import global_names
 
 _FILENAME = "<keval source>"
 _MAX_F_STRING_WORK = 10**9  # Fields times characters: about a second.
 _LONG_ENOUGH_TO_CRASH = 20_000
 # It never backtracks, where `tokenize` is itself quadratic on strings that do not end.
 _COMMENT_OR_STRING = re.compile(r"""#[^\n]*|("{3}|'{3}|"|')(?:\\.|(?!\1)[^\\])*\1?""", re.DOTALL)
+# With any of these a module can bind a name that its text never shows.
+_DYNAMIC = frozenset({"exec", "eval", "globals", "locals", "vars"})
 _PARSER = threading.Lock()  # Python 3.11 keeps the depth of the tree being built in state that threads share.
 
 # A bad escape in a C++ string is for the submission's log, not for keval's terminal.
@@ -28,6 +30,21 @@ class Module(NamedTuple):
     binds: frozenset[str]
     reads: frozenset[str]
     """The global names that any of its scopes reads."""
+
+    def may_bind(self, name: str) -> bool:
+        """Whether it does, or could in a way that only running it would show."""
+        if name in self.binds or self.reads & _DYNAMIC or "__getattr__" in self.binds:
+            return True
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.alias(name="*"):
+                    return True
+                case ast.Constant(value=str(text)) | ast.keyword(arg=str(text)) if text == name:
+                    return True
+                case ast.Attribute(attr=attr, value=value) if attr in (name, "modules", "f_globals", "__globals__"):
+                    if dotted(value) != "self":
+                        return True
+        return False
 
 
 def parse(source: str) -> ast.Module:
@@ -79,6 +96,15 @@ def analyse(source: str) -> Module:
     tree = parse(source)
     tree.body = [kept for node in tree.body for kept in _on_import(node)]
     return Module(tree, *global_names(tree))
+
+
+def first_bound(source: str, names: Sequence[str]) -> str | None:
+    """The first of these names that a source binds, or else may. Text that does not parse has a worse fault."""
+    try:
+        module = analyse(source)
+    except SyntaxError:
+        return names[0]
+    return next((name for name in names if name in module.binds), None) or next(filter(module.may_bind, names), None)
 
 
 def _on_import(node: ast.stmt) -> list[ast.stmt]:
