@@ -1,6 +1,7 @@
 import pytest
 
-from kevalcli.build.outcome import BuildOutcome
+from kevalcli.build import toolchain
+from kevalcli.build.builder import Builder
 from kevalcli.build.request import BuildRequest
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
@@ -10,29 +11,53 @@ from kevalcli.judge.checks.ownership import OwnKernels, check_ownership
 from kevalcli.judge.measure.cost import Cost
 
 NATIVE = """
-#include <cub/cub.cuh>
+#include <cub/device/device_scan.cuh>
 // __global__ void commented(float* x)
+const char *why = "the cutlass path has a Kernel2", *where = "http://x"; __global__ void after_a_url(float* x) {}
 template <int N> __global__ void __launch_bounds__(256, (2)) reduce_kernel(float* x) {}
+namespace { __global__ void hidden(float* x) {} }
+extern "C" __global__ void plain(float* x) {}
+#define KERNEL(op) __global__ void op##_kernel(float* x) {}
+KERNEL(pasted)
+void launch(float* x, size_t size) {
+    reduce_kernel<4><<<1, 1>>>(x);
+    hidden<<<1, 1>>>(x);
+    cub::DeviceScan::InclusiveSum(x, size, x, x, 1);
+}
 """
 PYTHON = "@triton.autotune(configs=[])\n@triton.jit\ndef add(x): ...\n"
 
 
-@pytest.mark.parametrize(
-    ("symbol", "name"),
-    [
-        ("void reduce_kernel<4>(float*)", "reduce_kernel"),
-        ("void (anonymous namespace)::reduce_kernel<c10::Half>(float*)", "reduce_kernel"),
-        ("void at::native::reduce_kernel<512, 1>(at::native::ReduceOp<float>)", None),
-        ("add", "add"),
-        ("void cub::DeviceScanKernel<int>(int*)", "DeviceScanKernel"),
-        ("sm90_xmma_gemm_f32f32_tf32f32", None),
-    ],
-)
-def test_own_kernels_are_those_that_it_gave_to_a_compiler(symbol, name):
-    build = Build(BuildRequest(files={"cuda.cu": NATIVE}, units=("cuda.cu",)), BuildOutcome("key", "built"))
+@pytest.mark.slow
+def test_own_kernels_are_those_in_its_library(cache_dir):
+    if toolchain.load(cache_dir).cuda is None:
+        pytest.skip("needs nvcc and a CUDA build of torch")
+    request = BuildRequest(files={"cuda.cu": NATIVE}, units=("cuda.cu",), cuda=True, cuda_cflags=("-O3",))
+    build = Build(request, Builder(cache_dir, arch="9.0").build(request))
     own = OwnKernels(Submission(name="s.py", source=PYTHON, problem=None), [build], frozenset({"triton"}))
-    assert (own.compiled, own.jitted) == ({"reduce_kernel"}, {"add"})
-    assert own.launched_as(symbol) == name
+    assert (own.declared, own.jitted) == ({"after_a_url", "reduce_kernel", "hidden", "plain"}, {"add"})
+    names = {
+        "void reduce_kernel<4>(float*)": "reduce_kernel",
+        "(anonymous namespace)::hidden(float*)": "hidden",
+        "after_a_url(float*)": "after_a_url",
+        "pasted_kernel(float*)": "pasted_kernel",
+        "plain": "plain",
+        "hidden": "hidden",
+        "add": "add",
+        "void cub::detail::DeviceScanKernel<int>(int*)": "DeviceScanKernel",
+        "void at::native::reduce_kernel<512, 1>(at::native::ReduceOp<float>)": None,
+        "void cutlass::Kernel2<cutlass_80_simt_sgemm>(Params)": None,
+        "commented(float*)": None,
+        "sm90_xmma_gemm_f32f32_tf32f32": None,
+    }
+    assert {symbol: own.launched_as(symbol) for symbol in names} == names, build.outcome.log
+
+
+@pytest.mark.parametrize(("call", "name"), [("cupy.RawKernel", "twice"), ("print", None)])
+def test_a_cupy_kernel_is_one_that_it_names_to_cupy(call, name):
+    source = f"{call}('extern \"C\" __global__ void twice() {{}}', 'twice')"
+    own = OwnKernels(Submission(name="s.py", source=source, problem=None), [], frozenset({"cupy"}))
+    assert (own.launched_as("twice"), own.launched_as("cupy_multiply"), own.any_code) == (name, None, bool(name))
 
 
 @pytest.mark.parametrize(

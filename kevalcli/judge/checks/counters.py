@@ -45,7 +45,7 @@ def _profile(attempt: Attempt, draft: Draft) -> tuple[KernelCounters, ...]:
         raise _NoCounters(counter_reports.NOT_INSTALLED)
     own = attempt.own_kernels()
     launched = [name for kernel in draft.cost.kernels if (name := own.launched_as(kernel.name))]
-    if not (names := "|".join((launched or sorted(own.compiled | own.jitted))[:_MOST_NAMES])):
+    if not (names := "|".join((launched or sorted(own.declared | own.jitted))[:_MOST_NAMES])):
         raise _NoCounters("no kernel of its own")
     pattern = f"regex:^({names})(_kernel)?$|_cutlass_({names})(_|$)"  # TileLang and CuTe DSL add to a name
     printed = _run(attempt, draft, (program, *_FLAGS, *_SCOPE, "--kernel-name", pattern, *counter_reports.FLAGS))

@@ -1,10 +1,13 @@
 """Whether the submission's own kernels did the work."""
 
 import ast
+import functools
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from kevalcli.build.thin.syntax import LITERAL
 from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import CostSection, KernelStat
 from kevalcli.core.settings import Settings
@@ -17,31 +20,33 @@ from kevalcli.judge.measure.cost import Cost
 
 BACKENDS = frozenset({"triton", "tilelang", "cutlass", "cupy", "numba"})
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_NOT_CODE = re.compile(rf"//[^\n]*|/\*.*?(?:\*/|\Z)|{LITERAL}", re.DOTALL)
 _ATTRIBUTE = re.compile(r"\b__(?:launch_bounds|cluster_dims|maxnreg|attribute)__\s*\((?:[^()]|\([^()]*\))*\)")
-_GLOBAL = re.compile(r"\b__global__\b[^(){};]{0,200}?(\w+)\s*\(")
+_GLOBAL = re.compile(r"\b__global__\b[^(){};]{0,200}?(?<![#\w])(\w+)\s*\(")
 _JIT_DECORATORS = ("jit", "kernel", "prim_func")
-_TEMPLATE_LIBRARIES = ("cub", "thrust", "cutlass", "cute")
+_CUPY_COMPILERS = ("RawKernel", "RawModule", "ElementwiseKernel", "ReductionKernel")
 TORCH_NAMESPACE = re.compile(r"\b(at|c10|at_cuda_detail|cudnn\w*)::")
 
 
 class OwnKernels:
-    """The kernels that a submission defines, found in what it gave to a compiler."""
+    """A submission's kernels: those in the libraries that were built for it, and those that it gives to a JIT."""
 
     def __init__(self, submission: Submission, builds: Sequence[Build], imports: frozenset[str]) -> None:
         python = submission.python_sources()
-        built = [text for b in builds if b.outcome.status == "built" for text in b.request.files.values()]
-        native = _ATTRIBUTE.sub(" ", _COMMENT.sub(" ", "\n".join(built or python * ("cupy" in imports))))
-        self.compiled = frozenset(_GLOBAL.findall(native))
+        built = [build for build in builds if build.outcome.status == "built"]
+        self._libraries = [build.outcome.library for build in built if build.request.cuda and build.outcome.library]
+        self._for_cupy = frozenset(text for source in python if "cupy" in imports for text in _for_cupy(source))
+        native = [*(text for build in built for text in build.request.files.values()), *self._for_cupy]
+        code = (_ATTRIBUTE.sub(" ", _NOT_CODE.sub(" ", text)) for text in native)
+        self.declared = frozenset(name for text in code for name in _GLOBAL.findall(text))
+        """The names after `__global__`, for notices and for a tool's filter. They credit no kernel."""
         self.jitted = frozenset(name for text in python if imports & BACKENDS for name in _jitted(text))
-        self.any_code = bool(built or self.compiled or self.jitted)
+        self.any_code = bool(built or self._for_cupy or self.jitted)
         self.needs_gpu = not built and "numba" not in imports
-        self._identifiers = frozenset(re.findall(r"\w+", native))
-        self._templates = [name for name in _TEMPLATE_LIBRARIES if name in self._identifiers]
 
     def idle(self, launched: Sequence[str | None]) -> list[str]:
         """A jitted function may be one that another kernel calls, so it is missed only if none runs."""
-        return sorted(self.compiled - set(launched) if any(launched) else self.compiled | self.jitted)
+        return sorted(self.declared - set(launched) if any(launched) else self.declared | self.jitted)
 
     def launched_as(self, symbol: str) -> str | None:
         """The submission's name for a kernel that the profiler calls `symbol`, or None if it is a library's."""
@@ -49,13 +54,25 @@ class OwnKernels:
         name: str = head.rpartition("::")[2].strip()
         if TORCH_NAMESPACE.search(head):
             return None
-        if name in self.compiled or name in self.jitted:
+        if name in self.jitted or any(name == text.partition("<")[0] for text in self._for_cupy):
             return name
         # TileLang and CuTe DSL wrap a function's name in their own.
         if wrapped := next((n for n in self.jitted if name == f"{n}_kernel" or f"_cutlass_{n}_" in f"{name}_"), None):
             return str(wrapped)
-        is_instance = any(head.startswith(f"{library}::") for library in self._templates)
-        return name if is_instance or (name in self._identifiers and not TORCH_NAMESPACE.search(symbol)) else None
+        # A library holds each of its kernels' symbols: with its length in front, or bare under `extern "C"`.
+        forms = [f"{len(name)}{name}", f"{name}\0"] if symbol == name else [f"{len(name)}{name}"]
+        return name if name and any(form.encode() in binary for form in forms for binary in self._binaries) else None
+
+    @functools.cached_property
+    def _binaries(self) -> list[bytes]:
+        return [Path(library).read_bytes() for library in self._libraries]
+
+
+def _for_cupy(source: str) -> list[str]:
+    """Its strings, among them each kernel's source and name, if it calls one of CuPy's compilers."""
+    nodes = list(nodes_of(source))
+    compiles = any(isinstance(node, ast.Call) and dotted(node.func).endswith(_CUPY_COMPILERS) for node in nodes)
+    return [node.value for node in nodes if compiles and isinstance(node, ast.Constant) and isinstance(node.value, str)]
 
 
 def _jitted(source: str, in_text: bool = False) -> Iterator[str]:

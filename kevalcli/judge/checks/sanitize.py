@@ -44,7 +44,7 @@ def sanitize(
     judge: JudgeState, task: Task, load: Load, reference: Reference, facts: ProblemFacts, own: OwnKernels
 ) -> Report:
     program = find_tool("compute-sanitizer") if judge.slot.is_gpu else None
-    names = sorted(own.compiled | own.jitted)
+    names = sorted(own.declared | own.jitted)
     if program is None or not names:
         why = "no kernel of its own" if program else "compute-sanitizer is missing" if judge.slot.is_gpu else "no GPU"
         return Report(notices=[not_measured("sanitizer findings", why)], complete=False)
