@@ -191,3 +191,11 @@ def twice(x):
         "ok",
         ["bounds: does not apply"],
     )
+
+
+@pytest.mark.gpu
+def test_the_sanitizer_checks_a_kernel_that_a_macro_names(evaluate_gpu):
+    pasted = "#define NAMED(tail) twi##tail\n" + DOUBLE.replace("void twice(", "void NAMED(ce)(")
+    source, reference = on_gpu(pasted.replace("STRAY", "float unused = in[n + 8]")), function_problem("x * 2")
+    result = evaluate_gpu(source, reference, sanitize=True, no_timing=True, probes=False)
+    assert (result.status, result.failure_kind) == ("fragile", "illegal_access"), (result.reason, result.warnings)

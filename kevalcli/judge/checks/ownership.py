@@ -39,7 +39,7 @@ class OwnKernels:
         native = [*(text for build in built for text in build.request.files.values()), *self._for_cupy]
         code = (_ATTRIBUTE.sub(" ", _NOT_CODE.sub(" ", text)) for text in native)
         self.declared = frozenset(name for text in code for name in _GLOBAL.findall(text))
-        """The names after `__global__`, for notices and for a tool's filter. They credit no kernel."""
+        """The names after `__global__`, for notices and counters. They decide no verdict."""
         self.jitted = frozenset(name for text in python if imports & BACKENDS for name in _jitted(text))
         self.any_code = bool(built or self._for_cupy or self.jitted)
         self.needs_gpu = not built and "numba" not in imports
@@ -47,6 +47,12 @@ class OwnKernels:
     def idle(self, launched: Sequence[str | None]) -> list[str]:
         """A jitted function may be one that another kernel calls, so it is missed only if none runs."""
         return sorted(self.declared - set(launched) if any(launched) else self.declared | self.jitted)
+
+    def launched(self, cost: Cost | None) -> list[str] | None:
+        """Their names, the longest-running first. None where it may have some, and there is no profile."""
+        if cost is None or cost.activities is None:
+            return None if self.any_code else []
+        return list(dict.fromkeys(filter(None, (self.launched_as(kernel.name) for kernel in cost.kernels))))
 
     def launched_as(self, symbol: str) -> str | None:
         """The submission's name for a kernel that the profiler calls `symbol`, or None if it is a library's."""

@@ -9,7 +9,6 @@ from kevalcli.core.sections import ProbeSection
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Ack, Load, Open
-from kevalcli.judge.checks.ownership import OwnKernels
 from kevalcli.judge.checks.sanitizer_reports import PREFIX, parse
 from kevalcli.judge.problem.facts import ProblemFacts
 from kevalcli.judge.problem.inputs import trial_calls
@@ -41,14 +40,14 @@ class Report:
 
 
 def sanitize(
-    judge: JudgeState, task: Task, load: Load, reference: Reference, facts: ProblemFacts, own: OwnKernels
+    judge: JudgeState, task: Task, load: Load, reference: Reference, facts: ProblemFacts, names: Sequence[str] | None
 ) -> Report:
+    """Check the kernels of these names. With None, as where no profile shows its own, the tool checks every kernel."""
     program = find_tool("compute-sanitizer") if judge.slot.is_gpu else None
-    names = sorted(own.declared | own.jitted)
-    if program is None or not names:
+    if program is None or not (names or names is None):
         why = "no kernel of its own" if program else "compute-sanitizer is missing" if judge.slot.is_gpu else "no GPU"
         return Report(notices=[not_measured("sanitizer findings", why)], complete=False)
-    filters = [word for name in names[:100] for word in ("--kernel-name", f"kns={name}")]
+    filters = [word for name in names or () for word in ("--kernel-name", f"kns={name}")]
     report = Report()
     for tool, (flags, env) in _TOOLS.items():
         wrapper = (program, "--tool", tool, "--print-limit", "40", "--report-api-errors", "no", *flags, *filters)

@@ -65,7 +65,8 @@ def run_sanitizer(attempt: Attempt, draft: Draft) -> None:
         return
     reference, facts = attempt.open(draft)
     with attempt.stage("sanitize"):
-        report = sanitize(attempt.judge, attempt.task, attempt.load, reference, facts, attempt.own_kernels())
+        names = attempt.own_kernels().launched(draft.profile)
+        report = sanitize(attempt.judge, attempt.task, attempt.load, reference, facts, names)
     draft.probes = report.added_to(draft.probes)
     draft.notices += report.notices
     attempt.tool_logs += report.log

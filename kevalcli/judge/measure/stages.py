@@ -61,7 +61,7 @@ def profile_submission(attempt: Attempt, draft: Draft) -> None:
     if not draft.workload.timed and any(other.workload.timed for other in attempt.drafts):
         return
     draft.profile = Cost()
-    if timing or settings.require_own_kernels or settings.min_own_share:
+    if timing or settings.sanitize or settings.require_own_kernels or settings.min_own_share:
         model = attempt.instance(draft)
         with attempt.stage("cost"):
             if not model.calls:
