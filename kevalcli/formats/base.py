@@ -128,3 +128,7 @@ def told_apart(names: list[str]) -> list[str]:
         counts[name] = counts.get(name, 0) + 1
         unique.append(name if counts[name] == 1 else f"{name} #{counts[name]}")
     return unique
+
+
+def uses_cutlass(headers: set[str]) -> bool:
+    return any(header.startswith(("cutlass/", "cute/")) for header in headers)

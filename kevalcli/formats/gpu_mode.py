@@ -1,6 +1,7 @@
 """GPU MODE's problems, each a folder with a task.yml, and their submissions, which define `custom_kernel`."""
 
 import functools
+import ast
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kevalcli.core.sources import ADAPTER_MARK, Benchmark, Problem, Submission, WorkloadRecord
-from kevalcli.core.syntax import first_bound
+from kevalcli.core.syntax import first_bound, nodes_of
 from kevalcli.formats import base
 from kevalcli.formats.text import Unreadable, printable, read_python, read_text
 
@@ -172,9 +173,17 @@ def _imported(modules: dict[str, str], sources: list[str]) -> dict[str, str]:
     """Those of the task's modules that the sources import, directly or through another."""
     found: dict[str, str] = {}
     while sources:
-        lines = "\n".join(re.findall(r"^[ \t]*(?:from|import)[ \t].*", sources.pop(), re.MULTILINE))
-        for name in sorted(modules.keys() - found.keys()):
-            if re.search(rf"(?<![\w.]){re.escape(name.removesuffix('.py'))}\b", lines):
-                found[name] = modules[name]
-                sources.append(modules[name])
+        paths = (path for node in nodes_of(sources.pop()) for path in _imported_paths(node))
+        for name in sorted({f"{path.partition('.')[0]}.py" for path in paths} & (modules.keys() - found)):
+            found[name] = modules[name]
+            sources.append(modules[name])
     return found
+
+
+def _imported_paths(node: ast.AST) -> list[str]:
+    match node:
+        case ast.ImportFrom(module=str(module)):
+            return [module]
+        case ast.Import(names=names) | ast.ImportFrom(names=names):
+            return [alias.name for alias in names]
+    return []

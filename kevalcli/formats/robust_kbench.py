@@ -1,12 +1,12 @@
 """robust-kbench's tasks, each forward and some also backward, and their kernels, each one CUDA file."""
 
-import re
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from kevalcli.core.compilers import included
 from kevalcli.core.sources import ADAPTER_MARK, Benchmark, Problem, Submission, WorkloadRecord
 from kevalcli.core.syntax import analyse, first_bound, parses
 from kevalcli.formats import base
@@ -151,6 +151,5 @@ def adapt(submission: Submission) -> Submission:
     if is_python:
         return replace(submission, source=source + ADAPTER_MARK + adapter)
     file = "kernel.cpp" if submission.name.endswith(".cpp") else "kernel.cu"
-    cutlass = bool(re.search(r"#\s*include\s*[<\"](cutlass|cute)/", source))
-    build = _BUILD.format(direction=direction, file=file, cutlass=cutlass)
+    build = _BUILD.format(direction=direction, file=file, cutlass=base.uses_cutlass(included(source)))
     return replace(submission, source=ADAPTER_MARK + build + adapter, files=submission.files | {file: source})

@@ -1,11 +1,11 @@
 """The solutions of flashinfer-bench and SOL-ExecBench: a JSON file of sources, or one Python file with `run`."""
 
-import re
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
+from kevalcli.core.compilers import included
 from kevalcli.core.notices import not_measured
 from kevalcli.core.sources import ADAPTER_MARK, SOLUTION_FOLDER, Submission
 from kevalcli.core.syntax import first_bound
@@ -154,10 +154,8 @@ def _adapter(solution: Solution, files: dict[str, str], *, is_sol: bool) -> str:
     units = [f"{SOLUTION_FOLDER}/{name}" for name in files if name.endswith(_UNITS) and not (is_sol and "/" in name)]
     if not units:
         raise Unreadable(f"has the entry point {file!r}, but no Python, C++ or CUDA file to build")
-    text = "\n".join(files.values())
+    headers = {header for text in files.values() for header in included(text)}
     is_torch = is_sol or spec.binding == "torch"
-    if not is_torch and "PYBIND11_MODULE" in text and "TVM_FFI" not in text:
-        raise Unreadable('has a pybind module, but binds through TVM-FFI, the default. Set "binding" to "torch"')
     prelude = _FOR_B200 if is_sol and "B200" in map(str.upper, spec.target_hardware) else ""
     return prelude + (_TORCH if is_torch else _TVM_FFI).format(
         folder=SOLUTION_FOLDER,
@@ -165,7 +163,7 @@ def _adapter(solution: Solution, files: dict[str, str], *, is_sol: bool) -> str:
         function=function,
         outputs=outputs,
         options=spec.compile_options or CompileOptions(cuda_cflags=[], ld_flags=[]),
-        cuda=any(unit.endswith(".cu") for unit in units) or bool(re.search(r"#\s*include\s*[<\"](cuda|cublas)", text)),
-        cutlass=bool(re.search(r"#\s*include\s*[<\"](cutlass|cute)/", text)),
-        libraries=[name for name in _LIBRARIES if re.search(rf"#\s*include\s*[<\"]{name}(_v2)?\.h", text)],
+        cuda=any(unit.endswith(".cu") for unit in units) or any(h.startswith(("cuda", "cublas")) for h in headers),
+        cutlass=base.uses_cutlass(headers),
+        libraries=[name for name in _LIBRARIES if headers & {f"{name}.h", f"{name}_v2.h"}],
     )

@@ -228,9 +228,18 @@ def test_a_reference_that_needs_fp4_hardware_says_so(checkout, sol, evaluate):
     assert result.status == "problem_error" and "Blackwell" in result.reason
 
 
-def test_a_pybind_module_without_its_binding_is_told_so(checkout, flashinfer):
-    checkout.write("subs/a.json", solution({"k.cpp": TORCH}))
-    assert 'Set "binding" to "torch"' in checkout.find("subs", problems="set").submissions[0].rejected
+@pytest.mark.slow
+def test_a_pybind_module_without_its_binding_is_told_so(checkout, flashinfer, evaluate):
+    pytest.importorskip("tvm_ffi")
+    result = evaluate(checkout.write("a.json", solution({"k.cpp": TORCH})), flashinfer, no_timing=True)
+    assert result.status == "invalid" and 'set "binding" to "torch"' in result.reason, result.reason
+
+
+@pytest.mark.slow
+def test_a_comment_in_a_solution_asks_for_nothing(checkout, flashinfer, evaluate):
+    source = f"// #include <cuda_runtime.h>\n/*\n#include <cutlass/cutlass.h>\n*/\n{TORCH}"
+    path = checkout.write("a.json", solution({"k.cpp": source}, binding="torch"))
+    assert evaluate(path, flashinfer, no_timing=True).status == "ok"
 
 
 @pytest.mark.parametrize(("inputs", "status"), [("x", "ok"), ("x.clamp(-50, 50)", "fragile")])

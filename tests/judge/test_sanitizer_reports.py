@@ -41,4 +41,9 @@ BUILD = Build(BuildRequest(files={"cuda.cu": KERNEL}, units=("cuda.cu",)), Build
 )
 def test_a_report_becomes_one_line_that_points_into_the_submission(lines, findings):
     printed = [f"{PREFIX} {line}" for line in ("COMPUTE-SANITIZER", *lines, "", "ERROR SUMMARY: 1 error")]
-    assert parse(printed, SUBMISSION, [BUILD]) == findings
+    assert parse(printed, SUBMISSION, [BUILD]) == [(text, True) for text in findings]
+
+
+def test_a_warning_is_no_error():
+    (finding,) = parse([f"{PREFIX} Warning: Race reported between Write access at shift+0x90"], SUBMISSION, [BUILD])
+    assert not finding.is_error

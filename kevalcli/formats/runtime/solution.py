@@ -104,4 +104,8 @@ def tvm_ffi_options(folders: Sequence[str], libraries: Sequence[str]) -> dict[st
 
 
 def tvm_ffi_function(library: str, name: str) -> Any:
-    return getattr(importlib.import_module("tvm_ffi").load_module(library), name)
+    module = importlib.import_module("tvm_ffi").load_module(library)
+    if not hasattr(module, name):
+        advice = 'For a pybind module, set "binding" to "torch"'
+        raise NoFunction(f"it exports no function named {name[:200]!r} through TVM-FFI, the default. {advice}")
+    return getattr(module, name)

@@ -64,8 +64,8 @@ def sanitize(
         printed = [line for line in lines if line.startswith(PREFIX)]
         report.log += "\n".join([f"[{tool}]", *(lines[-200:] if failure else printed[:200]), ""])
         found = parse(printed, task.submission, runner.builds)
-        report.errors += [f"{tool}: {line}" for line in found]
-        if proven := next((line for line in found if not line.startswith("Warning")), None):
+        report.errors += [f"{tool}: {one.text}" for one in found]
+        if proven := next((one.text for one in found if one.is_error), None):
             kind = FailureKind.RACE if tool == "racecheck" else FailureKind.ILLEGAL_ACCESS
             report.fault = report.fault or Fault(Status.FRAGILE, f"{tool}: {proven}", kind=kind)
         if not found and (why := _why_not_clean(failure, printed)):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from kevalcli.build.messages import source_line
 from kevalcli.core.sources import Submission
@@ -12,6 +13,7 @@ from kevalcli.judge.checks.ownership import TORCH_NAMESPACE
 
 PREFIX = "========="
 _RACE = "Race reported"
+_WARNING = "Warning"
 _CALLER = "Device Frame:"
 _PLACE = re.compile(r"(?:\+0x[0-9a-f]+)? in (\S+):(\d+)")
 _CLUTTER = re.compile(r" \[\d+ hazards?\]|\([^()]*\)(?=\+0x)")
@@ -19,7 +21,13 @@ _FUNCTION = re.compile(r"\bat (?:void )?([\w:]+)")
 _MOST_FINDINGS = 10
 
 
-def parse(printed: Sequence[str], submission: Submission, builds: Sequence[Build]) -> list[str]:
+class Finding(NamedTuple):
+    text: str
+    is_error: bool
+    """Otherwise the tool only warns of it."""
+
+
+def parse(printed: Sequence[str], submission: Submission, builds: Sequence[Build]) -> list[Finding]:
     """One line for each distinct finding, with the submission's own line numbers."""
 
     def own_line(match: re.Match[str]) -> int | None:
@@ -43,7 +51,8 @@ def parse(printed: Sequence[str], submission: Submission, builds: Sequence[Build
             continue
         # The tool picks kernels by a part of their name, so it may have checked one of torch's too.
         if not ((name := _FUNCTION.search(kernel)) and TORCH_NAMESPACE.search(name[1])):
-            findings.append(_PLACE.sub(locate, _CLUTTER.sub("", " ".join(words)))[:500])
+            text = _PLACE.sub(locate, _CLUTTER.sub("", " ".join(words)))[:500]
+            findings.append(Finding(text, is_error=not heading.startswith(_WARNING)))
     return list(dict.fromkeys(findings))[:_MOST_FINDINGS]
 
 
