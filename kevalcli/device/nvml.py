@@ -2,8 +2,6 @@
 
 import pynvml
 
-from kevalcli.device.tuning import BUSY_PERCENT
-
 _SLOWDOWNS = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x80: "a power brake"}
 
 
@@ -38,10 +36,10 @@ class Meter:
             return ""
         return " and ".join(name for mask, name in _SLOWDOWNS.items() if reasons & mask)
 
-    def is_busy(self) -> bool:
+    def is_busy(self, least_percent: int) -> bool:
         """Whether kernels ran all through NVML's latest sample, which spans a second at most."""
         try:
-            return bool(self._card and pynvml.nvmlDeviceGetUtilizationRates(self._card).gpu >= BUSY_PERCENT)
+            return bool(self._card and pynvml.nvmlDeviceGetUtilizationRates(self._card).gpu >= least_percent)
         except pynvml.NVMLError:
             return False
 

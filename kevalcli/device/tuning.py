@@ -1,10 +1,23 @@
 """The figures for measuring that were read off a machine: an H100 and an H200, and two shared virtual cores.
 
-What depends on the card is a field of `Tuning`. The constants below it describe the host or NVML, or are budgets.
+What depends on the card is a field of `Tuning`. The constants below it describe the host, or are budgets.
 """
 
 import math
 from typing import NamedTuple
+
+
+class Sensors(NamedTuple):
+    """How a card shows itself through NVML."""
+
+    step_s: float
+    """How often its energy counter moves. A counter with another beat is read by the clock."""
+    jitter_s: float
+    """How late a tick of that can be seen."""
+    rise_s: float
+    """How long the power that it reports lags its load."""
+    busy_percent: int
+    """The least utilisation that it reports while its kernels never stop."""
 
 
 class Tuning(NamedTuple):
@@ -28,6 +41,10 @@ class Tuning(NamedTuple):
     """Calls shorter than this fall into groups, so that a median of single ones jumps."""
     uneven_ms: float = 0
     """How far from their median such calls lie at most."""
+    most_in_a_mean: int = 1
+    """How many such calls are averaged at most."""
+    uneven_samples: int = 0
+    """For each call that a mean holds beyond the first. With fewer, a run of like calls ends the timing by luck."""
     places: int = 1
     """How many places in memory a call's tensors take turns in, where the place changes the time."""
     place_bytes: int = 0
@@ -68,6 +85,10 @@ class Tuning(NamedTuple):
     """The most that the device idles around one queued launch."""
     idle_around_a_call_ms: float = 0
     """The most that it idles around a call that does not wait for the host."""
+    launch_ms: float = 0
+    """A kernel that runs for less than this costs mostly its launch."""
+    sensors: Sensors = Sensors(step_s=0.1, jitter_s=0.02, rise_s=0.1, busy_percent=100)
+    """By default the slowest usual beat, and a whole step of it to rise in."""
     profiler_slack_ms: float = 0
     """How much longer a very short kernel may read under the profiler."""
     negligible_bytes_per_ms: float = 0
@@ -94,6 +115,8 @@ GPU = Tuning(
     unresolved_ms=0.002,  # a short kernel's calls fall into groups about this far apart
     even_ms=0.3,  # about half of the calls of a 66 µs copy take 1.7 µs longer
     uneven_ms=0.003,
+    most_in_a_mean=4,
+    uneven_samples=40,
     places=4,  # the same copy takes up to 1.2% longer between one pair of blocks than between another
     place_bytes=1 << 20,
     empty_calls=64,  # their windows scatter by 1.6 µs
@@ -113,6 +136,8 @@ GPU = Tuning(
     most_launch_drift=0.03,
     launch_gap_ms=0.004,
     idle_around_a_call_ms=0.01,
+    launch_ms=0.005,
+    sensors=Sensors(step_s=0.1, jitter_s=0.035, rise_s=0.03, busy_percent=98),  # a read takes up to 12 ms
     profiler_slack_ms=0.1,
     negligible_bytes_per_ms=2 << 20,
 )
@@ -137,6 +162,7 @@ OTHER_GPU = Tuning(
     most_launch_drift=0.06,
     launch_gap_ms=0.01,
     idle_around_a_call_ms=0.02,
+    launch_ms=0.008,
     profiler_slack_ms=0.2,
     negligible_bytes_per_ms=256 << 10,  # its memory may be ten times slower
 )
@@ -169,6 +195,14 @@ HEAD_START_MS = 0.91
 A call whose Python takes about as long as its head start has a time that differs fivefold between processes."""
 SHORT_HEAD_START_MS, QUICK_HOST_MS = 0.23, 0.15
 """It is enough for a call that the host queues this quickly."""
+QUEUES_IN_TIME = 0.9
+"""The share of the head start in which the host has to queue a call, for it to be timed behind the gate."""
+HOST_BOUND_SHARE = 0.7
+"""A call that keeps the host for this share of its head start and its time leaves the device waiting."""
+IDLE_FACTOR = 1.5
+"""A call that takes this many times as long as its kernels is bound by the host."""
+PAUSED_ROUND_S, PAUSED_ROUND_FACTOR = 0.25, 4
+"""A paused runner is needed if its round outlasts this wait, plus so many times what the round should take."""
 SLOW_HOST_MS = 0.6
 """A call that keeps the host this long may often use up its head start."""
 HANDING_OVER_MS = 50
@@ -194,14 +228,6 @@ BUSY_HOST = 3
 FIRST_CALL_BUSY_S = 10
 """A first call may keep the GPU busy for seconds only once, as when cuDNN tries its algorithms."""
 
-BUSY_PERCENT = 98
-"""The least that NVML reports for a card whose kernels never stop."""
-ENERGY_STEP_S = 0.1
-"""How often NVML's energy counter moves. A counter with another beat is read by the clock."""
-ENERGY_JITTER_S = 0.035
-"""How late a tick of it can be seen: a read takes up to 12 ms."""
-ENERGY_RISE_S = 0.03
-"""The power that the card reports lags its load."""
 ENERGY_STUCK_S = 1.5
 """A counter that stands still for this long does not work."""
 ENERGY_BURST_MS = 10

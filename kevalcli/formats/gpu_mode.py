@@ -1,7 +1,7 @@
 """GPU MODE's problems, each a folder with a task.yml, and their submissions, which define `custom_kernel`."""
 
-import functools
 import ast
+import functools
 import re
 from contextlib import suppress
 from pathlib import Path

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from kevalcli.device.nvml import Meter, driver_version
 from kevalcli.device.opening import open_device
-from kevalcli.device.tuning import COOL_DOWN_S, ENERGY_STEP_S
+from kevalcli.device.tuning import COOL_DOWN_S
 from kevalcli.judge.measure.baseline import Baselines
 from kevalcli.judge.measure.energy import average_power
 from kevalcli.judge.measure.floor import Ceilings
@@ -46,7 +46,8 @@ class JudgeState:
         if self.meter is not None and not self._tried_idle:
             self._tried_idle = True
             with self.lease(exclusive=True), contextlib.suppress(OSError):
-                self.idle_watts = average_power(self.meter.energy_mj, ENERGY_STEP_S).watts
+                sensors = self.device.tuning.sensors
+                self.idle_watts = average_power(self.meter.energy_mj, sensors.step_s, sensors).watts
 
     def undisturbed(self, measure: Callable[[], _T], model: RemoteModel) -> tuple[_T, str]:
         """Measure, and once more if the GPU was throttled or shared. Also returns what still disturbed it."""
@@ -59,7 +60,8 @@ class JudgeState:
 
     def is_kept_busy(self) -> bool:
         """Whether the GPU is fully busy, and no other process can be the cause."""
-        return self.meter is not None and self.meter.is_busy() and self._other_processes(self.meter) == 0
+        meter, least = self.meter, self.device.tuning.sensors.busy_percent
+        return meter is not None and meter.is_busy(least) and self._other_processes(meter) == 0
 
     def _other_processes(self, meter: Meter) -> int:
         return meter.processes() - self.runners.count() - 1

@@ -33,7 +33,7 @@ def test_each_kernels_true_limit_is_named_on_a_gpu(evaluate_gpu):
 
 
 def test_each_kernels_true_limit_is_named_in_an_h200s_counters():
-    kernels = parse(["the submission's own chatter", *(HERE / "limited_kernels.csv").read_text().splitlines()])
+    kernels = parse(["the submission's own chatter", *(HERE / "limited_kernels.csv").read_text().splitlines()], 0.005)
     named = {kernel.name.partition("(")[0]: kernel for kernel in kernels}
     assert {name: kernel.limit for name, kernel in named.items()} == {limit: limit for limit in LIMITS}
     assert (named["uncoalesced"].coalescing_pct, named["bank_conflicts"].bank_conflict_ways) == (12.5, 32)
@@ -41,7 +41,7 @@ def test_each_kernels_true_limit_is_named_in_an_h200s_counters():
 
 
 def test_each_figure_comes_from_its_own_counter():
-    kernels = parse((HERE / "limited_kernels.csv").read_text().splitlines())
+    kernels = parse((HERE / "limited_kernels.csv").read_text().splitlines(), 0.005)
     named = {kernel.name.partition("(")[0]: kernel for kernel in kernels}
     one = named["bank_conflicts"]
     assert (one.memory_pct, one.dram_pct, one.compute_pct, one.occupancy_pct) == (85.04, 15.18, 15.15, 92.41)

@@ -55,7 +55,6 @@ NOT_PERMITTED = (
 
 _HEADER = '"ID","Process ID"'
 _SECTORS_A_WAVEFRONT = 4
-_SHORTEST_NS = 5000
 _NEAR_PEAK_PCT = 70
 _LOW_OCCUPANCY_PCT = 40
 _NOTABLE_WASTE = 0.3
@@ -67,11 +66,11 @@ _MORE_WARPS = {
 }
 
 
-def parse(printed: Sequence[str]) -> list[KernelCounters]:
+def parse(printed: Sequence[str], launch_ms: float) -> list[KernelCounters]:
     """The longest launch of each kernel, longest first. The table is the last thing that the tool prints."""
     start = max((index for index, line in enumerate(printed) if line.startswith(_HEADER)), default=len(printed))
     kernels: dict[str, KernelCounters] = {}
-    for launch in sorted(_launches(printed[start:]), key=lambda launch: -launch.time_ms):
+    for launch in sorted(_launches(printed[start:], launch_ms), key=lambda launch: -launch.time_ms):
         kernels.setdefault(launch.name, launch)
     return list(kernels.values())
 
@@ -84,17 +83,17 @@ def complaint(printed: Sequence[str]) -> str:
     return f"ncu: {errors[0]}" if errors else ""
 
 
-def _launches(table: Sequence[str]) -> Iterator[KernelCounters]:
+def _launches(table: Sequence[str], launch_ms: float) -> Iterator[KernelCounters]:
     """The line of units, and a launch whose counters could not be read, have no numbers and are left out."""
     with contextlib.suppress(csv.Error):
         for row in csv.DictReader(table, restval=""):
             with contextlib.suppress(KeyError, ValueError):
                 values = {name: float(row[metric].replace(",", "")) for name, metric in _METRICS.items()}
                 if all(math.isfinite(value) and value >= 0 for value in values.values()):
-                    yield _counters(row["Kernel Name"][:400], values)
+                    yield _counters(row["Kernel Name"][:400], values, launch_ms)
 
 
-def _counters(name: str, m: Mapping[str, float]) -> KernelCounters:
+def _counters(name: str, m: Mapping[str, float], launch_ms: float) -> KernelCounters:
     # Each kind of waste is weighed against all the kernel's traffic, so that a rare access is not blamed.
     local = m["local_loads"] + m["local_stores"]
     traffic = max(1.0, m["sectors"] + local + _SECTORS_A_WAVEFRONT * m["wavefronts"])
@@ -113,7 +112,8 @@ def _counters(name: str, m: Mapping[str, float]) -> KernelCounters:
         "spill_pct": round(100 * waste["spills"], 1),
         "top_stall": max(_STALLS, key=m.__getitem__),
     }
-    limits = _limits(m, waste, figures["occupancy_limiter"])
+    is_short = figures["time_ms"] < launch_ms
+    limits: list[Limit] = ["launch_overhead"] if is_short else _limits(m, waste, figures["occupancy_limiter"])
     advice = " ".join(_sentence(limit, figures) for limit in limits[:2])
     return KernelCounters(name=name, limit=limits[0], advice=advice, **figures)
 
@@ -128,8 +128,6 @@ def _occupancy_limiter(m: Mapping[str, float]) -> str:
 
 def _limits(m: Mapping[str, float], waste: Mapping[Limit, float], limiter: str) -> list[Limit]:
     """At least one, with the one that costs most first."""
-    if m["ns"] < _SHORTEST_NS:
-        return ["launch_overhead"]
     if m["compute"] >= _NEAR_PEAK_PCT and m["compute"] > m["memory"]:
         return ["compute"]
     limits = [kind for kind in sorted(waste, key=waste.__getitem__, reverse=True) if waste[kind] >= _NOTABLE_WASTE]

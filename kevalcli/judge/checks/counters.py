@@ -49,8 +49,9 @@ def _profile(attempt: Attempt, draft: Draft) -> tuple[KernelCounters, ...]:
         raise _NoCounters("no kernel of its own")
     pattern = f"regex:^({names})(_kernel)?$|_cutlass_({names})(_|$)"  # TileLang and CuTe DSL add to a name
     printed = _run(attempt, draft, (program, *_FLAGS, *_SCOPE, "--kernel-name", pattern, *counter_reports.FLAGS))
+    kernels = counter_reports.parse(printed, attempt.judge.device.tuning.launch_ms)
     # One of torch's kernels may have the same name in another namespace.
-    found = [k for k in counter_reports.parse(printed) if own.launched_as(k.name.replace("<unnamed>::", ""))]
+    found = [k for k in kernels if own.launched_as(k.name.replace("<unnamed>::", ""))]
     if not found:
         raise _NoCounters(counter_reports.complaint(printed) or "none of its own kernels ran")
     return tuple(found)

@@ -96,7 +96,7 @@ def _energy(model: RemoteModel, meter: Meter, cost: Cost, time_ms: float, host_m
     runner.ask(Loop(burst=max(1, int(ENERGY_BURST_MS / max(time_ms, host_ms)))), Ack)
     started = time.perf_counter()
     try:
-        power = average_power(meter.energy_mj, max(window_s, time_ms / 1e3))
+        power = average_power(meter.energy_mj, max(window_s, time_ms / 1e3), model.device.tuning.sensors)
     finally:
         calls = runner.ask(Stop(), Looped).calls
     call_ms = (time.perf_counter() - started) * 1e3 / max(calls, 1)

@@ -10,7 +10,7 @@ from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import Clock, CostSection, KernelStat, TimeSection
 from kevalcli.core.status import Status
 from kevalcli.device.base import is_out_of_memory
-from kevalcli.device.tuning import HOST_LAUNCH_MS, Tuning
+from kevalcli.device.tuning import HOST_LAUNCH_MS, IDLE_FACTOR, Tuning
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.measure.baseline import Baseline
 from kevalcli.judge.measure.cost import Cost
@@ -188,7 +188,7 @@ def cost_section(
 def _waiting(cost: Cost, timing: Timing) -> str:
     """How the GPU waits for the host, if it does."""
     busy_ms, time_ms = sum(activity.time_ms for activity in cost.activities or ()), timing.estimate.value
-    if time_ms > 1.5 * busy_ms + timing.tuning.idle_around_a_call_ms:
+    if time_ms > IDLE_FACTOR * busy_ms + timing.tuning.idle_around_a_call_ms:
         return (
             f"bound by Python or launches: the GPU works for {busy_ms:.3g} of its {time_ms:.3g} ms, "
             f"and the host takes {timing.host_ms:.3g} ms a call"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from kevalcli.core.sections import Clock
 from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.cuda import Cuda
-from kevalcli.device.tuning import ROUND_MS, SLOW_CALL_MS, TURN_MS, WARM_UP_MS
+from kevalcli.device.tuning import HOST_BOUND_SHARE, ROUND_MS, SLOW_CALL_MS, TURN_MS, WARM_UP_MS
 from kevalcli.judge.checks.timed_outputs import SpotCheck
 from kevalcli.judge.measure.timing import DeviceTiming, HostTiming, Timing
 from kevalcli.judge.problem.inputs import Call, derive
@@ -17,8 +17,8 @@ from kevalcli.judge.runners.exchange import Round
 from kevalcli.judge.runners.model import RemoteModel
 
 _LEAST_ROUNDS, _LEAST_SAMPLES, _MOST_SAMPLES = 3, 9, 1000
-_UNEVEN_SAMPLES = 40
-"""For each call that a mean holds beyond the first. With fewer, a run of like calls ends the timing by luck."""
+_OF_GROWING_DRIFT, _OF_FIXED_DRIFT = 0.7, 0.25
+"""A median whose own error is below these shares of the drift widens its interval little."""
 _PAIRED_ERROR, _ENOUGH_PAIRS = 0.015, 20
 
 
@@ -57,7 +57,7 @@ class _Sampler:
         timing.clock = model.clock.name
         timing.windows += done.windows
         timing.host += done.ran.host_ms
-        waits_ms = 0.7 * (model.device.head_start_ms + statistics.median(timing.samples))
+        waits_ms = HOST_BOUND_SHARE * (model.device.head_start_ms + statistics.median(timing.samples))
         timing.host_bound = timing.clock is not Clock.DEVICE and timing.host_ms > waits_ms
         del done
         if self._spot_check:
@@ -139,11 +139,12 @@ def _enough(timing: Timing, budget_used: float) -> bool:
     count = len(timing.host)
     if _is_spent(timing, budget_used):
         return True
-    if len(timing.rounds) < _LEAST_ROUNDS or count < max(_LEAST_SAMPLES, _UNEVEN_SAMPLES * (timing.group - 1)):
+    least = max(_LEAST_SAMPLES, timing.tuning.uneven_samples * (timing.group - 1))
+    if len(timing.rounds) < _LEAST_ROUNDS or count < least:
         return False
     # More samples cannot make up for the drift between processes.
     growing, fixed = timing.drifts
-    return count >= _MOST_SAMPLES or timing.median.error <= max(0.7 * growing, fixed / 4)
+    return count >= _MOST_SAMPLES or timing.median.error <= max(_OF_GROWING_DRIFT * growing, _OF_FIXED_DRIFT * fixed)
 
 
 def _enough_pairs(timing: Timing, budget_used: float) -> bool:

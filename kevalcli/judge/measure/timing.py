@@ -13,7 +13,6 @@ from kevalcli.stats.estimate import Estimate, averaged, median_of, paired_ratio
 
 LEAST_PAIRS = 6
 _AGREEMENT = 0.01
-_MOST_IN_A_MEAN = 4
 _TO_ACCUSE = 8
 """Calls, each of which hid most of its time."""
 _BEYOND_NOISE = 50
@@ -61,7 +60,7 @@ class Timing:
         """
         samples = self.samples
         low, middle, high = statistics.quantiles(samples, method="inclusive") if len(samples) > 1 else samples * 3
-        size = min(max(1, math.ceil(self.tuning.even_ms / middle)), _MOST_IN_A_MEAN)
+        size = min(max(1, math.ceil(self.tuning.even_ms / middle)), self.tuning.most_in_a_mean)
         return size if high - low < self.tuning.uneven_ms else 1
 
     @property

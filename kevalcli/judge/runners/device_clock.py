@@ -17,7 +17,7 @@ from kevalcli.core.sections import Clock
 from kevalcli.device import driver
 from kevalcli.device.cuda import Cuda
 from kevalcli.device.gate import Copies, Copy, Gaps, JudgesGate
-from kevalcli.device.tuning import QUEUEING_MS, SLOW_CALL_MS
+from kevalcli.device.tuning import PAUSED_ROUND_FACTOR, PAUSED_ROUND_S, QUEUEING_MS, QUEUES_IN_TIME, SLOW_CALL_MS
 from kevalcli.ipc.messages import Ack, AttachGate, Drain, Locate, Located, Queue, QueueEmpty, Ran
 from kevalcli.judge.runners.borrowing import LentOutputs
 from kevalcli.judge.runners.exchange import Batch, Delivery, Exchange, Lent, Round, Window, check_count
@@ -61,7 +61,8 @@ class DeviceClock:
         """Forget how the model behaved. The figures are its latest calls', and choose among ways that are all safe."""
         self._forget_outputs()
         self._call_ms, self._moves = call_ms, 0
-        self._late = _MOST_LATE if host_ms > 0.9 * self._device.head_start_ms or call_ms > SLOW_CALL_MS else 0
+        is_late = host_ms > QUEUES_IN_TIME * self._device.head_start_ms or call_ms > SLOW_CALL_MS
+        self._late = _MOST_LATE if is_late else 0
 
     def wants_to_locate(self, room: int) -> bool:
         if self._outputs and self._outputs.room != room:
@@ -150,7 +151,8 @@ class DeviceClock:
         timed = self._thread.submit(self._gate.time, first, steps, answered)
         try:
             if answered:
-                needed = bool(wait([timed], 0.25 + 4 * expected_ms / 1e3).not_done)  # as for a host function
+                patience_s = PAUSED_ROUND_S + PAUSED_ROUND_FACTOR * expected_ms / 1e3
+                needed = bool(wait([timed], patience_s).not_done)  # as for a host function
                 runner.resume()
             else:
                 ran = runner.wait(Ran)
