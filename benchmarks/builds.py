@@ -69,7 +69,7 @@ def find_requests(options: argparse.Namespace) -> dict[str, list[BuildRequest]]:
         prebuilder.build(submission, settings)
         return recorder.requests
 
-    with ForkServer([handle.ENTRY]) as server, ThreadPoolExecutor(options.jobs) as pool:
+    with ForkServer([handle.MAIN_MODULE]) as server, ThreadPoolExecutor(options.jobs) as pool:
         return {file.name: found for file, found in zip(files, pool.map(requests_of, files), strict=True) if found}
 
 

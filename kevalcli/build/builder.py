@@ -104,11 +104,11 @@ class Builder:
             if self.route == "auto":
                 shared(self.cache_dir, tools := self._tools()).load(self._usual_passes(tools))
 
-    def export_entry(self, key: str) -> bytes:
+    def export_build(self, key: str) -> bytes:
         """Raises KeyError for a build that was not cached."""
         return self._cache.pack(key)
 
-    def import_entry(self, blob: bytes) -> None:
+    def import_build(self, blob: bytes) -> None:
         """Add an entry that another machine exported. Raises ValueError for a damaged one."""
         outcome, library = Cache.unpack(blob)
         with locked(self.cache_dir, outcome.key[:3]):

@@ -23,13 +23,13 @@ _KEY = re.compile("[0-9a-f]{64}")
 _TOOLCHAIN = re.compile("[0-9a-f]{16}")
 
 
-class _Record(msgspec.Struct, frozen=True):
+class _Receipt(msgspec.Struct, frozen=True):
     outcome: BuildOutcome
     digest: str
 
 
 class _Parcel(msgspec.Struct, frozen=True):
-    record: _Record
+    record: _Receipt
     library: bytes
 
 
@@ -56,7 +56,7 @@ class Cache:
         entry.parent.mkdir(parents=True, exist_ok=True)
         with work_folder(self.folder) as work:
             (work / "new").mkdir()
-            (work / "new/record.json").write_bytes(msgspec.json.encode(_Record(outcome, _digest(outcome, library))))
+            (work / "new/record.json").write_bytes(msgspec.json.encode(_Receipt(outcome, _digest(outcome, library))))
             (work / "new/library.so").write_bytes(library)
             with contextlib.suppress(FileNotFoundError):
                 entry.rename(work / "old")
@@ -108,7 +108,7 @@ class Cache:
 
     def _read(self, key: str) -> _Parcel | None:
         try:
-            record = msgspec.json.decode((self._entry(key) / "record.json").read_bytes(), type=_Record)
+            record = msgspec.json.decode((self._entry(key) / "record.json").read_bytes(), type=_Receipt)
             parcel = _Parcel(record, (self._entry(key) / "library.so").read_bytes())
         except (OSError, ValueError):
             return None

@@ -10,9 +10,9 @@ import warnings
 from pathlib import Path
 
 
-def import_library(path: Path, entry: str, name: str) -> types.ModuleType:
+def import_library(path: Path, init_name: str, name: str) -> types.ModuleType:
     # Python calls PyInit_<last part>, while pybind11 remembers modules by their whole name, which must thus be unique.
-    spec = importlib.util.spec_from_file_location(f"keval_{path.stem}.{entry}", path)
+    spec = importlib.util.spec_from_file_location(f"keval_{path.stem}.{init_name}", path)
     assert spec is not None and spec.loader is not None
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
@@ -20,7 +20,7 @@ def import_library(path: Path, entry: str, name: str) -> types.ModuleType:
     return module
 
 
-def check_symbols(path: Path, entry: str | None) -> None:
+def check_symbols(path: Path, init_name: str | None) -> None:
     """Raises `ImportError` for a symbol that nothing defines. Other trouble may be for want of a GPU, and passes.
 
     A child process tries, since a library's static initialisers can abort.
@@ -32,8 +32,8 @@ def check_symbols(path: Path, entry: str | None) -> None:
     if child == 0:
         try:
             library = ctypes.CDLL(str(path), os.RTLD_NOW)
-            if entry is not None:
-                getattr(library, f"PyInit_{entry}")
+            if init_name is not None:
+                getattr(library, f"PyInit_{init_name}")
         except (OSError, AttributeError) as error:
             os.write(write, str(error).encode()[:4000])
         finally:

@@ -105,9 +105,9 @@ class _StandIn:
             with tempfile.TemporaryDirectory(dir=self.folder) as folder:
                 if chosen := arguments.get("build_directory"):
                     # Headers that the submission put there lie beside the sources, and are found by `#include "..."`.
-                    for entry in Path(chosen).glob("*"):
-                        if entry.suffix in (".h", ".hpp", ".cuh", ".inl"):
-                            Path(folder, entry.name).symlink_to(entry.resolve())
+                    for header in Path(chosen).glob("*"):
+                        if header.suffix in (".h", ".hpp", ".cuh", ".inl"):
+                            Path(folder, header.name).symlink_to(header.resolve())
                 return original(**arguments | {"build_directory": folder})
 
         return call
@@ -158,15 +158,15 @@ class _StandIn:
                 file.write(library)
             os.replace(file.name, path)
         # A source may spell out the module's name in place of TORCH_EXTENSION_NAME.
-        entry = request.name if f"PyInit_{request.name}\0".encode() in library else name
+        init_name = request.name if f"PyInit_{request.name}\0".encode() in library else name
         try:
             if self.dry:
-                check_symbols(path, entry if as_module else None)
+                check_symbols(path, init_name if as_module else None)
                 return _Placeholder(name) if as_module else str(path)
             if not as_module:
                 importlib.import_module("torch").ops.load_library(str(path))
                 return str(path)
-            return import_library(path, entry, name)
+            return import_library(path, init_name, name)
         except (ImportError, OSError) as error:
             cause = readable(str(error.__cause__ or error))
             failure = msgspec.structs.replace(outcome, status="failed", log=f"error: {cause}", library=None)

@@ -32,7 +32,7 @@ class Recipe(msgspec.Struct, frozen=True):
     ldflags: tuple[str, ...]
 
 
-class _Answer(msgspec.Struct, frozen=True):
+class _Detected(msgspec.Struct, frozen=True):
     version: str
     cuda_version: str | None
     host: Recipe
@@ -153,7 +153,7 @@ def _probe(work: Path, folder: Path, torch_dir: Path, cxx: str, nvcc: str | None
     if done.returncode:
         last_line = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]
         raise Unavailable(f"torch cannot build extensions here: {last_line}")
-    answer = msgspec.json.decode((work / "answer.json").read_bytes(), type=_Answer)
+    answer = msgspec.json.decode((work / "answer.json").read_bytes(), type=_Detected)
     why_no_cuda = ""
     if answer.cuda_version is None:
         why_no_cuda = "this torch was built without CUDA. Install a CUDA build of torch"

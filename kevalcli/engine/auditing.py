@@ -15,7 +15,7 @@ from kevalcli.judge import protocol
 
 def audit_all(problems: Sequence[Problem], settings: Settings) -> Iterator[tuple[Problem, protocol.Audited]]:
     slot = find_slots(settings.device)[0]
-    with Forks([handle.ENTRY, protocol.ENTRY]) as forks:
+    with Forks([handle.MAIN_MODULE, protocol.MAIN_MODULE]) as forks:
         judge = JudgeProcess(forks, slot, cache_dir(), hidden=())
         try:
             for problem in problems:

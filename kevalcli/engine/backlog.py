@@ -19,8 +19,8 @@ class TaskFuture(Future[Any]):
     def __init__(self, task: Task, build_only: bool = False) -> None:
         super().__init__()
         self.task, self.build_only = task, build_only
-        self.entries: tuple[bytes, ...] = ()
-        """Its builds, as cache entries, where the judge may be on another machine."""
+        self.packed_builds: tuple[bytes, ...] = ()
+        """Its builds, packed, where the judge may be on another machine."""
         self.history = History(submitted=time.monotonic())
         self.begun = False
 

@@ -173,7 +173,7 @@ class Engine:
                     if future.done():
                         continue
                     future.begun = True
-                    prebuilt, future.entries = self._workers.build(task.submission, task.settings)
+                    prebuilt, future.packed_builds = self._workers.build(task.submission, task.settings)
             except Exception as error:
                 row = _internal_error(task, error)
                 failed = Prebuilt(BuildState.FAILED_EVERYWHERE, row.status, row.reason, row.detail)
@@ -213,7 +213,7 @@ class Engine:
                 _finish(future, task.result)
                 return False
             with contextlib.nullcontext() if task.settings.no_timing else self._turn("timing"):
-                answer = judge.evaluate(task, future.entries)
+                answer = judge.evaluate(task, future.packed_builds)
         except KevalError:
             raise
         except Exception as error:

@@ -15,8 +15,8 @@ from kevalcli.ipc.spawn import Child, ForkServer, Spawner
 class Forks(Spawner):
     """Safe to share between threads."""
 
-    def __init__(self, entries: Sequence[str]) -> None:
-        self._entries = entries
+    def __init__(self, modules: Sequence[str]) -> None:
+        self._modules = modules
         self._lock = threading.RLock()
         self._children: weakref.WeakSet[Child] = weakref.WeakSet()
         self._closed = False
@@ -40,7 +40,7 @@ class Forks(Spawner):
                 with contextlib.suppress(KevalError):
                     return spawn_on(self._server)
                 self._server.close()
-            self._server = ForkServer(self._entries)
+            self._server = ForkServer(self._modules)
             return spawn_on(self._server)
 
     def close(self) -> None:

@@ -22,7 +22,7 @@ from kevalcli.engine.forks import Forks
 from kevalcli.ipc.fork_server import Order
 from kevalcli.ipc.spawn import Child, ForkServer, describe_ending
 from kevalcli.ipc.wire import Channel
-from kevalcli.judge.protocol import ENTRY, Audited, AuditTask, Judged, JudgeReply, Prepare, Prepared, Setup, Task
+from kevalcli.judge.protocol import MAIN_MODULE, Audited, AuditTask, Judged, JudgeReply, Prepare, Prepared, Setup, Task
 from kevalcli.sandbox import libc
 from kevalcli.sandbox.policy import trusted_environment
 from kevalcli.sandbox.process import Sandbox
@@ -57,11 +57,11 @@ class JudgeProcess:
         self._problem_files: dict[str, set[str]] = {}
         """By the problem's name, what its code has read in this process."""
 
-    def evaluate(self, task: Task, entries: Sequence[bytes] = ()) -> Judged | Died:
-        """`entries` are its builds, if another machine made them."""
-        for entry in entries:
+    def evaluate(self, task: Task, packed_builds: Sequence[bytes] = ()) -> Judged | Died:
+        """`packed_builds` are its builds, if another machine made them."""
+        for packed in packed_builds:
             with contextlib.suppress(OSError, ValueError):  # the judge then builds it again
-                Builder(Path(self._setup.cache_dir), arch=self.slot.arch).import_entry(entry)
+                Builder(Path(self._setup.cache_dir), arch=self.slot.arch).import_build(packed)
         problem = task.submission.problem.name if task.submission.problem else ""
         if changed_since(self._problem_files.get(problem, ()), self._started_ns):
             self._stop()  # it would go on with the modules that it imported, and the outputs that it knows
@@ -92,7 +92,7 @@ class JudgeProcess:
         (near, far), flag = socket.socketpair(), libc.memfd_create("keval-judge")
         env = trusted_environment() | {"CUDA_VISIBLE_DEVICES": self.slot.uuid, "PWD": os.getcwd()}
         with far:
-            order = Order(ENTRY, Sandbox(), env, self.slot.cores)
+            order = Order(MAIN_MODULE, Sandbox(), env, self.slot.cores)
             self._server, child = self._forks.spawn_from(order, [far.fileno(), flag], lend=1)
         channel = Channel(near, JudgeReply, trusted=True)
         self._running = child, channel, flag

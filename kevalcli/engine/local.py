@@ -33,7 +33,7 @@ class LocalWorkers:
         self.slots, self.machine, self.on_gpu = slots, describe(list(slots)), slots[0].is_gpu
         self.builders = jobs or default_jobs(slots)
         self._hidden = [*hidden, cache_dir()]
-        self._forks = Forks([handle.ENTRY, protocol.ENTRY])
+        self._forks = Forks([handle.MAIN_MODULE, protocol.MAIN_MODULE])
         self.prebuilder = Prebuilder(self._forks, cache_dir(), arch or slots[0].arch, self._hidden, note)
 
     def judges(self) -> list[JudgeProcess]:

@@ -44,8 +44,8 @@ def triage(submission: Submission) -> Result | None:
             failure_kind=FailureKind.SYNTAX_ERROR,
             compiled=False,
         )
-    if source.no_entry:
-        return Result.of(submission, Status.INVALID, source.no_entry)
+    if source.no_entry_point:
+        return Result.of(submission, Status.INVALID, source.no_entry_point)
     return None
 
 
@@ -111,13 +111,13 @@ class Prebuilder:
         return replace(prebuilt, triton_cache=triton_cache or b"")
 
     def export(self, prebuilt: Prebuilt, settings: Settings) -> tuple[bytes, ...]:
-        """Its builds as cache entries, for a judge on another machine."""
-        entries = []
+        """Its builds packed, for a judge on another machine."""
+        packed_builds = []
         for build in prebuilt.builds:
             if build.key and build.status in ("built", "failed"):
                 with contextlib.suppress(KeyError):  # a failure that may depend on the machine is not cached
-                    entries.append(self.builder(settings).export_entry(build.key))
-        return tuple(entries)
+                    packed_builds.append(self.builder(settings).export_build(build.key))
+        return tuple(packed_builds)
 
     def _triton_key(self, dry_run: DryRun) -> str:
         """Empty where there is no GPU to compile for, or no Triton."""

@@ -25,7 +25,7 @@ class Judge(Protocol):
     def start(self, exclusive: bool = False) -> Died | None:
         """Returns None once it can take a task. With `exclusive`, it first waits for other runs to leave the device."""
 
-    def evaluate(self, task: Task, entries: Sequence[bytes] = ()) -> Judged | Died: ...
+    def evaluate(self, task: Task, packed_builds: Sequence[bytes] = ()) -> Judged | Died: ...
 
     def prepare(self, request: Prepare) -> Prepared | Died: ...
 
@@ -49,7 +49,7 @@ class Workers(Protocol):
         """One for each device. It is called once."""
 
     def build(self, submission: Submission, settings: Settings) -> tuple[Prebuilt, tuple[bytes, ...]]:
-        """What the build found, and the cache entries that a judge on another machine needs."""
+        """What the build found, and the packed builds that a judge on another machine needs."""
 
     def close(self) -> None:
         """Make the calls of `build` return soon."""

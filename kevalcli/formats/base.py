@@ -38,7 +38,7 @@ class Interface(NamedTuple):
 
     wanted: str
     """Completes "Write ..."."""
-    entries: tuple[str, ...]
+    entry_points: tuple[str, ...]
     """The functions by which a Python file offers its code."""
     file: str
     function: str

@@ -107,7 +107,7 @@ def adapt(submission: Submission) -> Submission:
 
 
 def _plain(submission: Submission) -> Submission:
-    if (function := first_bound(submission.source, INTERFACE.entries)) is None:
+    if (function := first_bound(submission.source, INTERFACE.entry_points)) is None:
         raise Unreadable("defines no function named run")
     return replace(submission, source=submission.source + ADAPTER_MARK + _PLAIN.format(function=function))
 

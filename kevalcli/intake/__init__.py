@@ -2,7 +2,7 @@
 
 from kevalcli.intake.config import load_settings
 from kevalcli.intake.discovery import Found, discover
-from kevalcli.intake.entries import entry_names
+from kevalcli.intake.entry_points import entry_point_names
 from kevalcli.intake.inspection import Inspection, inspect_source
 from kevalcli.intake.precision import with_stated_precision
 from kevalcli.intake.problems import load_problem, load_problems
@@ -13,7 +13,7 @@ __all__ = [
     "Found",
     "Inspection",
     "discover",
-    "entry_names",
+    "entry_point_names",
     "inspect_source",
     "is_like",
     "load_problem",

@@ -9,7 +9,7 @@ from kevalcli.core.sources import Problem
 from kevalcli.formats.base import MAX_JSON_BYTES, Header
 from kevalcli.formats.registry import format_of
 from kevalcli.formats.text import Unreadable, printable, read_python, read_text
-from kevalcli.intake.entries import definition_of
+from kevalcli.intake.entry_points import definition_of
 from kevalcli.intake.problems import Catalogue, Pairing
 from kevalcli.intake.walk import visible_entries
 
@@ -51,8 +51,8 @@ class Benchmarks:
         if paired and path.parent not in self._folders and path.name not in _TASK_FILES:
             return False
         try:
-            entries = tuple(name for one in self._formats for name in one.interface.entries)
-            return path.name in _TASK_FILES or not definition_of(entries).search(read_python(path))
+            entry_points = tuple(name for one in self._formats for name in one.interface.entry_points)
+            return path.name in _TASK_FILES or not definition_of(entry_points).search(read_python(path))
         except Unreadable:
             return False
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kevalcli.core.notices import Code, Notice
 from kevalcli.core.syntax import analyse, parses
 from kevalcli.formats.text import declaring_utf8
-from kevalcli.intake.entries import definition_of
+from kevalcli.intake.entry_points import definition_of
 
 _MARKS = ("```", "~~~", "</think", "<code>", "</code>", "<answer>", "</answer>")
 _FENCE = re.compile(r"(?:`{3,}|~{3,})[ \t]*(?:[\w{][^`]*)?|</think(?:ing)?>|</?(?:code|answer)>")

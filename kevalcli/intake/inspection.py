@@ -9,7 +9,7 @@ import msgspec
 
 from kevalcli.core.sources import Submission
 from kevalcli.core.syntax import Module, analyse, parse
-from kevalcli.intake.entries import entry_names
+from kevalcli.intake.entry_points import entry_point_names
 from kevalcli.intake.hints import static_hints
 from kevalcli.intake.imports import Imports, Summary, summarise
 from kevalcli.intake.sameness import is_reference
@@ -20,9 +20,9 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     """One line, such as "SyntaxError at line 3: invalid syntax". The other fields say little when it is set."""
     syntax_detail: str = ""
     """That error as Python prints it."""
-    entries: tuple[str, ...] = ("ModelNew",)
+    entry_points: tuple[str, ...] = ("ModelNew",)
     """The names by which its problem lets it offer its code, in order of preference."""
-    no_entry: str = ""
+    no_entry_point: str = ""
     """The reason for its row, such as "the file defines no ModelNew", when none of them can be bound."""
     borrowed: tuple[str, ...] = ()
     """The names of `referenced` that the submission never binds itself."""
@@ -41,7 +41,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def inspect_source(submission: Submission) -> Inspection:
-    entries = entry_names(submission.problem)
+    entry_points = entry_point_names(submission.problem)
     try:
         if (written := submission.written()) != submission.source:
             parse(written)  # An error at its end would otherwise be found in the adapter.
@@ -51,7 +51,7 @@ def inspect_source(submission: Submission) -> Inspection:
         message = f"{type(error).__name__}{place}: {error.msg}"
         error.filename, error.text = PurePosixPath(submission.name).name, error.text and error.text[:500]
         printed = "".join(traceback.format_exception_only(error))[:2000]
-        return Inspection(syntax_error=message[:500], syntax_detail=printed, entries=entries)
+        return Inspection(syntax_error=message[:500], syntax_detail=printed, entry_points=entry_points)
     nodes = list(ast.walk(module.tree))
     imports = Imports(nodes)
     problem = _problem(submission.problem.source) if submission.problem else None
@@ -61,10 +61,10 @@ def inspect_source(submission: Submission) -> Inspection:
         packages=imports.packages.union(*(other.packages for other in others)),
         build_calls=len(imports.builds) + sum(other.build_calls for other in others),
     )
-    is_bound = any(map(module.may_bind, entries))
+    is_bound = any(map(module.may_bind, entry_points))
     return Inspection(
-        entries=entries,
-        no_entry="" if is_bound else f"the file defines no {entries[0]}",
+        entry_points=entry_points,
+        no_entry_point="" if is_bound else f"the file defines no {entry_points[0]}",
         borrowed=tuple(name for name in referenced if name not in module.binds),
         referenced=tuple(referenced),
         is_reference=problem is not None and is_reference(module, problem),

@@ -6,7 +6,7 @@ from pathlib import Path
 from kevalcli.core.sources import Problem, Submission
 from kevalcli.formats.text import Unreadable, printable, read_python
 from kevalcli.intake.benchmarks import Benchmarks
-from kevalcli.intake.entries import definition_of, written_entries
+from kevalcli.intake.entry_points import definition_of, written_entry_points
 from kevalcli.intake.naming import level_of, parse_file_name
 from kevalcli.intake.problems import Catalogue, Pairing
 from kevalcli.intake.siblings import Role
@@ -58,7 +58,7 @@ class Layout:
 
     def role_of(self, path: Path) -> Role:
         problem = self._pairing(path).problem
-        if problem is None or path.name.startswith("_") or not _defines_entry(path, problem):
+        if problem is None or path.name.startswith("_") or not _defines_entry_point(path, problem):
             return Role.HELPER
         is_shared = self.forced or self._by_folder(path.parent) or problem.benchmark or parse_file_name(path)
         return Role.RIVAL if is_shared else Role.SAME_ENTRANT
@@ -95,10 +95,10 @@ class Layout:
         )
 
 
-def _defines_entry(path: Path, problem: Problem) -> bool:
+def _defines_entry_point(path: Path, problem: Problem) -> bool:
     try:
         source = read_python(path)
     except Unreadable:
         return True  # Its row says why.
     # A Triton function named `kernel` is no entry, since only a launcher can call it.
-    return definition_of(written_entries(problem)).search(_DEVICE_FUNCTION.sub("", source)) is not None
+    return definition_of(written_entry_points(problem)).search(_DEVICE_FUNCTION.sub("", source)) is not None

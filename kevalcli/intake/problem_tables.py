@@ -11,7 +11,7 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.sources import Problem, digest
 from kevalcli.formats.records import code, integer, label, read_records, without_point
 from kevalcli.formats.text import Unreadable, from_string, printable
-from kevalcli.intake.entries import NEEDS, REFERENCES, is_problem
+from kevalcli.intake.entry_points import NEEDS, REFERENCES, is_problem
 from kevalcli.intake.fences import clean
 from kevalcli.intake.naming import number_of, parse_ids
 

@@ -16,7 +16,7 @@ from kevalcli.core.sources import Problem, digest
 from kevalcli.formats.records import TABLE_SUFFIXES
 from kevalcli.formats.registry import problems_among
 from kevalcli.formats.text import Unreadable, from_string, looks_like_path, printable, read_python
-from kevalcli.intake.entries import NEEDS, REFERENCES, is_problem
+from kevalcli.intake.entry_points import NEEDS, REFERENCES, is_problem
 from kevalcli.intake.fences import clean
 from kevalcli.intake.naming import level_of, number_of, parse_ids
 from kevalcli.intake.problem_tables import named_apart, read_problem_table

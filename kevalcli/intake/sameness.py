@@ -1,4 +1,4 @@
-"""Whether a submission's entry just is the problem's reference. In doubt the answer is no."""
+"""Whether a submission's entry point just is the problem's reference. In doubt the answer is no."""
 
 import ast
 import copy
@@ -11,9 +11,9 @@ _IGNORED_FIELDS = frozenset({"annotation", "returns", "type_comment", "kind", "c
 
 
 def is_reference(submission: Module, problem: Module) -> bool:
-    theirs, entry = ("Model", "ModelNew") if "Model" in problem.binds else ("reference", "kernel")
+    theirs, entry_point = ("Model", "ModelNew") if "Model" in problem.binds else ("reference", "kernel")
     models = [node for node in problem.tree.body if _binds(node) == {theirs}]
-    mine = [node for node in submission.tree.body if entry in _binds(node)]
+    mine = [node for node in submission.tree.body if entry_point in _binds(node)]
     if len(models) != 1 or len(mine) != 1:
         return False
     try:
@@ -65,7 +65,7 @@ def _is_inert(node: object) -> bool:
 
 
 def _shape(node: object) -> object:
-    """A hashable form of the code that ignores docstrings, annotations and the entry's own name."""
+    """A hashable form of the code that ignores docstrings, annotations and the entry point's own name."""
     if isinstance(node, list):
         return tuple(_shape(item) for item in node if not _is_inert(item))
     if not isinstance(node, ast.AST):

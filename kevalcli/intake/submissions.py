@@ -12,7 +12,7 @@ from kevalcli.formats.base import MAX_JSON_BYTES
 from kevalcli.formats.registry import format_of
 from kevalcli.formats.text import Unreadable, from_string, looks_like_path, printable, read_python, read_text
 from kevalcli.intake.companions import Neighbours
-from kevalcli.intake.entries import written_entries
+from kevalcli.intake.entry_points import written_entry_points
 from kevalcli.intake.fences import clean
 from kevalcli.intake.layouts import Layout
 from kevalcli.intake.packages import Packages
@@ -78,5 +78,5 @@ def _adapted(submission: Submission) -> Submission:
 def _cleaned(blank: Submission, text: str) -> Submission:
     if not text.strip():
         raise Unreadable("is empty")
-    code = clean(text, written_entries(blank.problem))
+    code = clean(text, written_entry_points(blank.problem))
     return replace(blank, source=code.text, notices=blank.notices + code.notices)

@@ -25,9 +25,9 @@ _PRELOADED = ("torch._dynamo", "torch._inductor.config", "torch.utils.flop_count
 
 
 class Order(msgspec.Struct, frozen=True):
-    """Comes as a descriptor, followed by the lifeline, the output pipe and those that the entry's `main` receives."""
+    """Comes as a descriptor, followed by the lifeline, the output pipe and those that the module's `main` receives."""
 
-    entry: str
+    module: str
     sandbox: Sandbox
     env: dict[str, str]
     cores: tuple[int, ...] = ()
@@ -35,8 +35,8 @@ class Order(msgspec.Struct, frozen=True):
     """A command, such as compute-sanitizer, under which to start a new Python as a runner."""
 
 
-def serve(control: socket.socket, entries: list[str]) -> None:
-    for module in entries:
+def serve(control: socket.socket, modules: list[str]) -> None:
+    for module in modules:
         importlib.import_module(module)
     for module in _PRELOADED:
         with contextlib.suppress(ImportError):
@@ -78,8 +78,8 @@ def _become(order: Order, lifeline: int, output: int, *fds: int) -> None:
         tempfile.tempdir = None
         os.chdir(order.env.get("PWD") or order.sandbox.scratch)
         if order.wrapper:
-            wrapped.execute(order.wrapper, order.entry, order.sandbox.layers, fds)
-        importlib.import_module(order.entry).main(*fds)
+            wrapped.execute(order.wrapper, order.module, order.sandbox.layers, fds)
+        importlib.import_module(order.module).main(*fds)
 
     if order.cores:
         os.sched_setaffinity(0, order.cores)

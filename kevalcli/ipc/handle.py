@@ -31,7 +31,7 @@ from kevalcli.sandbox.policy import Policy, default_memory_limit, trusted_enviro
 from kevalcli.sandbox.process import Sandbox
 from kevalcli.sandbox.tree import MAX_PROCESSES, MAX_THREADS
 
-ENTRY = "kevalcli.runner.main"
+MAIN_MODULE = "kevalcli.runner.main"
 MAX_BUILDS = 64
 WATCH_S = 0.5
 COMPILED_WITHOUT_GPU = "its CUDA code compiles, but running it needs a GPU"
@@ -58,7 +58,7 @@ def runner_order(slot: Slot | None, settings: Settings, policy: Policy | None) -
     else:
         sandbox = policy.apply(sandbox, available_layers())
         env |= {"HOME": scratch, "USER": "keval"}
-    return Order(ENTRY, sandbox, env, slot.cores if slot else ())
+    return Order(MAIN_MODULE, sandbox, env, slot.cores if slot else ())
 
 
 class Runner:

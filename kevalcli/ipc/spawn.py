@@ -84,15 +84,15 @@ class Spawner:
 
 
 class ForkServer(Spawner):
-    def __init__(self, entries: Sequence[str]) -> None:
-        """Returns at once. Orders wait until the server has imported the `entries`."""
+    def __init__(self, modules: Sequence[str]) -> None:
+        """Returns at once. Orders wait until the server has imported the `modules`."""
         control, servers_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         super().__init__(control)
         read, write = os.pipe()
         self.output = Output(read, LOG_BYTES)
         with servers_end:
             self._process = subprocess.Popen(
-                [*python_module("kevalcli.ipc.fork_server"), str(servers_end.fileno()), *entries],
+                [*python_module("kevalcli.ipc.fork_server"), str(servers_end.fileno()), *modules],
                 stdin=subprocess.DEVNULL,
                 stdout=write,
                 stderr=write,

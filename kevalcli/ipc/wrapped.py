@@ -20,23 +20,23 @@ def unfiltered(sandbox: Sandbox) -> Sandbox:
     return sandbox._replace(layers=tuple(layer for layer in sandbox.layers if layer != "seccomp"))
 
 
-def execute(wrapper: Sequence[str], entry: str, layers: Sequence[str], fds: Sequence[int]) -> NoReturn:
+def execute(wrapper: Sequence[str], module: str, layers: Sequence[str], fds: Sequence[int]) -> NoReturn:
     # The package's parent folder may be unreadable here, so the new Python finds it through a link.
     os.mkdir(".python")
     os.symlink(PACKAGE, ".python/kevalcli")
     os.environ["PYTHONPATH"] = os.pathsep.join([os.path.abspath(".python"), os.environ["PYTHONPATH"]])
     for fd in fds:
         os.set_inheritable(fd, True)
-    os.execv(wrapper[0], [*wrapper, *python_module(__name__), entry, "+".join(layers), *map(str, fds)])
+    os.execv(wrapper[0], [*wrapper, *python_module(__name__), module, "+".join(layers), *map(str, fds)])
 
 
-def _run(entry: str, layers: tuple[str, ...], commands_fd: int, builds_fd: int) -> None:
+def _run(module: str, layers: tuple[str, ...], commands_fd: int, builds_fd: int) -> None:
     libc.prctl(libc.PR_SET_NO_NEW_PRIVS, 1)
     if "landlock" in layers:
         # A layer that takes no file away, but keeps the tool's memory out of reach. It binds only this thread and
         # later ones, so it comes before torch's import starts any.
         landlock.restrict(read=(), write=["/"], scoped=False)
-    importlib.import_module(entry).main(commands_fd, builds_fd, before_loading=lambda: filter_calls(layers))
+    importlib.import_module(module).main(commands_fd, builds_fd, before_loading=lambda: filter_calls(layers))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from kevalcli.core.status import Status
 from kevalcli.device.inventory import Slot
 from kevalcli.ipc.handle import COMPILED_WITHOUT_GPU
 
-ENTRY = "kevalcli.judge.service"
+MAIN_MODULE = "kevalcli.judge.service"
 
 
 class Setup(Struct, frozen=True, tag=True):
@@ -134,7 +134,7 @@ class Ready(Struct, frozen=True, tag=True):
     pass
 
 
-class _Reply(Struct, frozen=True, tag=True, kw_only=True):
+class _WithHealth(Struct, frozen=True, tag=True, kw_only=True):
     healthy: bool = True
     """False if the judge's context is lost."""
     low_memory: bool = False
@@ -148,7 +148,7 @@ class _Reply(Struct, frozen=True, tag=True, kw_only=True):
         return self.low_memory or self.runner_failed or not self.healthy
 
 
-class Judged(_Reply, frozen=True):
+class Judged(_WithHealth, frozen=True):
     result: Result
     fatal_probe: str = ""
     """The probe on which the reference broke the device, if one did."""
@@ -156,12 +156,12 @@ class Judged(_Reply, frozen=True):
     """Whether the row may be the doing of another run that held the GPU's memory."""
 
 
-class Audited(_Reply, frozen=True):
+class Audited(_WithHealth, frozen=True):
     weaknesses: tuple[Weakness, ...] = ()
     error: str = ""
 
 
-class Prepared(_Reply, frozen=True):
+class Prepared(_WithHealth, frozen=True):
     pass
 
 

@@ -13,7 +13,7 @@ from triton.backends.nvidia.driver import CudaDriver, CudaLauncher, CudaUtils
 _NO_LIMIT = 2**31 - 1
 
 
-class _OutOfTime(BaseException):
+class _EnoughCompiled(BaseException):
     """Not an `Exception`, which a submission may catch to fall back on torch."""
 
 
@@ -34,7 +34,7 @@ class _Driver(CudaDriver):  # type: ignore[misc]
         with contextlib.suppress(Exception):
             CudaLauncher(source, metadata)
         if time.monotonic() > self._deadline:
-            raise _OutOfTime
+            raise _EnoughCompiled
         return lambda *_: None
 
 
@@ -43,7 +43,7 @@ def compiling_only(seconds: float) -> Iterator[None]:
     """It ends quietly once the time is up or a kernel does not compile. The run on the GPU reports that."""
     triton.runtime.driver.set_active(_Driver(time.monotonic() + seconds))
     triton.testing.do_bench = _call_once
-    with contextlib.suppress(_OutOfTime, triton.TritonError):
+    with contextlib.suppress(_EnoughCompiled, triton.TritonError):
         yield
 
 

@@ -13,7 +13,7 @@ from kevalcli.ipc.messages import Load, Size
 from kevalcli.program.loading import PROBLEM_MODULE, beside, function_factory, load_problem, reference_factory
 
 MODULE = "keval_submission"
-_ENTRIES = ("ModelNew", "kernel")
+_ENTRY_POINTS = ("ModelNew", "kernel")
 _lent: dict[str, Any] = {}
 """What the submission was given of the problem's names."""
 _for_life = contextlib.ExitStack()
@@ -55,7 +55,7 @@ def import_model(load: Load) -> Callable[..., Any]:
     sys.meta_path.insert(0, _OwnModules(path.parent, load.files))
     # The problem runs here too, so that what it sets in torch holds for both sides.
     problem = _problem_names(load, load.sizes)
-    _lent.update({name: problem[name] for name in load.borrowed if name in problem and name not in _ENTRIES})
+    _lent.update({name: problem[name] for name in load.borrowed if name in problem and name not in _ENTRY_POINTS})
     vars(module).update(_lent)
     sys.argv = [load.filename]
     exec(compile(load.source, path, "exec", dont_inherit=True), vars(module))

@@ -5,8 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from kevalcli.core.machine import Machine
 from kevalcli.core.settings import Settings
@@ -40,7 +39,7 @@ class Keys:
             number=problem.number if problem else None,
             sample=s.sample,
             solution=s.solution,
-            key=digest(conditions, msgspec.structs.asdict(replace(s, problem=None, path=None)))[:32],
+            key=digest(conditions, asdict(replace(s, problem=None, path=None)))[:32],
             command=command,
             code=digest(s.source, s.files)[:20],
             conditions=conditions,
@@ -48,7 +47,7 @@ class Keys:
         )
 
     def conditions(self, problem: ProblemInfo | None) -> str:
-        judged = problem and (replace(problem, file=None, benchmark=None), self._fingerprint(problem.name))
+        judged = problem and (asdict(replace(problem, file=None, benchmark=None)), self._fingerprint(problem.name))
         return digest(self._installation, judged)[:12]
 
     def describe(self, manifest: Manifest) -> bool:

@@ -108,11 +108,11 @@ def test_a_killed_build_leaves_no_lock(stock, own_cache, plain):
 
 def test_an_entry_travels_to_another_cache(stock, builder, cache_dir, plain):
     outcome = stock.build(plain("int traveller;"))
-    blob = stock.export_entry(outcome.key)
+    blob = stock.export_build(outcome.key)
     elsewhere = Builder(cache_dir, arch=None, route="stock")
     with pytest.raises(ValueError, match="damaged"):
-        elsewhere.import_entry(blob[:-1] + b"\xff")
-    elsewhere.import_entry(blob)
+        elsewhere.import_build(blob[:-1] + b"\xff")
+    elsewhere.import_build(blob)
     arrived = elsewhere.build(plain("int traveller;"))
     assert arrived.cached
     assert Path(arrived.library).is_relative_to(cache_dir.resolve())

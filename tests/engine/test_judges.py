@@ -25,7 +25,7 @@ class Killing(Forks):
 
 
 def test_a_judge_that_is_killed_as_it_starts_is_started_again(tmp_path):
-    with Killing([handle.ENTRY, protocol.ENTRY]) as forks:
+    with Killing([handle.MAIN_MODULE, protocol.MAIN_MODULE]) as forks:
         judge = JudgeProcess(forks, find_slots("cpu")[0], tmp_path, ())
         forks.kills = 100
         assert "it died of SIGKILL" in judge.start().reason and forks.kills == 99
@@ -39,7 +39,7 @@ def test_a_judge_that_is_killed_as_it_starts_is_started_again(tmp_path):
 
 def test_a_judge_that_is_killed_as_it_starts_for_a_task_costs_one_retry(tmp_path):
     workers = LocalWorkers(find_slots("cpu"))
-    with Killing([handle.ENTRY, protocol.ENTRY]) as forks:
+    with Killing([handle.MAIN_MODULE, protocol.MAIN_MODULE]) as forks:
         judge = JudgeProcess(forks, find_slots("cpu")[0], tmp_path, ())
         workers.judges = lambda: [judge]
         with Engine(Settings(**QUICK), workers=workers) as engine:

@@ -12,7 +12,7 @@ from tests.engine.kernels import QUICK, cpp, submission
 
 def test_a_judge_with_another_cache_uses_the_build_that_it_is_sent(cache_dir, tmp_path):
     settings, built = Settings(**QUICK), submission(cpp())
-    with Forks([handle.ENTRY, protocol.ENTRY]) as forks:
+    with Forks([handle.MAIN_MODULE, protocol.MAIN_MODULE]) as forks:
         prebuilder = Prebuilder(forks, cache_dir, None, ())
         prebuilt = prebuilder.build(built, settings)
         (key,), (entry,) = [build.key for build in prebuilt.builds], prebuilder.export(prebuilt, settings)
@@ -23,4 +23,4 @@ def test_a_judge_with_another_cache_uses_the_build_that_it_is_sent(cache_dir, tm
             judge.join()
     assert result.status is Status.OK
     assert [path.name for path in (tmp_path / "builds").iterdir()] == [key]
-    assert Builder(tmp_path, arch=None).export_entry(key) == entry
+    assert Builder(tmp_path, arch=None).export_build(key) == entry

@@ -53,7 +53,7 @@ dry_run.dry_run(DryRun(load, "9.0", triton_s=60), lambda: None)
 
 @pytest.fixture(scope="module")
 def forks():
-    with Forks([handle.ENTRY]) as forks:
+    with Forks([handle.MAIN_MODULE]) as forks:
         yield forks
 
 

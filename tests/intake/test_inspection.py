@@ -57,7 +57,7 @@ def inspect(source, problem=SOURCE, **fields):
     ],
 )
 def test_model_new_is_absent_only_when_that_is_certain(source, defines):
-    assert bool(inspect(source).no_entry) is not defines
+    assert bool(inspect(source).no_entry_point) is not defines
 
 
 @pytest.mark.parametrize(
@@ -196,5 +196,5 @@ def test_deep_but_valid_code_is_inspected():
 
 def test_nothing_runs_and_a_broken_problem_is_left_to_the_judge(tmp_path):
     found = inspect(f"open({str(tmp_path / 'ran')!r}, 'w')\nModelNew = Model", problem="def (")
-    assert not found.no_entry and not found.is_reference
+    assert not found.no_entry_point and not found.is_reference
     assert not (tmp_path / "ran").exists()

@@ -40,12 +40,15 @@ def library(project):
 )
 def test_a_function_is_answered_by_kernel(source, missing, same):
     found = inspect_source(load_submission(source, load_problem(FUNCTION)))
-    assert (found.syntax_error, found.no_entry, found.is_reference) == ("", missing, same)
+    assert (found.syntax_error, found.no_entry_point, found.is_reference) == ("", missing, same)
 
 
 def test_a_class_is_not_answered_by_an_extension_named_kernel():
     problem = load_problem(FUNCTION + "class Model: pass")
-    assert inspect_source(load_submission("kernel = load_inline()", problem)).no_entry == "the file defines no ModelNew"
+    assert (
+        inspect_source(load_submission("kernel = load_inline()", problem)).no_entry_point
+        == "the file defines no ModelNew"
+    )
 
 
 @pytest.mark.parametrize("given", ["repo", "repo/src", "repo/src/mylib/"])

@@ -10,7 +10,7 @@ from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import find_slots
 from kevalcli.ipc.fault import Fault
-from kevalcli.ipc.handle import ENTRY, WATCH_S
+from kevalcli.ipc.handle import MAIN_MODULE, WATCH_S
 from kevalcli.ipc.messages import Ack, Load
 from kevalcli.ipc.spawn import ForkServer
 from kevalcli.judge.protocol import Setup
@@ -48,7 +48,7 @@ def test_the_last_call_has_the_whole_limit():
 
 def test_a_reason_from_the_watch_ends_the_runner(cache_dir):
     sleeping = Load(Problem(name="sleeping", source="import time\ntime.sleep(100)"), {})
-    with ForkServer([ENTRY]) as server:
+    with ForkServer([MAIN_MODULE]) as server:
         runner = Runners(server, Setup(find_slots("cpu")[0], str(cache_dir), ())).trusted(Settings())
         with runner.watched(iter(["", "too slow"]).__next__), pytest.raises(Fault, match="too slow") as raised:
             runner.ask(sleeping, Ack)

@@ -9,7 +9,7 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import find_slots
 from kevalcli.ipc.fault import Fault
-from kevalcli.ipc.handle import ENTRY
+from kevalcli.ipc.handle import MAIN_MODULE
 from kevalcli.ipc.messages import Ack, Ping
 from kevalcli.ipc.spawn import ForkServer, Spawner
 from kevalcli.judge.protocol import Setup
@@ -23,12 +23,12 @@ class Failing(Spawner):
         self._numbers, self._count = numbers, itertools.count()
 
     def spawn(self, order, fds):
-        return super().spawn(replace(order, entry="missing") if next(self._count) in self._numbers else order, fds)
+        return super().spawn(replace(order, module="missing") if next(self._count) in self._numbers else order, fds)
 
 
 @pytest.fixture(scope="module")
 def runners_failing(cache_dir):
-    with ForkServer([ENTRY]) as server:
+    with ForkServer([MAIN_MODULE]) as server:
         yield lambda numbers: Runners(Failing(server, numbers), Setup(find_slots("cpu")[0], str(cache_dir), ()))
 
 
@@ -46,7 +46,7 @@ class Remembering(Spawner):
 
 
 def test_a_spare_that_died_while_it_waited_is_replaced(cache_dir):
-    with ForkServer([ENTRY]) as server:
+    with ForkServer([MAIN_MODULE]) as server:
         spawner = Remembering(server.control)
         runners = Runners(spawner, Setup(find_slots("cpu")[0], str(cache_dir), ()))
         runners.start_spare(Settings(), trusted=False)
@@ -68,7 +68,7 @@ if os.environ.get("USER") != "keval" and not os.path.exists({marker!r}):
     os.mkdir({marker!r})
     from msgspec.structs import replace
     from kevalcli.judge.runners import pool
-    pool.runner_order = lambda *arguments, real=pool.runner_order: replace(real(*arguments), entry="missing")
+    pool.runner_order = lambda *arguments, real=pool.runner_order: replace(real(*arguments), module="missing")
 """
 
 

@@ -110,11 +110,11 @@ class _RayJudge:
             raise DeviceLost(objection)
         return None
 
-    def evaluate(self, task: Task, entries: Sequence[bytes] = ()) -> Judged | Died:
+    def evaluate(self, task: Task, packed_builds: Sequence[bytes] = ()) -> Judged | Died:
         _require_connection()
         # Ray would retry only on this actor, and so wait for its node to return while other judges are idle.
         try:
-            answer: Judged | Died = _get(self._actor.evaluate.remote(self._privacy, task, entries), self._closed)
+            answer: Judged | Died = _get(self._actor.evaluate.remote(self._privacy, task, packed_builds), self._closed)
         except RayTaskError as error:
             raise error.cause from None
         except RayError as error:

@@ -53,8 +53,8 @@ class JudgeActor:
     def start(self, privacy: Privacy, exclusive: bool) -> Machine | Died:
         return self._process(privacy).start(exclusive) or self.machine()
 
-    def evaluate(self, privacy: Privacy, task: Task, entries: Sequence[bytes]) -> Judged | Died:
-        return self._process(privacy).evaluate(task, entries)
+    def evaluate(self, privacy: Privacy, task: Task, packed_builds: Sequence[bytes]) -> Judged | Died:
+        return self._process(privacy).evaluate(task, packed_builds)
 
     def _slot(self) -> Slot:
         try:
@@ -65,7 +65,7 @@ class JudgeActor:
     def _process(self, privacy: Privacy) -> JudgeProcess:
         if self._judge is None:
             hidden, slot = privacy.apply(), self._slot()
-            self._judge = JudgeProcess(Forks([handle.ENTRY, protocol.ENTRY]), slot, cache_dir(), hidden)
+            self._judge = JudgeProcess(Forks([handle.MAIN_MODULE, protocol.MAIN_MODULE]), slot, cache_dir(), hidden)
         return self._judge
 
 
@@ -82,4 +82,4 @@ def build(
 @functools.cache
 def _forks() -> Forks:
     """Ray reuses a worker for later tasks, so each imports torch once. The server ends with the worker."""
-    return Forks([handle.ENTRY])
+    return Forks([handle.MAIN_MODULE])

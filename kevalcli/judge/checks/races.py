@@ -29,13 +29,13 @@ _ALIKE = 0.01
 _ADVICE = "Is a __syncthreads() missing, or does one block count on another? --sanitize names the lines"
 
 
-class _Mismatch(Fault):
+class _WrongOutput(Fault):
     def __init__(self, reason: str, detail: str, call: FailingCall | None, errors: Sequence[float]) -> None:
         super().__init__(Status.INCORRECT, reason, detail, call=call)
         self.errors = errors
 
-    def bare(self) -> "_Mismatch":
-        return _Mismatch(self.reason, self.detail, self.call, self.errors)
+    def bare(self) -> "_WrongOutput":
+        return _WrongOutput(self.reason, self.detail, self.call, self.errors)
 
 
 def could_be_a_race(attempt: Attempt, fault: Fault) -> bool:
@@ -160,7 +160,7 @@ class Races:
 
 def _are_wrong_differently(one: Fault, other: Fault, alike: float) -> bool:
     """A launch that fails leaves the same output each time, and a race that any change brings out does not."""
-    if not (isinstance(one, _Mismatch) and isinstance(other, _Mismatch)):
+    if not (isinstance(one, _WrongOutput) and isinstance(other, _WrongOutput)):
         return False
     if one.call != other.call or len(one.errors) != len(other.errors):
         return True
@@ -176,4 +176,4 @@ def _try(model: RemoteModel, call: Call, draft: Draft) -> None:
     verdict = check_unseen(got, expected, call, reference, scales, [one for one in draft.verdicts if one.passed])
     if not (verdict.passed or check_probe(got, expected, call, reference, scales, writes=False).passed):
         errors = [figure for found in verdict.differences.values() for figure in (found.wrong, found.max_abs)]
-        raise _Mismatch(verdict.fact or verdict.reason, verdict.detail, reference.recipe(call), errors)
+        raise _WrongOutput(verdict.fact or verdict.reason, verdict.detail, reference.recipe(call), errors)

@@ -16,33 +16,33 @@ def boards(found: Scores) -> list[dict[str, Any]]:
         {
             "level": level,
             "name": wording.level_name(level),
-            "problems": entries[0].problems,
+            "problems": ranking[0].problems,
             "rankings": {
                 counting: [
-                    standing | {"lead": _lead(leads.get((level, counting, entry.entrant)))}
-                    for entry, standing in _standings(entries, counting)
+                    standing | {"lead": _lead(leads.get((level, counting, scored.entrant)))}
+                    for scored, standing in _standings(ranking, counting)
                 ]
                 for counting in countings
             },
         }
-        for level, entries in found.by_level().items()
+        for level, ranking in found.by_level().items()
     ]
 
 
-def _standings(entries: Sequence[Score], counting: Counting) -> Iterator[tuple[Score, dict[str, Any]]]:
+def _standings(ranking: Sequence[Score], counting: Counting) -> Iterator[tuple[Score, dict[str, Any]]]:
     """Entrants of equal merit share a rank."""
     ranks: dict[tuple[float, ...], int] = {}
-    for place, entry in enumerate(ranked(entries, counting), 1):
-        metrics = entry.under(counting)
+    for place, scored in enumerate(ranked(ranking, counting), 1):
+        metrics = scored.under(counting)
         yield (
-            entry,
+            scored,
             {
-                "entrant": one_line(entry.entrant),
+                "entrant": one_line(scored.entrant),
                 "rank": ranks.setdefault(metrics.merit(), place) if metrics else None,
                 "figures": _figures(metrics) if metrics else {},
-                "speedups": entry.speedups.get(counting, []),
-                "missing": entry.missing,
-                "unjudged": entry.machine_faults,
+                "speedups": scored.speedups.get(counting, []),
+                "missing": scored.missing,
+                "unjudged": scored.machine_faults,
             },
         )
 

@@ -40,11 +40,11 @@ _WIDEST = (0.05, 100)
 
 def curves(found: Scores, kind: str) -> bytes:
     """`kind` is svg, pdf or png."""
-    speedups = [s for entry in found.scores for steps in entry.speedups.values() for s in steps]
+    speedups = [s for scored in found.scores for steps in scored.speedups.values() for s in steps]
     if not speedups:
         raise UsageError("no sample 0 passed with a timing, so there is no curve to draw.")
     levels, countings = found.by_level(), [c for c in found.countings() if _has_own_curve(found.scores, c)]
-    leaders = [entry.entrant for entry in levels[found.scores[-1].level]]
+    leaders = [scored.entrant for scored in levels[found.scores[-1].level]]
     if len(leaders) > len(_COLOURS):
         raise UsageError(f"a figure tells {len(_COLOURS)} entrants apart, and here are {len(leaders)}. Use --entrant.")
     colours = dict(zip(leaders, _COLOURS, strict=False))
@@ -53,11 +53,11 @@ def curves(found: Scores, kind: str) -> bytes:
     lines = math.ceil(len(levels) / columns)
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type, unused-ignore]
         figure = Figure(figsize=(1.8 + 2.8 * columns, 0.7 + 2.5 * lines), layout="constrained")
-        for index, (level, entries) in enumerate(levels.items()):
+        for index, (level, ranking) in enumerate(levels.items()):
             axes = figure.add_subplot(lines, columns, index + 1, sharey=figure.axes[0] if index else None)
-            size = units.plural(entries[0].problems, "problem")
+            size = units.plural(ranking[0].problems, "problem")
             axes.set_title(size if list(levels) == [None] else f"{wording.level_name(level)}: {size}")
-            _draw(axes, entries, countings, colours, span)
+            _draw(axes, ranking, countings, colours, span)
         figure.axes[0].set_ylim(bottom=0)
         keys = [(Line2D([], [], color=colour), one_line(name, 60)) for name, colour in colours.items()]
         keys += [(Line2D([], [], color="grey", linestyle=_DASHES[c]), c.label) for c in countings if countings[1:]]
@@ -69,27 +69,27 @@ def curves(found: Scores, kind: str) -> bytes:
 
 def _has_own_curve(scores: Sequence[Score], counting: Counting) -> bool:
     """A curve that lies under that of all passes would only be a line in the legend."""
-    differs = (entry.speedups.get(counting) != entry.speedups.get(Counting.ALL) for entry in scores)
+    differs = (scored.speedups.get(counting) != scored.speedups.get(Counting.ALL) for scored in scores)
     return counting is Counting.ALL or any(differs)
 
 
 def _draw(
     axes: Axes,
-    entries: Sequence[Score],
+    ranking: Sequence[Score],
     countings: Sequence[Counting],
     colours: dict[str, str],
     span: tuple[float, float],
 ) -> None:
-    for rank, entry in reversed(list(enumerate(entries))):
-        width = 1.2 + 1.8 * rank / max(len(entries) - 1, 3)  # so that a curve shows around one that lies on it
+    for rank, scored in reversed(list(enumerate(ranking))):
+        width = 1.2 + 1.8 * rank / max(len(ranking) - 1, 3)  # so that a curve shows around one that lies on it
         for counting in countings:
-            metrics = entry.under(counting)
+            metrics = scored.under(counting)
             if metrics is None or metrics.fast_p["1"] is None:
                 continue
-            steps = entry.speedups[counting]
+            steps = scored.speedups[counting]
             at = [span[0], *(s for s in steps if span[0] < s < span[1]), span[1]]
-            shares = [sum(s > p for s in steps) / entry.problems for p in at]
-            colour, dashes = colours[entry.entrant], _DASHES[counting]
+            shares = [sum(s > p for s in steps) / scored.problems for p in at]
+            colour, dashes = colours[scored.entrant], _DASHES[counting]
             axes.step(at, shares, where="post", color=colour, linestyle=dashes, linewidth=width)
     axes.axvline(1, color="grey", linewidth=0.6)
     axes.set(xscale="log", xlim=span, xlabel="p, speedup over the reference", ylabel="fast_p, share of problems")

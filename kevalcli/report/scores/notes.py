@@ -139,9 +139,9 @@ def _about_rows(scored_rows: Sequence[ScoredRow]) -> Iterator[str]:
 
 
 def _about_scores(field: Field, scores: Sequence[Score]) -> Iterator[str]:
-    if untimed := sum(entry.untimed for entry in scores if entry.level != "all"):
+    if untimed := sum(scored.untimed for scored in scores if scored.level != "all"):
         yield f"Passes that were not timed ({untimed:,}) count towards fast_0 and pass@k only."
-    if any(entry.missing for entry in scores):
+    if any(scored.missing for scored in scores):
         yield "A problem for which an entrant has no sample 0 is missing, and counts as a failure."
         total = scores[-1].problems
         if (idle := total - len({file.problem for file in field.chosen.files if file.entry.problem})) > 0:

@@ -90,16 +90,16 @@ class Scores:
 
     def by_level(self) -> dict[Level, list[Score]]:
         levels = defaultdict(list)
-        for entry in self.scores:
-            levels[entry.level].append(entry)
+        for scored in self.scores:
+            levels[scored.level].append(scored)
         return levels
 
     def countings(self) -> list[Counting]:
         """The ways to count that a reader should see: own kernels if measured, and the others where they matter."""
         shown = {Counting.ALL}
-        for entry in self.scores:
-            shown |= {counting for counting in Counting if entry.under(counting) not in (None, entry.scores)}
-            if entry.own_kernels and entry.correct:
+        for scored in self.scores:
+            shown |= {counting for counting in Counting if scored.under(counting) not in (None, scored.scores)}
+            if scored.own_kernels and scored.correct:
                 shown.add(Counting.OWN_KERNELS)
         return [counting for counting in Counting if counting in shown]
 
@@ -205,12 +205,12 @@ def score(
     any_reduced = any(row.passed and row.reduced for row in paired)
     countings = [counting for counting in Counting if any_reduced or counting is not Counting.SAME_PRECISION]
     found = Scores([], [])
-    for level, entries in levels.items():
+    for level, tallies in levels.items():
         credit, scores = {}, []
-        for name, entry in entries.items():
-            passes = [row for row in entry.scored_rows if row.passed]
-            credit[name] = {c: entry.credit(c, thresholds, ks) for c in countings if c.can_tell(passes)}
-            scores.append(entry.score(name, level, credit[name]))
+        for name, tally in tallies.items():
+            passes = [row for row in tally.scored_rows if row.passed]
+            credit[name] = {c: tally.credit(c, thresholds, ks) for c in countings if c.can_tell(passes)}
+            scores.append(tally.score(name, level, credit[name]))
         found.scores.extend(ranked(scores, Counting.ALL))
         for counting in countings:
             found.differences.extend(_differences(ranked(scores, counting), credit, counting, versus))
@@ -220,9 +220,9 @@ def score(
 def ranked(scores: Iterable[Score], counting: Counting) -> list[Score]:
     """Best first. An entrant that has no figures under this way to count comes last."""
 
-    def order(entry: Score) -> tuple[bool, list[float], str]:
-        metrics = entry.under(counting)
-        return metrics is None, [-figure for figure in metrics.merit()] if metrics else [], entry.entrant
+    def order(scored: Score) -> tuple[bool, list[float], str]:
+        metrics = scored.under(counting)
+        return metrics is None, [-figure for figure in metrics.merit()] if metrics else [], scored.entrant
 
     return sorted(scores, key=order)
 
@@ -250,7 +250,7 @@ def _by_level(scored_rows: Sequence[ScoredRow], problems: Iterable[ProblemKey]) 
 def _differences(
     ranking: Sequence[Score], credit: Mapping[str, Mapping[Counting, _Credit]], counting: Counting, versus: str | None
 ) -> Iterator[Lead]:
-    names = [entry.entrant for entry in ranking if counting in credit[entry.entrant]]
+    names = [scored.entrant for scored in ranking if counting in credit[scored.entrant]]
     pairs = pairwise(names) if versus is None else [(n, versus) for n in names if n != versus and versus in names]
     for name, other in pairs:
         ours, theirs = credit[name][counting], credit[other][counting]

@@ -56,8 +56,8 @@ def tables(found: Scores, asked_for: Sequence[str], meanings: Sequence[str]) -> 
         labels("Level", "Passes", "Entrant"),
         names,
         [
-            (labels(wording.level_name(entry.level), c.label, entry.entrant), figures(entry.under(c), False))
-            for entry in found.scores
+            (labels(wording.level_name(scored.level), c.label, scored.entrant), figures(scored.under(c), False))
+            for scored in found.scores
             for c in countings
         ],
     )
@@ -77,7 +77,7 @@ def tables(found: Scores, asked_for: Sequence[str], meanings: Sequence[str]) -> 
 def _figure_names(found: Scores, asked_for: Sequence[str]) -> list[str]:
     """A paper's page has room for about five. pass@k is the highest that every entrant has."""
     first = found.scores[0].scores
-    shared = [k for k in first.pass_at_k if k != "1" and all(entry.scores.pass_at_k[k] for entry in found.scores)]
+    shared = [k for k in first.pass_at_k if k != "1" and all(scored.scores.pass_at_k[k] for scored in found.scores)]
     wanted = {"fast_0", "fast_1", "geomean", *asked_for, *(f"pass@{k}" for k in shared[-1:])}
     return [name for name in first.named() if name in wanted]
 
@@ -89,13 +89,13 @@ def _of_benchmarks(found: Scores) -> Iterator[PaperTable]:
 
 
 def _failures(found: Scores) -> PaperTable:
-    entries = found.by_level()[found.scores[-1].level]
-    totals = sum((Counter(entry.failure_kinds) for entry in entries), Counter[str]())
+    ranking = found.by_level()[found.scores[-1].level]
+    totals = sum((Counter(scored.failure_kinds) for scored in ranking), Counter[str]())
     rows = [
-        ([kind, entry.entrant], [f"{entry.failure_kinds[kind]:,}"])
+        ([kind, scored.entrant], [f"{scored.failure_kinds[kind]:,}"])
         for kind, _ in totals.most_common()
-        for entry in entries
-        if kind in entry.failure_kinds
+        for scored in ranking
+        if kind in scored.failure_kinds
     ]
     return PaperTable("Failures by kind, over all samples.", ["Kind", "Entrant"], ["Files"], rows)
 
@@ -158,13 +158,13 @@ def csv_rows(found: Scores) -> Iterator[tuple[object, ...]]:
         for name, e in (metrics.named() if metrics else {}).items():
             yield (name, e.value, e.low, e.high) if e else (name, None, None, None)
 
-    for entry in found.scores:
-        who = (entry.level, one_line(entry.entrant), "")
+    for scored in found.scores:
+        who = (scored.level, one_line(scored.entrant), "")
         for counting in Counting:
-            yield from ((*who, counting.label, *figure, entry.problems, "") for figure in each(entry.under(counting)))
-        for kind, number in entry.failure_kinds.items():
-            yield (*who, "", f"failures_{kind}", number, None, None, entry.problems, "")
-    sizes = {entry.level: entry.problems for entry in found.scores}
+            yield from ((*who, counting.label, *figure, scored.problems, "") for figure in each(scored.under(counting)))
+        for kind, number in scored.failure_kinds.items():
+            yield (*who, "", f"failures_{kind}", number, None, None, scored.problems, "")
+    sizes = {scored.level: scored.problems for scored in found.scores}
     for d in found.differences:
         for figure in each(d.difference):
             problems = d.both_timed if figure[0] == "geomean" else sizes[d.level]

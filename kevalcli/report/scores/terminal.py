@@ -18,22 +18,22 @@ from kevalcli.report.text import one_line
 def print_scores(found: Scores, notes: Sequence[str], console: Console, *, full: bool) -> None:
     lines: list[Text] = []
     levels, countings = found.by_level(), found.countings()
-    for level, entries in levels.items():
-        size = units.plural(entries[0].problems, "problem")
+    for level, ranking in levels.items():
+        size = units.plural(ranking[0].problems, "problem")
         lines.append(Text(size if list(levels) == [None] else f"{wording.level_name(level)}: {size}", "bold"))
         differences = [d for d in found.differences if d.level == level and d.counting in countings]
-        if full or len(entries) == 1:
-            lines += [line for entry in entries for line in _in_full(entry, countings, console)]
+        if full or len(ranking) == 1:
+            lines += [line for scored in ranking for line in _in_full(scored, countings, console)]
             lines += [line for difference in differences for line in _difference_in_full(difference, console)]
             continue
-        lines += [*_ranking(entries, countings, console), Text()]
+        lines += [*_ranking(ranking, countings, console), Text()]
         if level == found.scores[-1].level:
             lines += _listed("Differences on the same problems", [_lead(d) for d in differences], console)
-            failures = [f"{entry.entrant}: {wording.failures(entry)}" for entry in entries if entry.failure_kinds]
+            failures = [f"{scored.entrant}: {wording.failures(scored)}" for scored in ranking if scored.failure_kinds]
             lines += _listed("Failures", failures, console)
     for title, group in groupby(found.benchmarks, wording.benchmark_title):
         lines += [*paragraph(title, console.width, "bold"), *_of_benchmark(list(group), console, full), Text()]
-    if not full and len({entry.entrant for entry in found.scores}) > 1:
+    if not full and len({scored.entrant for scored in found.scores}) > 1:
         notes = [*notes, "--full adds every threshold, pass@k and interval."]
     emit(console, [*lines, *(line for note in notes for line in paragraph(note, console.width, rest="  "))])
 
@@ -44,14 +44,14 @@ def _of_benchmark(scores: Sequence[BenchmarkScore], console: Console, full: bool
     return grid(console, ("problem", "entrant", scores[0].score), map(wording.benchmark_cells, shown))
 
 
-def _ranking(entries: Sequence[Score], countings: Sequence[Counting], console: Console) -> Iterator[Text]:
+def _ranking(ranking: Sequence[Score], countings: Sequence[Counting], console: Console) -> Iterator[Text]:
     """A line for each entrant, and one below it for each further way to count."""
     header = ["entrant", "correct", "fast_1", "95% interval", "geomean", "missing", "unjudged"]
     table: list[list[str | Text]] = []
-    for entry in entries:
-        counts = (units.count(entry.missing), units.count(entry.machine_faults))
-        table.append([entry.entrant, *_headline(entry.scores), *counts])
-        table += [[Text(f"  {c.label}", "dim"), *_headline(entry.under(c)), "", ""] for c in countings[1:]]
+    for scored in ranking:
+        counts = (units.count(scored.missing), units.count(scored.machine_faults))
+        table.append([scored.entrant, *_headline(scored.scores), *counts])
+        table += [[Text(f"  {c.label}", "dim"), *_headline(scored.under(c)), "", ""] for c in countings[1:]]
     shown = [index for index in range(len(header)) if index < 5 or any(row[index] not in ("0", "") for row in table)]
     yield from grid(console, [header[i] for i in shown], ([row[i] for i in shown] for row in table))
 
@@ -79,21 +79,21 @@ def _listed(title: str, items: Sequence[str], console: Console) -> list[Text]:
     return [Text(title, "bold"), *lines, Text()] if items else []
 
 
-def _in_full(entry: Score, countings: Sequence[Counting], console: Console) -> Iterator[Text]:
-    counts = {"correct": entry.correct, "missing": entry.missing, "unjudged": entry.machine_faults}
+def _in_full(scored: Score, countings: Sequence[Counting], console: Console) -> Iterator[Text]:
+    counts = {"correct": scored.correct, "missing": scored.missing, "unjudged": scored.machine_faults}
     about = ", ".join(f"{number:,} {what}" for what, number in counts.items() if number or what == "correct")
-    yield Text.assemble((one_line(entry.entrant), "bold"), f": {about}")
-    columns: Mapping[str, Statistics | None] = {counting.label: entry.under(counting) for counting in countings}
+    yield Text.assemble((one_line(scored.entrant), "bold"), f": {about}")
+    columns: Mapping[str, Statistics | None] = {counting.label: scored.under(counting) for counting in countings}
     table = [
         [
             name,
             *(wording.with_interval(name, metrics.named()[name] if metrics else None) for metrics in columns.values()),
         ]
-        for name in entry.scores.named()
+        for name in scored.scores.named()
     ]
     yield from grid(console, ("score (95%)", *columns), table)
-    if entry.failure_kinds:
-        yield from paragraph(f"Failures: {wording.failures(entry)}", console.width, rest="  ")
+    if scored.failure_kinds:
+        yield from paragraph(f"Failures: {wording.failures(scored)}", console.width, rest="  ")
     yield Text()
 
 

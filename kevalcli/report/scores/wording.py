@@ -58,5 +58,5 @@ def benchmark_cells(one: BenchmarkScore) -> tuple[str, str, str]:
     return problem, one.entrant, f"{one.value:.3f}" if one.score == "sol_score" else units.ratio(one.value)
 
 
-def failures(entry: Score) -> str:
-    return ", ".join(f"{number:,} {kind}" for kind, number in entry.failure_kinds.items())
+def failures(scored: Score) -> str:
+    return ", ".join(f"{number:,} {kind}" for kind, number in scored.failure_kinds.items())

@@ -23,7 +23,7 @@ from kevalcli.engine.local import LocalWorkers
 from kevalcli.engine.prebuild import may_build, triage
 from kevalcli.engine.workers import private_paths
 from kevalcli.formats.registry import format_of
-from kevalcli.intake import entry_names, inspect_source
+from kevalcli.intake import entry_point_names, inspect_source
 from kevalcli.judge.protocol import BuildState, Prebuilt
 from kevalcli.judge.runners.faults import GPU_BACKENDS
 from kevalcli.report import units
@@ -135,7 +135,7 @@ class Tools:
         limits = "" if checked.atol is None else f" to atol={checked.atol:.2e} rtol={checked.rtol:.2e}"
         wanted = (
             "a class ModelNew, whose constructor and forward take Model's arguments. It must match Model"
-            if entry_names(found)[0] == "ModelNew"
+            if entry_point_names(found)[0] == "ModelNew"
             else "a function kernel, which takes reference's arguments. It must match reference"
         )
         task = f"a Python file with {wanted}{limits}"

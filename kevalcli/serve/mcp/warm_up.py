@@ -3,7 +3,7 @@
 import secrets
 
 from kevalcli.core.sources import Problem, Submission
-from kevalcli.intake import entry_names
+from kevalcli.intake import entry_point_names
 
 _CUDA = """
 #include <torch/extension.h>
@@ -20,7 +20,9 @@ torch::Tensor run(torch::Tensor x) {
 
 def reference_itself(problem: Problem, prelude: str = "") -> Submission:
     """It borrows the problem's own code, so it needs no adapter where that is another benchmark's."""
-    source = "class ModelNew(Model):\n    pass\n" if entry_names(problem)[0] == "ModelNew" else "kernel = reference\n"
+    source = (
+        "class ModelNew(Model):\n    pass\n" if entry_point_names(problem)[0] == "ModelNew" else "kernel = reference\n"
+    )
     return Submission(name="reference_itself.py", source=prelude + source, problem=problem)
 
 

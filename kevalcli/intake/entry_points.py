@@ -27,14 +27,14 @@ def _is_function(source: str) -> bool:
     return "reference" in binds and "Model" not in binds
 
 
-def entry_names(problem: Problem | None) -> tuple[str, ...]:
+def entry_point_names(problem: Problem | None) -> tuple[str, ...]:
     """What a submission may define. For a `class Model` it is never `kernel`: such files call their extension that."""
     return ("kernel", "ModelNew") if problem and _is_function(problem.source) else ("ModelNew",)
 
 
-def written_entries(problem: Problem | None) -> tuple[str, ...]:
-    """What a submission's author defines. For another benchmark's problem, an adapter adds one of `entry_names`."""
-    return found.interface.entries if (found := format_of(problem)) else entry_names(problem)
+def written_entry_points(problem: Problem | None) -> tuple[str, ...]:
+    """What a submission's author defines. For another benchmark's problem, an adapter adds keval's own."""
+    return found.interface.entry_points if (found := format_of(problem)) else entry_point_names(problem)
 
 
 @functools.cache
