@@ -77,7 +77,8 @@ def test_each_library_that_the_package_imports_is_declared():
         return re.match(r"[\w.-]+", requirement)[0].lower().replace("_", "-")
 
     extras = PROJECT["optional-dependencies"]
-    declared = set(map(normal, (*PROJECT["dependencies"], *extras["mcp"], *extras["ray"], *extras["serve"])))
+    optional = (requirement for name in ("mcp", "ray", "serve", "triton") for requirement in extras[name])
+    declared = set(map(normal, (*PROJECT["dependencies"], *optional)))
     imported = set()
     for path in (path for path in PACKAGE_FILES if path.suffix == ".py"):
         for node in ast.walk(ast.parse(path.read_bytes())):

@@ -155,7 +155,7 @@ class RunOptions:
 class Settings(RunOptions, Limits, MeasureOptions, CheckOptions, InputOptions):
     @classmethod
     def parse(cls, values: Mapping[str, Any], where: str = "settings") -> "Settings":
-        """Validate plain values. Numbers may be strings, as PyYAML leaves `1e-4`."""
+        """Validate plain values. Numbers may be strings, as a command line gives them."""
         settings = cls()._updated(values, NAMES, where)
         for name, overrides in settings.per_problem.items():
             settings._updated(overrides, PROBLEM_NAMES, f"{where}, problem {name!r}")

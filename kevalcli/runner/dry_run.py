@@ -1,7 +1,6 @@
 """Run a submission with no device and no real tensors, only so that its kernels are compiled."""
 
 import contextlib
-import importlib.util
 import inspect
 import re
 from collections.abc import Callable
@@ -25,7 +24,7 @@ def dry_run(order: DryRun, imported: Callable[[], None]) -> None:
     factory = import_model(order.load)
     imported()
     with contextlib.ExitStack() as stack:
-        if order.triton_s and importlib.util.find_spec("triton"):
+        if order.triton_s:
             from kevalcli.runner.dry_triton import compiling_only
 
             stack.enter_context(compiling_only(order.triton_s))
