@@ -139,8 +139,9 @@ def _enough(timing: Timing, budget_used: float) -> bool:
     count = len(timing.host)
     if _is_spent(timing, budget_used):
         return True
-    least = max(_LEAST_SAMPLES, timing.tuning.uneven_samples * (timing.group - 1))
-    if len(timing.rounds) < _LEAST_ROUNDS or count < least:
+    if len(timing.rounds) < _LEAST_ROUNDS:
+        return False
+    if count < max(_LEAST_SAMPLES, timing.tuning.uneven_samples * (timing.group - 1)):
         return False
     # More samples cannot make up for the drift between processes.
     growing, fixed = timing.drifts
