@@ -85,7 +85,7 @@ def _header(result: Result) -> str:
 def _failing_call(result: Result, problem: Problem, settings: Settings) -> tuple[FailingCall, str]:
     """With the expression for its `Call`. A row that records none, as in format 1, follows from the run's seed."""
     if call := result.failing_call:
-        return call, f"Call({call.seed}, {call.change!r}, only={call.only})"
+        return call, f"Call({call.seed}, {call.change!r}, only={call.only}, length={call.length})"
     if result.workloads or settings.workloads or assigned(problem.source, "WORKLOADS"):
         raise UsageError(f"no call of {one_line(result.submission)} failed. `keval show` says what happened to it.")
     seed = settings.seed

@@ -20,7 +20,8 @@ _FATBIN = re.compile(rb"\x50\xed\x55\xba\x01\x00\x10\x00(.{8})", re.DOTALL)
 """The header of one source's device code: magic number, version, its own size, and the size of what follows."""
 _COOPERATES = re.compile(r"\.shared\b|\b(?:bar|barrier|atom|red)\.")
 _PLACES = re.compile(r"\.entry\b[^{;]*\{|\b(?:bar|barrier)(?:\.cta|\.cluster)?\.(?:sync|red|wait)\b[^;]*;")
-# For a quarter of the time no warp waits, so that a kernel takes about four times as long at most.
+# For a quarter of the time no warp waits, so that a kernel takes about five times as long at most.
+# One wait in 256 is 16 times as long, for a race in which the other warps first have a long loop to finish.
 _DELAY = """
 {
 .reg .u32 %keval_start, %keval_wait, %keval_now;
@@ -31,7 +32,10 @@ mad.lo.u32 %keval_wait, %keval_wait, 0x9E3779B9, %keval_start;
 shr.u32 %keval_now, %keval_wait, 15;
 xor.b32 %keval_wait, %keval_wait, %keval_now;
 mul.lo.u32 %keval_wait, %keval_wait, 0x85EBCA6B;
+and.b32 %keval_now, %keval_wait, 0x7F800;
+setp.eq.u32 %keval_is, %keval_now, 0;
 shr.u32 %keval_wait, %keval_wait, SHIFT;
+@%keval_is shl.b32 %keval_wait, %keval_wait, 4;
 and.b32 %keval_now, %keval_start, 0x30000;
 setp.eq.u32 %keval_is, %keval_now, 0;
 selp.u32 %keval_wait, 0, %keval_wait, %keval_is;

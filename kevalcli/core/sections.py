@@ -40,6 +40,8 @@ class FailingCall(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     """The probe's change to the inputs."""
     only: int | None = None
     """The position of the one input that was changed."""
+    length: int = 0
+    """How many elements the reference reduces, where the change depends on that."""
     weights_seed: int
     weights_on_device: bool = False
     random_norms: bool = False

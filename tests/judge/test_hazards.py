@@ -199,3 +199,24 @@ def test_the_sanitizer_checks_a_kernel_that_a_macro_names(evaluate_gpu):
     source, reference = on_gpu(pasted.replace("STRAY", "float unused = in[n + 8]")), function_problem("x * 2")
     result = evaluate_gpu(source, reference, sanitize=True, no_timing=True, probes=False)
     assert (result.status, result.failure_kind) == ("fragile", "illegal_access"), (result.reason, result.warnings)
+
+
+@pytest.mark.gpu
+def test_a_race_across_a_long_loop_is_found(evaluate_gpu):
+    source = """
+    __global__ void shifted(const float* x, float* y) {
+        __shared__ float slot;
+        const float* row = x + blockIdx.x * 256;
+        if (threadIdx.x == 0) slot = row[0];
+        __syncthreads();
+        y[blockIdx.x * 256 + threadIdx.x] = row[threadIdx.x] - *(volatile float*)&slot;
+        for (const long start = clock64(); threadIdx.x < 32 && clock64() - start < 20000;) {}
+        if (threadIdx.x == 0) *(volatile float*)&slot = 0;
+    }
+    torch::Tensor run(torch::Tensor x) {
+        auto y = torch::empty_like(x);
+        shifted<<<x.size(0), 256>>>(x.data_ptr<float>(), y.data_ptr<float>());
+        return y;
+    }"""
+    result = evaluate_gpu(on_gpu(source), function_problem("x - x[:, :1]", "torch.rand(512, 256)"), no_timing=True)
+    assert (result.status, result.failure_kind) == ("fragile", "race"), (result.reason, result.warnings)

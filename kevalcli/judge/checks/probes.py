@@ -129,13 +129,17 @@ class Probes:
             if suits and change.in_place_of in ("", *self._inapplicable):
                 yield _Probe(name, change.phrase, functools.partial(self._other_inputs, name))
         if shares.needs_spikes(self._facts) and not self._values.failed:
-            run = functools.partial(self._pattern, "spikes", shares.DROPPED)
+            run = functools.partial(self._pattern, "spikes", shares.DROPPED, self._facts.traits.reductions.longest)
             yield _Probe("spikes", "with one large value in a row, often its first or last", run)
         for name, factor in SHRINKINGS.items():
             if shares.needs_shrinking(self._facts) and not self._values.failed:
                 yield _Probe(name, f"with its data divided by {factor:,}", functools.partial(self._shrunk, name))
         if shares.needs_offset(self._facts, self._reference) and not self._values.failed:
-            yield _Probe("offset", f"with rows whose mean is {OFFSET} times their spread", self._offset, False)
+            run = functools.partial(self._by_rows, "offset", shares.refuse_bias)
+            yield _Probe("offset", f"with rows whose mean is {OFFSET} times their spread", run, False)
+        if shares.needs_miscount(self._facts, self._reference) and not self._values.failed:
+            run = functools.partial(self._by_rows, "miscount", shares.refuse_miscount)
+            yield _Probe("miscount", "over many rows", run, False)
         if self._has_own_code and self._settings.races:
             yield _Probe("bounds", "with unmapped memory around its tensors", self._bounds, False)
         if not self._facts.stateful:
@@ -270,9 +274,9 @@ class Probes:
         if why:
             raise _Inapplicable(why)
 
-    def _pattern(self, name: str, advice: str) -> None:
+    def _pattern(self, name: str, advice: str, length: int = 0) -> None:
         try:
-            self._try(Call(derive(self._seed, name), name))
+            self._try(Call(derive(self._seed, name), name, length=length))
         except Fault as fault:
             if fault.status is Status.INCORRECT:
                 fault.reason = joined(fault.reason, advice)
@@ -283,8 +287,9 @@ class Probes:
             raise _Inapplicable("no epsilon of the reference's counts there")
         self._pattern(name, shares.EPSILON)
 
-    def _offset(self) -> None:
-        call, reference = Call(derive(self._seed, "offset"), "offset"), self._reference
+    def _by_rows(self, name: str, refuse: Callable[[list[Value], list[Value], Call, Reference], bool]) -> None:
+        """For an error that no one element shows."""
+        call, reference = Call(derive(self._seed, name), name), self._reference
         expected = self._model.expect(call)
         if len(expected) != len(self._facts.scales):
             raise _Inapplicable("the reference has other outputs there")
@@ -295,8 +300,7 @@ class Probes:
             expected = [value for value in expected if not is_written(value.path)]
             if explain.structure(returned.leaves, expected, reference.any_float):
                 return
-            length = self._facts.traits.reductions.centred
-            if not shares.refuse_bias(returned.values(), expected, call, reference, length):
+            if not refuse(returned.values(), expected, call, reference):
                 raise _Inapplicable("the reference has no exact answer there")
         except Fault as fault:
             fault.call = reference.recipe(call)

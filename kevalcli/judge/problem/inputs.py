@@ -10,13 +10,14 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kevalcli.ipc.tensors import as_bits, copy_of, span
 from kevalcli.judge.problem.domains import Domain
-from kevalcli.judge.problem.patterns import SHRINKINGS, add_offset, add_spikes, is_free, shrink
+from kevalcli.judge.problem.patterns import SHRINKINGS, add_offset, add_spikes, is_free, rescale_rows, shrink
 
 _SAMPLE = 1 << 16
 _OWN_SCALES = (160, 224, 288)
 _PATTERNS: dict[str, Callable[[torch.Tensor, int, Domain | None], None]] = {
     "spikes": add_spikes,
     "offset": add_offset,
+    "miscount": rescale_rows,
     **{name: functools.partial(shrink, factor) for name, factor in SHRINKINGS.items()},
 }
 """Changes to the data of a reduction, which may depend on an element's place as those in `CHANGES` may not."""
@@ -33,6 +34,8 @@ class Call(NamedTuple):
     timed: bool = False
     only: int | None = None
     """The position of the one input to change."""
+    length: int = 0
+    """For `spikes`: how many elements the reference reduces."""
 
     @property
     def random_seed(self) -> int:
@@ -75,13 +78,14 @@ def changed(inputs: list[Any], call: Call, domains: Mapping[int, Domain | None])
 def _patterned(inputs: list[Any], call: Call, domains: Mapping[int, Domain | None]) -> list[Any]:
     """Only the largest tensors are data. Gains and biases stay as they are."""
     most = max((leaf.numel() for leaf in tree_leaves(inputs) if is_continuous(leaf)), default=0)
+    pattern = functools.partial(add_spikes, length=call.length) if call.length else _PATTERNS[call.change]
     rank = 0
 
     def change(domain: Domain | None, tensor: torch.Tensor) -> torch.Tensor:
         nonlocal rank
         if tensor.numel() == most and is_free(tensor):
             tensor = keeping_strides(copy_of, tensor)
-            _PATTERNS[call.change](tensor, rank, domain)
+            pattern(tensor, rank, domain)
             rank += 1
         return tensor
 

@@ -25,13 +25,13 @@ _TOWARDS_BOUND = 7 / 8
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def add_spikes(tensor: torch.Tensor, rank: int, domain: Domain | None) -> None:
+def add_spikes(tensor: torch.Tensor, rank: int, domain: Domain | None, length: int = 0) -> None:
     """Lone large values. Two inputs have them at the same places, with heights that do not cancel."""
     sizes = _some(tensor).abs()
     if not len(sizes):
         return
     height = float(sizes.median()) * (_FP16_HEIGHT if tensor.dtype == torch.float16 else _HEIGHT) / (1 + rank % 2)
-    places = _places(tensor.shape)
+    places = _places(tensor.shape, length)
     index = torch.tensor([*places], device=tensor.device).unbind(1)
     before = tensor[index].double()
     spikes = before.new_tensor([*places.values()]) * height
@@ -44,17 +44,21 @@ def add_spikes(tensor: torch.Tensor, rank: int, domain: Domain | None) -> None:
     tensor[index] = domain.clamped(values) if domain else values
 
 
-def _places(shape: Sequence[int]) -> dict[tuple[int, ...], float]:
-    """Each with its share of the full height. A row's highest stands well apart, so that a softmax does not waver."""
+def _places(shape: Sequence[int], length: int) -> dict[tuple[int, ...], float]:
+    """Each with its share of the full height. A row's highest stands well apart, so that a softmax does not waver.
+
+    A row that is reduced over a `length` short of its own is padded, and has another end there.
+    """
     draw = random.Random(0)
 
-    def along(size: int) -> int:
+    def along(size: int, used: int = 0) -> int:
         tail = 1 << max(size - 1, 1).bit_length() - 1
-        edges = (0, 0, size - 1, size - 1, size - 1, size - 1, min(tail, size - 1), tail - 1)
+        edges = [0, 0, size - 1, size - 1, size - 1, size - 1, min(tail, size - 1), tail - 1]
+        edges += [used - 1, used] * 4 if 0 < used < size else []
         return draw.choice(edges) if draw.random() < 0.5 else draw.randrange(size)
 
     first, last = (0,) * len(shape), tuple(size - 1 for size in shape)
-    columns = {tuple(map(along, shape[:-1])): along(shape[-1]) for _ in range(_SPIKES)}
+    columns = {tuple(map(along, shape[:-1])): along(shape[-1], length) for _ in range(_SPIKES)}
     columns |= {corner[:-1]: draw.randrange(shape[-1]) for corner in (first, last)}
     return {(*row, column): draw.uniform(0.5, 0.65) for row, column in columns.items()} | {first: 0.8, last: 1.0}
 
@@ -67,8 +71,19 @@ def add_offset(tensor: torch.Tensor, _: int, domain: Domain | None) -> None:
     if not float(spread := first.std()) > 0:
         return
     row = ((first - first.mean()) / spread).clamp_(-4, 4) / OFFSET + 1
+    _set_rows(tensor, row, axes, domain)
+
+
+def rescale_rows(tensor: torch.Tensor, _: int, domain: Domain | None) -> None:
+    """Each row times a factor of its own, so that no two round their statistics alike."""
+    if axes := row_axes(tensor.shape):
+        _set_rows(tensor, tensor, axes, domain)
+
+
+def _set_rows(tensor: torch.Tensor, rows: torch.Tensor, axes: int, domain: Domain | None) -> None:
+    """To `rows`, each times a factor between 1 and 2."""
     turns = torch.arange(math.prod(tensor.shape[:axes]), dtype=torch.float64, device=tensor.device) * _GOLDEN
-    values = turns.frac_().exp2_().float().view(*tensor.shape[:axes], *[1] * row.dim()) * row
+    values = turns.frac_().exp2_().float().view(*tensor.shape[:axes], *[1] * (tensor.dim() - axes)) * rows
     values = domain.folded(values.to(tensor.dtype)) if domain else values.to(tensor.dtype)
     tensor.copy_(values.where((tensor != 0) & tensor.isfinite(), tensor))
 

@@ -207,6 +207,7 @@ class Reference:
             inputs_on_device=self._is_drawn_on_device(call),
             change=call.change,
             only=call.only,
+            length=call.length,
             weights_seed=self.weights.seed,
             weights_on_device=self.weights.on_device,
             random_norms=self.weights.random_norms,
