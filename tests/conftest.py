@@ -84,8 +84,9 @@ def evaluate(cache_dir):
     yield from _evaluator("cpu")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def evaluate_gpu(cache_dir):
+    """Its judge must not outlive the module: other tests need the card to themselves."""
     yield from _evaluator("cuda:0")
 
 
