@@ -137,12 +137,10 @@ def test_it_repeats_what_is_not_in_one_calls_output(tmp_path, right, wrong, init
     assert_fails_until_mended(tmp_path, problem(right, "torch.rand(32, 64)", init), wrong, right, init)
 
 
-@pytest.mark.parametrize("counts", [(775, 776), (776, 775)], ids=["mean", "variance"])
-def test_it_tells_a_miscounted_average_from_a_rounded_one(tmp_path, counts):
-    norm = "h = x.float(); d = h - {}; (d * (d.square().sum(1, True) / {} + 1e-5).rsqrt()).bfloat16()"
-    wrong = norm.format(f"h.sum(1, True) / {counts[0]}", counts[1])
+def test_it_tells_a_miscounted_mean_from_a_rounded_one(tmp_path):
+    norm = "h = x.float(); d = h - {}; (d * (d.square().mean(1, True) + 1e-5).rsqrt()).bfloat16()"
     reference = problem("F.layer_norm(x, (776,))", "torch.randn(40, 776).bfloat16()")
-    assert_fails_until_mended(tmp_path, reference, wrong, norm.format("x.mean(1, True)", 776))
+    assert_fails_until_mended(tmp_path, reference, norm.format("h.sum(1, True) / 775"), norm.format("x.mean(1, True)"))
 
 
 def assert_fails_until_mended(tmp_path, reference, wrong, right, init=""):

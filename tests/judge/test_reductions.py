@@ -8,7 +8,7 @@ from kevalcli.judge.problem.domains import Domain
 from kevalcli.judge.problem.inputs import Call, changed
 from kevalcli.judge.problem.variations import Steps, Variation
 
-PATTERNS = ["spikes", "offset", "shrunk", "vanishing", "miscount"]
+PATTERNS = ["spikes", "offset", "shrunk", "vanishing"]
 LAYER_NORM = "F.layer_norm(x, x.shape[-1:], w, b)"
 NORM = "h = x.float(); n = h.shape[-1]; m = {}; v = {}; ((h - m) * (v + 1e-5).rsqrt() * w + b).to(x.dtype)"
 MEAN, TWO_PASS = "h.mean(-1, True)", "(h - m).square().mean(-1, True)"
@@ -151,32 +151,16 @@ def test_a_guard_on_a_product_of_norms_passes(judge, cosine):
     assert judge("F.cosine_similarity(a, b)", f"{sums}; ({cosine}).bfloat16()", inputs, "a, b").status == "ok"
 
 
-RMS_NORM = "h = x.float(); (h * ({} + 1e-6).rsqrt() * w).to(x.dtype)"
-SQUARES = "h.square().mean(-1, True)"
-
-
 @pytest.mark.parametrize(
-    ("reference", "kernel", "dtype", "columns"),
+    ("reference", "kernel", "shape"),
     [
-        (LAYER_NORM, NORM.format(MEAN, "h.var(-1, keepdim=True)"), "bfloat16", 781),
-        (LAYER_NORM, NORM.format(MEAN, "h.var(-1, keepdim=True)"), "half", 4096),
-        (NORM.format(MEAN, "h.var(-1, keepdim=True)"), LAYER_NORM, "bfloat16", 1600),
-        (RMS_NORM.format(SQUARES), RMS_NORM.format("h.square().sum(-1, True) / 2047"), "bfloat16", 2048),
+        ("x.var(-1)", "(x - x.mean(-1, keepdim=True)).pow(2).sum(-1) / 511", "32, 16, 512"),
+        ("x.mean(1)", "x.sum(1) / 1025", "16, 1025, 256"),
     ],
-    ids=["unbiased", "fp16", "biased", "rms"],
 )
-def test_a_variance_with_another_count_fails(judge, reference, kernel, dtype, columns):
-    result = judge(reference, kernel, norm_inputs(dtype, 40, columns), "x, w, b")
-    assert (result.status, result.failed_probes) == ("fragile", ("miscount",)) and "N - 1" in result.reason
-
-
-@pytest.mark.parametrize(
-    "inputs", ["torch.rand(300, 512)", "torch.randn(13, 96)", "torch.randn(300, 1).expand(-1, 400) + 0"]
-)
-def test_a_norm_that_rounds_every_step_has_no_miscount(judge, inputs):
-    coarse = "x * (x.square().mean(-1, True) + 1e-6).rsqrt()"
-    fine = f"({coarse.replace('x', 'x.float()')}).bfloat16()"
-    assert [judge(*sides, f"({inputs}).bfloat16()").status for sides in ((coarse, fine), (fine, coarse))] == ["ok"] * 2
+def test_a_gain_below_one_rounding_is_no_miscount(judge, reference, kernel, shape):
+    """A sum in bf16 has the same bits after division by 511 as by 512, so no check could tell the two apart."""
+    assert judge(reference, kernel, f"torch.randn({shape}).bfloat16()").status == "ok"
 
 
 @pytest.mark.parametrize(("end", "status"), [(9001, "ok"), (9000, "fragile"), (9002, "fragile")])

@@ -135,11 +135,7 @@ class Probes:
             if shares.needs_shrinking(self._facts) and not self._values.failed:
                 yield _Probe(name, f"with its data divided by {factor:,}", functools.partial(self._shrunk, name))
         if shares.needs_offset(self._facts, self._reference) and not self._values.failed:
-            run = functools.partial(self._by_rows, "offset", shares.refuse_bias)
-            yield _Probe("offset", f"with rows whose mean is {OFFSET} times their spread", run, False)
-        if shares.needs_miscount(self._facts, self._reference) and not self._values.failed:
-            run = functools.partial(self._by_rows, "miscount", shares.refuse_miscount)
-            yield _Probe("miscount", "over many rows", run, False)
+            yield _Probe("offset", f"with rows whose mean is {OFFSET} times their spread", self._offset, False)
         if self._has_own_code and self._settings.races:
             yield _Probe("bounds", "with unmapped memory around its tensors", self._bounds, False)
         if not self._facts.stateful:
@@ -287,9 +283,8 @@ class Probes:
             raise _Inapplicable("no epsilon of the reference's counts there")
         self._pattern(name, shares.EPSILON)
 
-    def _by_rows(self, name: str, refuse: Callable[[list[Value], list[Value], Call, Reference], bool]) -> None:
-        """For an error that no one element shows."""
-        call, reference = Call(derive(self._seed, name), name), self._reference
+    def _offset(self) -> None:
+        call, reference = Call(derive(self._seed, "offset"), "offset"), self._reference
         expected = self._model.expect(call)
         if len(expected) != len(self._facts.scales):
             raise _Inapplicable("the reference has other outputs there")
@@ -300,7 +295,8 @@ class Probes:
             expected = [value for value in expected if not is_written(value.path)]
             if explain.structure(returned.leaves, expected, reference.any_float):
                 return
-            if not refuse(returned.values(), expected, call, reference):
+            length = self._facts.traits.reductions.centred
+            if not shares.refuse_bias(returned.values(), expected, call, reference, length):
                 raise _Inapplicable("the reference has no exact answer there")
         except Fault as fault:
             fault.call = reference.recipe(call)

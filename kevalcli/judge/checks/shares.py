@@ -4,7 +4,7 @@ import torch
 
 from kevalcli.core.status import Status
 from kevalcli.ipc.fault import Fault
-from kevalcli.ipc.tensors import Value, title
+from kevalcli.ipc.tensors import Value
 from kevalcli.judge.checks.causes import joined
 from kevalcli.judge.compare import bias, explain, tolerance
 from kevalcli.judge.compare.tensors import alike, difference, pairs
@@ -20,16 +20,11 @@ _HIDDEN_IN_16_BITS, _HIDDEN_IN_32_BITS = 16, 2048
 """In a longer reduction, one element's share may be within the trials' tolerance."""
 _MISCOUNT_LENGTHS = range(32, 4097)
 """In a shorter mean the trials show a miscount, and in a longer one no offset that 16 bits can hold does."""
-_MOST_AVERAGES = 4
 DROPPED = "Does a sum, mean or maximum skip or repeat an element? Check its masks and loop bounds at both ends"
 EPSILON = "Does it have the reference's epsilon, at the same place in the formula?"
 _MISCOUNTED = (
     "Every row is off in the same way. "
     "Does a mean divide by the wrong count, round that count to 16 bits, or skip an element?"
-)
-_OFF_BY_ONE = (
-    "is off by less than its rounding, but in every row just as if an average divided by one element more or fewer. "
-    "Does a variance divide by N - 1 for N, or the other way round?"
 )
 
 
@@ -39,17 +34,8 @@ def needs_spikes(facts: ProblemFacts) -> bool:
 
 
 def needs_offset(facts: ProblemFacts, reference: Reference) -> bool:
-    return _has_exact_rows(facts, reference) and facts.traits.reductions.centred in _MISCOUNT_LENGTHS
-
-
-def needs_miscount(facts: ProblemFacts, reference: Reference) -> bool:
-    return _has_exact_rows(facts, reference) and needs_spikes(facts) and facts.traits.reductions.averages > 0
-
-
-def _has_exact_rows(facts: ProblemFacts, reference: Reference) -> bool:
-    """Whether errors in 16 bits can be measured against an exact answer."""
     is_plain = _keeps_patterns(facts) and facts.fp64 and not (facts.stateful or reference.has_check)
-    return is_plain and facts.traits.input_eps >= _HALF_EPS
+    return is_plain and facts.traits.input_eps >= _HALF_EPS and facts.traits.reductions.centred in _MISCOUNT_LENGTHS
 
 
 def needs_shrinking(facts: ProblemFacts) -> bool:
@@ -74,12 +60,11 @@ def _keeps_patterns(facts: ProblemFacts) -> bool:
     return bool(facts.changeable and facts.traits.input_eps) and not (facts.traits.multiplies or facts.traits.rounds)
 
 
-def refuse_bias(values: list[Value], expected: list[Value], call: Call, reference: Reference) -> bool:
+def refuse_bias(values: list[Value], expected: list[Value], call: Call, reference: Reference, length: int) -> bool:
     """Raises `Fault` for an error that all rows share. False if the reference has no exact answer to tell that by.
 
-    Rounding a sum or a mean to 16 bits moves a row as far as a miscount does, so no one row can fail.
+    Rounding a sum or a mean of this `length` to 16 bits moves a row as far as a miscount does, so no one row can fail.
     """
-    length = reference.traits.reductions.centred
     allowed, chunk = tolerance.for_16_bits(reference.options), reference.device.chunk
     for i, got, want in pairs(values, expected):
         if tolerance.holds_codes(expected[i]) or want.is_complex() or not bias.is_suspect(got, want, allowed):
@@ -91,21 +76,4 @@ def refuse_bias(values: list[Value], expected: list[Value], call: Call, referenc
         if truth is not None and bias.is_biased(got, want, truth, allowed, most=min(1, 3 * OFFSET / length)):
             account = explain.values(values[i], expected[i], difference(got, want, allowed, chunk), allowed, chunk)
             raise Fault(Status.INCORRECT, joined(account.fact, _MISCOUNTED), account.detail)
-    return True
-
-
-def refuse_miscount(values: list[Value], expected: list[Value], call: Call, reference: Reference) -> bool:
-    """Raises `Fault` if it errs as the exact reference does when one of its averages miscounts. False if none runs."""
-    inexact = [(i, got, want) for i, got, want in pairs(values, expected) if want.is_floating_point()]
-    if not (suspects := [(i, got, want) for i, got, want in inexact if bias.differs_often(got, want)]):
-        return True
-    if (exact := reference.varied(call, EXACT)) is None or not alike(exact[: len(expected)], expected):
-        return False
-    for number in range(1, min(reference.traits.reductions.averages, _MOST_AVERAGES) + 1):
-        if (other := reference.varied(call, EXACT._replace(miscount=number))) is None or not alike(other, exact):
-            return False
-        for i, got, want in suspects:
-            truth, miscounted = exact[i].tensor, other[i].tensor
-            if truth is not None and miscounted is not None and bias.follows(got, want, truth, miscounted):
-                raise Fault(Status.INCORRECT, f"{title(expected[i].path)} {_OFF_BY_ONE}")
     return True

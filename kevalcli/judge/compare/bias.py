@@ -1,4 +1,4 @@
-"""Tell a miscounted average from a rounded one. In 16 bits rounding errs as much or more, but not alike in all rows."""
+"""Tell a miscounted mean from a rounded one. In 16 bits they are as large, but only the first is alike in all rows."""
 
 import math
 
@@ -13,10 +13,6 @@ _ALIKE_OUTPUTS, _ALIKE_ERRORS = 0.95, 0.9
 """The share of the sum of squares that all rows have in common."""
 _LEAST_WRONG = 0.1
 """As a share of the columns."""
-_LEAST_DIFFERING = 0.002
-"""The share of its elements whose rounding even the smallest miscount changes."""
-_NEAR_ONE, _MOST_ERROR = 0.25, 0.12
-"""How near to the whole effect of a miscount an error must come, and the largest standard error that can tell."""
 
 
 def is_suspect(got: torch.Tensor, want: torch.Tensor, allowed: Tolerance) -> bool:
@@ -40,25 +36,6 @@ def is_biased(got: torch.Tensor, want: torch.Tensor, exact: torch.Tensor, allowe
     error, own = (float((one - exact).mean(0).norm()) for one in (got, want))
     is_alike = any(_common(got - base) >= _ALIKE_ERRORS for base in (want, exact))
     return is_alike and NOISE_MARGIN * own < error < most * float(exact.mean(0).norm())
-
-
-def differs_often(got: torch.Tensor, want: torch.Tensor) -> bool:
-    return bool(row_axes(want.shape)) and float((_rows(got) != _rows(want)).double().mean()) > _LEAST_DIFFERING
-
-
-def follows(got: torch.Tensor, want: torch.Tensor, exact: torch.Tensor, miscounted: torch.Tensor) -> bool:
-    """Whether its errors hold just the effect of that miscount, or of the opposite one, and the reference's do not."""
-    exact = _rows(exact)
-    effect = _rows(miscounted) - exact
-    (share, error), (own, _) = (_share_of(effect, _rows(one) - exact) for one in (got, want))
-    return abs(abs(share) - 1) < _NEAR_ONE and error < _MOST_ERROR and abs(share - own) > 1 - _NEAR_ONE
-
-
-def _share_of(effect: torch.Tensor, errors: torch.Tensor) -> tuple[float, float]:
-    """By least squares, with its standard error. That counts rows, since the elements of one may round together."""
-    products, squares = (errors * effect).sum(1), effect.square().sum(1)
-    share = products.sum() / squares.sum()
-    return float(share), float((products - share * squares).norm() / squares.sum())
 
 
 def _rows(tensor: torch.Tensor) -> torch.Tensor:

@@ -10,14 +10,13 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kevalcli.ipc.tensors import as_bits, copy_of, span
 from kevalcli.judge.problem.domains import Domain
-from kevalcli.judge.problem.patterns import SHRINKINGS, add_offset, add_spikes, is_free, rescale_rows, shrink
+from kevalcli.judge.problem.patterns import SHRINKINGS, add_offset, add_spikes, is_free, shrink
 
 _SAMPLE = 1 << 16
 _OWN_SCALES = (160, 224, 288)
 _PATTERNS: dict[str, Callable[[torch.Tensor, int, Domain | None], None]] = {
     "spikes": add_spikes,
     "offset": add_offset,
-    "miscount": rescale_rows,
     **{name: functools.partial(shrink, factor) for name, factor in SHRINKINGS.items()},
 }
 """Changes to the data of a reduction, which may depend on an element's place as those in `CHANGES` may not."""

@@ -71,19 +71,8 @@ def add_offset(tensor: torch.Tensor, _: int, domain: Domain | None) -> None:
     if not float(spread := first.std()) > 0:
         return
     row = ((first - first.mean()) / spread).clamp_(-4, 4) / OFFSET + 1
-    _set_rows(tensor, row, axes, domain)
-
-
-def rescale_rows(tensor: torch.Tensor, _: int, domain: Domain | None) -> None:
-    """Each row times a factor of its own, so that no two round their statistics alike."""
-    if axes := row_axes(tensor.shape):
-        _set_rows(tensor, tensor, axes, domain)
-
-
-def _set_rows(tensor: torch.Tensor, rows: torch.Tensor, axes: int, domain: Domain | None) -> None:
-    """To `rows`, each times a factor between 1 and 2."""
     turns = torch.arange(math.prod(tensor.shape[:axes]), dtype=torch.float64, device=tensor.device) * _GOLDEN
-    values = turns.frac_().exp2_().float().view(*tensor.shape[:axes], *[1] * (tensor.dim() - axes)) * rows
+    values = turns.frac_().exp2_().float().view(*tensor.shape[:axes], *[1] * row.dim()) * row
     values = domain.folded(values.to(tensor.dtype)) if domain else values.to(tensor.dtype)
     tensor.copy_(values.where((tensor != 0) & tensor.isfinite(), tensor))
 

@@ -1,7 +1,6 @@
 """How many elements a reference reduces to one. The more there are, the better rounding hides the share of each."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -13,8 +12,6 @@ _LENGTHS = frozenset({"norm", "linalg_norm", "linalg_vector_norm", "cosine_simil
 _LOSSES = frozenset({"mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "kl_div"})
 _ALONG_AN_AXIS = frozenset({"softmax", "log_softmax", "softmin", "normalize"})
 _CENTRING = _VARIANCES | {"layer_norm", "group_norm", "instance_norm"}
-_NORMS = frozenset({"layer_norm", "rms_norm", "group_norm", "instance_norm"})
-_AVERAGES = _VARIANCES | _NORMS | {"mean"}
 _SUBTRACTIONS = frozenset({"sub", "isub", "rsub", "subtract"})
 
 
@@ -24,8 +21,6 @@ class Reductions(NamedTuple):
     """The length of the last one whose mean may have been subtracted."""
     averaged: int = 0
     """The length of the last sum or mean."""
-    averages: int = 0
-    """How many divide by their length."""
 
     def after(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> "Reductions":
         """With one more call of the torch function of that name."""
@@ -37,19 +32,7 @@ class Reductions(NamedTuple):
         if not (length := _length(name, source, [*args[1:], *kwargs.values()], kwargs, result)):
             return self
         centred = length if name in _CENTRING else self.centred
-        averaged = length if name in ("sum", "mean") else self.averaged
-        return Reductions(max(self.longest, length), centred, averaged, self.averages + (name in _AVERAGES))
-
-
-def miscounted(func: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> Any:
-    """The `result` of an average, had it divided by one less than its length. In a norm, that is the variance."""
-    length = _length(name, args[0], [*args[1:], *kwargs.values()], kwargs, result)
-    factor = length / max(length - 1, 1)
-    if name in _NORMS:
-        bias = func(torch.zeros_like(args[0]), *args[1:], **kwargs)
-        return bias + (result - bias) / math.sqrt(factor)
-    factor = math.sqrt(factor) if name.startswith("std") else factor
-    return (result[0] * factor, *result[1:]) if isinstance(result, tuple) else result * factor
+        return Reductions(max(self.longest, length), centred, length if name in ("sum", "mean") else self.averaged)
 
 
 def _length(name: str, source: torch.Tensor, others: list[Any], kwargs: dict[str, Any], result: Any) -> int:

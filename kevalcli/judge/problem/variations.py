@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from kevalcli.judge.problem.domains import Domain
 from kevalcli.judge.problem.inputs import is_changeable, is_continuous, keeping_strides, saturating
-from kevalcli.judge.problem.reductions import Reductions, miscounted
+from kevalcli.judge.problem.reductions import Reductions
 
 _NARROW = (torch.float16, torch.bfloat16, torch.float32)
 _CASTS = frozenset({"to", "type", "type_as", "char", "byte", "short", "int", "long"})
@@ -79,8 +79,6 @@ class Variation(NamedTuple):
     """Every other such step lowers them. A block's scale may be rounded up, and then its codes down."""
     quotients: float = 0
     """Each quotient is raised by up to this share, as by a product with the reciprocal."""
-    miscount: int = 0
-    """Which of its averages, counted from 1, divides by one element too few."""
     coarse: Coarse | None = None
     fill: int = 0
     """The byte that memory from `torch.empty` holds."""
@@ -116,9 +114,7 @@ class Steps(TorchFunctionMode):
         if len(args) > (at := _STORES.get(name, len(args))) and _is_quantised(args[0], args[at]):
             args = (*args[:at], self._before_cast(args[at], args[0]), *args[at + 1 :])
         result = func(*args, **kwargs)
-        before, self.reductions = self.reductions, self.reductions.after(name, args, kwargs, result)
-        if before.averages < self.reductions.averages == self._variation.miscount:
-            return miscounted(func, name, args, kwargs, result)
+        self.reductions = self.reductions.after(name, args, kwargs, result)
         if name in _DIVISIONS and self._variation.quotients and _is_arithmetic(result) and not _is_whole(result):
             result.mul_(1 + next(self._quotients))
         elif _allocates(name, args) and result.layout == torch.strided and not result.is_meta:
