@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission, digest
 from kevalcli.core.status import FailureKind, Status
+from kevalcli.device.inventory import package_version
 from kevalcli.intake import inspect_source
 from kevalcli.ipc.builds import Build, build_log
 from kevalcli.ipc.fault import Fault
@@ -121,10 +121,8 @@ class Prebuilder:
 
     def _triton_key(self, dry_run: DryRun) -> str:
         """Empty where there is no GPU to compile for, or no Triton."""
-        with contextlib.suppress(PackageNotFoundError):
-            if self._arch:
-                return digest("triton", version("triton"), dry_run)
-        return ""
+        version = self._arch and package_version("triton")
+        return digest("triton", version, dry_run) if version else ""
 
     def _take_triton_cache(self, runner: Runner, key: str) -> bytes:
         """Also after a failure, which may have come from the want of real tensors."""

@@ -1,6 +1,5 @@
 """GPU MODE's problems, each a folder with a task.yml, and their submissions, which define `custom_kernel`."""
 
-import ast
 import functools
 import re
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
+from kevalcli.core.scopes import imported_names
 from kevalcli.core.sources import ADAPTER_MARK, Benchmark, Problem, Submission, WorkloadRecord
 from kevalcli.core.syntax import first_bound, nodes_of
 from kevalcli.formats import base
@@ -173,17 +173,8 @@ def _imported(modules: dict[str, str], sources: list[str]) -> dict[str, str]:
     """Those of the task's modules that the sources import, directly or through another."""
     found: dict[str, str] = {}
     while sources:
-        paths = (path for node in nodes_of(sources.pop()) for path in _imported_paths(node))
+        paths = (path.lstrip(".") for node in nodes_of(sources.pop()) for path in imported_names(node).values())
         for name in sorted({f"{path.partition('.')[0]}.py" for path in paths} & (modules.keys() - found)):
             found[name] = modules[name]
             sources.append(modules[name])
     return found
-
-
-def _imported_paths(node: ast.AST) -> list[str]:
-    match node:
-        case ast.ImportFrom(module=str(module)):
-            return [module]
-        case ast.Import(names=names) | ast.ImportFrom(names=names):
-            return [alias.name for alias in names]
-    return []

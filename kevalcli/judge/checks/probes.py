@@ -291,7 +291,7 @@ class Probes:
         self._next_step()
         try:
             delivery = self._model.inspect(call, expected).deliveries[0]
-            returned = Delivery([leaf for leaf in delivery.leaves if not is_written(leaf.path)], delivery.data)
+            returned = delivery.without_writes()
             expected = [value for value in expected if not is_written(value.path)]
             if explain.structure(returned.leaves, expected, reference.any_float):
                 return
@@ -315,7 +315,7 @@ class Probes:
         (first, second), self._repeats = self._repeats, []
         returned = [value for value in expected if not is_written(value.path)]
         for delivery in first, second:
-            leaves = [leaf for leaf in delivery.leaves if not is_written(leaf.path)]
+            leaves = delivery.without_writes().leaves
             if mismatch := explain.structure(leaves, returned, self._reference.any_float):
                 raise Fault(Status.INCORRECT, mismatch.reason, call=self._reference.recipe(call))
         one, other = first.values(), second.values()

@@ -16,7 +16,7 @@ from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.tuning import HANDING_OVER_MS
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.fault import Fault
-from kevalcli.ipc.tensors import Value, is_written
+from kevalcli.ipc.tensors import Value
 from kevalcli.judge.checks.causes import REDUCED, joined, reduced_precision
 from kevalcli.judge.checks.verdict import Verdict, check, check_unseen
 from kevalcli.judge.compare import explain
@@ -155,8 +155,7 @@ class Trials:
         if len(expected) != len(model.facts.noise):
             return ""
         unusual = [i for i, error in errors.items() if error > NOISE_MARGIN * model.facts.noise[i]]
-        own = [leaf for leaf in done.deliveries[0].leaves if not is_written(leaf.path)]
-        values = Delivery(own, done.deliveries[0].data).values()
+        values = done.deliveries[0].without_writes().values()
         name = reduced_precision(values, expected, {i: errors[i] for i in unusual}, call, model.reference)
         if name == "fp16" and "matmul" in done.ran.tf32:  # cuBLAS rounds to TF32 as a cast to fp16 does
             name = "tf32"

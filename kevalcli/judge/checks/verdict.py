@@ -74,7 +74,7 @@ def check(
     comparison = functools.partial(_within_tolerance, slack=slack)
     verdict = _judged(got, expected, call, reference, comparison, writes=not any(trial.left_out for trial in trials))
     if verdict.passed and reference.traits.returned_inputs and not (call.change or call.timed or reference.has_check):
-        values = Delivery([leaf for leaf in got.leaves if not is_written(leaf.path)], got.data).values()
+        values = got.without_writes().values()
         if complaint := wrong_returned(values, expected, call, reference):
             return Verdict(verdict.differences, verdict.tolerances, reason=complaint)
     return verdict
@@ -111,10 +111,10 @@ def _judged(
 ) -> Verdict:
     """A miss in the `writes` alone is kept apart, unless they are the reference's whole result."""
     own = [value for value in expected if not is_written(value.path)]
-    leaves = [leaf for leaf in got.leaves if not is_written(leaf.path)]
-    if mismatch := explain.structure(leaves, own, reference.any_float):
+    returned = got.without_writes()
+    if mismatch := explain.structure(returned.leaves, own, reference.any_float):
         return Verdict(reason=mismatch.reason, kind=mismatch.kind)
-    values, written = _filled(Delivery(leaves, got.data).values(), own), expected[len(own) :]
+    values, written = _filled(returned.values(), own), expected[len(own) :]
     if not (written and writes):
         return _by_the_rules(values + written, expected, call, reference, comparison)
     unchecked = running_statistics(reference.convention.writes) if call.timed else set()

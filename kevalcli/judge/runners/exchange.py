@@ -13,7 +13,17 @@ from kevalcli.device.base import Shared
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
 from kevalcli.ipc.messages import Ack, Attach, Calls, Leaf, Ran, Take, Turn
-from kevalcli.ipc.tensors import ALIGNMENT, DTYPES, Value, aligned, span_bytes, split_arguments, storage_bytes, view_of
+from kevalcli.ipc.tensors import (
+    ALIGNMENT,
+    DTYPES,
+    Value,
+    aligned,
+    is_written,
+    span_bytes,
+    split_arguments,
+    storage_bytes,
+    view_of,
+)
 from kevalcli.judge.runners.memory import MemoryBudget
 
 Batch = Iterable[tuple[int, list[Any]]]
@@ -32,6 +42,9 @@ class Delivery:
     def snapshot(self) -> "Delivery":
         """A copy that the runner cannot change any more."""
         return self if self.own else Delivery(self.leaves, self.data.clone(), own=True)
+
+    def without_writes(self) -> "Delivery":
+        return Delivery([leaf for leaf in self.leaves if not is_written(leaf.path)], self.data, self.own)
 
     def values(self) -> list[Value]:
         return [Value(leaf.path, leaf.kind, self._tensor(leaf) if leaf.dtype else None) for leaf in self.leaves]
