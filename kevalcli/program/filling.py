@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from kevalcli.core.resources import usable_cores
 from kevalcli.program import twister
@@ -21,32 +22,54 @@ PART = _BLOCKS * twister.BLOCK
 LEAST = 4 * PART
 
 _MOST_THREADS = 16
-_uniform: Callable[..., torch.Tensor] = torch._C.TensorBase.uniform_
+_NORMAL_GROUP = 16
+"""torch turns this many uniform values into normal ones at a time, and draws a shorter tensor in another way."""
+
+_Fill = Callable[..., torch.Tensor]
 
 
 @contextlib.contextmanager
 def filling_in_parallel() -> Iterator[None]:
-    """Within it `Tensor.uniform_`, with which torch's layers draw their weights, is faster and otherwise the same."""
-    if "uniform_" in vars(torch.Tensor):  # the model's own file has replaced it
+    """Within it `uniform_`, `normal_`, `torch.rand` and `torch.randn` are faster, and otherwise the same."""
+    if vars(torch.Tensor).keys() & _FILLS.keys():  # the model's own file has replaced one
         yield
         return
-    torch.Tensor.uniform_ = _fill  # type: ignore[method-assign,assignment]
+    for name, fill in _FILLS.items():  # torch.nn.init hides its calls of these from a mode
+        setattr(torch.Tensor, name, fill)
     try:
-        yield
+        with _Factories():
+            yield
     finally:
-        if vars(torch.Tensor).get("uniform_") is _fill:
-            del torch.Tensor.uniform_
+        for name, fill in _FILLS.items():
+            if vars(torch.Tensor).get(name) is fill:
+                delattr(torch.Tensor, name)
 
 
-@functools.wraps(_uniform)
-def _fill(tensor: torch.Tensor, *bounds: Any, **options: Any) -> torch.Tensor:
-    plain = not _is_observed() and _is_plain(tensor) and options.get("generator") is None
-    if plain and tensor.numel() >= LEAST and _threads() > 1:
-        parts = tensor.detach().view(-1).split(PART)
-        with contextlib.suppress(RuntimeError):  # torch may refuse a skipped state; any other error recurs below
-            if _fill_parts(parts, bounds, options):
-                return tensor
-    return _uniform(tensor, *bounds, **options)
+def _in_parallel(fill: _Fill) -> _Fill:
+    @functools.wraps(fill)
+    def fill_in_parallel(tensor: torch.Tensor, *arguments: Any, **options: Any) -> torch.Tensor:
+        if options.get("generator") is None and not _is_observed() and _is_worth_it(tensor):
+            parts = tensor.detach().view(-1).tensor_split([*range(PART, tensor.numel() - _NORMAL_GROUP + 1, PART)])
+            with contextlib.suppress(RuntimeError):  # torch may refuse a skipped state; any other error recurs below
+                if _fill_parts(parts, lambda part, own: fill(part, *arguments, **options | {"generator": own})):
+                    return tensor
+        return fill(tensor, *arguments, **options)
+
+    return fill_in_parallel
+
+
+_FILLS = {name: _in_parallel(getattr(torch._C.TensorBase, name)) for name in ("uniform_", "normal_")}
+
+
+class _Factories(TorchFunctionMode):
+    """torch's own `rand` and `randn` are an empty tensor and such a fill."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        draws = func in (torch.rand, torch.randn) and kwargs.keys() <= {"size", "dtype", "device", "requires_grad"}
+        if draws and not _is_observed() and _is_worth_it(tensor := torch.empty(*args, **kwargs)):
+            return _FILLS["uniform_" if func is torch.rand else "normal_"](tensor)
+        return func(*args, **kwargs)
 
 
 def _is_observed() -> bool:
@@ -55,18 +78,18 @@ def _is_observed() -> bool:
     return bool(transformed or torch.jit.is_tracing())  # type: ignore[attr-defined,no-untyped-call]
 
 
-def _is_plain(tensor: torch.Tensor) -> bool:
+def _is_worth_it(tensor: torch.Tensor) -> bool:
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or (tensor.requires_grad and torch.is_grad_enabled()):
         return False
     dense = tensor.layout == torch.strided and tensor.is_contiguous() and not tensor.is_inference()
-    return dense and tensor.is_cpu and tensor.dtype == torch.float32
+    return dense and tensor.is_cpu and tensor.dtype == torch.float32 and tensor.numel() >= LEAST and _threads() > 1
 
 
 def _threads() -> int:
     return min(usable_cores(), _MOST_THREADS)
 
 
-def _fill_parts(parts: tuple[torch.Tensor, ...], bounds: tuple[Any, ...], options: dict[str, Any]) -> bool:
+def _fill_parts(parts: tuple[torch.Tensor, ...], fill: _Fill) -> bool:
     """False, with the generator as it was, unless each part ended in the state that the next one began in."""
     starts = [torch.get_rng_state()]
     if len(starts[0]) != twister.STATE_BYTES:
@@ -74,7 +97,7 @@ def _fill_parts(parts: tuple[torch.Tensor, ...], bounds: tuple[Any, ...], option
 
     def draw(part: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
         generator = torch.Generator().set_state(state)
-        _uniform(part, *bounds, **options | {"generator": generator})
+        fill(part, generator)
         return generator.get_state()
 
     with ThreadPoolExecutor(_threads()) as pool:

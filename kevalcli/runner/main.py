@@ -28,7 +28,7 @@ from kevalcli.ipc.wire import Channel
 from kevalcli.program import models
 from kevalcli.program.calling import Program, matching_parameters
 from kevalcli.program.loading import load_problem
-from kevalcli.runner import failures, triton_cache
+from kevalcli.runner import autotuning, failures, triton_cache
 from kevalcli.runner.buffer import ExchangeBuffer
 from kevalcli.runner.calls import Caller
 from kevalcli.runner.dry_run import dry_run
@@ -185,6 +185,7 @@ def main(commands_fd: int, builds_fd: int, before_loading: Callable[[], None] = 
     faulthandler.enable()
     sys.dont_write_bytecode = True
     triton_cache.identify_triton_by_version()
+    autotuning.shorten()
     if landlock.abi() == 1:
         renames.copy_where_refused()
     commands = Channel(socket.socket(fileno=commands_fd), m.Command, trusted=True)

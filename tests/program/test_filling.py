@@ -35,7 +35,7 @@ def assert_as_torch_draws(draw):
 
     with filling.filling_in_parallel():
         ours = drawn()
-    assert "uniform_" not in vars(torch.Tensor)
+    assert not {"uniform_", "normal_"} & vars(torch.Tensor).keys()
     assert all(map(torch.equal, ours, drawn()))
 
 
@@ -44,14 +44,33 @@ def test_a_wide_layer_is_drawn_in_parts(skips):
     assert len(skips) == 4
 
 
+@pytest.mark.parametrize("more", [0, 1, 15, 16, 17, 1001])
+@pytest.mark.parametrize(
+    "draw",
+    [torch.rand, torch.randn, lambda size: torch.nn.init.kaiming_normal_(torch.empty(1, size))],
+    ids=["rand", "randn", "kaiming_normal"],
+)
+def test_other_ways_to_draw_weights_are_split_too(draw, more, skips):
+    assert_as_torch_draws(lambda: draw(filling.LEAST + more))
+    assert len(skips) == 3 + (more >= 16)
+
+
+def test_a_factory_keeps_its_options(skips):
+    with torch.no_grad(), filling.filling_in_parallel():
+        weight = torch.randn((2, filling.LEAST), device="cpu", requires_grad=True)
+    assert skips and weight.requires_grad and weight.is_leaf and weight.shape == (2, filling.LEAST)
+
+
 @pytest.mark.parametrize(
     "draw",
     [
         lambda: torch.empty(filling.LEAST, dtype=torch.float64).uniform_(),
         lambda: torch.empty(filling.LEAST // 4, 4).T.uniform_(),
         lambda: torch.empty(filling.LEAST).uniform_(generator=torch.Generator().manual_seed(1)),
+        lambda: torch.randn(filling.LEAST, dtype=torch.bfloat16),
+        lambda: torch.randn(filling.LEAST, generator=torch.Generator().manual_seed(1)),
     ],
-    ids=["double", "transposed", "own_generator"],
+    ids=["double", "transposed", "own_generator", "randn_bf16", "randn_own_generator"],
 )
 def test_other_tensors_are_left_to_torch(draw, skips):
     assert_as_torch_draws(draw)
