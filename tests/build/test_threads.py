@@ -1,13 +1,14 @@
 import contextlib
 import functools
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from kevalcli.build import toolchain
 from kevalcli.build.commands import Commands
 from kevalcli.build.request import BuildRequest
 from kevalcli.build.thin.node import Node
-from kevalcli.build.thin.prepare import Preparation
+from kevalcli.build.thin.prepare import HOST, Gap, Pass, Preparation
 from kevalcli.build.thin.unit import Unit
 
 SOURCE = "#include <torch/extension.h>\ntorch::Tensor f(torch::Tensor x) { return torch::empty_like(x); }"
@@ -31,3 +32,16 @@ def test_builds_that_start_together_get_the_slice_that_one_alone_gets(cache_dir,
         assert slices(4) == 4 * slices(1)
     finally:
         sys.setswitchinterval(interval)
+
+
+def test_a_build_does_not_wait_while_another_architecture_is_prepared(cache_dir):
+    prepared, begun, may_end = Preparation(cache_dir, toolchain.load(cache_dir)), threading.Event(), threading.Event()
+    known = prepared.libraries([HOST], lambda _: None)
+    with ThreadPoolExecutor(2) as pool:
+        other = pool.submit(prepared.libraries, [Pass(True, "11")], lambda _: (begun.set(), may_end.wait()))
+        try:
+            assert begun.wait(600)
+            assert pool.submit(prepared.libraries, [HOST], lambda _: None).result(60) == known
+        finally:
+            may_end.set()
+    assert isinstance(other.exception(), Gap)

@@ -61,38 +61,40 @@ class Preparation:
         self._lock = threading.Lock()
 
     def libraries(self, passes: Sequence[Pass], progress: Callable[[str], None]) -> dict[Pass, Library]:
-        """Prepares whatever is missing or damaged, once for all the processes that share the cache."""
-        with self._lock:
-            if self._missing([HOST, *passes]):
-                with locked(self.cache_dir, "prepare"):
-                    if missing := self._missing([HOST, *passes]):
-                        kind = "CUDA" if any(one.nvcc for one in missing) else "C++"
-                        progress(f"Preparing fast {kind} builds for this torch and compiler (once, about a minute)")
-                        with ThreadPoolExecutor(max_workers=2) as pool:
-                            list(pool.map(self._prepare, missing))
-            if failure := next(filter(None, map(self._failures.get, [HOST, *passes])), None):
-                raise Gap(f"torch's headers could not be prepared: {failure}")
-            return {one: self._libraries[one] for one in passes}
+        """Prepares whatever is missing or damaged, once for all the processes that share the cache.
+
+        A build that needs none of that does not wait for it.
+        """
+        if self._missing([HOST, *passes]):
+            with locked(self.cache_dir, "prepare"):
+                if missing := self._missing([HOST, *passes]):
+                    kind = "CUDA" if any(one.nvcc for one in missing) else "C++"
+                    progress(f"Preparing fast {kind} builds for this torch and compiler (once, about a minute)")
+                    with ThreadPoolExecutor(max_workers=2) as pool:
+                        list(pool.map(self._prepare, missing))
+        if failure := next(filter(None, map(self._failures.get, [HOST, *passes])), None):
+            raise Gap(f"torch's headers could not be prepared: {failure}")
+        return {one: self._libraries[one] for one in passes}
 
     def load(self, passes: Sequence[Pass]) -> None:
         """Read those that are prepared already."""
-        with self._lock:
-            self._missing([HOST, *passes])
+        self._missing([HOST, *passes])
 
     @functools.cached_property
     def exports(self) -> frozenset[str]:
         return frozenset((self.support / support.EXPORTS).read_text().split())
 
     def _missing(self, passes: Sequence[Pass]) -> list[Pass]:
-        readable = set(passes)
-        if not (self.support / support.ARCHIVE).exists():  # The cache may have been cleared since it was loaded.
-            self._libraries.pop(HOST, None)
-            readable.discard(HOST)
-        for one in readable - set(self._libraries):
-            with contextlib.suppress(OSError, msgspec.DecodeError):
-                data = Path(self.toolchain.folder, one.name, _VIEW).read_bytes()
-                self._libraries[one] = Library(msgspec.msgpack.decode(data, type=View))
-        return [one for one in dict.fromkeys(passes) if one not in self._libraries and one not in self._failures]
+        with self._lock:
+            readable = set(passes)
+            if not (self.support / support.ARCHIVE).exists():  # the cache may have been cleared since
+                self._libraries.pop(HOST, None)
+                readable.discard(HOST)
+            for one in readable - set(self._libraries):
+                with contextlib.suppress(OSError, msgspec.DecodeError):
+                    data = Path(self.toolchain.folder, one.name, _VIEW).read_bytes()
+                    self._libraries[one] = Library(msgspec.msgpack.decode(data, type=View))
+            return [one for one in dict.fromkeys(passes) if one not in self._libraries and one not in self._failures]
 
     def _prepare(self, one: Pass) -> None:
         try:
