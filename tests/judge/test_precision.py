@@ -41,6 +41,16 @@ def test_a_failure_in_bf16_names_the_format_and_the_remedy(evaluate):
     assert "those of bf16. Keep operands and intermediate values in fp32, or set atol and rtol" in result.reason
 
 
+@pytest.mark.parametrize(
+    ("product", "named"), [("(a.bfloat16().float() @ b.bfloat16().float())", True), ("(a @ b * 1.01)", False)]
+)
+def test_a_probe_names_the_format_that_trials_of_zeros_hid(judge, product, named):
+    result = judge(
+        "(a @ b - 2).relu()", f"({product} - 2).relu()", "torch.rand(64, 256), torch.rand(256, 64) / 200", "a, b"
+    )
+    assert result.status == "fragile" and ("Its errors are those of bf16" in result.reason) == named, result.reason
+
+
 def test_a_host_can_refuse_fewer_bits(judge):
     result = judge("x.mean(1)", "x.half().float().mean(1)", "torch.rand(64, 999)", require_full_precision=True)
     assert (result.status, result.failure_kind) == ("incorrect", "low_precision")

@@ -342,6 +342,6 @@ def _explained(verdict: Verdict, got: list[Value], want: list[Value], call: Call
     index = max(wrong, key=lambda i: (is_returned(got[i].path), not tolerance.holds_codes(got[i]), wrong[i].worst))
     account = explain.values(got[index], want[index], wrong[index], verdict.tolerances[index], reference.device.chunk)
     cause, kind = account.cause, explain.kind_at(got[index].path, verdict.kind)
-    if not (call.change or reference.has_check):
+    if not reference.has_check:
         cause, kind = deeper_cause(got, want, index, call, reference) or (cause, kind)
     return replace(verdict, reason=joined(account.fact, cause), fact=account.fact, detail=account.detail, kind=kind)
