@@ -1,6 +1,7 @@
 """All that can be done for a submission before it has a device: look at its text, and compile its kernels."""
 
 import contextlib
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from kevalcli.intake import inspect_source
 from kevalcli.ipc.builds import Build, build_log
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner, runner_order
-from kevalcli.ipc.messages import Ack, DryRun, Load, PackTritonCache, Ping, TritonCache
+from kevalcli.ipc.messages import Ack, Compiling, DryRun, Load, PackTritonCache, Ping, TritonCache
 from kevalcli.ipc.spawn import Spawner
 from kevalcli.judge.protocol import BuildState, Prebuilt
 from kevalcli.judge.runners import faults
@@ -25,9 +26,11 @@ from kevalcli.sandbox.policy import Policy
 
 _PATIENCE_S = 30
 """A dry run only saves time later, so it gives up sooner than the real run."""
-_FOR_TRITON = 2 / 3
-"""The share of that in which Triton may start on another kernel, so that those so far can be handed over."""
 _DEFAULT_ARCH = "9.0"
+
+
+class _SlowCompile(Exception):
+    """Its first trial would keep the GPU waiting for Triton, and then run out of time."""
 
 
 def triage(submission: Submission) -> Result | None:
@@ -85,9 +88,8 @@ class Prebuilder:
         dry_run = DryRun(load, self._arch or _DEFAULT_ARCH, settings.precision)
         triton_key = self._triton_key(dry_run) if "triton" in source.imports else ""
         triton_cache = Cache(self._cache_dir).get_bytes(triton_key) if triton_key else b""
-        patience_s = min(settings.timeout, _PATIENCE_S)
         if triton_cache is None:
-            dry_run = replace(dry_run, triton_s=_FOR_TRITON * patience_s)
+            dry_run = replace(dry_run, with_triton=True)
         elif triton_cache and not source.may_build:
             return Prebuilt(triton_cache=triton_cache)
         failure, imported = None, False
@@ -97,12 +99,14 @@ class Prebuilder:
                 builder = self.builder(settings)
                 builder.load_ahead()  # while the fork server may still be importing torch
                 runner.ask(Ping(), Ack)
-                runner.allow(patience_s, builder, settings.build_timeout)
+                runner.allow(min(settings.timeout, _PATIENCE_S), builder, settings.build_timeout)
                 runner.activity = "importing"
                 runner.ask(dry_run, Ack)
                 imported = True
                 runner.renew()
-                runner.wait(Ack)
+                _await_forward(runner, triton_s=max(settings.timeout, _PATIENCE_S))
+            except _SlowCompile as slow:
+                return Prebuilt(BuildState.FAILED_EVERYWHERE, Status.TIMEOUT, str(slow), log=runner.log())
             except Fault as fault:
                 failure = faults.classify(fault, submission, source.imports, runner.builds, gpu=False)
             if triton_cache is None and imported and not runner.closed:
@@ -132,6 +136,18 @@ class Prebuilder:
             packed = runner.ask(PackTritonCache(), TritonCache).packed
             Cache(self._cache_dir).put_bytes(key, packed)
         return packed
+
+
+def _await_forward(runner: Runner, triton_s: float) -> None:
+    """Triton's compiles have `triton_s` in all, which do not count in the runner's own time."""
+    left_s = triton_s
+    while isinstance(runner.wait(Ack, Compiling), Compiling):
+        started = time.monotonic()
+        if not runner.answers_within(max(left_s, 0)):
+            advice = "Is a tl.static_range too long to unroll, or a block too large?"
+            raise _SlowCompile(f"Triton was still compiling its kernels after {triton_s:g} s (--timeout). {advice}")
+        left_s -= time.monotonic() - started
+        runner.wait(Ack)
 
 
 def _summary(

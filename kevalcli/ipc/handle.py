@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import NoReturn, TypeVar, cast
 
 from msgspec.structs import replace
 from typing_extensions import Self
@@ -136,16 +136,16 @@ class Runner:
             self._fail(error)
         self.remaining -= time.monotonic() - started
 
-    def wait(self, reply: type[_R]) -> _R:
+    def wait(self, *replies: type[_R]) -> _R:
         try:
             message = self._next_reply()
-            if not isinstance(message, reply | Failed):
+            if not isinstance(message, (*replies, Failed)):
                 raise WireError("an answer to a question that was not asked")
         except (EOFError, TimeoutError, WireError) as error:
             self._fail(error)
         if isinstance(message, Failed):
             raise Fault(Status.RUNTIME_ERROR, message.summary, message.traceback, message)
-        return message
+        return cast(_R, message)
 
     def finish(self) -> None:
         """Let it exit by itself, so that a tool around it can write its report."""

@@ -117,14 +117,18 @@ class Load(_Message, frozen=True):
 class DryRun(_Message, frozen=True):
     """Run as much of a submission as works without a device, so that it asks for its builds.
 
-    It is answered twice: after the import, and after the constructor and `forward`.
+    It is answered twice: after the import, and after the constructor and `forward`. Between the two, each kernel
+    that Triton compiles is announced by `Compiling`, and followed by an `Ack`.
     """
 
     load: Load
     arch: str
     precision: str | None = None
-    triton_s: float = 0
-    """How long it may compile Triton's kernels after the import."""
+    with_triton: bool = False
+
+
+class Compiling(_Message, frozen=True):
+    pass
 
 
 class PackTritonCache(_Message, frozen=True):
@@ -329,4 +333,4 @@ Command = (
     | Stop
     | Ping
 ) | (Arm | Go | AttachGate | QueueEmpty | Locate | Lend | Queue | Drain | PackTritonCache)
-Reply = Ack | Constructed | Ran | Located | Profiled | Looped | TritonCache | Failed
+Reply = Ack | Compiling | Constructed | Ran | Located | Profiled | Looped | TritonCache | Failed

@@ -10,7 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
-from kevalcli.ipc.messages import DryRun, Load
+from kevalcli.ipc.messages import Ack, DryRun, Load, Reply
 from kevalcli.program.loading import arguments_from, load_problem
 from kevalcli.program.models import PRECISIONS, cast, cast_tensor
 from kevalcli.runner.importing import import_model
@@ -18,16 +18,16 @@ from kevalcli.runner.importing import import_model
 _SIZE = 8
 
 
-def dry_run(order: DryRun, imported: Callable[[], None]) -> None:
-    """Past the call of `imported`, the pretended GPU may be the cause of what this raises."""
+def dry_run(order: DryRun, send: Callable[[Reply], None]) -> None:
+    """Once it has sent the import's `Ack`, the pretended GPU may be the cause of what this raises."""
     _pretend_gpu(order.arch)
     factory = import_model(order.load)
-    imported()
+    send(Ack())
     with contextlib.ExitStack() as stack:
-        if order.triton_s:
+        if order.with_triton:
             from kevalcli.runner.dry_triton import compiling_only
 
-            stack.enter_context(compiling_only(order.triton_s))
+            stack.enter_context(compiling_only(send))
         _construct_and_call(factory, order.load, PRECISIONS.get(order.precision or ""))
 
 

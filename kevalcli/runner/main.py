@@ -70,7 +70,7 @@ class Handler:
             case m.DryRun():
                 self.filename = command.load.filename
                 standin.install_dry(self._build, self._scratch)
-                dry_run(command, imported=lambda: self._commands.send(m.Ack()))
+                dry_run(command, self._commands.send)
             case m.PackTritonCache():
                 return m.TritonCache(triton_cache.pack())
             case m.Attach():
