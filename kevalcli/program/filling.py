@@ -67,13 +67,15 @@ class _Factories(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         draws = func in (torch.rand, torch.randn) and kwargs.keys() <= {"size", "dtype", "device", "requires_grad"}
-        if draws and not _is_observed() and _is_worth_it(tensor := torch.empty(*args, **kwargs)):
-            return _FILLS["uniform_" if func is torch.rand else "normal_"](tensor)
+        if draws and not _is_observed() and _is_worth_it(torch.empty(*args, **kwargs)):
+            return _FILLS["uniform_" if func is torch.rand else "normal_"](torch.empty(*args, **kwargs))
         return func(*args, **kwargs)
 
 
 def _is_observed() -> bool:
     """Tracers and transforms belong to one thread, and would miss what the others do."""
+    if torch.compiler.is_compiling():
+        return True
     transformed = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active()
     return bool(transformed or torch.jit.is_tracing())  # type: ignore[attr-defined,no-untyped-call]
 

@@ -54,16 +54,19 @@ def cast(model: nn.Module, dtype: torch.dtype) -> nn.Module:
 
 
 def cast_tensor(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    """Integers stay what they are, and so do fp8 and fp4."""
-    return tensor.to(dtype) if tensor.is_floating_point() and tensor.dtype.itemsize > 1 else tensor
+    return tensor.to(dtype) if _is_cast(tensor) else tensor
+
+
+def _is_cast(tensor: torch.Tensor) -> bool:
+    """Integers stay what they are, and so do fp8 and fp4, which are codes."""
+    return tensor.is_floating_point() and tensor.element_size() > 1
 
 
 def place(tree: Any, device: Device, precision: str | None) -> Any:
-    """Move the tensors of a tree to the device. Only floating ones are cast, and not fp8 or fp4, which are codes."""
+    """Move the tensors of a tree to the device, and cast them to the precision."""
 
     def move(tensor: torch.Tensor) -> torch.Tensor:
-        is_cast = tensor.is_floating_point() and tensor.element_size() > 1
-        return tensor.detach().to(device.torch_device, PRECISIONS.get(precision or "") if is_cast else None)
+        return tensor.detach().to(device.torch_device, PRECISIONS.get(precision or "") if _is_cast(tensor) else None)
 
     return tree_map_only(torch.Tensor, move, tree)
 

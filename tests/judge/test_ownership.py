@@ -12,7 +12,8 @@ from kevalcli.judge.measure.cost import Cost
 
 NATIVE = """
 #include <cub/device/device_scan.cuh>
-// __global__ void commented(float* x)
+// __global__ void commented(float* x) \\
+   __global__ void continued(float* x)
 const char *why = "the cutlass path has a Kernel2", *where = "http://x"; __global__ void after_a_url(float* x) {}
 template <int N> __global__ void __launch_bounds__(256, (2)) reduce_kernel(float* x) {}
 namespace { __global__ void hidden(float* x) {} }

@@ -94,3 +94,23 @@ def test_parts_that_do_not_join_are_drawn_again(wrong, skips, monkeypatch):
 def test_bad_bounds_raise_as_in_torch(skips):
     with filling.filling_in_parallel(), pytest.raises(RuntimeError, match="from"):
         torch.empty(filling.LEAST).uniform_(2, 1)
+
+
+def noisy(x):
+    return x + torch.randn(x.shape)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("wrap", [torch.jit.script, lambda f: torch.compile(f, backend="eager", fullgraph=True)])
+def test_a_constructor_may_compile_code_that_draws(wrap, skips):
+    assert_as_torch_draws(lambda: wrap(noisy)(torch.zeros(filling.LEAST)))
+
+
+def test_a_default_device_that_a_constructor_sets_stays(skips):
+    try:
+        with filling.filling_in_parallel():
+            torch.set_default_device("meta")
+            assert torch.randn(filling.LEAST).is_meta
+        assert torch.zeros(1).is_meta
+    finally:
+        torch.set_default_device(None)

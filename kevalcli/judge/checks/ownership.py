@@ -7,7 +7,8 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from kevalcli.build.thin.syntax import LITERAL
+from kevalcli.build.thin.mentions import without_comments
+from kevalcli.build.thin.syntax import without_literals
 from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import CostSection, KernelStat
 from kevalcli.core.settings import Settings
@@ -20,7 +21,6 @@ from kevalcli.judge.measure.cost import Cost
 
 BACKENDS = frozenset({"triton", "tilelang", "cutlass", "cupy", "numba"})
 
-_NOT_CODE = re.compile(rf"//[^\n]*|/\*.*?(?:\*/|\Z)|{LITERAL}", re.DOTALL)
 _ATTRIBUTE = re.compile(r"\b__(?:launch_bounds|cluster_dims|maxnreg|attribute)__\s*\((?:[^()]|\([^()]*\))*\)")
 _GLOBAL = re.compile(r"\b__global__\b[^(){};]{0,200}?(?<![#\w])(\w+)\s*\(")
 _JIT_DECORATORS = ("jit", "kernel", "prim_func")
@@ -37,7 +37,7 @@ class OwnKernels:
         self._libraries = [build.outcome.library for build in built if build.request.cuda and build.outcome.library]
         self._for_cupy = frozenset(text for source in python if "cupy" in imports for text in _for_cupy(source))
         native = [*(text for build in built for text in build.request.files.values()), *self._for_cupy]
-        code = (_ATTRIBUTE.sub(" ", _NOT_CODE.sub(" ", text)) for text in native)
+        code = (_ATTRIBUTE.sub(" ", without_literals(without_comments(text))) for text in native)
         self.declared = frozenset(name for text in code for name in _GLOBAL.findall(text))
         """The names after `__global__`, for notices and counters. They decide no verdict."""
         self.jitted = frozenset(name for text in python if imports & BACKENDS for name in _jitted(text))

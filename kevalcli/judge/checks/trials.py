@@ -133,7 +133,7 @@ class Trials:
         hint = done.ran.launch_error and arch_hint(model.builds, self._judge.slot.arch)
         launch = done.ran.launch_error and f"A launch failed unchecked: {done.ran.launch_error}{hint}"
         if not verdict.passed:
-            self._failed = None if launch else (call, done.deliveries[0])
+            self._failed = call, done.deliveries[0]
             when = f"trial {number}, after {number - 1} passed: " if number > 1 else ""
             cause, kind = (launch, FailureKind.LAUNCH_FAILED) if launch else self._cause(verdict)
             raise Fault(Status.INCORRECT, when + joined(verdict.reason, cause), verdict.detail, kind=kind)
