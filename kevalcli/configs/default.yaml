@@ -36,7 +36,7 @@ energy_window: 0.2  # Seconds for an energy reading.
 compile_baseline: false  # Also time the reference under `torch.compile`.
 
 # What a submission may take.
-timeout: 180  # Seconds that a file may run, apart from its builds.
+timeout: 180  # Seconds that a file may run, apart from its builds. Triton may compile for about as long.
 build_timeout: 600  # Seconds that its builds may take.
 max_slowdown: null  # End a file as a `timeout` once a call takes this many times as long as the reference's.
 memory_limit_gb: null  # Its host memory in GiB. Unset, half of the machine's.

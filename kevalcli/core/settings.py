@@ -98,7 +98,7 @@ class Limits:
     """What a submission may take."""
 
     timeout: _Seconds = 180.0
-    """Seconds that a file may run, apart from its builds."""
+    """Seconds that a file may run, apart from its builds. Triton may compile for about as long."""
     build_timeout: _Seconds = 600.0
     """Seconds that its builds may take."""
     max_slowdown: Annotated[float, Meta(ge=1)] | None = None

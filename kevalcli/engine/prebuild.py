@@ -29,7 +29,7 @@ _PATIENCE_S = 30
 _DEFAULT_ARCH = "9.0"
 
 
-class _SlowCompile(Exception):
+class _SlowCompile(Fault):
     """Its first trial would keep the GPU waiting for Triton, and then run out of time."""
 
 
@@ -92,7 +92,8 @@ class Prebuilder:
             dry_run = replace(dry_run, with_triton=True)
         elif triton_cache and not source.may_build:
             return Prebuilt(triton_cache=triton_cache)
-        failure, imported = None, False
+        failure: Fault | None = None
+        imported = False
         with Runner(self._spawner, runner_order(None, settings, Policy(hidden=self._hidden))) as runner:
             runner.accepts_cuda = True
             try:
@@ -104,9 +105,10 @@ class Prebuilder:
                 runner.ask(dry_run, Ack)
                 imported = True
                 runner.renew()
-                _await_forward(runner, triton_s=max(settings.timeout, _PATIENCE_S))
+                _await_forward(runner, settings.timeout)
             except _SlowCompile as slow:
-                return Prebuilt(BuildState.FAILED_EVERYWHERE, Status.TIMEOUT, str(slow), log=runner.log())
+                runner.close()
+                failure = slow
             except Fault as fault:
                 failure = faults.classify(fault, submission, source.imports, runner.builds, gpu=False)
             if triton_cache is None and imported and not runner.closed:
@@ -138,14 +140,14 @@ class Prebuilder:
         return packed
 
 
-def _await_forward(runner: Runner, triton_s: float) -> None:
-    """Triton's compiles have `triton_s` in all, which do not count in the runner's own time."""
-    left_s = triton_s
+def _await_forward(runner: Runner, timeout: float) -> None:
+    """Triton's compiles have a limit of their own. It exceeds a trial's, since builders share the cores."""
+    left_s = limit_s = timeout + _PATIENCE_S
     while isinstance(runner.wait(Ack, Compiling), Compiling):
         started = time.monotonic()
         if not runner.answers_within(max(left_s, 0)):
-            advice = "Is a tl.static_range too long to unroll, or a block too large?"
-            raise _SlowCompile(f"Triton was still compiling its kernels after {triton_s:g} s (--timeout). {advice}")
+            fact = f"Triton was still compiling its kernels after {limit_s:g} s, which is more than --timeout"
+            raise _SlowCompile(Status.TIMEOUT, f"{fact}. Has it a long tl.static_range, or too many configs?")
         left_s -= time.monotonic() - started
         runner.wait(Ack)
 
@@ -176,7 +178,7 @@ def _state(builds: Sequence[Build], failure: Fault | None, imported: bool, build
         return BuildState.BUILT
     last = builds[-1].outcome.status if builds else "built"
     build_failed = failure.status is Status.COMPILE_ERROR and bool(builds)
-    if last == "timeout" or (last == "failed" and build_failed and not imported):
+    if last == "timeout" or isinstance(failure, _SlowCompile) or (last == "failed" and build_failed and not imported):
         return BuildState.FAILED_EVERYWHERE
     if imported and not build_failed and (last == "built" or failure.claim):
         # The constructor or `forward` may have failed only for want of real tensors.

@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 
 from kevalcli.core.resources import usable_cores
 from kevalcli.program import twister
@@ -30,15 +29,14 @@ _Fill = Callable[..., torch.Tensor]
 
 @contextlib.contextmanager
 def filling_in_parallel() -> Iterator[None]:
-    """Within it `uniform_`, `normal_`, `torch.rand` and `torch.randn` are faster, and otherwise the same."""
+    """Within it `uniform_` and `normal_`, with which torch's layers draw weights, are faster and otherwise the same."""
     if vars(torch.Tensor).keys() & _FILLS.keys():  # the model's own file has replaced one
         yield
         return
-    for name, fill in _FILLS.items():  # torch.nn.init hides its calls of these from a mode
+    for name, fill in _FILLS.items():
         setattr(torch.Tensor, name, fill)
     try:
-        with _Factories():
-            yield
+        yield
     finally:
         for name, fill in _FILLS.items():
             if vars(torch.Tensor).get(name) is fill:
@@ -61,21 +59,8 @@ def _in_parallel(fill: _Fill) -> _Fill:
 _FILLS = {name: _in_parallel(getattr(torch._C.TensorBase, name)) for name in ("uniform_", "normal_")}
 
 
-class _Factories(TorchFunctionMode):
-    """torch's own `rand` and `randn` are an empty tensor and such a fill."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        draws = func in (torch.rand, torch.randn) and kwargs.keys() <= {"size", "dtype", "device", "requires_grad"}
-        if draws and not _is_observed() and _is_worth_it(torch.empty(*args, **kwargs)):
-            return _FILLS["uniform_" if func is torch.rand else "normal_"](torch.empty(*args, **kwargs))
-        return func(*args, **kwargs)
-
-
 def _is_observed() -> bool:
     """Tracers and transforms belong to one thread, and would miss what the others do."""
-    if torch.compiler.is_compiling():
-        return True
     transformed = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active()
     return bool(transformed or torch.jit.is_tracing())  # type: ignore[attr-defined,no-untyped-call]
 

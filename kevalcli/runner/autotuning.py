@@ -1,11 +1,10 @@
-"""Have Triton's autotuner time each config for 25 ms. Its own 125 ms would be most of a file's time on the GPU."""
+"""Have Triton's autotuner time each config briefly. Its own 125 ms would be most of a file's time on the GPU."""
 
 import functools
 import sys
 from typing import Any
 
-_WARM_UP_MS, _MEASURED_MS = 5, 20
-"""That is the median of about 150 calls of a short kernel, and of 20 that take a millisecond."""
+from kevalcli.device.tuning import AUTOTUNE_MS, AUTOTUNE_WARM_UP_MS
 
 
 def shorten() -> None:
@@ -17,4 +16,4 @@ def shorten() -> None:
 def _benchmarker(_: object) -> Any:
     from triton.testing import do_bench
 
-    return functools.partial(do_bench, warmup=_WARM_UP_MS, rep=_MEASURED_MS)
+    return functools.partial(do_bench, warmup=AUTOTUNE_WARM_UP_MS, rep=AUTOTUNE_MS)

@@ -97,7 +97,7 @@ def test_a_compile_that_outlasts_the_timeout_needs_no_gpu_for_its_row(build, mon
     monkeypatch.setattr(prebuild, "_PATIENCE_S", 4)
     unrolled = "for step in tl.static_range(10**7):\n        tl.store(y + at + step, 2 * tl.load(x + at))"
     row = build(TUNED.replace("tl.store(y + at, 2 * tl.load(x + at))", unrolled), timeout=5).verdict(gpu=True)
-    assert row.status == "timeout" and "Triton was still compiling its kernels after 5 s" in row.reason
+    assert row.status == "timeout" and "Triton was still compiling its kernels after 9 s" in row.reason
 
 
 def test_compiles_may_outlast_the_dry_runs_own_limit(build, monkeypatch):
@@ -118,6 +118,16 @@ def test_a_kernel_that_does_not_compile_is_left_to_the_judge(build):
 
 def test_nothing_is_compiled_for_the_cpu(build):
     assert build(TUNED, arch=None).triton_cache == b""
+
+
+def test_a_runner_times_each_config_briefly(evaluate):
+    source = """
+        from triton.backends.nvidia.driver import CudaDriver
+        print(CudaDriver.get_benchmarker(None).keywords)
+        def kernel(x):
+            return x * 2
+    """
+    assert "{'warmup': 5, 'rep': 20}" in evaluate(source, PROBLEM, no_timing=True).log
 
 
 @pytest.mark.gpu

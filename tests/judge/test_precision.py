@@ -51,6 +51,13 @@ def test_a_probe_names_the_format_that_trials_of_zeros_hid(judge, product, named
     assert result.status == "fragile" and ("Its errors are those of bf16" in result.reason) == named, result.reason
 
 
+def test_an_overflow_in_a_probe_is_not_blamed_on_fewer_bits(judge):
+    forward = CUT + "e = (2 * c(a) @ c(b)).exp(); (e - 1) / (e + 1)"
+    result = judge("(a @ b).tanh()", forward, "torch.randn(32, 256) / 16, torch.randn(256, 32)", "a, b", atol=1e-2)
+    assert result.status == "fragile" and "got nan" in result.reason
+    assert "Its errors are those of" not in result.reason
+
+
 def test_a_host_can_refuse_fewer_bits(judge):
     result = judge("x.mean(1)", "x.half().float().mean(1)", "torch.rand(64, 999)", require_full_precision=True)
     assert (result.status, result.failure_kind) == ("incorrect", "low_precision")

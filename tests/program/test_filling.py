@@ -45,20 +45,9 @@ def test_a_wide_layer_is_drawn_in_parts(skips):
 
 
 @pytest.mark.parametrize("more", [0, 1, 15, 16, 17, 1001])
-@pytest.mark.parametrize(
-    "draw",
-    [torch.rand, torch.randn, lambda size: torch.nn.init.kaiming_normal_(torch.empty(1, size))],
-    ids=["rand", "randn", "kaiming_normal"],
-)
-def test_other_ways_to_draw_weights_are_split_too(draw, more, skips):
-    assert_as_torch_draws(lambda: draw(filling.LEAST + more))
+def test_normal_weights_are_drawn_in_parts_whatever_is_left_for_the_last(more, skips):
+    assert_as_torch_draws(lambda: torch.nn.Embedding(1, filling.LEAST + more).weight)
     assert len(skips) == 3 + (more >= 16)
-
-
-def test_a_factory_keeps_its_options(skips):
-    with torch.no_grad(), filling.filling_in_parallel():
-        weight = torch.randn((2, filling.LEAST), device="cpu", requires_grad=True)
-    assert skips and weight.requires_grad and weight.is_leaf and weight.shape == (2, filling.LEAST)
 
 
 @pytest.mark.parametrize(
@@ -67,10 +56,8 @@ def test_a_factory_keeps_its_options(skips):
         lambda: torch.empty(filling.LEAST, dtype=torch.float64).uniform_(),
         lambda: torch.empty(filling.LEAST // 4, 4).T.uniform_(),
         lambda: torch.empty(filling.LEAST).uniform_(generator=torch.Generator().manual_seed(1)),
-        lambda: torch.randn(filling.LEAST, dtype=torch.bfloat16),
-        lambda: torch.randn(filling.LEAST, generator=torch.Generator().manual_seed(1)),
     ],
-    ids=["double", "transposed", "own_generator", "randn_bf16", "randn_own_generator"],
+    ids=["double", "transposed", "own_generator"],
 )
 def test_other_tensors_are_left_to_torch(draw, skips):
     assert_as_torch_draws(draw)
@@ -94,23 +81,3 @@ def test_parts_that_do_not_join_are_drawn_again(wrong, skips, monkeypatch):
 def test_bad_bounds_raise_as_in_torch(skips):
     with filling.filling_in_parallel(), pytest.raises(RuntimeError, match="from"):
         torch.empty(filling.LEAST).uniform_(2, 1)
-
-
-def noisy(x):
-    return x + torch.randn(x.shape)
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("wrap", [torch.jit.script, lambda f: torch.compile(f, backend="eager", fullgraph=True)])
-def test_a_constructor_may_compile_code_that_draws(wrap, skips):
-    assert_as_torch_draws(lambda: wrap(noisy)(torch.zeros(filling.LEAST)))
-
-
-def test_a_default_device_that_a_constructor_sets_stays(skips):
-    try:
-        with filling.filling_in_parallel():
-            torch.set_default_device("meta")
-            assert torch.randn(filling.LEAST).is_meta
-        assert torch.zeros(1).is_meta
-    finally:
-        torch.set_default_device(None)

@@ -46,15 +46,15 @@ def joined(reason: str, cause: str) -> str:
 def deeper_cause(
     got: list[Value], want: list[Value], index: int, call: Call, reference: Reference
 ) -> tuple[str, FailureKind] | None:
-    """Why the output at `index` is wrong, where another run of the reference shows that."""
+    """Why the output at `index` is wrong, where another run of the reference shows that.
+
+    A probe can be the first to show a lack of bits, as where the trials' output is all zeros.
+    """
     try:
-        if call.change:  # the trials ruled out the other causes, but an output of zeros there hides a lack of bits
-            if cause := _simulated_precision(got, want, index, call, reference):
-                return cause, FailureKind.LOW_PRECISION
-        elif tolerance.holds_codes(got[index]):
-            if differs_only_in_ties(got[index], want[index], index, call, reference):
+        if tolerance.holds_codes(got[index]):
+            if not call.change and differs_only_in_ties(got[index], want[index], index, call, reference):
                 return f"It only breaks ties in another way. {IF_FREE}", FailureKind.WRONG_VALUES
-        elif not is_written(got[index].path) and _matches_eval_mode(got, want, index, call, reference):
+        elif not (call.change or is_written(got[index].path)) and _matches_eval_mode(got, want, index, call, reference):
             return "It matches the reference in eval mode, but models run in training mode", FailureKind.WRONG_VALUES
         elif cause := _low_precision(got, want, index, call, reference):
             return f"{cause}, or set atol and rtol to allow it", FailureKind.LOW_PRECISION
@@ -141,11 +141,6 @@ def _stored_in(got: torch.Tensor, want: torch.Tensor) -> str:
     return ""
 
 
-def _simulated_precision(got: list[Value], want: list[Value], index: int, call: Call, reference: Reference) -> str:
-    name = reduced_precision(got, want, {index: math.inf}, call, reference)
-    return name and f"Its errors are those of {REDUCED[name]}. {REMEDIES[name]}"
-
-
 def _low_precision(got: list[Value], want: list[Value], index: int, call: Call, reference: Reference) -> str:
     left, right = _sample(got[index]), _sample(want[index])
     left, right = left[right.isfinite()], right[right.isfinite()]
@@ -154,8 +149,8 @@ def _low_precision(got: list[Value], want: list[Value], index: int, call: Call, 
     share = ((left - right).abs() / (right.abs() + scale_of(right, _SAMPLE).rms)).nan_to_num(nan=0, posinf=math.inf)
     if share.max() > 2**-3:
         return ""
-    if cause := _simulated_precision(got, want, index, call, reference):
-        return cause
+    if name := reduced_precision(got, want, {index: math.inf}, call, reference):
+        return f"Its errors are those of {REDUCED[name]}. {REMEDIES[name]}"
     # Rounding errors have both signs and reach most elements, unlike those of a wrong constant.
     signs = torch.stack([(left - right).sign(), ((left - right) * right).sign()]).nan_to_num()
     if left.numel() < _LEAST_FOR_STATISTICS or signs.mean(1).abs().max() > 0.5 or signs[0].abs().mean() < 0.5:
