@@ -3,7 +3,7 @@
 import builtins
 import re
 import textwrap
-from itertools import pairwise
+from itertools import accumulate, product
 from typing import NamedTuple
 
 from kevalcli.core.notices import Code, Notice
@@ -12,8 +12,18 @@ from kevalcli.formats.text import declaring_utf8
 from kevalcli.intake.entry_points import definition_of
 
 _MARKS = ("```", "~~~", "</think", "<code>", "</code>", "<answer>", "</answer>")
-_FENCE = re.compile(r"(?:`{3,}|~{3,})[ \t]*(?:[\w{][^`]*)?|</think(?:ing)?>|</?(?:code|answer)>")
-_FENCE_AT_END = re.compile(r"(?:(?<!`)`{3,}[\w+#.-]*|</think(?:ing)?>|</code>|</answer>)$")
+_SPACE = r"[^\S\n]*"
+_CLOSING_TAG = r"</(?:think|thinking|code|answer)>"
+_TAG = rf"(?:<code>|<answer>|{_CLOSING_TAG})"
+_END_OF_LINE = rf"(?:\s*{_TAG}){{0,4}}{_SPACE}$"
+_TAGS_BEFORE_CODE = re.compile(rf"^(?:[^\n\"#=(<]*[:.](?={_SPACE}<\w))?{_SPACE}(?:{_TAG}{_SPACE}){{1,4}}", re.MULTILINE)
+_FENCES = (
+    rf"^{_SPACE}(?:{_TAG}\s*){{0,4}}(?:`{{3,}}|~{{3,}})(?:[ \t]*[\w{{][^`\n]*$|{_END_OF_LINE})",  # a line of its own
+    rf"^.*(?<!`)```+[\w+#.-]*\w{_SPACE}$",  # after prose
+    _TAGS_BEFORE_CODE.pattern,
+    rf"(?:(?<!`)```+[\w+#.-]*|{_CLOSING_TAG}){_END_OF_LINE}",  # stuck to the last line of code
+)
+_FENCE = re.compile(f"({'|'.join(_FENCES)})", re.MULTILINE)
 _END_OF_REASONING = re.compile(r"</think(?:ing)?>[ \t]*")
 _END_TOKENS = re.compile(r"(?:(?:<[|\uff5c][^\s<>]{1,40}[|\uff5c]>|</s>|<(?:eos|pad|end_of_turn)>)\s*)+")
 _MAX_TRIES = 20  # Bounds the parsing that a file made of fences can cause.
@@ -35,6 +45,22 @@ class _Block(NamedTuple):
     @property
     def stop(self) -> int:
         return self.start + self.code.count("\n") + 1
+
+
+class _Parts:
+    """A text cut at its fences, which are the parts with odd indices. It begins at the line `first`."""
+
+    def __init__(self, text: str, first: int) -> None:
+        self._parts = _FENCE.split(text)
+        self._lines = list(accumulate((part.count("\n") for part in self._parts), initial=first))
+        self.blocks = [self.joined(i, i) for i in range(len(self._parts) // 2 + 1)]
+
+    def joined(self, first: int, last: int) -> _Block:
+        """These blocks and all that is between them."""
+        text = "".join(self._parts[2 * first : 2 * last + 1])
+        code = text.removeprefix("\n").removesuffix("\n")
+        is_indented = code.lstrip("\n")[:1] in (" ", "\t")
+        return _Block(self._lines[2 * first] + text.startswith("\n"), textwrap.dedent(code) if is_indented else code)
 
 
 def clean(text: str, wanted: tuple[str, ...]) -> Cleaned:
@@ -62,20 +88,17 @@ def _unfence(reply: Cleaned, wanted: tuple[str, ...]) -> Cleaned:
     if not any(mark in text for mark in _MARKS) or parses(text):
         return reply
     start = _start_of_answer(text, definition_of(wanted))
-    first = text.count("\n", 0, start)
-    lines = [""] * first + text[start:].split("\n")
-    fences = [i for i, line in enumerate(lines) if _FENCE.fullmatch(line.strip()) or _ends_in_fence(line)]
-    if not fences and not start:
+    parts = _Parts(text[start:], text.count("\n", 0, start))
+    blocks = parts.blocks  # What lies outside the fences counts too: a reply often lacks its first or its last fence.
+    if len(blocks) == 1 and not start:
         return reply
-    # What lies outside the fences is a candidate too: a reply often lacks its first or its last fence.
-    blocks = [_between(lines, a, b) for a, b in pairwise([first - 1, *fences, len(lines)])]
     # Beside a block that defines the name, one that imports it is an example of its use.
     is_defined = any(definition_of(wanted, imports=False).search(block.code) for block in blocks)
-    main = _main_block(lines, fences, blocks, definition_of(wanted, imports=not is_defined))
+    main = _main_block(parts, definition_of(wanted, imports=not is_defined))
     if main is None:
         return reply
     kept = _with_needs(main, [block for block in blocks if block.stop <= main.start][-_MAX_TRIES:])
-    cleaned = [""] * len(lines)
+    cleaned = [""] * (text.count("\n") + 1)
     for block in kept:
         cleaned[block.start : block.stop] = block.code.split("\n")
     spans = " and ".join(f"{block.start + 1}-{block.stop}" for block in kept)
@@ -87,34 +110,25 @@ def _unfence(reply: Cleaned, wanted: tuple[str, ...]) -> Cleaned:
 def _start_of_answer(text: str, definition: re.Pattern[str]) -> int:
     """Past a model's reasoning, if the code follows it: a draft in there must not stand in for a broken answer."""
     end = max((mark.end() for mark in _END_OF_REASONING.finditer(text)), default=0)
-    return end if definition.search(text[end:]) else 0
+    return end if definition.search(_TAGS_BEFORE_CODE.sub("", text[end:])) else 0
 
 
-def _ends_in_fence(line: str) -> bool:
-    return ("```" in line or "</" in line) and _FENCE_AT_END.search(line.rstrip()) is not None
-
-
-def _between(lines: list[str], first: int, last: int) -> _Block:
-    body = lines[first + 1 : last]
-    if last < len(lines) and not _FENCE.fullmatch(closing := lines[last].strip()) and not closing[-1].isalnum():
-        body.append(_FENCE_AT_END.sub("", lines[last].rstrip()))  # The fence is stuck to the last line of code.
-    code = "\n".join(body)
-    return _Block(first + 1, textwrap.dedent(code) if code.lstrip("\n")[:1] in (" ", "\t") else code)
-
-
-def _main_block(
-    lines: list[str], fences: list[int], blocks: list[_Block], definition: re.Pattern[str]
-) -> _Block | None:
-    defining = [block for block in blocks if definition.search(block.code)][-_MAX_TRIES:]
-    # A fence within a string or a docstring cuts the code apart, so the outermost pair is tried as well.
-    whole = [_between(lines, fences[0], fences[-1])] if len(fences) > 2 else []
-    for block in (*whole, *reversed(defining)):
-        if definition.search(block.code) and parses(block.code):
-            return block
+def _main_block(parts: _Parts, definition: re.Pattern[str]) -> _Block | None:
+    blocks = parts.blocks
+    defining = [i for i, block in enumerate(blocks) if definition.search(block.code)][-_MAX_TRIES:]
     if defining:
-        return defining[-1]  # Its syntax error is the one worth reporting.
+        # A fence within a string or a comment cuts the code apart, so wider pairs around it are tried first.
+        firsts, lasts = range(1, defining[-1] + 1), range(len(blocks) - 2, defining[-1] - 1, -1)
+        pairs = [*product(_ends_of(firsts), _ends_of(lasts)), *((i, i) for i in reversed(defining))]
+        candidates = (parts.joined(*pair) for pair in dict.fromkeys(pairs))
+        # Where none parses, the last one's syntax error is the one worth reporting.
+        return next((c for c in candidates if definition.search(c.code) and parses(c.code)), blocks[defining[-1]])
     fenced = [block for block in blocks[1::2] if block.code.strip()]
     return max(fenced, key=lambda block: len(block.code), default=None)
+
+
+def _ends_of(indices: range) -> list[int]:
+    return [*indices[:3], *indices[3:][-3:]]
 
 
 def _with_needs(main: _Block, earlier: list[_Block]) -> list[_Block]:

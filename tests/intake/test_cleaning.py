@@ -80,6 +80,35 @@ def test_the_code_of_a_reply_stays_on_its_lines(reply):
     assert "fences" in loaded.notices[0].text
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"import math\n{CODE}PI = math.pi",
+        "class ModelNew: pass",
+        f"FORM = '<answer>a</answer>'  # or <code>a</code>\n{CODE}END = 'Say: <code>'",
+        f'"""Say\n<answer>a</answer>\n"""\n{CODE}FORM = """\n<code>```python\n``` </code>\n"""',
+    ],
+    ids=["plain", "one line", "tags in strings", "tags in long strings"],
+)
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "<answer>\n```python\n{}\n```</answer>",
+        "<answer>```python\n{}\n```</answer>",
+        "<answer>\n```python\n{}\n``` </answer>",
+        "<answer>\n```python\n{}```</answer>\nDone",
+        "<answer>{}</answer>",
+        "<code>{}</code>",
+        "Here's mine: <answer> <code>{}</code></answer>\nDone",
+        "<think>\nclass ModelNew: draft\n</think><answer>{}</answer>",
+        "```python\nclass ModelNew: draft\n```\nBetter:\n<code>{}\n</code> That's all.",
+    ],
+)
+def test_tags_may_share_a_line_with_a_fence_or_with_code(reply, code):
+    before, after = ("\n" * part.count("\n") for part in reply.split("{}"))
+    assert load_submission(reply.format(code), PROBLEM).source == before + code + after
+
+
 def test_a_reply_may_import_its_entry():
     code = "from mylib import Fast as ModelNew"
     reply = f"```python\n{code}\n```\nThen:\n```python\nprint(ModelNew(), 'is ready to be called on a batch')\n```"
@@ -133,6 +162,8 @@ pieces = [
     "```python",
     "~~~",
     "</think>",
+    "<answer>",
+    "</answer>",
     "\n",
     "\n",
     "\n",
