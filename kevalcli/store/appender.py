@@ -1,8 +1,10 @@
 """The run folder of a server, which adds a row now and then for as long as it runs."""
 
+import logging
 import threading
 from pathlib import Path
 
+from kevalcli.core.errors import UsageError
 from kevalcli.core.machine import Machine
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
@@ -22,9 +24,12 @@ class Appender:
     """
 
     def __init__(self, out: Path, settings: Settings, machine: Machine) -> None:
-        self._folder, self._settings, self._machine = Folder(out), settings, machine
+        """Refuses a folder that `keval eval` would refuse. A table that is edited later costs no row."""
+        Folder(out).check(_WAIT_S)
+        self._folder, self._settings, self._machine = Folder(out, needs_tables=False), settings, machine
         self._mutex = threading.Lock()
         self._owes_tables = False
+        self._warning = ""
 
     def append(self, submission: Submission, result: Result, *, more_follow: bool = False) -> None:
         """Store a row, durably. It replaces any other of the same origin and name. Tables wait while `more_follow`."""
@@ -45,5 +50,11 @@ class Appender:
                     self._write_tables()
 
     def _write_tables(self) -> None:
-        self._folder.refresh_tables()
-        self._owes_tables = False
+        try:
+            self._folder.refresh_tables()
+        except UsageError as error:
+            if str(error) != self._warning:
+                logging.getLogger("kevalcli").warning("Rows are saved, but the tables are not written: %s", error)
+            self._warning = str(error)
+        else:
+            self._owes_tables, self._warning = False, ""

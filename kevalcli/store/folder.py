@@ -17,7 +17,7 @@ from kevalcli.store.hashes import hash_file
 from kevalcli.store.journal import Journal, read_journal
 from kevalcli.store.lines import Stamp, encode
 from kevalcli.store.manifest import Manifest, read_manifest, write_manifest
-from kevalcli.store.ownership import own_tables, require_own_journal
+from kevalcli.store.ownership import own_tables, require_own_journal, require_own_tables
 from kevalcli.store.run import Run, load
 from kevalcli.store.tables import RESULTS, WORKLOADS, write_csv, write_parquet
 
@@ -26,12 +26,20 @@ class Folder:
     journal: Journal
     """Open while the folder is held."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, *, needs_tables: bool = True) -> None:
+        """Without `needs_tables`, a user's file in a table's place stops only the writing of tables."""
+        self.path, self._needs_tables = path, needs_tables
         self.manifest: Manifest | None = None
         """What run.json says, as of the time when the folder was last held."""
         self._seen: tuple[int, ...] | None = None
         self._removed: dict[str, os.stat_result] = {}
+
+    def check(self, wait_s: float) -> None:
+        """Raises where `hold` would refuse the files that are there. It creates none."""
+        try:
+            self._inspect()
+        except (UsageError, OSError):  # Unlocked, it may have met tables that another keval was replacing.
+            self.hold(wait_s).close()
 
     def hold(self, wait_s: float = 0) -> ExitStack:
         """Lock the folder until the stack closes, or the process ends in any way.
@@ -103,6 +111,7 @@ class Folder:
     def write_tables(self, manifest: Manifest, results: Sequence[Result]) -> None:
         """run.json gets their hashes before they get their names, so a kill leaves none that looks like a user's."""
         self.remove_tables()
+        require_own_tables(self.path, self.manifest)
         hashes, provenance = {}, manifest.provenance()
         with ExitStack() as drafts:
             for table in (RESULTS, WORKLOADS):
@@ -122,7 +131,8 @@ class Folder:
         """Refuse a later format, and a folder in which keval would have to write over what it did not make."""
         seen, manifest = self._version(), read_manifest(self.path)
         require_own_journal(self.path, manifest)
-        own_tables(self.path, manifest)
+        if self._needs_tables:
+            require_own_tables(self.path, manifest)
         self._seen, self.manifest = seen, manifest
 
     def _record(self, manifest: Manifest) -> None:

@@ -26,15 +26,17 @@ def require_own_journal(folder: Path, manifest: Manifest | None) -> None:
 
 
 def own_tables(folder: Path, manifest: Manifest | None) -> list[Path]:
-    """The tables that are there. Raises for a file in a table's place that is not as keval wrote it."""
-    present = [folder / name for name in TABLE_FILES if os.path.lexists(folder / name)]
-    for path in present:
-        if not _is_own_table(path, manifest):
+    """The tables that are there, and as keval wrote them."""
+    return [folder / name for name in TABLE_FILES if _is_own_table(folder / name, manifest)]
+
+
+def require_own_tables(folder: Path, manifest: Manifest | None) -> None:
+    for path in (folder / name for name in TABLE_FILES):
+        if os.path.lexists(path) and not _is_own_table(path, manifest):
             raise UsageError(
                 f"{path} was not written by keval, or has been edited since, and the run needs its name. "
                 "Move it, or choose another --out."
             )
-    return present
 
 
 def is_keval_parquet(path: Path) -> bool:

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec.structs import replace
 
+from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
@@ -61,3 +62,27 @@ def test_a_damaged_line_that_run_json_does_not_know_is_a_lost_row(tmp_path, larg
     journal.write_bytes(journal.read_bytes().replace(b"{", b"?", 1))
     run = read_run(tmp_path)
     assert (run.damaged, run.lost_rows, len(run.results)) == ((1,), True, 1)
+
+
+@pytest.mark.parametrize("earlier", [(), (A,)], ids=["foreign", "edited"])
+def test_a_folder_with_a_users_table_is_refused_at_the_start(tmp_path, earlier):
+    add(tmp_path, *earlier)
+    (tmp_path / "results.csv").write_text("mine")
+    before = sorted(tmp_path.iterdir())
+    with pytest.raises(UsageError, match=r"results\.csv was not written by keval"):
+        add(tmp_path)
+    assert sorted(tmp_path.iterdir()) == before
+
+
+@pytest.mark.parametrize("earlier", [(), (A,)], ids=["foreign", "edited"])
+def test_a_table_that_a_user_saves_meanwhile_is_kept_and_costs_no_row(tmp_path, caplog, earlier):
+    server = add(tmp_path, *earlier)
+    (mine := tmp_path / "results.csv").write_text("mine")
+    for item in (A, B, C):
+        server.append(item, row(item))
+    server.close()
+    assert len(read_run(tmp_path).results) == 3 and mine.read_text() == "mine"
+    assert caplog.text.count("Move it") == 1
+    mine.unlink()
+    server.close()
+    assert len(table(tmp_path)) == 3

@@ -124,10 +124,10 @@ class Service:
             return
         try:
             result = future.result()
-            self._save(submission, result)
+            saved = self._save(submission, result)
             shown = self._redact(for_author(result, self.engine.settings))
             fields = {**structured(shown), "reward": reward(result), "feedback": feedback(shown)}
-            answer, holds = Answer(msgspec.Raw(msgspec.json.encode(fields))), not result.status.machine_fault
+            answer, holds = Answer(msgspec.Raw(msgspec.json.encode(fields))), saved and not result.status.machine_fault
         except Exception as error:  # whoever waits must hear of it
             _log.error("%s has no answer: %s", submission.name, error, exc_info=not isinstance(error, KevalError))
             answer, holds = Answer.unanswered("the service could not evaluate it. Its log says why"), False
@@ -137,13 +137,13 @@ class Service:
             self._usual_s += (seconds - self._usual_s) / 16
             del self._unanswered[evaluation.key]
             evaluation.result = None
-            if holds:  # a machine's fault is tried again
+            if holds:  # a machine's fault is tried again, and so is a row that could not be saved
                 self._answered[evaluation.key] = answer
                 if len(self._answered) > _REMEMBERED:
                     self._answered.popitem(last=False)
         evaluation.answer.set_result(answer)
 
-    def _save(self, submission: Submission, result: Result) -> None:
+    def _save(self, submission: Submission, result: Result) -> bool:
         """A full disk must not stop the training, so it costs the row and not the answer."""
         self.metrics.evaluations.labels(result.status).inc()
         try:
@@ -151,3 +151,5 @@ class Service:
         except (KevalError, OSError) as error:
             self.metrics.unsaved.inc()
             _log.error("%s could not be saved: %s", submission.name, error)
+            return False
+        return True

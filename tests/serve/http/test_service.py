@@ -130,6 +130,19 @@ def test_a_judge_that_is_killed_twice_costs_two_retries(server):
     assert server.metric('retries_total{why="judge_died"}') == 2
 
 
+def test_an_answer_that_could_not_be_saved_is_saved_when_it_is_asked_for_again(server):
+    journal, code = server.folder / "results-serve/results.jsonl", f"{WRONG}# unsaved"
+    server.client.evaluate("shifted", RIGHT)
+    aside = journal.rename(server.folder / "aside")
+    journal.mkdir()
+    name = server.client.evaluate("shifted", code)["submission"]
+    journal.rmdir()
+    aside.rename(journal)
+    assert name not in journal.read_text()
+    server.client.evaluate("shifted", code)
+    assert name in journal.read_text()
+
+
 def test_a_full_queue_refuses_a_whole_batch_and_cancelling_frees_it(server):
     job = server.call("/v1/jobs", {"items": [hanging(n) for n in range(3)]})
     assert (job.code, job.data["state"], job.data["answers"]) == (202, "running", [None] * 3)
