@@ -1,5 +1,9 @@
-"""What every request passes before it is read: the token or the host's name, and the limit on its size."""
+"""What every request passes before it is read: the token or the host's name, and the limit on its size.
 
+It also answers the requests that a forced stop cuts off.
+"""
+
+import asyncio
 import hmac
 import ipaddress
 import os
@@ -26,7 +30,7 @@ class Guard:
         self._app, self._token, self._max_bytes, self._metrics = app, token, max_body_bytes, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        received, unread = 0, True
+        received, unread, answering = 0, True, False
 
         async def receive_counted() -> Message:
             nonlocal received, unread
@@ -43,14 +47,21 @@ class Guard:
             return message
 
         async def send_counted(message: Message) -> None:
+            nonlocal answering
             if message["type"] == "http.response.start":
                 while unread and received <= self._max_bytes:  # a client that is cut off while it sends sees no answer
                     await receive_counted()
                 if scope["path"].startswith("/v1/"):
                     self._metrics.responses.labels(message["status"]).inc()
+            answering = True
             await send(message)
 
-        await (self._refusal(Request(scope)) or self._app)(scope, receive_limited, send_counted)
+        try:
+            await (self._refusal(Request(scope)) or self._app)(scope, receive_limited, send_counted)
+        except asyncio.CancelledError:  # only the server's end cancels a request's task, which ends here anyway
+            if not answering:
+                stopped = JSONResponse({"detail": "the service has stopped"}, HTTPStatus.SERVICE_UNAVAILABLE)
+                await stopped(scope, receive, send)
 
     def _refusal(self, request: Request) -> JSONResponse | None:
         if not self._token:

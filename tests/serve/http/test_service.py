@@ -1,5 +1,6 @@
 """One real server process on loopback. The last test stops it."""
 
+import contextlib
 import csv
 import importlib
 import json
@@ -12,6 +13,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -39,7 +41,12 @@ if kills := list(pathlib.Path(__file__).parent.glob("kill-*")):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("the service")
+    with serving(tmp_path_factory.mktemp("the service")) as server:
+        yield server
+
+
+@contextlib.contextmanager
+def serving(folder):
     (folder / "problems").mkdir()
     broken = PROBLEM.replace("(x - 0.5).relu()", "open(__file__ + '.absent')")
     for name, source in {"shifted": PROBLEM, "double": DOUBLE, "broken": broken, "kills": KILLS_ITS_JUDGE}.items():
@@ -240,6 +247,18 @@ def test_the_trainers_adapters(server, monkeypatch):
     with pytest.raises(ServiceError, match="could not be judged"):
         compute_score(ground_truth="broken", **verl)
     subprocess.run([sys.executable, "-I", "-S", kevalcli.client.__file__], check=True)  # with no package installed
+
+
+def test_a_second_sigterm_tells_those_who_wait_to_try_again(tmp_path):
+    with ThreadPoolExecutor() as threads, serving(tmp_path) as server:
+        batch = threads.submit(server.call, "/v1/batch", {"items": [hanging(0)]})
+        one = threads.submit(server.client.evaluate, "shifted", HANGS)
+        wait_until(lambda: server.metric("pending") == 2)
+        server.process.send_signal(signal.SIGTERM)
+        wait_until(lambda: server.call("/health").code == 503)
+        server.process.send_signal(signal.SIGTERM)
+        assert batch.result().code == 503 and "gave no answer for 0 s: 503" in str(one.exception())
+        assert server.process.wait(120) == 130 and "Traceback" not in (tmp_path / "log").read_text()
 
 
 def test_sigterm_finishes_what_was_accepted_and_every_result_is_in_the_run_folder(server):
