@@ -25,12 +25,21 @@ class Why(Enum):
     """The judge's own context was lost, so its verdict is in doubt."""
     RUNNER_FAILED = "runner_failed"
     """A runner could not start, which says nothing of the submission or its problem."""
+    RUNNER_KILLED = "runner_killed"
+    """Perhaps by an operator or the kernel. A submission that kills itself does so again."""
     LOW_MEMORY = "low_memory"
     FATAL_PROBE = "fatal_probe"
     """A probe broke the reference. The task goes on without that probe."""
 
 
-_MOST_RETRIES = {Why.JUDGE_DIED: 2, Why.DEVICE_FAILED: 1, Why.RUNNER_FAILED: 1, Why.LOW_MEMORY: 1, Why.FATAL_PROBE: 64}
+_MOST_RETRIES = {
+    Why.JUDGE_DIED: 2,
+    Why.DEVICE_FAILED: 1,
+    Why.RUNNER_FAILED: 1,
+    Why.RUNNER_KILLED: 1,
+    Why.LOW_MEMORY: 1,
+    Why.FATAL_PROBE: 64,
+}
 _WANTS_THE_DEVICE_ALONE = (Why.RUNNER_FAILED, Why.LOW_MEMORY)
 _MOST_STARTS = 4
 """Whatever killed a judge, such as a lack of memory, may kill the next ones too. A service has to outlast that."""
@@ -135,7 +144,9 @@ def _doubt(answer: Judged | Died) -> Why | None:
         return Why.RUNNER_FAILED
     if answer.low_memory_while_shared:
         return Why.LOW_MEMORY
-    return None if answer.healthy or answer.result.status is Status.PROBLEM_ERROR else Why.DEVICE_FAILED
+    if not answer.healthy and answer.result.status is not Status.PROBLEM_ERROR:
+        return Why.DEVICE_FAILED
+    return Why.RUNNER_KILLED if answer.runner_killed else None
 
 
 def _key(task: Task) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import select
+import signal
 import socket
 import tempfile
 import time
@@ -77,6 +78,8 @@ class Runner:
         """Libraries that it gets in place of the built ones, by their builds' keys."""
         self.activity = "starting"
         self.closed = False
+        self.killed = False
+        """Whether it died of a SIGKILL or SIGTERM that was not keval's. It may have sent that itself."""
         self.accepts_cuda = order.sandbox.gpu
 
     def allow(self, seconds: float, builder: Builder | None = None, build_seconds: float = 0) -> None:
@@ -221,6 +224,7 @@ class Runner:
         if ending.exceeded:
             most = MAX_THREADS if ending.exceeded == "threads" else MAX_PROCESSES
             raise Fault(Status.CRASHED, f"started over {most:,} {ending.exceeded} while {self.activity}") from None
+        self.killed = not self._child.was_killed and -ending.returncode in (signal.SIGKILL, signal.SIGTERM)
         last_words = "\n".join(self.log().splitlines()[-25:])[-4000:]
         what = "closed its connection to keval" if self._child.was_killed else describe_ending(ending)
         # An exit with a code follows the error that the file printed, as with the usual CUDA_CHECK macro.

@@ -141,6 +141,8 @@ class _WithHealth(Struct, frozen=True, tag=True, kw_only=True):
     """Whether an allocation failed in the judge, whose later references may then differ from a new process's."""
     runner_failed: bool = False
     """Whether a runner could not start. What the judge has learnt since may be wrong for that."""
+    runner_killed: bool = False
+    """Whether a runner at work died of a SIGKILL or SIGTERM that was not keval's."""
 
     @property
     def is_last(self) -> bool:

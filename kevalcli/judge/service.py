@@ -46,6 +46,7 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
             judge.measure_idle()
         answer = _answer(task, judge)
         answer = replace(answer, low_memory=judge.device.had_low_memory(), runner_failed=runners.failed_to_start)
+        answer = replace(answer, runner_killed=runners.end_task())
         channel.send(answer)
         if answer.is_last:
             return

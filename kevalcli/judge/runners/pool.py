@@ -69,6 +69,7 @@ class Runners:
         self._policy = Policy(hidden=self._hidden)
         self._spares: dict[bool, _Spare] = {}
         self._started: list[_Spare] = []
+        self._lent: list[Runner] = []
         self.failed_to_start = False
         """Whether a runner that was needed could not start. The engine decides whether its task is tried again."""
 
@@ -84,13 +85,13 @@ class Runners:
 
     def confined(self, settings: Settings) -> Runner:
         """A fresh runner that has its device, and has seen nothing of any submission. Follow it with `start_spare`."""
-        runner = self._take(settings, trusted=False)
+        runner = self._lend(self._take(settings, trusted=False))
         runner.allow(settings.timeout, self.builder(settings), settings.build_timeout)
         return runner
 
     def trusted(self, settings: Settings) -> Runner:
         """For the reference, which may read its own data files."""
-        return self._take(settings, trusted=True)
+        return self._lend(self._take(settings, trusted=True))
 
     def start_spare(self, settings: Settings, *, trusted: bool) -> None:
         settings = dataclasses.replace(settings, memory_limit_gb=None) if trusted else settings
@@ -118,7 +119,7 @@ class Runners:
         order = runner_order(self._slot, settings, self._policy)
         runner = Runner(self._spawner, replace(order, wrapper=wrapper, env=order.env | env))
         runner.allow(settings.sanitize_timeout, self.builder(settings, lineinfo=True), settings.build_timeout)
-        return runner
+        return self._lend(runner)
 
     def settle(self) -> None:
         """Wait until no runner is still starting, which would disturb a measurement."""
@@ -131,6 +132,15 @@ class Runners:
     def count(self) -> int:
         """How many hold a context."""
         return sum(spare.opened and not spare.runner.closed for spare in self._started)
+
+    def end_task(self) -> bool:
+        """Forget the task's runners. Returns whether one of them was `killed`."""
+        lent, self._lent = self._lent, []
+        return any(runner.killed for runner in lent)
+
+    def _lend(self, runner: Runner) -> Runner:
+        self._lent.append(runner)
+        return runner
 
     def _take(self, settings: Settings, trusted: bool) -> Runner:
         """The spare if there is a live one, and else a runner that is started now, once."""
