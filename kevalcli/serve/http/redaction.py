@@ -11,7 +11,8 @@ from typing import Any
 
 from kevalcli.core.paths import cache_dir
 
-_PART = r"/[^\s/\"'`:,;()<>\[\]]+"
+_ESCAPE = r"\\[nrt]"
+_PART = rf"/(?:(?!{_ESCAPE})[^\s/\"'`:,;()<>\[\]])+"
 
 
 class PathRedactor:
@@ -22,15 +23,19 @@ class PathRedactor:
         known = {form(folder) for folder in given for form in (os.path.abspath, os.path.realpath)} - {"/"}
         whole = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
         top = "|".join(map(re.escape, os.listdir("/")))
-        start = r"(?:(?<![\w.)\]])|(?<=-[IL]))"  # not the division in `a/tmp`
+        start = rf"(?:(?<![\w.)\]])|(?<=-[IL])|(?<={_ESCAPE}))"  # not the division in `a/tmp`
         self._path = re.compile(rf"{start}(?:(?:{whole})(?![\w-])|/(?:{top})(?={_PART}))((?:{_PART})*)")
 
-    def __call__(self, value: Any) -> Any:
-        """A copy of a text, a tuple or a result, however deep."""
+    def __call__(self, value: Any, written: str) -> Any:
+        """A copy of a text, a tuple or a result, however deep. What its reader has `written` stays: `x /var/n`."""
         if isinstance(value, str) and not isinstance(value, Enum):
-            return self._path.sub(lambda match: match[1].rpartition("/")[2] or "<path>", value)
+            return self._path.sub(lambda match: match[0] if match[0] in written else _last_part(match[1]), value)
         if type(value) is tuple:
-            return tuple(map(self, value))
+            return tuple(self(item, written) for item in value)
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            return dataclasses.replace(value, **{name: self(field) for name, field in vars(value).items()})
+            return dataclasses.replace(value, **{name: self(field, written) for name, field in vars(value).items()})
         return value
+
+
+def _last_part(path: str) -> str:
+    return path.rpartition("/")[2] or "<path>"

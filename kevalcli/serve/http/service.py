@@ -125,7 +125,7 @@ class Service:
         try:
             result = future.result()
             saved = self._save(submission, result)
-            shown = self._redact(for_author(result, self.engine.settings))
+            shown = self._redact(for_author(result, self.engine.settings), submission.source)
             fields = {**structured(shown), "reward": reward(result), "feedback": feedback(shown)}
             answer, holds = Answer(msgspec.Raw(msgspec.json.encode(fields))), saved and not result.status.machine_fault
         except Exception as error:  # whoever waits must hear of it

@@ -118,6 +118,14 @@ def test_replies_hold_no_path_of_the_server(server):
         assert str(path) not in reply.text
 
 
+def test_a_path_after_an_escape_is_hidden_and_the_authors_own_line_is_kept(server):
+    escaped = model(r"raise ValueError([f'a{space}{torch.__file__}{space}b/c' for space in '\n\r\t'])")
+    reason = server.client.evaluate("shifted", escaped)["reason"]
+    assert r"['a\n__init__.py\nb/c', 'a\r__init__.py\rb/c', 'a\t__init__.py\tb/c']" in reason
+    line = "return x /var/n + nope"
+    assert line in server.client.evaluate("shifted", model(line, "var = n = 1"))["feedback"]
+
+
 def test_replies_hold_no_secret_workload(server):
     codes = ["def kernel(x): raise ValueError(x.shape)", "def kernel(x): return x[1:]", "def kernel(x): return x + x"]
     codes += ["import os\ndef kernel(x): print(x.shape, flush=True); os.abort()"]
