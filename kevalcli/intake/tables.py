@@ -53,7 +53,7 @@ class Table:
         self, origin: str, entrant: str, layout: Layout, carried: Mapping[Problem, Problem] | None
     ) -> Iterator[Submission]:
         """`carried` has the final form of each of its `problems`, or is None where the column must not be used."""
-        if not layout.forced and not (self.carries_problems and carried is not None):
+        if not (layout.forced or "problem_id" in self._columns or (self.carries_problems and carried is not None)):
             self._require("problem")
         entrant = entrant or origin.removesuffix(self._path.suffix)
         path = printable(str(self._path))
@@ -84,7 +84,8 @@ def _submission(
         elif carried is not None and code(values, "reference_code"):
             pairing = Pairing(carried[problem_of(values, "reference_code")])
         else:
-            pairing = _pair(label(values, "problem"), integer(values, "level"), layout.catalogue)
+            given = label(values, "problem") or label(values, "problem_id")
+            pairing = _pair(given, integer(values, "level"), layout.catalogue)
         blank = replace(blank, problem=pairing.problem, notices=pairing.notices, rejected=pairing.why_not)
         blank = replace(blank, sample=integer(values, "sample"))
         row = with_text(blank, code(values, "kernel_code"))

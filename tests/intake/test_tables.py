@@ -50,7 +50,8 @@ def test_parquet_with_binary_and_other_columns(project):
 @pytest.mark.parametrize(
     "problem",
     [{"problem": name} for name in ("2_Conv", "2_Conv.py", "KernelBench/level2/2_Conv.py", "L2/2", "level_2_problem_2")]
-    + [{"problem": 2, "level": 2}, {"problem": 2.0, "level": "level2"}],
+    + [{"problem": 2, "level": 2}, {"problem": 2.0, "level": "level2"}]
+    + [{"level": 2, "problem_id": 2} | more for more in ({}, {"name": "2_Conv", "reference_code": "class Model: ..."})],
 )
 def test_the_ways_to_name_a_problem(project, problem):
     project.write("log.jsonl", content=jsonl([problem | {"kernel_code": CODE}]))
@@ -116,7 +117,7 @@ def test_one_problem_needs_no_problem_column(project):
     ("name", "content", "message"),
     [
         ("t.jsonl", '{"problem": "relu", "code": "x"}', "no column 'kernel_code'. Rename 'code'"),
-        ("t.jsonl", '{"problem_id": 1, "kernel_code": "x"}', "no column 'problem'. Rename 'problem_id'"),
+        ("t.jsonl", '{"problem_name": 1, "kernel_code": "x"}', "no column 'problem'. Rename 'problem_name'"),
         ("t.jsonl", "problem,kernel_code\nrelu,x", "not a table of sources"),
         ("t.jsonl", "", "no submission found"),
         ("t.json", '[{"problem": ', "not valid JSON"),
