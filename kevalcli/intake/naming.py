@@ -29,6 +29,11 @@ def level_of(folder: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def bare_path(text: str) -> str:
+    """A problem's name or path as any system writes it, with `/` and without `.py`."""
+    return text.replace("\\", "/").removesuffix(".py")
+
+
 def number_of(stem: str) -> int | None:
     match = re.match(rf"{_N}_", stem)
     return int(match[1]) if match else None

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,12 +13,12 @@ from msgspec.structs import replace
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code, Notice
 from kevalcli.core.sources import Problem, digest
-from kevalcli.formats.records import TABLE_SUFFIXES
+from kevalcli.formats.records import TABLE_SUFFIXES, without_point
 from kevalcli.formats.registry import problems_among
 from kevalcli.formats.text import Unreadable, from_string, looks_like_path, printable, read_python
 from kevalcli.intake.entry_points import NEEDS, REFERENCES, is_problem
 from kevalcli.intake.fences import clean
-from kevalcli.intake.naming import level_of, number_of, parse_ids
+from kevalcli.intake.naming import bare_path, level_of, number_of, parse_ids
 from kevalcli.intake.problem_tables import named_apart, read_problem_table
 from kevalcli.intake.walk import absolute, is_python, walk
 
@@ -137,11 +137,11 @@ class Pairing(NamedTuple):
 
 
 class Catalogue:
-    """The problem set. `where` names it in messages."""
+    """The problem set. `where` names it in messages, which advise on --problems unless their reader is `remote`."""
 
-    def __init__(self, problems: Sequence[Problem], where: str) -> None:
+    def __init__(self, problems: Sequence[Problem], where: str, *, remote: bool = False) -> None:
         self.problems = list(problems)
-        self.where = where
+        self.where, self._remote = where, remote
         self._exact = {problem.name: problem for problem in problems}
         self._loose: dict[str, list[Problem]] = defaultdict(list)
         self._numbered: dict[int | None, list[Problem]] = defaultdict(list)
@@ -151,6 +151,17 @@ class Catalogue:
             for name in {_fold(name) for name in (problem.name.rpartition("/")[2], *aliases)}:
                 self._loose[name].append(problem)
             self._numbered[problem.number].append(problem)
+
+    def find(self, given: str, level: int | None = None) -> Pairing | None:
+        """By a name, an id, or a name after its level: `L1/19_ReLU`, `level1/19_ReLU.py`. None if it is none such."""
+        name = bare_path(given)
+        if found := self.named(name, f"level{level}") or self.named(without_point(name), f"level{level}"):
+            return found
+        if (ids := parse_ids(without_point(name))) and len(ids.numbers) == 1:
+            return self.numbered(level if ids.level is None else ids.level, ids.numbers.start)
+        path = PurePosixPath(name)
+        folder = re.sub(r"^[Ll](?=\d)", "level", path.parent.name)
+        return None if level_of(folder) is None else self.named(path.name, folder)
 
     def named(self, name: str, within: str = "") -> Pairing | None:
         """None if no problem has this name. `within` is the folder around the name, which settles a shared one."""
@@ -168,15 +179,15 @@ class Catalogue:
         if len(candidates) == 1 and all(problem.level is None for problem in self.problems):
             warning = f"paired with {candidates[0].name} by its number alone, as {self.where} has no level folders"
             return Pairing(candidates[0], notices=(Notice(Code.PAIRING, warning),))
-        return Pairing(
-            None, f"no problem to pair it with: {self.where} has no {label}. Point --problems at KernelBench/."
-        )
+        advice = "" if self._remote else " Point --problems at KernelBench/."
+        return Pairing(None, f"no problem to pair it with: {self.where} has no {label}.{advice}")
 
     def one_of(self, matches: list[Problem], label: str) -> Pairing:
         if len(matches) == 1:
             return Pairing(matches[0])
         names = ", ".join(problem.name for problem in matches[:4])
-        return Pairing(None, f"{label} fits several problems ({names}). Give its level or set, or narrow --problems.")
+        advice = "" if self._remote else ", or narrow --problems"
+        return Pairing(None, f"{label} fits several problems ({names}). Give its level or set{advice}.")
 
     def hint(self, *names: str) -> str:
         """A sentence that suggests the nearest problem, or nothing."""

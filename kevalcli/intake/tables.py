@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code, Notice
 from kevalcli.core.sources import Problem, Submission
-from kevalcli.formats.records import TABLE_SUFFIXES, Record, code, integer, label, read_records, without_point
+from kevalcli.formats.records import TABLE_SUFFIXES, Record, code, integer, label, read_records
 from kevalcli.formats.solutions import is_solution
 from kevalcli.formats.text import printable
 from kevalcli.intake.layouts import Layout
-from kevalcli.intake.naming import parse_ids
+from kevalcli.intake.naming import bare_path
 from kevalcli.intake.problem_tables import problem_of
 from kevalcli.intake.problems import Catalogue, Pairing
 from kevalcli.intake.submissions import with_text
@@ -97,14 +97,11 @@ def _submission(
 def _pair(given: str, level: int | None, catalogue: Catalogue) -> Pairing:
     if not given:
         return Pairing(None, "it names no problem")
-    name = given.replace("\\", "/").removesuffix(".py")
-    if found := catalogue.named(name, f"level{level}") or catalogue.named(without_point(name), f"level{level}"):
-        return found
-    if (ids := parse_ids(without_point(name))) and len(ids.numbers) == 1:
-        return catalogue.numbered(level if ids.level is None else ids.level, ids.numbers.start).claiming(level)
-    path = PurePosixPath(name)
-    why_not = f"no problem to pair it with: {catalogue.where} has none named {given!r}.{catalogue.hint(name)}"
-    return (catalogue.named(path.name, path.parent.name) or Pairing(None, why_not)).claiming(level)
+    path = PurePosixPath(bare_path(given))
+    if found := catalogue.find(given, level) or catalogue.named(path.name, path.parent.name):
+        return found.claiming(level)
+    hint = catalogue.hint(str(path))
+    return Pairing(None, f"no problem to pair it with: {catalogue.where} has none named {given!r}.{hint}")
 
 
 def _named(rows: list[Submission]) -> Iterator[Submission]:

@@ -9,8 +9,7 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission, digest
 from kevalcli.intake import load_problem, load_problems, load_submission
-from kevalcli.intake.naming import level_of, parse_ids
-from kevalcli.intake.problems import Catalogue, Pairing
+from kevalcli.intake.problems import Catalogue
 from kevalcli.intake.selection import check_per_problem, select_problems
 
 
@@ -26,13 +25,13 @@ class Problems:
         found = Catalogue([load_problem(Path(one))] if one else load_problems([folder]), one or str(folder))
         check_per_problem(found, settings)
         self.all = found.problems if one else select_problems(found, settings)
-        self._catalogue = Catalogue(self.all, "this server")
+        self._catalogue = Catalogue(self.all, "this server", remote=True)
         self._packages = settings.packages
         load_submission("pass", self.all[0], self._packages)  # a wrong --package is refused now
 
     def named(self, name: str) -> Problem:
-        """By its name, or as a data set knows it: `L1/19` or `level1/19_ReLU`."""
-        pairing = self._pair(name)
+        """By its name, or as a data set knows it: `L1/19`, `L1/19_ReLU` or `level1/19_ReLU.py`."""
+        pairing = self._catalogue.find(name)
         if pairing and pairing.problem and not pairing.notices:  # a notice would say that it is a guess
             return pairing.problem
         if pairing and pairing.why_not:
@@ -47,11 +46,3 @@ class Problems:
         loaded = load_submission(kernel_code, found, self._packages)
         code = digest(loaded.source, loaded.files, loaded.solution, loaded.rejected)
         return replace(loaded, name=f"{found.name}/{code[:12]}.py", entrant=entrant, origin=entrant)
-
-    def _pair(self, name: str) -> Pairing | None:
-        if pairing := self._catalogue.named(name):
-            return pairing
-        if (ids := parse_ids(name)) and len(ids.numbers) == 1:
-            return self._catalogue.numbered(ids.level, ids.numbers.start)
-        folder, _, bare = name.rpartition("/")
-        return None if level_of(folder) is None else self._catalogue.named(bare, folder)

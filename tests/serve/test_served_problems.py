@@ -34,12 +34,19 @@ def test_a_problem_is_found_by_what_its_data_set_says_of_it(table):
         ("19", "fits several"),
         ("L2/20", "no level 2, problem 20"),
         ("level2/20_Tanh", "no problem named"),
+        ("L2/20_Tanh", "no problem named"),
         ("folder/20_Tanh", "no problem named"),
     ],
 )
 def test_a_problem_is_never_guessed(table, name, said):
-    with pytest.raises(UnknownProblem, match=said):
+    with pytest.raises(UnknownProblem, match=said) as refusal:
         Problems(Settings(problems=table)).named(name)
+    assert "--problems" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("form", ["L{}/19_ReLU", "level{}/19_ReLU.py", "KernelBench/level{}/19_ReLU.py"])
+def test_a_name_may_follow_its_level(table, form):
+    assert [Problems(Settings(problems=table)).named(form.format(level)).level for level in (1, 2)] == [1, 2]
 
 
 def test_a_problem_that_the_config_leaves_out_is_not_served(table):

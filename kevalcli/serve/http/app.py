@@ -111,7 +111,7 @@ async def _start(service: Service, jobs: Jobs, items: Sequence[schemas.Item], de
         raise HTTPException(413, f"a batch holds at most {limit} items (--queue)")
     try:
         jobs.check_room()
-        evaluations = await asyncio.to_thread(service.accept, [(item.problem, item.kernel_code) for item in items])
+        evaluations = await asyncio.to_thread(service.accept, [(str(item.problem), item.kernel_code) for item in items])
     except UnknownProblem as error:
         raise HTTPException(HTTPStatus.NOT_FOUND, str(error)) from None
     except QueueFull as error:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
 from kevalcli.core.status import Status
 from kevalcli.engine.engine import DeviceState
@@ -14,7 +14,7 @@ class _Request(BaseModel):
 
 
 class Item(_Request):
-    problem: str = Field(description="A name from /v1/problems, or a level and a number: `L1/19`.")
+    problem: str | StrictInt = Field(description="A name from /v1/problems, a number, or either with a level: `L1/19`.")
     kernel_code: str = Field(description="A Python file's text, or a chat reply that holds one.")
 
 

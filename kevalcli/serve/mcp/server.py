@@ -21,7 +21,9 @@ _INSTRUCTIONS = (
     "run_correctness and profile_kernel, and finish with submit_kernel."
 )
 _KernelCode = Annotated[str, Field(description="The whole text of a Python file that defines ModelNew or kernel.")]
-_Problem = Annotated[str, Field(description="The name of a problem, as list_problems gives it.")]
+_Problem = Annotated[
+    str, Field(description="The name of a problem, as list_problems gives it.", coerce_numbers_to_str=True)
+]
 
 
 def serve(tools: Tools, only: str | None) -> None:

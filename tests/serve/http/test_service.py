@@ -196,6 +196,7 @@ def test_a_batch_keeps_what_was_finished_at_its_deadline(server):
     [
         ("/v1/evaluate", item(RIGHT, "shiftd"), 404, "Did you mean 'shifted'"),
         ("/v1/evaluate", item(RIGHT, "problems/shifted.py"), 404, "no problem named"),
+        ("/v1/evaluate", item(RIGHT, 19), 404, "has no problem 19"),
         ("/v1/evaluate", item(RIGHT, PROBLEM), 404, "no problem named"),
         ("/v1/evaluate", item(RIGHT) | {"atol": 1}, 422, "atol"),
         ("/v1/evaluate", {"problem": "shifted"}, 422, "kernel_code"),
@@ -204,7 +205,7 @@ def test_a_batch_keeps_what_was_finished_at_its_deadline(server):
         ("/v1/batch", {"items": [item(RIGHT)] * 5}, 413, "at most 4"),
         ("/v1/jobs/absent", None, 404, "no such job"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_request_names_its_fault(server, path, body, code, said):
     reply = server.call(path, body)

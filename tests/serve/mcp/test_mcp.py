@@ -159,6 +159,7 @@ def test_a_folder_of_problems_is_listed_and_its_workloads_stay_secret(tmp_path):
         told = server.call("run_correctness", "def kernel(x): raise ValueError(x.shape)", problem="double")
         assert told.data["result"]["status"] == "runtime_error" and "7919" not in json.dumps(told.data)
         assert "Did you mean 'double'" in server.call("static_check", RIGHT, problem="duble").text
+        assert "has no problem 19" in server.call("static_check", RIGHT, problem=19).text
 
 
 def test_a_client_that_hangs_up_before_a_reply_ends_it_quietly(tmp_path):
