@@ -23,7 +23,7 @@ def namer(results: Iterable[Result]) -> Callable[[Result], str]:
 def problem_name(name: str, level: int | None) -> str:
     if not name:
         return "(no problem)"
-    return name if level is None else f"L{level}/{name}"
+    return name if level is None else f"L{level}/" + re.sub(rf"(?i)^level[_-]?0*{level}/", "", name)
 
 
 def natural(text: str) -> tuple[tuple[str, int], ...]:

@@ -8,6 +8,7 @@ from kevalcli.core.notices import Code
 from kevalcli.core.status import Status
 from kevalcli.report import units
 from kevalcli.report.progress import Progress
+from kevalcli.report.rows import problem_name
 from kevalcli.report.table import print_table
 from tests.report.made_up import HOSTILE, assert_inert, capture, failed, passed
 from tests.report.versions import fragile, twelve
@@ -153,3 +154,8 @@ def test_progress_on_a_terminal_is_a_bar_that_gives_the_cursor_back():
 )
 def test_durations_have_three_digits(ms, text):
     assert units.duration(ms) == text
+
+
+@pytest.mark.parametrize("name", ["22_Tanh", "level2/22_Tanh", "Level_2/22_Tanh"])
+def test_a_problems_level_is_named_once(name):
+    assert problem_name(name, 2) == "L2/22_Tanh"
