@@ -22,8 +22,8 @@ class Backward(Struct, frozen=True):
     inputs: dict[str, str]
     """With what each one's gradient is called."""
     parameters: tuple[Fingerprint, ...]
-    copied: tuple[str, ...] = ()
-    """Inputs that the reference writes to. Autograd forbids that for a leaf, so a model gets copies of them."""
+    written: tuple[str, ...] = ()
+    """Inputs that the reference writes to. Autograd forbids that for a leaf, so a model gets aliases of them."""
 
 
 class Buffer(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """Calling conventions. A backward pass is one: both sides become f(inputs, upstream) -> (output, gradients)."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -54,12 +54,10 @@ class Program:
             for wanted, own in zip(backward.parameters, self._parameters, strict=True)
         }
 
-        def on_copies() -> Any:
-            return self._model(
-                *with_tensors(arguments, inputs, {path: inputs[path].clone() for path in backward.copied})
-            )
+        def on_aliases() -> Any:
+            return self._model(*with_aliases(arguments, [inputs[path] for path in backward.written]))
 
-        forward = on_copies if backward.copied else functools.partial(self._model, *arguments)
+        forward = on_aliases if backward.written else functools.partial(self._model, *arguments)
         return functools.partial(_differentiate, forward, backward, upstream, targets)
 
 
@@ -68,9 +66,21 @@ _no_functions, _no_dispatch = torch._C.DisableTorchFunction, torch._C._DisableTo
 _requires_grad = torch._C.TensorBase.requires_grad_
 
 
-def with_tensors(arguments: list[Any], old: dict[str, torch.Tensor], new: dict[str, torch.Tensor]) -> list[Any]:
-    """The arguments, with `new` tensors in place of the `old` ones at the same paths."""
-    swaps = {id(old[path]): tensor for path, tensor in new.items()}
+class _Alias(torch.autograd.Function):
+    """The same memory, as a tensor that is no leaf and no view of one."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> torch.Tensor:
+        return gradient
+
+
+def with_aliases(arguments: list[Any], tensors: Iterable[torch.Tensor]) -> list[Any]:
+    """The arguments, with a tensor that may be written to in place of each of these."""
+    swaps = {id(tensor): _Alias.apply(tensor) for tensor in tensors}
     return list(tree_map_only(torch.Tensor, lambda tensor: swaps.get(id(tensor), tensor), arguments))
 
 

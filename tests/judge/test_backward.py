@@ -104,3 +104,18 @@ def test_the_strided_probe_reaches_the_upstream_gradient(evaluate):
     dense = by_hand(dx="dy.as_strided(dy.shape, (dy.shape[1], 1)) * gain * (x > 0)")
     result = evaluate(dense, SCALED_RELU, backward=True, no_timing=True, shape_probes=True)
     assert (result.status, result.failed_shape_probes) == ("ok", ("strided",))
+
+
+@pytest.mark.parametrize(
+    ("write", "output", "unwritten"),
+    [("c[:8] = x.detach()", "x * w", "x * w"), ("c[:8] = x.exp()", "c @ w", "torch.cat([x.exp(), c[8:]]) @ w")],
+    ids=["without_a_gradient", "with_a_gradient"],
+)
+@pytest.mark.parametrize("marked", [False, True])
+def test_a_cache_has_to_be_written_beside_a_backward_pass(evaluate_anywhere, write, output, unwritten, marked):
+    inputs = f"torch.randn(8, 16, requires_grad={marked}), torch.randn(16), torch.randn(32, 16)"
+    reference = function_problem(f"{write}; {output}", inputs, "x, w, c")
+    right = evaluate_anywhere(kernel(f"{write}; 1 * ({output})", "x, w, c"), reference, backward=True, time_budget=0.02)
+    assert right.correct and right.speedup, right.reason
+    skipped = evaluate_anywhere(kernel(unwritten, "x, w, c"), reference, backward=True, no_timing=True)
+    assert (skipped.status, skipped.failure_kind) == ("fragile", "missing_write")

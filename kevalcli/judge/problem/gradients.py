@@ -10,7 +10,7 @@ from torch import nn
 from kevalcli.ipc.convention import Backward, Convention
 from kevalcli.ipc.tensors import flatten
 from kevalcli.judge.compare.dtypes import is_code
-from kevalcli.program.calling import with_tensors
+from kevalcli.program.calling import with_aliases
 from kevalcli.program.models import fingerprints
 
 
@@ -29,11 +29,11 @@ def backward_convention(
     What the reference's output does not depend on is left out. None if that is everything.
     """
     tensors = {path: tensor for path, kind, tensor in flatten(inputs) if kind == "tensor" and tensor is not None}
-    paths = marked or [path for path, tensor in tensors.items() if not is_code(tensor.dtype)]
+    versions = {path: tensor._version for path, tensor in tensors.items() if not is_code(tensor.dtype)}
+    paths = marked or [*versions]
     targets = {path: tensors[path].requires_grad_() for path in paths}
     with torch.enable_grad():
-        copies = {path: tensor.clone() for path, tensor in targets.items()}
-        values = flatten(model(*with_tensors(inputs, tensors, copies)))
+        values = flatten(model(*with_aliases(inputs, [tensors[path] for path in versions])))
         outputs = {v.path: v.tensor for v in values if v.tensor is not None and v.tensor.requires_grad}
         if not outputs:
             return None
@@ -46,7 +46,7 @@ def backward_convention(
         outputs=tuple(outputs),
         inputs={path: f"the gradient of {input_title(path, names)}" for path in paths if path in reached},
         parameters=tuple(found for found in fingerprints(model, buffers=False) if found.name in reached),
-        copied=tuple(path for path, copy in copies.items() if copy._version),
+        written=tuple(path for path, version in versions.items() if tensors[path]._version != version),
     )
     upstream = [Upstream(output.shape, output.dtype) for output in outputs.values()]
     return Convention(tuple(backward.inputs), backward), upstream
