@@ -22,6 +22,7 @@ _BORROWED = {
     "kevalcli.ipc.tensors": ("Labelled", "as_bits", "flatten", "title"),
     "kevalcli.judge.compare.tensors": ("scale_of",),
     "kevalcli.judge.compare.tolerance": ("for_probe", "scaled"),
+    "kevalcli.judge.problem.allocations": ("OnesForEmpty",),
     "kevalcli.judge.problem.domains": ("read_domains",),
     "kevalcli.judge.problem.inputs": ("CHANGES", "Call", "changed", "derive", "trial_calls"),
     "kevalcli.judge.problem.own_check": ("takes_outputs",),

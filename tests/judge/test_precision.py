@@ -14,6 +14,18 @@ def test_fp64_has_its_own_tolerance(judge, size):
     assert "fp32" in run("(x.float() @ x.float()).double()").reason
 
 
+def test_a_python_float_has_the_tolerance_of_its_inputs(judge):
+    run = functools.partial(judge, "x.square().mean().item()", inputs="torch.rand(4096, dtype=torch.float64)")
+    assert run("(x @ x).item() / 4096").correct
+    assert run("x.float().square().mean().item()").status == "incorrect"
+    assert run("(x @ x).item() / 4096", inputs="torch.rand(4096)").correct
+
+
+def test_quantising_that_is_left_out_is_not_called_low_precision(judge):
+    result = judge("(x * 40).round() / 40 @ w", "x @ w", "torch.randn(64, 256), torch.randn(256, 64)", "x, w")
+    assert (result.status, result.failure_kind) == ("incorrect", "wrong_values")
+
+
 CUT = "c = lambda t: (t.contiguous().view(torch.int32) & -8192).view(torch.float32); "
 
 

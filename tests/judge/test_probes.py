@@ -19,8 +19,9 @@ def probe(evaluate_anywhere):
     ("reference", "forward", "init", "failed"),
     [
         ("x.abs()", "x.clone()", "", ("signed", "negative")),
-        ("x.amax(1)", "x.amax(1).clamp(min=0)", "", ("negative",)),
-        ("x.softmax(1)", "x.exp() / x.exp().sum(1, True)", "", ("large", "negative")),
+        ("x.amax(1)", "x.amax(1).clamp(min=0)", "", ("negative", "far_negative")),
+        ("x.softmax(1)", "p = (x - x.amax(1, True).clamp(min=-1e4)).exp(); p / p.sum(1, True)", "", ("far_negative",)),
+        ("x.softmax(1)", "x.exp() / x.exp().sum(1, True)", "", ("large", "negative", "far_negative")),
         ("x * (x.square().mean(1, True) + 1e-5).rsqrt()", "x * x.square().mean(1, True).rsqrt()", "", ("tiny",)),
         ("self.norm(self.fc(x))", "F.layer_norm(self.fc(x), (64,))", NORM, ("weights",)),
     ],
@@ -159,6 +160,27 @@ def test_inputs_of_opposite_signs_reach_very_negative_scores(probe):
     attention = problem("(q @ k.T / 8).softmax(1) @ v", "*torch.randn(3, 16, 64)", **model)
     finite = "s = q @ k.T / 8; p = (s - s.amax(1, True).clamp(min=-5e4)).exp(); p @ v / p.sum(1, True)"
     assert probe(submission(finite, **model), attention).failed_probes == ("opposed_pairs",)
+
+
+@pytest.mark.parametrize(
+    ("split", "inputs", "init"),
+    [
+        ("q, k, v = x", "tuple(torch.rand(3, 16, 64))", ""),
+        (
+            "q, k, v = self.f(x).chunk(3, -1)",
+            "torch.rand(16, 64)",
+            "self.f = nn.Linear(64, 192)",
+        ),
+    ],
+    ids=["in_a_tuple", "projected"],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_other_forms_of_attention_reach_them_too(probe, split, inputs, init, seed):
+    probe = functools.partial(probe, seed=seed)
+    attention = problem(f"{split}; (q @ k.mT / 8).softmax(-1) @ v", inputs, init)
+    online = "s = q @ k.mT / 8; p = (s - s.amax(-1, True).clamp(min={})).exp(); p @ v / p.sum(-1, True)"
+    assert probe(submission(f"{split}; {online.format('-1e4')}", init), attention).status == "fragile"
+    assert probe(submission(f"{split}; {online.format('-1e9')}", init), attention).status == "ok"
 
 
 @pytest.mark.parametrize(

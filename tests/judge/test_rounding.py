@@ -153,7 +153,7 @@ def test_nor_a_mask_that_low_scores_get_past(judge, wide, fill, status):
 
 def test_signed_inputs_are_made_all_negative_too(judge):
     forward = "m = x.amax(1).clamp(min=0); m + (x - m[:, None]).exp().sum(1).log()"
-    assert judge("x.logsumexp(1)", forward, "torch.randn(16, 512)").failed_probes == ("negative",)
+    assert judge("x.logsumexp(1)", forward, "torch.randn(16, 512)").failed_probes == ("negative", "far_negative")
 
 
 def test_scores_are_made_smaller_where_the_reference_overflows(judge):

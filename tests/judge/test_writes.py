@@ -150,3 +150,41 @@ def test_a_gradient_that_is_attached_to_an_input_is_refused_with_the_remedy(eval
     top = "def weights():\n    p = torch.rand(9)\n    p.grad = torch.rand(9)\n    return p\n"
     result = evaluate(kernel("x.sub_(x.grad)"), function_problem("x.sub_(x.grad)", "weights()", top=top))
     assert result.status == "problem_error" and "an input of its own" in result.reason
+
+
+@pytest.mark.parametrize(
+    ("write", "status"),
+    [("c.index_copy_(0, at, k)", "ok"), ("c.index_add_(0, at, k)", "incorrect"), ("c.zero_()[at] = k", "incorrect")],
+)
+def test_a_cache_from_torch_empty_is_the_same_for_both_sides(judge, write, status):
+    inputs = "torch.randn(8, 64), torch.randn(256, 64).mul_(1e9).new_empty(256, 64), torch.randperm(256)[:8]"
+    result = judge("c[at] = k; None", f"{write}; None", inputs, "k, c, at")
+    assert result.status == status, result.reason
+
+
+@pytest.mark.parametrize(
+    ("step", "size", "dtype", "rate"),
+    [
+        ("p[:-100].sub_(g[:-100], alpha=1e-5)", 1_000_003, "float32", 1e-5),
+        ("p[:-600].sub_(g[:-600], alpha=1e-3)", 100_003, "bfloat16", 1e-3),
+        ("p.sub_(torch.cat([g[:-64], g[:64]]), alpha=1e-5)", 4096, "float32", 1e-5),
+        ("p", 1, "float32", 1e-5),
+    ],
+    ids=["tail", "tail_in_bf16", "other_gradients", "one_element"],
+)
+def test_a_small_step_is_wrong_in_a_small_part(judge, step, size, dtype, rate):
+    inputs, reference = f"*torch.randn(2, {size}, dtype=torch.{dtype}).clone()", f"p.sub_(g, alpha={rate}); None"
+    assert judge(reference, f"{step}; None", inputs, "p, g", trials=5, probes=False).status == "incorrect"
+    assert judge(reference, f"p.copy_(p.double() - {rate} * g.double()); None", inputs, "p, g", trials=5).correct
+
+
+def test_a_running_mean_has_to_decay(evaluate_anywhere):
+    forward = "self.mean += x.mean(0) / 10; self.var.lerp_(x.var(0), 0.1); F.batch_norm(x, None, None, training=True)"
+    result = evaluate_anywhere(submission(forward, OWN), NORM, no_timing=True)
+    assert result.status == "fragile" and "running_mean" in result.reason
+
+
+def test_a_skipped_small_write_is_not_called_rounding(judge):
+    inputs = "torch.rand(4096), torch.randn(4096)"
+    result = judge("v.mul_(0.999).addcmul_(g, g, value=0.001); None", "None", inputs, "v, g")
+    assert result.status == "incorrect" and result.reason.endswith("It is unchanged")

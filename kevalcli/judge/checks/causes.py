@@ -9,6 +9,7 @@ from kevalcli.core.status import FailureKind
 from kevalcli.device.base import is_out_of_memory
 from kevalcli.ipc.tensors import Value, is_written
 from kevalcli.judge.checks.rounding import differs_only_in_ties
+from kevalcli.judge.checks.updates import is_unchanged
 from kevalcli.judge.compare import tolerance
 from kevalcli.judge.compare.explain import IF_FREE
 from kevalcli.judge.compare.tensors import alike, sample_of, scale_of
@@ -35,6 +36,8 @@ _SIMULATIONS = (
 )
 _SAMPLE = 1 << 16
 _LEAST_FOR_STATISTICS = 16
+_LIKENESS_WHEN_QUANTISED = 0.8
+"""Fewer bits move values across the boundaries between codes, which is somewhat like not quantising at all."""
 _ROUNDING_SIZES = {"fp32": (2**-34, 2**-19), "fp16": (2**-14, 2**-10.5), "bf16": (2**-10.5, 2**-7)}
 """The errors, as a share of an output's typical size, that a few roundings in each dtype give."""
 
@@ -56,6 +59,8 @@ def deeper_cause(
                 return f"It only breaks ties in another way. {IF_FREE}", FailureKind.WRONG_VALUES
         elif not (call.change or is_written(got[index].path)) and _matches_eval_mode(got, want, index, call, reference):
             return "It matches the reference in eval mode, but models run in training mode", FailureKind.WRONG_VALUES
+        elif is_written(got[index].path) and is_unchanged(got[index], call, reference):
+            return "It is unchanged", FailureKind.WRONG_VALUES
         elif cause := _low_precision(got, want, index, call, reference):
             return f"{cause}, or set atol and rtol to allow it", FailureKind.LOW_PRECISION
     except (RuntimeError, MemoryError) as error:
@@ -87,7 +92,7 @@ def reduced_precision(
         return ""
     bases = {i: _sample(full[i]) for i in suspects}
     del full
-    best, found = 0.0, ""
+    best, found = _LIKENESS_WHEN_QUANTISED * reference.traits.rounds, ""
     for name, run in _simulated(want, call, reference):
         for i, (left, right) in suspects.items():
             if (score := _likeness(left, _sample(run[i]), right, bases[i])) > best:
@@ -155,7 +160,7 @@ def _low_precision(got: list[Value], want: list[Value], index: int, call: Call, 
     signs = torch.stack([(left - right).sign(), ((left - right) * right).sign()]).nan_to_num()
     if left.numel() < _LEAST_FOR_STATISTICS or signs.mean(1).abs().max() > 0.5 or signs[0].abs().mean() < 0.5:
         return ""
-    if not _is_rough(left - right, right):
+    if reference.traits.rounds or not _is_rough(left - right, right):  # its own quantising has such errors too
         return ""
     size = float(share.square().mean().sqrt())
     for name, (low, high) in _ROUNDING_SIZES.items():

@@ -5,19 +5,17 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import ProbeSection
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.base import is_out_of_memory
-from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import Value, is_written
 from kevalcli.judge.checks import shapes, shares
 from kevalcli.judge.checks.causes import REDUCED, joined
 from kevalcli.judge.checks.verdict import Verdict, check_probe, compare, is_as_coarse_as_before
+from kevalcli.judge.checks.weights import OtherWeights
 from kevalcli.judge.compare import explain, tolerance
 from kevalcli.judge.compare.tensors import alike, chunks, pairs
 from kevalcli.judge.problem.inputs import CHANGES, Call, derive, trial_calls
@@ -26,12 +24,12 @@ from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.runners.exchange import Delivery
 from kevalcli.judge.runners.memory import ran_out_of_memory
 from kevalcli.judge.runners.model import RemoteModel
-from kevalcli.program.models import fingerprints
 
 _MOST_SINGLE_INPUTS = 4
 _MOST_NOT_FINITE = 0.9
+_DIRECTIONS = 6
+"""Each makes the scores of about half of the heads negative."""
 _CHUNK = 1 << 26
-_SLOW_CONSTRUCTOR_S = 0.1
 
 
 class ReferenceBroke(Exception):
@@ -76,9 +74,9 @@ class Probes:
         self._has_own_code, self._trials = has_own_code, trials
         self._model, self._settings, self._fatal, self._notices = model, settings, set(fatal), notices
         if "signed" in fatal:  # it would cost the judge its context once more
-            self._fatal |= {"negative", "opposed", "opposed_mildly", "opposed_pairs", "opposed_thirds"}
+            self._fatal |= {name for name, change in CHANGES.items() if change.negates}
         if {"signed", "large"} & self._fatal:
-            self._fatal |= {"spikes", "offset"}
+            self._fatal |= {"spikes", "offset", "aligned"}
         self._reference, self._facts = model.reference, model.facts
         self._seed = derive(settings.seed, "probes")
         self._values, self._shapes = _Tally(), _Tally()
@@ -123,11 +121,13 @@ class Probes:
     def _value_probes(self) -> Iterator[_Probe]:
         if self._facts.stateful:  # the profiler's and the energy meter's calls went uncounted
             yield _Probe("restart", "when constructed again", lambda: self._construct(self._reference), False)
-        dims, multiplies = [*self._facts.changeable.values()], self._facts.traits.multiplies
+        outline = self._facts.outline
         for name, change in CHANGES.items():
-            suits = len(dims) >= change.least_inputs and change.suits(dims, multiplies and not self._facts.weights)
+            suits = len(outline.dims) >= change.least_inputs and change.suits(outline)
             if suits and change.in_place_of in ("", *self._inapplicable):
                 yield _Probe(name, change.phrase, functools.partial(self._other_inputs, name))
+        if self._facts.traits.reductions.attends and outline.has_weights and outline.dims and not self._values.failed:
+            yield _Probe("aligned", "with large rows that all point one way", self._aligned)
         if shares.needs_spikes(self._facts) and not self._values.failed:
             run = functools.partial(self._pattern, "spikes", shares.DROPPED, self._facts.traits.reductions.longest)
             yield _Probe("spikes", "with one large value in a row, often its first or last", run)
@@ -270,9 +270,13 @@ class Probes:
         if why:
             raise _Inapplicable(why)
 
-    def _pattern(self, name: str, advice: str, length: int = 0) -> None:
+    def _aligned(self) -> None:
+        for direction in range(_DIRECTIONS):
+            self._pattern("aligned", "Does a running maximum start at a finite number?", turn=direction)
+
+    def _pattern(self, name: str, advice: str, length: int = 0, turn: int = 0) -> None:
         try:
-            self._try(Call(derive(self._seed, name), name, length=length))
+            self._try(Call(derive(self._seed, name) + turn, name, length=length))
         except Fault as fault:
             if fault.status is Status.INCORRECT:
                 fault.reason = joined(fault.reason, advice)
@@ -348,47 +352,7 @@ class Probes:
                 raise
 
     def _other_weights(self) -> None:
-        """By construction, not by assignment, so that constants which `__init__` derives from weights stay valid."""
-        quick = self._facts.construct_s > _SLOW_CONSTRUCTOR_S
-        other = replace(self._reference.weights, seed=derive(self._seed, "weights") % 2**32, on_device=quick)
-        for weights in (replace(other, random_norms=True), other):
-            reference = self._reference.variant(weights)
-            theirs = fingerprints(reference.model, buffers=False)
-            try:
-                self._construct(reference)
-            except Fault as fault:
-                if fault.claim is None or fault.claim.kind == "memory" or not weights.on_device:
-                    raise
-                # Its constructor may need the CPU, as one that calls NumPy does.
-                reference = self._reference.variant(replace(weights, on_device=False))
-                theirs = fingerprints(reference.model, buffers=False)
-                self._construct(reference)
-            own = self._model.weights
-            # A norm layer that only one side has is right only with its first gain and bias.
-            if not (explain.unmatched_weights(theirs, own) or (weights.random_norms and _norms(own) != _norms(theirs))):
-                return self._try_weights(reference)
-        # It has folded its weights, or it holds none. Either way it has to follow what its constructor draws.
-        drops_norms = 0 < _norms(explain.unmatched_weights(theirs, own)) == _norms(theirs)
-        reference = self._reference.variant(replace(other, on_device=False, random_norms=drops_norms))
-        self._construct(reference)
-        try:
-            self._try_weights(reference)
-        except Fault as fault:
-            fault.reason = joined(fault.reason, "It does not hold the reference's parameters")
-            raise
-
-    def _try_weights(self, reference: Reference) -> None:
-        call = Call(derive(self._seed, "weights"))
-        try:
-            return self._try(call)
-        except Fault as fault:
-            if fault.status not in (Status.INCORRECT, Status.RUNTIME_ERROR):
-                raise
-        # A cache at module level still holds what the first instance put there, and a new process has none.
-        self._model.close()
-        self._construct(reference)
-        self._try(call)
-        self._model.close()
+        OtherWeights(self._reference, self._model, derive(self._seed, "weights"), self._construct, self._try).run()
 
     def _other_sizes(self, resize: Callable[[int], int]) -> None:
         found = shapes.resized(self._reference, resize)
@@ -407,7 +371,3 @@ def _non_finite_share(outputs: list[Value]) -> float:
     parts = (part for _, one, _ in pairs(outputs, outputs) for (part,) in chunks((one,), _CHUNK))
     counts = [(part.numel(), part.isfinite().count_nonzero()) for part in parts]
     return sum(size - int(finite) for size, finite in counts) / max(1, sum(size for size, _ in counts))
-
-
-def _norms(weights: list[Fingerprint]) -> int:
-    return sum(weight.count for weight in weights if weight.in_norm)

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 import torch
 
 from kevalcli.ipc.tensors import Value, flatten, title
-from kevalcli.judge.compare.tensors import alike, sample_of
+from kevalcli.judge.compare.dtypes import numbers
+from kevalcli.judge.compare.tensors import alike, numbers_at, scattered_places
 from kevalcli.judge.compare.tolerance import eps, holds_codes
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.variations import EXACT
 
-_SAMPLE = 1 << 16
+_SAMPLE, _TAIL = 1 << 16, 1 << 10
 _LEAST_CHANGED, _LEAST_FOR_A_FIT = 4, 32
 _LEAST_OFF, _MOST_OFF = 0.05, 0.4
 """How far off a large change may be, and one of about one rounding, as shares of the reference's."""
@@ -21,22 +22,36 @@ _CLEAR = 4
 """A change of this many roundings is one that any arithmetic makes."""
 _MOST_SKIPPED = 0.02
 """As a share of the clear changes. A threshold may fall either way for a few."""
+_BLOCK = 8
+"""So many clear changes in a row are not all wrong by chance."""
+_CLEAR_ERROR = 16
+"""In roundings. A fast intrinsic has fewer."""
 
 
 def wrong_written(got: Sequence[Value], expected: Sequence[Value], call: Call, reference: Reference) -> str:
     """Of the inputs that the reference changes and does not return."""
-    before = {value.path: value.tensor for value in reference.written(None, reference.draw(call))}
+    before = _before(call, reference)
     starts = {i: _sample(before[want.path]) for i, want in enumerate(expected) if _is_updated(want, before)}
     del before
     for i, old in starts.items():
         made, wanted = _change(got[i], old), _change(expected[i], old)
         if complaint := (
-            _skipped(made, wanted, old, i, expected, call, reference)
+            _wrong_part(made, wanted, old, i, expected, call, reference)
             or _wrong_size(made, wanted, _allowed(wanted, old, eps(expected[i])))
             or _wrong_decay(made, wanted, old, eps(expected[i]))
         ):
             return f"{title(expected[i].path)}: {complaint}"
     return ""
+
+
+def is_unchanged(got: Value, call: Call, reference: Reference) -> bool:
+    """Whether an input that the reference writes to still holds what it was given."""
+    before = _before(call, reference)
+    return _is_updated(got, before) and not _change(got, _sample(before[got.path])).any()
+
+
+def _before(call: Call, reference: Reference) -> dict[str, torch.Tensor | None]:
+    return {value.path: value.tensor for value in reference.written(None, reference.draw(call))}
 
 
 def wrong_returned(got: Sequence[Value], expected: Sequence[Value], call: Call, reference: Reference) -> str:
@@ -52,7 +67,7 @@ def wrong_returned(got: Sequence[Value], expected: Sequence[Value], call: Call, 
         if got[i].tensor is None or _sample(expected[i].tensor).shape != old.shape:
             continue
         made, wanted = _change(got[i], old), _change(expected[i], old)
-        complaint = _skipped(made, wanted, old, i, expected, call, reference)
+        complaint = _wrong_part(made, wanted, old, i, expected, call, reference)
         # Any operator may work in place. One that barely moves its input has a change that is all rounding, in the
         # reference or in a fast intrinsic.
         off = _allowed(wanted, old, eps(expected[i]))
@@ -93,7 +108,7 @@ def _wrong_decay(made: torch.Tensor, wanted: torch.Tensor, old: torch.Tensor, ep
     return ""
 
 
-def _skipped(
+def _wrong_part(
     made: torch.Tensor,
     wanted: torch.Tensor,
     old: torch.Tensor,
@@ -102,19 +117,26 @@ def _skipped(
     call: Call,
     reference: Reference,
 ) -> str:
-    """A part that keeps its old values, where the reference's change is of a usual size and is no rounding."""
-    size = wanted.abs()
-    is_clear = (size > _CLEAR * eps(expected[index]) * old.abs()) & (size > size.mean() / 2)
-    most = max(_LEAST_CHANGED - 1, _MOST_SKIPPED * int(is_clear.sum()))
-    skipped = is_clear & (made == 0)
-    if (
-        not made.any()
-        or int(skipped.sum()) <= most
-        or (exact := _exact_change(old, index, expected, call, reference)) is None
-    ):
+    """One that keeps its old values or gets others, where the reference's change is of a usual size and no rounding."""
+    size, error, rounding = wanted.abs(), (made - wanted).abs(), eps(expected[index]) * old.abs()
+    is_clear = (size > _CLEAR * rounding) & (size > size.mean() / 2)
+    is_off = (made == 0) | (error > torch.maximum(_MOST_OFF * size, _CLEAR_ERROR * rounding))
+
+    def complaint(is_wrong: torch.Tensor) -> str:
+        is_wrong, changes = is_wrong[is_clear], made[is_clear]
+        if not made.any():
+            return "it is unchanged" if is_wrong.any() else ""
+        skipped = is_wrong & (changes == 0)
+        if int(skipped.sum()) > max(_LEAST_CHANGED - 1, _MOST_SKIPPED * len(changes)):
+            return f"about {skipped.double().mean():.0%} of what should change is unchanged"
+        is_a_part = len(changes) >= _BLOCK and is_wrong.double().mean() < 1 / 4
+        if is_a_part and is_wrong.unfold(0, _BLOCK, 1).all(1).any():
+            return f"a block of it {'is unchanged' if skipped.sum() >= _BLOCK else 'has other changes'}. Is it a tail?"
         return ""
-    count = int((skipped & ((exact - wanted).abs() <= _MOST_OFF * size)).sum())
-    return f"about {count / int(is_clear.sum()):.0%} of what should change is unchanged" if count > most else ""
+
+    if not complaint(is_off) or (exact := _exact_change(old, index, expected, call, reference)) is None:
+        return ""
+    return complaint(is_off & ((exact - wanted).abs() <= _MOST_OFF * size))
 
 
 def _exact_change(
@@ -143,5 +165,9 @@ def _change(value: Value, old: torch.Tensor) -> torch.Tensor:
 
 
 def _sample(tensor: torch.Tensor | None) -> torch.Tensor:
+    """In order, and with its whole tail, which kernels treat apart."""
     assert tensor is not None
-    return sample_of(tensor.detach(), _SAMPLE).double().cpu()
+    if (count := tensor.numel()) <= _SAMPLE:
+        return numbers(tensor.detach()).double().cpu()
+    tail = torch.arange(count - _TAIL, count, device=tensor.device)
+    return numbers_at(tensor.detach(), torch.cat([scattered_places(tensor, _SAMPLE), tail]).unique()).double().cpu()

@@ -121,9 +121,15 @@ def scale_of(tensor: torch.Tensor, chunk: int) -> Scale:
 
 def sample_of(tensor: torch.Tensor, count: int) -> torch.Tensor:
     """Up to about `count` of its numbers, from the same scattered places in any tensor of its shape."""
-    if tensor.numel() <= count:
-        return numbers(tensor)
-    places = torch.arange(count, device=tensor.device) * 2_654_435_761 % tensor.numel()
+    return numbers(tensor) if tensor.numel() <= count else numbers_at(tensor, scattered_places(tensor, count))
+
+
+def scattered_places(tensor: torch.Tensor, count: int) -> torch.Tensor:
+    return torch.arange(count, device=tensor.device) * 2_654_435_761 % tensor.numel()
+
+
+def numbers_at(tensor: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+    """`places` count its elements in row-major order, whatever its strides."""
     index = []
     for size in reversed(tensor.shape):
         index.append(places % size)

@@ -12,7 +12,7 @@ from kevalcli.ipc.tensors import Value, as_bits, dense_bytes, flatten
 from kevalcli.judge.checks.verdict import compare
 from kevalcli.judge.compare import tolerance
 from kevalcli.judge.compare.tensors import Tolerance, alike, pairs, scale_of
-from kevalcli.judge.problem.inputs import Call, changeable_dims, derive, sample_values
+from kevalcli.judge.problem.inputs import Call, Outline, changeable_dims, derive, sample_values
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.state import is_lazy, state_of
 from kevalcli.judge.problem.traits import Traits, Watch, leaves_unwritten
@@ -29,8 +29,8 @@ class ProblemFacts:
     size: Footprint
     dtype: torch.dtype | None
     """Of the first floating input, or else output."""
-    changeable: dict[int, int]
-    """The positions of the inputs that probes can change, each with its number of axes."""
+    changeable: dict[int, list[int]]
+    """The positions of the inputs that probes can change, each with the number of axes of its tensors."""
     scales: list[float]
     noise: list[float]
     """For each output, the mean distance of the reference from the exact answer, or 0 where that is unknown."""
@@ -46,6 +46,11 @@ class ProblemFacts:
     weights: list[Fingerprint]
     construct_s: float
     weaknesses: tuple[Weakness, ...]
+
+    @property
+    def outline(self) -> Outline:
+        dims = [dim for dims in self.changeable.values() for dim in dims]
+        return Outline(dims, bool(self.weights), self.traits.multiplies, self.traits.reductions.takes_maximum)
 
 
 def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False) -> ProblemFacts:
@@ -66,7 +71,7 @@ def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False
     reference.traits = watch.traits(first)._replace(seeds_itself=seeds_itself)
     if reference.problem.benchmark and any(value.tensor is not None for value in first):  # its rule is about these
         reference.traits = reference.traits._replace(written_inputs=(), written_buffers=())
-    first += reference.written(model, inputs)
+    first = reference.traits.with_kinds(first) + reference.written(model, inputs)
     del inputs, watch
     state = state_of(model)  # what the first call fills in may be a mere cache
     state_after = device.random_state()

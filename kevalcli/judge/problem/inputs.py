@@ -10,13 +10,14 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kevalcli.ipc.tensors import as_bits, copy_of, span
 from kevalcli.judge.problem.domains import Domain
-from kevalcli.judge.problem.patterns import SHRINKINGS, add_offset, add_spikes, is_free, shrink
+from kevalcli.judge.problem.patterns import SHRINKINGS, add_offset, add_spikes, align_rows, is_free, shrink
 
 _SAMPLE = 1 << 16
 _OWN_SCALES = (160, 224, 288)
 _PATTERNS: dict[str, Callable[[torch.Tensor, int, Domain | None], None]] = {
     "spikes": add_spikes,
     "offset": add_offset,
+    "aligned": align_rows,
     **{name: functools.partial(shrink, factor) for name, factor in SHRINKINGS.items()},
 }
 """Changes to the data of a reduction, which may depend on an element's place as those in `CHANGES` may not."""
@@ -132,10 +133,10 @@ def separated(inputs: list[Any]) -> list[Any]:
     return list(tree_map_only(torch.Tensor, own, inputs))
 
 
-def changeable_dims(inputs: list[Any]) -> dict[int, int]:
-    """By position, the most axes among an input's tensors that probes can change."""
+def changeable_dims(inputs: list[Any]) -> dict[int, list[int]]:
+    """By position, the number of axes of each of an input's tensors that probes can change."""
     dims = ([leaf.dim() for leaf in tree_leaves(tree) if is_changeable(leaf)] for tree in inputs)
-    return {position: max(found) for position, found in enumerate(dims) if found}
+    return {position: found for position, found in enumerate(dims) if found}
 
 
 def versions(inputs: list[Any]) -> list[int]:
@@ -199,12 +200,27 @@ def _thirds(tensor: torch.Tensor) -> Sequence[torch.Tensor]:
     return tensor.tensor_split(3, tensor.shape.index(3) if 3 in tensor.shape else -1) if tensor.dim() > 1 else ()
 
 
-def _has_vectors_and_matrices(dims: Sequence[int], _: bool) -> bool:
-    return min(dims) <= 1 < max(dims)
+def _below(level: int, tensor: torch.Tensor, _: int) -> torch.Tensor:
+    lowered = (tensor.abs() + (tensor != 0)).mul_(-level).clamp_(min=torch.finfo(tensor.dtype).min / 2)
+    return lowered.masked_fill_(tensor.isinf(), -torch.inf)
 
 
-def _multiplies_one_input(dims: Sequence[int], multiplies_inputs: bool) -> bool:
-    return multiplies_inputs and sum(dim > 1 for dim in dims) == 1
+class Outline(NamedTuple):
+    """What decides whether a probe suits a problem."""
+
+    dims: Sequence[int]
+    """The number of axes of each tensor that probes can change."""
+    has_weights: bool
+    multiplies: bool
+    takes_maximum: bool
+
+
+def _has_vectors_and_matrices(problem: Outline) -> bool:
+    return min(problem.dims) <= 1 < max(problem.dims)
+
+
+def _multiplies_one_input(problem: Outline) -> bool:
+    return problem.multiplies and not problem.has_weights and sum(dim > 1 for dim in problem.dims) == 1
 
 
 def _strided(tensor: torch.Tensor) -> torch.Tensor:
@@ -229,15 +245,22 @@ class InputChange(NamedTuple):
     """It is tried only where this one does not apply, as when the reference overflows in fp16."""
     parts: _Parts | None = None
     """The views of a tensor that it changes, each as a tensor of its own, if not the whole."""
-    suits: Callable[[Sequence[int], bool], bool] = lambda dims, multiplies_inputs: True
-    """Takes each input's number of axes, and whether the reference has a matrix product and no weights."""
+    suits: Callable[[Outline], bool] = lambda problem: True
+    negates: bool = False
+    """Whether a reference that breaks on `signed` would break here too."""
 
 
 CHANGES = {
     "signed": InputChange("with signed inputs", _signed),
     "large": InputChange("with inputs x100", lambda tensor, _: tensor * 100),
     # There exp() is zero in fp32.
-    "negative": InputChange("with inputs below -120", lambda tensor, _: (tensor.abs() + (tensor != 0)).mul_(-120)),
+    "negative": InputChange("with inputs below -120", functools.partial(_below, 120), negates=True),
+    "far_negative": InputChange(
+        "with inputs below -12,000",
+        functools.partial(_below, 12_000),
+        suits=lambda problem: problem.takes_maximum and not problem.multiplies,
+        negates=True,
+    ),
     "tiny": InputChange("with inputs x0.001", lambda tensor, _: tensor * 1e-3),
     # A norm's epsilon would not show in an output that a tiny gain has made tiny too.
     "tiny_data": InputChange(
@@ -246,15 +269,20 @@ CHANGES = {
         parts=_matrices,
         suits=_has_vectors_and_matrices,
     ),
-    "opposed": InputChange("with large inputs of the signs + - + -", functools.partial(_opposed, 0, 1), 2),
-    "opposed_mildly": InputChange(
-        "with inputs of the signs + - + -", functools.partial(_opposed, 0, 1 / 8), 2, "opposed"
+    "opposed": InputChange(
+        "with large inputs of the signs + - + -", functools.partial(_opposed, 0, 1), 2, negates=True
     ),
-    "opposed_pairs": InputChange("with large inputs of the signs + + - -", functools.partial(_opposed, 1, 1), 3),
+    "opposed_mildly": InputChange(
+        "with inputs of the signs + - + -", functools.partial(_opposed, 0, 1 / 8), 2, "opposed", negates=True
+    ),
+    "opposed_pairs": InputChange(
+        "with large inputs of the signs + + - -", functools.partial(_opposed, 1, 1), 3, negates=True
+    ),
     "opposed_thirds": InputChange(
         "with the signs + - + in the thirds of its input",
         functools.partial(_opposed, 0, 1 / 4),
         parts=_thirds,
         suits=_multiplies_one_input,
+        negates=True,
     ),
 }

@@ -22,6 +22,8 @@ _OF_A_PIVOT = 1 / 8
 """A variance may be taken around the first element. A full spike there would cost it more than fp32's tolerance."""
 _TOWARDS_BOUND = 7 / 8
 """A spike stops short of its domain's bound, where formulas are often guarded in ways of their own."""
+_ALIGNED, _FP16_ALIGNED = 1024, 64
+"""Scores are about a third of the square of this."""
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -74,6 +76,15 @@ def add_offset(tensor: torch.Tensor, _: int, domain: Domain | None) -> None:
     turns = torch.arange(math.prod(tensor.shape[:axes]), dtype=torch.float64, device=tensor.device) * _GOLDEN
     values = turns.frac_().exp2_().float().view(*tensor.shape[:axes], *[1] * row.dim()) * row
     values = domain.folded(values.to(tensor.dtype)) if domain else values.to(tensor.dtype)
+    tensor.copy_(values.where((tensor != 0) & tensor.isfinite(), tensor))
+
+
+def align_rows(tensor: torch.Tensor, _: int, domain: Domain | None) -> None:
+    """Large rows that all point one way. Whatever the weights, each head's scores are then far above or below zero."""
+    signs = torch.randint(2, tensor.shape[-1:], device=tensor.device) * 2 - 1
+    size = _FP16_ALIGNED if tensor.dtype == torch.float16 else _ALIGNED
+    values = (tensor.abs().clamp_(max=4) / 8 + 1) * size * signs
+    values = domain.folded(values) if domain else values
     tensor.copy_(values.where((tensor != 0) & tensor.isfinite(), tensor))
 
 

@@ -13,6 +13,12 @@ _LOSSES = frozenset({"mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "kl_
 _ALONG_AN_AXIS = frozenset({"softmax", "log_softmax", "softmin", "normalize"})
 _CENTRING = _VARIANCES | {"layer_norm", "group_norm", "instance_norm"}
 _SUBTRACTIONS = frozenset({"sub", "isub", "rsub", "subtract"})
+_MAXIMA = frozenset(
+    {"max", "amax", "argmax", "cummax", "topk", "softmax", "log_softmax", "logsumexp", "logcumsumexp", "cross_entropy"}
+    | {f"max_pool{rank}d" for rank in (1, 2, 3)}
+)
+_ATTENTION = frozenset({"scaled_dot_product_attention", "multi_head_attention_forward"})
+_SCORES = frozenset({"matmul", "bmm", "baddbmm", "einsum"})
 
 
 class Reductions(NamedTuple):
@@ -21,9 +27,20 @@ class Reductions(NamedTuple):
     """The length of the last one whose mean may have been subtracted."""
     averaged: int = 0
     """The length of the last sum or mean."""
+    takes_maximum: bool = False
+    has_scores: bool = False
+    attends: bool = False
+    """Whether a softmax follows a product that may be of two activations."""
 
     def after(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> "Reductions":
         """With one more call of the torch function of that name."""
+        return self._with_length(name, args, kwargs, result)._replace(
+            takes_maximum=self.takes_maximum or name in _MAXIMA,
+            has_scores=self.has_scores or name in _SCORES,
+            attends=self.attends or name in _ATTENTION or (name == "softmax" and self.has_scores),
+        )
+
+    def _with_length(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> "Reductions":
         if name in _SUBTRACTIONS and self.averaged:
             return self._replace(centred=self.averaged)
         source = args[0] if args else None
@@ -32,7 +49,8 @@ class Reductions(NamedTuple):
         if not (length := _length(name, source, [*args[1:], *kwargs.values()], kwargs, result)):
             return self
         centred = length if name in _CENTRING else self.centred
-        return Reductions(max(self.longest, length), centred, length if name in ("sum", "mean") else self.averaged)
+        averaged = length if name in ("sum", "mean") else self.averaged
+        return self._replace(longest=max(self.longest, length), centred=centred, averaged=averaged)
 
 
 def _length(name: str, source: torch.Tensor, others: list[Any], kwargs: dict[str, Any], result: Any) -> int:

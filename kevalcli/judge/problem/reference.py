@@ -21,6 +21,7 @@ from kevalcli.ipc.convention import Buffer, Convention
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Construct, Weights
 from kevalcli.ipc.tensors import Value, dense_bytes, flatten
+from kevalcli.judge.problem.allocations import OnesForEmpty
 from kevalcli.judge.problem.domains import Domain, read_domains
 from kevalcli.judge.problem.gradients import Upstream, backward_convention
 from kevalcli.judge.problem.guard import ProblemGuard
@@ -180,18 +181,22 @@ class Reference:
                 stack.enter_context(without_own_seeds())
             try:
                 with self.device.torch_device if on_device else contextlib.nullcontext():
-                    inputs = loading.arguments_from(self.module.get_inputs, self.workload.axes)
+                    inputs = self._get_inputs()
             except (RuntimeError, TypeError) as error:  # it uses NumPy, say, or a CPU generator
                 if not on_device or is_out_of_memory(error):
                     raise
                 self._draws_on_device = False
                 self.device.seed(call.seed)
-                inputs = loading.arguments_from(self.module.get_inputs, self.workload.axes)
+                inputs = self._get_inputs()
             tensors = {v.path: v.tensor for v in flatten(inputs) if v.tensor is not None}
             if any(tensor.is_leaf and tensor.grad is not None for tensor in tensors.values()):
                 raise ValueError("an input's .grad does not reach the models. Pass the gradient as an input of its own")
             marked = tuple(path for path, tensor in tensors.items() if tensor.requires_grad)
             return separated(models.place(inputs, self.device, self.options.precision)), marked
+
+    def _get_inputs(self) -> list[Any]:
+        with OnesForEmpty():
+            return loading.arguments_from(self.module.get_inputs, self.workload.axes)
 
     def _is_drawn_on_device(self, call: Call) -> bool:
         return self._draws_on_device and (call.timed or self.options.inputs_on == "device")
@@ -216,7 +221,7 @@ class Reference:
     def input_bytes(self) -> int:
         """Without drawing them."""
         with self._running("get_inputs()"), torch.device("meta"):
-            return dense_bytes(flatten(loading.arguments_from(self.module.get_inputs, self.workload.axes)))
+            return dense_bytes(flatten(self._get_inputs()))
 
     def objection(self, got: list[Value], expected: list[Value], call: Call) -> str:
         """What the problem's own `check` has against these outputs, if anything."""
@@ -283,7 +288,7 @@ class Reference:
             outputs = flatten(output)
             self._form = form_of(output) if self.has_check else None
             self.device.synchronize()
-        return _settled(outputs)
+        return _settled(self.traits.with_kinds(outputs))
 
     def written(self, model: Any, inputs: list[Any]) -> list[Value]:
         """Those of these inputs, and of the model's buffers, that a call writes to and does not return."""

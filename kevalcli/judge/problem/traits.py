@@ -16,6 +16,8 @@ from kevalcli.judge.problem.variations import Steps, Variation
 from kevalcli.program.models import fingerprint, has_values
 
 _NormBase = nn.modules.batchnorm._NormBase
+_FOR_ZERO = 2**-8
+"""A running mean starts here, since from zero its decay would not show. Eval mode gives nearly the same output."""
 
 
 class Traits(NamedTuple):
@@ -40,6 +42,13 @@ class Traits(NamedTuple):
     """Each output that is an input which it has changed: the output's index, and the input's path."""
     stored_inputs: tuple[str, ...] = ()
     """The paths at which it puts a new tensor, in a list or dict that it was given."""
+
+    def kind_of(self, kind: str) -> str:
+        """A Python float is held to fp32's tolerance, unless it comes from fp64 inputs."""
+        return "double" if kind == "float" and self.input_eps == torch.finfo(torch.float64).eps else kind
+
+    def with_kinds(self, values: Sequence[Value]) -> list[Value]:
+        return [value._replace(kind=self.kind_of(value.kind)) for value in values]
 
     def writes(self, buffers: Mapping[str, Buffer], names: Sequence[str]) -> Writes:
         inputs = {path: input_title(path, names) for path in self.written_inputs}
@@ -124,7 +133,8 @@ def first_buffers(model: Any) -> dict[str, Buffer]:
     for name, tensor in _buffers(model):
         is_statistic = isinstance(model.get_submodule(name.rpartition(".")[0]), _NormBase) and tensor.numel()
         low, high = map(float, tensor.aminmax()) if is_statistic else (0, 1)
-        found[name] = Buffer(fingerprint(name, tensor), low if low == high else None)
+        start = low or _FOR_ZERO * tensor.is_floating_point()
+        found[name] = Buffer(fingerprint(name, tensor), start if low == high else None)
     return found
 
 

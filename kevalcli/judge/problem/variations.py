@@ -11,6 +11,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
+from kevalcli.judge.problem.allocations import is_unset
 from kevalcli.judge.problem.domains import Domain
 from kevalcli.judge.problem.inputs import is_changeable, is_continuous, keeping_strides, saturating
 from kevalcli.judge.problem.reductions import Reductions
@@ -26,7 +27,6 @@ _DIVISIONS = frozenset({"div", "divide", "truediv", "rdiv", "itruediv", "true_di
 _FLOOR_DIVISIONS = frozenset({"floordiv", "ifloordiv", "floor_divide"})
 _QUOTIENT_SHARES = (1, 1 / 3, 1 / 9)
 """Unequal, so that the tilt of a scale does not undo that of a quotient by it."""
-_ALLOCATIONS = frozenset({"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"})
 _PRODUCTS = frozenset(
     {"matmul", "rmatmul", "mm", "bmm", "mv", "dot", "einsum", "tensordot", "scaled_dot_product_attention"}
 )
@@ -117,7 +117,7 @@ class Steps(TorchFunctionMode):
         self.reductions = self.reductions.after(name, args, kwargs, result)
         if name in _DIVISIONS and self._variation.quotients and _is_arithmetic(result) and not _is_whole(result):
             result.mul_(1 + next(self._quotients))
-        elif _allocates(name, args) and result.layout == torch.strided and not result.is_meta:
+        elif is_unset(name, args, result):
             self.allocates = True
             result.untyped_storage().fill_(self._variation.fill)
         elif name in _CASTS and _is_quantised(result, args[0]):
@@ -149,11 +149,6 @@ class Steps(TorchFunctionMode):
             return result
         is_in_place = func.__name__.endswith("_") and not func.__name__.endswith("__")
         return tensor.copy_(result) if is_in_place else result.to(tensor.dtype)
-
-
-def _allocates(name: str, args: tuple[Any, ...]) -> bool:
-    """`new` takes either sizes or values."""
-    return name in _ALLOCATIONS or (name == "new" and all(isinstance(size, int | torch.Size) for size in args[1:]))
 
 
 def _is_arithmetic(value: Any) -> bool:
