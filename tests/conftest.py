@@ -13,9 +13,11 @@ SLOW = (
     *("compat/test_kernelbench", "docs/test_code", "docs/test_shell", "engine/", "formats/", "ipc/test_wrapped"),
     *("report/test_browser", "report/test_firefox", "serve/", "store/test_processes", "store/test_with_a_judge"),
     *("ipc/test_confined", "judge/test_floor", "judge/test_hazards", "judge/test_measuring"),
+    *("judge/test_gaming", "judge/test_overrun", "judge/test_passes", "judge/test_runners"),
     *("test_api", "test_examples", "test_packaging"),
 )
-"""What `make test` leaves out: tests that compile, measure at length, or start keval, Ray, a server or a browser."""
+"""What `make test` leaves out: tests that compile, measure or wait at length, or start keval, Ray, a server or
+a browser."""
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -105,6 +105,7 @@ def test_a_file_that_asks_for_a_gpu_is_skipped_on_the_cpu(forward, top, evaluate
     assert (result.status, result.reason) == (Status.SKIPPED, "it needs a GPU")
 
 
+@pytest.mark.slow
 def test_an_extension_is_not_skipped_for_what_its_source_or_its_error_says(evaluate):
     unused = "void unused(torch::Tensor x) { TORCH_CHECK(x.is_cuda()); }"
     source = f'{unused} torch::Tensor run(torch::Tensor x) {{ TORCH_CHECK(x.dim() == 9, "needs CUDA"); return x; }}'
