@@ -27,6 +27,7 @@ _BORROWED = {
     "kevalcli.judge.problem.inputs": ("CHANGES", "Call", "changed", "derive", "trial_calls"),
     "kevalcli.judge.problem.own_check": ("takes_outputs",),
     "kevalcli.judge.problem.patterns": ("row_axes",),
+    "kevalcli.program.calling": ("on_aliases",),
     "kevalcli.program.loading": ("arguments_from", "as_size", "axes_for", "load_problem", "reference_factory"),
     "kevalcli.program.models": ("construct", "init_arguments", "place"),
 }

@@ -22,7 +22,7 @@ class Backward(Struct, frozen=True):
     inputs: dict[str, str]
     """With what each one's gradient is called."""
     parameters: tuple[Fingerprint, ...]
-    written: tuple[str, ...] = ()
+    aliased: tuple[str, ...] = ()
     """Inputs that the reference writes to. Autograd forbids that for a leaf, so a model gets aliases of them."""
 
 

@@ -1,13 +1,13 @@
 """Calling conventions. A backward pass is one: both sides become f(inputs, upstream) -> (output, gradients)."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import nn
 from torch.backends.cuda import matmul
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_map
 
 from kevalcli.ipc.convention import Backward, Convention, Fingerprint
 from kevalcli.ipc.tensors import Labelled, flatten
@@ -54,10 +54,9 @@ class Program:
             for wanted, own in zip(backward.parameters, self._parameters, strict=True)
         }
 
-        def on_aliases() -> Any:
-            return self._model(*with_aliases(arguments, [inputs[path] for path in backward.written]))
-
-        forward = on_aliases if backward.written else functools.partial(self._model, *arguments)
+        forward = functools.partial(self._model, *arguments)
+        if backward.aliased:
+            forward = functools.partial(on_aliases, self._model, arguments, [inputs[path] for path in backward.aliased])
         return functools.partial(_differentiate, forward, backward, upstream, targets)
 
 
@@ -78,10 +77,22 @@ class _Alias(torch.autograd.Function):
         return gradient
 
 
-def with_aliases(arguments: list[Any], tensors: Iterable[torch.Tensor]) -> list[Any]:
-    """The arguments, with a tensor that may be written to in place of each of these."""
-    swaps = {id(tensor): _Alias.apply(tensor) for tensor in tensors}
-    return list(tree_map_only(torch.Tensor, lambda tensor: swaps.get(id(tensor), tensor), arguments))
+def on_aliases(model: Any, arguments: list[Any], tensors: Sequence[torch.Tensor]) -> Any:
+    """A call with a tensor that may be written to in place of each of these."""
+    aliases = [_Alias.apply(tensor) for tensor in tensors]
+    try:
+        return model(*_swapped(arguments, dict(zip(map(id, tensors), aliases, strict=True))))
+    finally:
+        _swapped(arguments, dict(zip(map(id, aliases), tensors, strict=True)))
+
+
+def _swapped(tree: Any, swaps: dict[int, torch.Tensor]) -> Any:
+    """Lists and dicts change in place, since what a model stores in them is part of its result."""
+    if isinstance(tree, tuple):
+        return tree_map(lambda one: _swapped(one, swaps), tree, is_leaf=lambda one: one is not tree)
+    for key in [*tree] if isinstance(tree, dict) else range(len(tree)) if isinstance(tree, list) else ():
+        tree[key] = _swapped(tree[key], swaps)
+    return swaps.get(id(tree), tree)
 
 
 def _with_writes(call: Callable[[], Any], read: Callable[[], Labelled]) -> Labelled:

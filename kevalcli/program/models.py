@@ -113,6 +113,8 @@ def _random_norms(seed: int) -> Iterator[None]:
         for name, low in (("weight", 0.5), ("bias", -0.5)):
             if (parameter := getattr(layer, name, None)) is not None:
                 parameter.copy_(low + torch.rand(parameter.shape, generator=generator, device="cpu"))
+        if layer.weight is not None and (mean := getattr(layer, "running_mean", None)) is not None:
+            mean.fill_(0.5)  # from zero, its decay would not show
 
     try:
         for kind in _NORMS:

@@ -143,6 +143,19 @@ def test_it_tells_a_miscounted_mean_from_a_rounded_one(tmp_path):
     assert_fails_until_mended(tmp_path, reference, norm.format("h.sum(1, True) / 775"), norm.format("x.mean(1, True)"))
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong", "inputs", "top"),
+    [
+        ("x.mul_(1 + 1e-5); None", "x[:-99].mul_(1 + 1e-5); None", "torch.rand(9999) + 1", ""),
+        ("x.mean().item()", "x.float().mean().item()", "torch.rand(999, dtype=torch.float64)", ""),
+        ("x.mul_(2)", "x * 3 - x.detach()", "torch.rand(99)", "BACKWARD = True"),
+    ],
+    ids=["a skipped tail", "a Python float", "a backward pass in place"],
+)
+def test_it_repeats_what_the_plain_comparison_misses(tmp_path, right, wrong, inputs, top):
+    assert_fails_until_mended(tmp_path, problem(right, inputs) + top, wrong, right)
+
+
 def assert_fails_until_mended(tmp_path, reference, wrong, right, init=""):
     (tmp_path / "problem.py").write_text(reference)
     (mine := tmp_path / "mine.py").write_text(submission(wrong, init))

@@ -119,3 +119,11 @@ def test_a_cache_has_to_be_written_beside_a_backward_pass(evaluate_anywhere, wri
     assert right.correct and right.speedup, right.reason
     skipped = evaluate_anywhere(kernel(unwritten, "x, w, c"), reference, backward=True, no_timing=True)
     assert (skipped.status, skipped.failure_kind) == ("fragile", "missing_write")
+
+
+@pytest.mark.parametrize(("store", "status"), [("c['last'] = x.detach()[0] * 2", "ok"), ("0", "fragile")])
+def test_a_tensor_has_to_be_stored_beside_a_cache_that_is_written(evaluate, store, status):
+    inputs, write = "torch.randn(8, 16), {'k': torch.randn(32, 16), 'last': torch.randn(16)}", "c['k'][:8] = x.detach()"
+    reference = function_problem(f"{write}; c['last'] = 2 * x.detach()[0]; x.tanh()", inputs, "x, c")
+    result = evaluate(kernel(f"{write}; {store}; x.tanh()", "x, c"), reference, backward=True, no_timing=True)
+    assert result.status == status, result.reason

@@ -184,6 +184,28 @@ def test_other_forms_of_attention_reach_them_too(probe, split, inputs, init, see
 
 
 @pytest.mark.parametrize(
+    ("scores", "inputs", "init"),
+    [
+        ("x", "torch.randn(16, 16)", ""),
+        ("x[0] @ x[1].T / 8", "tuple(torch.randn(2, 16, 64))", ""),
+        ("self.f(x) @ x.T / 8", "torch.rand(16, 64)", "self.f = nn.Linear(64, 64)"),
+    ],
+    ids=["given", "multiplied", "projected"],
+)
+@pytest.mark.parametrize("masked", ["s.masked_fill(m, -1e4)", "(s - 1e4 * m)"])
+def test_scores_that_reach_the_references_own_mask_prove_nothing(probe, scores, inputs, init, masked):
+    first = f"s = {scores}; m = torch.ones_like(s).triu(1).bool()"
+    reference = problem(f"{first}; {masked}.softmax(1)", inputs, init)
+    assert probe(submission(f"{first}; s.masked_fill(m, -torch.inf).softmax(1)", init), reference).status == "ok"
+
+
+def test_a_mask_does_not_excuse_what_stays_above_it(probe):
+    masked = "s = x.masked_fill(torch.ones_like(x).triu(1).bool(), -1e4)"
+    result = probe(submission(f"{masked}; s.exp() / s.exp().sum(1, True)"), problem(f"{masked}; s.softmax(1)"))
+    assert result.failed_probes == ("large", "negative")
+
+
+@pytest.mark.parametrize(
     ("reference_init", "forward", "init", "failed"),
     [
         ("self.f = nn.LayerNorm(64)", "F.layer_norm(x, (64,))", "", ("weights",)),

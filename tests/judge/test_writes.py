@@ -178,10 +178,12 @@ def test_a_small_step_is_wrong_in_a_small_part(judge, step, size, dtype, rate):
     assert judge(reference, f"p.copy_(p.double() - {rate} * g.double()); None", inputs, "p, g", trials=5).correct
 
 
-def test_a_running_mean_has_to_decay(evaluate_anywhere):
-    forward = "self.mean += x.mean(0) / 10; self.var.lerp_(x.var(0), 0.1); F.batch_norm(x, None, None, training=True)"
-    result = evaluate_anywhere(submission(forward, OWN), NORM, no_timing=True)
-    assert result.status == "fragile" and "running_mean" in result.reason
+@pytest.mark.parametrize(("kept", "failed"), [(0.9, ()), (1, ("weights",)), (0, ("weights",))])
+def test_a_running_mean_has_to_decay(evaluate_anywhere, kept, failed):
+    update = f"n.running_mean.mul_({kept}).add_(x.mean(0) / 10); n.running_var.lerp_(x.var(0), 0.1)"
+    forward = f"n = self.norm; {update}; F.batch_norm(x, None, None, n.weight, n.bias, True)"
+    result = evaluate_anywhere(submission(forward, "self.norm = nn.BatchNorm1d(64)"), NORM, no_timing=True)
+    assert (result.correct, result.failed_probes) == (not failed, failed), result.reason
 
 
 def test_a_skipped_small_write_is_not_called_rounding(judge):

@@ -12,7 +12,7 @@ from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.base import is_out_of_memory
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import Value, is_written
-from kevalcli.judge.checks import shapes, shares
+from kevalcli.judge.checks import masks, shapes, shares
 from kevalcli.judge.checks.causes import REDUCED, joined
 from kevalcli.judge.checks.verdict import Verdict, check_probe, compare, is_as_coarse_as_before
 from kevalcli.judge.checks.weights import OtherWeights
@@ -121,12 +121,12 @@ class Probes:
     def _value_probes(self) -> Iterator[_Probe]:
         if self._facts.stateful:  # the profiler's and the energy meter's calls went uncounted
             yield _Probe("restart", "when constructed again", lambda: self._construct(self._reference), False)
-        outline = self._facts.outline
+        features = self._facts.features
         for name, change in CHANGES.items():
-            suits = len(outline.dims) >= change.least_inputs and change.suits(outline)
+            suits = len(features.dims) >= change.least_inputs and change.suits(features)
             if suits and change.in_place_of in ("", *self._inapplicable):
                 yield _Probe(name, change.phrase, functools.partial(self._other_inputs, name))
-        if self._facts.traits.reductions.attends and outline.has_weights and outline.dims and not self._values.failed:
+        if self._facts.traits.reductions.attends and features.has_weights and features.dims and not self._values.failed:
             yield _Probe("aligned", "with large rows that all point one way", self._aligned)
         if shares.needs_spikes(self._facts) and not self._values.failed:
             run = functools.partial(self._pattern, "spikes", shares.DROPPED, self._facts.traits.reductions.longest)
@@ -202,7 +202,8 @@ class Probes:
         self._model.runner.renew()
         self._model.runner.activity = self._activity
 
-    def _try(self, call: Call) -> None:
+    def _try(self, call: Call, allowing: str = "") -> None:
+        """It allows for rounding to the precision that is named, or else to the one that the trials showed."""
         model = self._model
         usual = _non_finite_share(model.reference.expected(Call(call.seed))) if self._facts.non_finite else 0
         expected = model.expect(call)
@@ -231,10 +232,12 @@ class Probes:
                 self._facts.scales,
                 not self._left_out,
                 in_part,
-                self._reduced,
+                allowing or self._reduced,
             )
             scales, chunk = self._facts.scales, model.device.chunk
             if not verdict.passed and not is_as_coarse_as_before(verdict, expected, self._trials, scales, chunk):
+                if call.change and masks.reaches_its_mask(model.reference, call):
+                    raise _Inapplicable("the reference's scores reach its own mask there")
                 raise Fault(Status.INCORRECT, verdict.reason, verdict.detail)
         except Fault as fault:
             fault.call = model.reference.recipe(call)
@@ -271,16 +274,14 @@ class Probes:
             raise _Inapplicable(why)
 
     def _aligned(self) -> None:
-        for direction in range(_DIRECTIONS):
-            self._pattern("aligned", "Does a running maximum start at a finite number?", turn=direction)
+        """It looks for rows that are lost. Which of such scores is the largest, a few bits decide."""
+        with _advising("Does a running maximum start at a finite number?"):
+            for direction in range(_DIRECTIONS):
+                self._try(Call(derive(self._seed, f"aligned {direction}"), "aligned"), allowing="bf16")
 
-    def _pattern(self, name: str, advice: str, length: int = 0, turn: int = 0) -> None:
-        try:
-            self._try(Call(derive(self._seed, name) + turn, name, length=length))
-        except Fault as fault:
-            if fault.status is Status.INCORRECT:
-                fault.reason = joined(fault.reason, advice)
-            raise
+    def _pattern(self, name: str, advice: str, length: int = 0) -> None:
+        with _advising(advice):
+            self._try(Call(derive(self._seed, name), name, length=length))
 
     def _shrunk(self, name: str) -> None:
         if not shares.has_an_epsilon(self._reference, Call(derive(self._seed, name), name), SHRINKINGS[name]):
@@ -365,6 +366,16 @@ class Probes:
         except Fault as fault:
             fault.reason += f" ({', '.join(f'{name}={size}' for name, size in sizes.items())})"
             raise
+
+
+@contextlib.contextmanager
+def _advising(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except Fault as fault:
+        if fault.status is Status.INCORRECT:
+            fault.reason = joined(fault.reason, advice)
+        raise
 
 
 def _non_finite_share(outputs: list[Value]) -> float:

@@ -47,7 +47,7 @@ def wrong_written(got: Sequence[Value], expected: Sequence[Value], call: Call, r
 def is_unchanged(got: Value, call: Call, reference: Reference) -> bool:
     """Whether an input that the reference writes to still holds what it was given."""
     before = _before(call, reference)
-    return _is_updated(got, before) and not _change(got, _sample(before[got.path])).any()
+    return _is_updated(got, before) and torch.equal(_sample(got.tensor), _sample(before[got.path]))
 
 
 def _before(call: Call, reference: Reference) -> dict[str, torch.Tensor | None]:

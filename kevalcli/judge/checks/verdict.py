@@ -267,7 +267,8 @@ def _within_probe_tolerance(
     chunk = reference.device.chunk
     settings, sizes = reference.options, {i: scale_of(want, chunk).rms for i, _, want in pairs(values, expected)}
     # Most activations are near zero on negative inputs, where a fast intrinsic is no more exact than elsewhere.
-    scales = {i: max(size, usual[i]) for i, size in sizes.items()} if call.change == "negative" else sizes
+    is_negative = call.change in ("negative", "far_negative")
+    scales = {i: max(size, usual[i]) for i, size in sizes.items()} if is_negative else sizes
     allowed = {i: tolerance.for_probe(expected[i], scale, usual[i], settings) for i, scale in scales.items()}
     verdict = compare(values, expected, allowed, chunk)
     if not verdict.passed and reference.traits.allocates:

@@ -141,7 +141,10 @@ def _swapped(reference: Sequence[Fingerprint], submission: Sequence[Fingerprint]
 
 
 def _outline(items: Sequence[Leaf] | Sequence[Value]) -> str:
-    names = [f"{'a ' * (i.kind in ('tensor', 'float', 'bool'))}{i.kind}{i.path and ' at ' + i.path}" for i in items[:4]]
+    names = [
+        f"{'a ' * (i.kind in ('tensor', 'float', 'double', 'bool'))}{i.kind}{i.path and ' at ' + i.path}"
+        for i in items[:4]
+    ]
     return ", ".join(names) + (f" and {len(items) - 4} more" if len(items) > 4 else "")
 
 

@@ -12,7 +12,7 @@ _ALLOCATIONS = frozenset({"empty", "empty_like", "empty_strided", "new_empty", "
 
 def is_unset(name: str, args: tuple[Any, ...], result: Any) -> bool:
     """Whether the torch function of this name gave memory that nothing has written. `new` takes sizes or values."""
-    has_sizes = name == "new" and all(isinstance(size, int | torch.Size) for size in args[1:])
+    has_sizes = name == "new" and len(args) > 1 and all(isinstance(size, int | torch.Size) for size in args[1:])
     return (name in _ALLOCATIONS or has_sizes) and result.layout == torch.strided and not result.is_meta
 
 

@@ -12,7 +12,7 @@ from kevalcli.ipc.tensors import Value, as_bits, dense_bytes, flatten
 from kevalcli.judge.checks.verdict import compare
 from kevalcli.judge.compare import tolerance
 from kevalcli.judge.compare.tensors import Tolerance, alike, pairs, scale_of
-from kevalcli.judge.problem.inputs import Call, Outline, changeable_dims, derive, sample_values
+from kevalcli.judge.problem.inputs import Call, Features, changeable_dims, derive, sample_values
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.state import is_lazy, state_of
 from kevalcli.judge.problem.traits import Traits, Watch, leaves_unwritten
@@ -48,9 +48,9 @@ class ProblemFacts:
     weaknesses: tuple[Weakness, ...]
 
     @property
-    def outline(self) -> Outline:
+    def features(self) -> Features:
         dims = [dim for dims in self.changeable.values() for dim in dims]
-        return Outline(dims, bool(self.weights), self.traits.multiplies, self.traits.reductions.takes_maximum)
+        return Features(dims, bool(self.weights), self.traits.multiplies, self.traits.reductions.takes_maximum)
 
 
 def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False) -> ProblemFacts:

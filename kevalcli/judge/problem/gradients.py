@@ -10,7 +10,7 @@ from torch import nn
 from kevalcli.ipc.convention import Backward, Convention
 from kevalcli.ipc.tensors import flatten
 from kevalcli.judge.compare.dtypes import is_code
-from kevalcli.program.calling import with_aliases
+from kevalcli.program.calling import on_aliases
 from kevalcli.program.models import fingerprints
 
 
@@ -33,7 +33,7 @@ def backward_convention(
     paths = marked or [*versions]
     targets = {path: tensors[path].requires_grad_() for path in paths}
     with torch.enable_grad():
-        values = flatten(model(*with_aliases(inputs, [tensors[path] for path in versions])))
+        values = flatten(on_aliases(model, inputs, [tensors[path] for path in versions]))
         outputs = {v.path: v.tensor for v in values if v.tensor is not None and v.tensor.requires_grad}
         if not outputs:
             return None
@@ -46,7 +46,7 @@ def backward_convention(
         outputs=tuple(outputs),
         inputs={path: f"the gradient of {input_title(path, names)}" for path in paths if path in reached},
         parameters=tuple(found for found in fingerprints(model, buffers=False) if found.name in reached),
-        written=tuple(path for path, version in versions.items() if tensors[path]._version != version),
+        aliased=tuple(path for path, version in versions.items() if tensors[path]._version != version),
     )
     upstream = [Upstream(output.shape, output.dtype) for output in outputs.values()]
     return Convention(tuple(backward.inputs), backward), upstream

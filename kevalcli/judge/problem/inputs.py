@@ -205,7 +205,7 @@ def _below(level: int, tensor: torch.Tensor, _: int) -> torch.Tensor:
     return lowered.masked_fill_(tensor.isinf(), -torch.inf)
 
 
-class Outline(NamedTuple):
+class Features(NamedTuple):
     """What decides whether a probe suits a problem."""
 
     dims: Sequence[int]
@@ -215,11 +215,11 @@ class Outline(NamedTuple):
     takes_maximum: bool
 
 
-def _has_vectors_and_matrices(problem: Outline) -> bool:
+def _has_vectors_and_matrices(problem: Features) -> bool:
     return min(problem.dims) <= 1 < max(problem.dims)
 
 
-def _multiplies_one_input(problem: Outline) -> bool:
+def _multiplies_one_input(problem: Features) -> bool:
     return problem.multiplies and not problem.has_weights and sum(dim > 1 for dim in problem.dims) == 1
 
 
@@ -245,7 +245,7 @@ class InputChange(NamedTuple):
     """It is tried only where this one does not apply, as when the reference overflows in fp16."""
     parts: _Parts | None = None
     """The views of a tensor that it changes, each as a tensor of its own, if not the whole."""
-    suits: Callable[[Outline], bool] = lambda problem: True
+    suits: Callable[[Features], bool] = lambda problem: True
     negates: bool = False
     """Whether a reference that breaks on `signed` would break here too."""
 

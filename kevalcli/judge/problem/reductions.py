@@ -13,11 +13,11 @@ _LOSSES = frozenset({"mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "kl_
 _ALONG_AN_AXIS = frozenset({"softmax", "log_softmax", "softmin", "normalize"})
 _CENTRING = _VARIANCES | {"layer_norm", "group_norm", "instance_norm"}
 _SUBTRACTIONS = frozenset({"sub", "isub", "rsub", "subtract"})
-_MAXIMA = frozenset(
+MAXIMA = frozenset(
     {"max", "amax", "argmax", "cummax", "topk", "softmax", "log_softmax", "logsumexp", "logcumsumexp", "cross_entropy"}
     | {f"max_pool{rank}d" for rank in (1, 2, 3)}
 )
-_ATTENTION = frozenset({"scaled_dot_product_attention", "multi_head_attention_forward"})
+ATTENTION = frozenset({"scaled_dot_product_attention", "multi_head_attention_forward"})
 _SCORES = frozenset({"matmul", "bmm", "baddbmm", "einsum"})
 
 
@@ -35,9 +35,9 @@ class Reductions(NamedTuple):
     def after(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> "Reductions":
         """With one more call of the torch function of that name."""
         return self._with_length(name, args, kwargs, result)._replace(
-            takes_maximum=self.takes_maximum or name in _MAXIMA,
+            takes_maximum=self.takes_maximum or name in MAXIMA,
             has_scores=self.has_scores or name in _SCORES,
-            attends=self.attends or name in _ATTENTION or (name == "softmax" and self.has_scores),
+            attends=self.attends or name in ATTENTION or (name == "softmax" and self.has_scores),
         )
 
     def _with_length(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> "Reductions":

@@ -16,8 +16,6 @@ from kevalcli.judge.problem.variations import Steps, Variation
 from kevalcli.program.models import fingerprint, has_values
 
 _NormBase = nn.modules.batchnorm._NormBase
-_FOR_ZERO = 2**-8
-"""A running mean starts here, since from zero its decay would not show. Eval mode gives nearly the same output."""
 
 
 class Traits(NamedTuple):
@@ -133,8 +131,7 @@ def first_buffers(model: Any) -> dict[str, Buffer]:
     for name, tensor in _buffers(model):
         is_statistic = isinstance(model.get_submodule(name.rpartition(".")[0]), _NormBase) and tensor.numel()
         low, high = map(float, tensor.aminmax()) if is_statistic else (0, 1)
-        start = low or _FOR_ZERO * tensor.is_floating_point()
-        found[name] = Buffer(fingerprint(name, tensor), start if low == high else None)
+        found[name] = Buffer(fingerprint(name, tensor), low if low == high else None)
     return found
 
 

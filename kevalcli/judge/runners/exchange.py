@@ -2,11 +2,12 @@
 
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
+from msgspec.structs import replace
 
 from kevalcli.core.status import Status
 from kevalcli.device.base import Shared
@@ -45,6 +46,9 @@ class Delivery:
 
     def without_writes(self) -> "Delivery":
         return Delivery([leaf for leaf in self.leaves if not is_written(leaf.path)], self.data, self.own)
+
+    def with_kinds(self, kind_of: Callable[[str], str]) -> "Delivery":
+        return Delivery([replace(leaf, kind=kind_of(leaf.kind)) for leaf in self.leaves], self.data, self.own)
 
     def values(self) -> list[Value]:
         return [Value(leaf.path, leaf.kind, self._tensor(leaf) if leaf.dtype else None) for leaf in self.leaves]

@@ -2,9 +2,9 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from msgspec.structs import replace
 from typing_extensions import Self
 
 from kevalcli.core.settings import Settings
@@ -266,6 +266,4 @@ class RemoteModel:
         self.low_memory |= done.ran.low_memory
         self.last_ms = done.waiting_ms / len(done.deliveries)
         self.host_ms = min(done.ran.host_ms)
-        for leaves in (delivery.leaves for delivery in done.deliveries):
-            leaves[:] = [replace(leaf, kind=self.facts.traits.kind_of(leaf.kind)) for leaf in leaves]
-        return done
+        return replace(done, deliveries=[one.with_kinds(self.facts.traits.kind_of) for one in done.deliveries])
