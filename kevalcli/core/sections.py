@@ -125,7 +125,7 @@ class TimeSection:
     clock_resolution_ms: float | None = None
     """The time of the judge's own steps, which is taken off each call."""
     clock: str = ""
-    """The judge's clock that timed it: `device` or `host`."""
+    """The judge's clock that timed it: `device`, `device+host` or `host`."""
     timing_seed: str = ""
     """The seed of the timed inputs."""
     samples_ms: tuple[float, ...] = ()

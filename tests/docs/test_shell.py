@@ -110,14 +110,14 @@ def test_the_workflows_steps_fail_a_wrong_file_and_leave_their_reports(follow, t
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_the_trainers_service_rewards_a_pass_and_not_a_failure(env, tmp_path):
     pytest.importorskip("fastapi", reason="needs the serve extra")
-    write(tmp_path, FILES)
-    serve, request = shell_lines("training")
+    init, serve, request = shell_lines("training")
+    (reader := Reader(tmp_path, env)).type(init)
     with open(log := tmp_path / "log", "w") as stderr:
-        server = subprocess.Popen([*shlex.split(serve), "--port", "0"], cwd=tmp_path, env=env, stderr=stderr)
+        server = subprocess.Popen([*shlex.split(serve), "--port", "0"], cwd=reader.folder, env=env, stderr=stderr)
     try:
         wait_until(lambda: "http://" in log.read_text() or server.poll() is not None)
         request = request.replace("localhost:8000", re.search(r"http://\S+", log.read_text())[0])
-        right = request.replace('"..."', json.dumps(FILES["submissions/softmax/torch.py"]).replace("'", r"\u0027"))
+        right = request.replace('"..."', json.dumps("def kernel(x): return x / (x.abs() + 1)"))
         answers = [json.loads(subprocess.check_output([*shlex.split(line), "-s"])) for line in (request, right)]
     finally:
         server.terminate()
