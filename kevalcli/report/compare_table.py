@@ -31,6 +31,9 @@ def print_comparison(comparisons: Sequence[Comparison], notes: Sequence[str], co
         table.append(_line(Text(one_line(c.name)), c))
         table += [_line(Text(f"  {one_line(w.name)}"), w) for w in c.workloads]
     counts = Counter(c.change for c in ordered)
+    small = any(
+        w.change is Change.SAME and not w.why and w.gain and w.gain.excludes_one for c in ordered for w in c.parts()
+    )
     remarks = [
         *(
             f"{rows.at(c.name, w.name)}: {w.why}"
@@ -39,6 +42,7 @@ def print_comparison(comparisons: Sequence[Comparison], notes: Sequence[str], co
             if w.why and w.change in _EXPLAINED
         ),
         *(["* a fragile pass"] if any(r and rows.is_fragile(r) for c in ordered for r in (c.old, c.new)) else []),
+        *(["A change within --margin counts as the same."] if small else []),
         *notes,
     ]
     total = units.plural(len(ordered), "submission") + ": " + ", ".join(f"{n:,} {c}" for c, n in counts.items())

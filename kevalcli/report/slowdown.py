@@ -43,6 +43,10 @@ class Gain:
     low: float
     high: float
 
+    @property
+    def excludes_one(self) -> bool:
+        return not self.low <= 1 <= self.high
+
     def within(self, deviations: float) -> "Gain":
         power = deviations / Z95
         low, high = (self.value * (end / self.value) ** power for end in (self.low, self.high))
@@ -80,7 +84,20 @@ def judge(old: Outcome, new: Outcome, conditions: Conditions) -> Judgement:
         why = f"{1 / gain.value - 1:.0%} slower: {times}{why and ', '}{why}"
     elif change is Change.INCONCLUSIVE:
         why = f"{times}: {why}"
+    elif change is Change.SAME and not why and gain.excludes_one:
+        why = _why_same(gain, conditions)
     return Judgement(change, why, gain)
+
+
+def _why_same(gain: Gain, c: Conditions) -> str:
+    """A change within the margin needs no reason of its own."""
+    if max(gain.value, 1 / gain.value) <= 1 + c.margin:
+        return ""
+    if c.same_code and c.same_libraries:
+        return "its code is the same, and noise or the machine can explain the change"
+    if gain.value > 1:
+        return f"too noisy to tell whether it is over {c.margin * 100:g}% faster"
+    return "the change is too small for the clock to resolve"
 
 
 def _unchanged(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: Conditions) -> tuple[Change, str]:
@@ -107,7 +124,9 @@ def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: C
     if change in (Change.SAME, Change.FASTER):
         if beside is Change.SLOWER:
             return Change.INCONCLUSIVE, f"its speedup fell, since {reference}: a faster machine may hide a slowdown"
-        return Change.SAME if drift > 1 + c.margin / 2 and beside is not Change.FASTER else change, ""
+        if change is Change.FASTER and drift > 1 + c.margin / 2 and beside is not Change.FASTER:
+            return Change.SAME, f"{reference}, so it may be the machine that is faster"
+        return change, ""
 
     doubt = f"too noisy to tell whether it is over {c.margin * 100:g}% slower"
     if relative and drift < 1 / (1 + c.margin / 2) and beside is not Change.SLOWER:

@@ -154,3 +154,19 @@ def test_the_table_puts_the_worst_first_and_says_why(tmp_path):
     ]
     assert all(part in result.output for part in ("2.00x (1.97-2.03)", "too noisy", "seed 42 -> 1"))
     assert_inert(result.output)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code", "said"),
+    [
+        (passed(), passed(time=0.5, noise=0.4), "# old\n", "its code is the same"),
+        (passed(), passed(time=0.5, ref=1.0), None, "the machine that is faster"),
+        (passed(), passed(time=0.9, noise=0.08), None, "whether it is over 5% faster"),
+        (passed(time=0.002), passed(time=0.00212), None, "too small for the clock"),
+        (passed(), passed(time=1.03), None, "within --margin"),
+    ],
+)
+def test_same_has_a_reason_where_its_interval_excludes_1(tmp_path, old, new, code, said):
+    runs = write_version(tmp_path / "old", [old]), write_version(tmp_path / "new", [new], code=code)
+    output = " ".join(invoke(command, *runs).output.split())
+    assert "1 same" in output and said in output
