@@ -49,6 +49,9 @@ def command(run: Path, submission: str, workload: str | None, output: Path, prob
     result = detail.at_workload(row, workload) if workload else row
     if not row.problem or not stored.source(row):
         raise UsageError(f"{one_line(row.submission)} was never run: {one_line(row.reason)}")
+    if result.status.machine_fault:
+        why = f"{result.status}: {one_line(result.reason)}"
+        raise UsageError(f"{one_line(row.submission)} was not judged, so there is no failing call to repeat ({why}).")
     file = detail.files(stored).get((row.origin, row.submission))
     text = repro.script(
         result,
