@@ -20,6 +20,9 @@ _LEFT_OUT = ("samples_ms", "ref_samples_ms", "log", "problem_files", "includes")
 
 def feedback(result: Result) -> str:
     """The verdict, then what to mend or where the time goes."""
+    if result.status.machine_fault:
+        blameless = "This is no verdict on the kernel: the machine or the problem is at fault."
+        return plain("\n".join([f"NOT JUDGED ({result.status}): {result.reason}", blameless, *remarks(result)]))
     verdict = f"PASSED: {result.trials_passed} of {result.trials} trials matched the reference."
     lines = [verdict] if result.correct else [f"FAILED ({result.status}): {result.reason}", *failure(result)]
     return plain("\n".join(filter(None, [*lines, *(profile(result) if result.time_ms else ()), *remarks(result)])))
