@@ -82,7 +82,7 @@ def command(
         terminal.print_scores(found, meanings + caveats, Console(), full=full or bool(thresholds or ks))
         return
     asked_for = [*(f"fast_{p:g}" for p in (every_p if full else thresholds)), *(f"pass@{k}" for k in ks)]
-    files.write(found, caveats, kind, output or Path("-"), asked_for=asked_for, meanings=meanings)
+    caveats += files.write(found, caveats, kind, output or Path("-"), asked_for=asked_for, meanings=meanings)
     if output or kind not in ("json", "markdown"):
         for caveat in caveats:
             click.echo(f"note: {one_line(caveat)}", err=True)

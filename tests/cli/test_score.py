@@ -206,3 +206,11 @@ def test_latex_compiles_and_fits_the_page_whatever_an_entrant_is_called(two_mode
     paper = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{table}\end{document}"
     done = subprocess.run(["pdflatex", "-halt-on-error", paper], cwd=tmp_path, input=b"", capture_output=True)
     assert done.returncode == 0 and b"Overfull" not in done.stdout, done.stdout
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(("suffix", "notes"), [("png", 1), ("pdf", 1), ("svg", 0)])
+def test_names_that_the_font_lacks_get_one_note(tmp_path, suffix, notes):
+    run = write_run(tmp_path / "run", [passed(f"relu/{name}.py") for name in ("通义", "模型", "Zoë")])
+    output = invoke(command, run, "-o", tmp_path / f"curves.{suffix}").output
+    assert output.count("--name") == notes and "Zoë" not in output

@@ -2,10 +2,11 @@
 
 import io
 import math
+import warnings
 from collections.abc import Sequence
 
 import matplotlib
-from matplotlib import ticker
+from matplotlib import font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -38,8 +39,8 @@ _WIDEST = (0.05, 100)
 """One absurd speedup must not squeeze every other step into a corner."""
 
 
-def curves(found: Scores, kind: str) -> bytes:
-    """`kind` is svg, pdf or png."""
+def curves(found: Scores, kind: str) -> tuple[bytes, list[str]]:
+    """The file, and notes on it. `kind` is svg, pdf or png."""
     speedups = [s for scored in found.scores for steps in scored.speedups.values() for s in steps]
     if not speedups:
         raise UsageError("no sample 0 passed with a timing, so there is no curve to draw.")
@@ -51,7 +52,10 @@ def curves(found: Scores, kind: str) -> bytes:
     span = max(min(*speedups, 0.5) / 1.2, _WIDEST[0]), min(max(*speedups, 2) * 1.2, _WIDEST[1])
     columns = len(levels) if len(levels) < 4 else math.ceil(len(levels) / 2)
     lines = math.ceil(len(levels) / columns)
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type, unused-ignore]
+    illegible = _beyond_the_fonts([one_line(name, 60) for name in leaders])
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type, unused-ignore]
+        if illegible:
+            warnings.simplefilter("ignore", UserWarning)  # matplotlib warns of each glyph
         figure = Figure(figsize=(1.8 + 2.8 * columns, 0.7 + 2.5 * lines), layout="constrained")
         for index, (level, ranking) in enumerate(levels.items()):
             axes = figure.add_subplot(lines, columns, index + 1, sharey=figure.axes[0] if index else None)
@@ -64,7 +68,14 @@ def curves(found: Scores, kind: str) -> bytes:
         figure.legend(*zip(*keys, strict=True), loc="outside lower center", ncols=2 * columns, frameon=False)
         file = io.BytesIO()
         figure.savefig(file, format=kind, dpi=200, bbox_inches="tight", metadata=_METADATA[kind])
-    return file.getvalue()
+    note = f"The figure's font lacks characters of {units.first_few(illegible)}. Rename with --name NAME=GLOB."
+    return file.getvalue(), [note] if illegible and kind != "svg" else []  # an SVG's viewer has fonts of its own
+
+
+def _beyond_the_fonts(names: Sequence[str]) -> list[str]:
+    families = (font_manager.FontProperties(family=[family]) for family in matplotlib.rcParams["font.family"])
+    fonts = [font_manager.get_font(font_manager.findfont(family)) for family in families]
+    return [name for name in names if not all(any(font.get_char_index(ord(c)) for font in fonts) for c in name)]
 
 
 def _has_own_curve(scores: Sequence[Score], counting: Counting) -> bool:

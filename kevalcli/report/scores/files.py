@@ -21,7 +21,9 @@ _KINDS = {
 
 def write(
     found: Scores, notes: Sequence[str], kind: str, path: Path, *, asked_for: Sequence[str], meanings: Sequence[str]
-) -> None:
+) -> list[str]:
+    """Returns notes on the file itself."""
+    remarks: list[str] = []
     with output.opened(path, _KINDS.get(kind, _FIGURE)) as file:
         if kind == "json":
             document = {**vars(found), "notes": notes}
@@ -37,4 +39,6 @@ def write(
         else:
             from kevalcli.report.scores.figure import curves  # matplotlib takes a second to import.
 
-            file.write(curves(found, kind))
+            drawn, remarks = curves(found, kind)
+            file.write(drawn)
+    return remarks
