@@ -113,7 +113,7 @@ async def _start(service: Service, jobs: Jobs, items: Sequence[schemas.Item], de
         jobs.check_room()
         evaluations = await asyncio.to_thread(service.accept, [(str(item.problem), item.kernel_code) for item in items])
     except UnknownProblem as error:
-        raise HTTPException(HTTPStatus.NOT_FOUND, str(error)) from None
+        raise HTTPException(HTTPStatus.NOT_FOUND, f"{error} GET /v1/problems lists the names.") from None
     except QueueFull as error:
         headers = {"Retry-After": str(service.retry_after_s)}
         raise HTTPException(HTTPStatus.TOO_MANY_REQUESTS, str(error), headers) from None

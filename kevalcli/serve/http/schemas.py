@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
 
 from kevalcli.core.status import Status
 from kevalcli.engine.engine import DeviceState
@@ -28,6 +28,13 @@ class One(Item, _Deadline):
 
 class Batch(_Deadline):
     items: list[Item] = Field(min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_bare_list(cls, body: object) -> object:
+        if isinstance(body, list):
+            raise ValueError('send the list as {"items": [...]}')
+        return body
 
 
 class AnswerBody(BaseModel):

@@ -204,8 +204,11 @@ def test_a_batch_keeps_what_was_finished_at_its_deadline(server):
         ("/v1/evaluate", item("#" * 3_000_000), 413, "--max-body-mb"),
         ("/v1/batch", {"items": [item(RIGHT)] * 5}, 413, "at most 4"),
         ("/v1/jobs/absent", None, 404, "no such job"),
+        ("/v1/evaluate", item(RIGHT, "absent"), 404, "'absent'. GET /v1/problems"),
+        ("/v1/batch", [item(RIGHT)], 422, '{"items": [...]}'),
+        ("/v1/jobs", [item(RIGHT)], 422, '{"items": [...]}'),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_bad_request_names_its_fault(server, path, body, code, said):
     reply = server.call(path, body)
