@@ -56,5 +56,6 @@ def command(paths: tuple[Path, ...], config: Path | None, watch: bool, **flags: 
     click.echo(f"Results: {one_line(str(Path(settings.out, 'results.csv')))}")
     if settings.gate and (failures := gate.failures(run, settings.allow_skipped)):
         rest = [f"and {len(failures) - 10:,} more, which `keval gate` lists"] if failures[10:] else []
-        click.echo("\n  ".join(["The gate failed:", *failures[:10], *rest]), err=True)
+        hint = [] if gate.failures(run, allow_skipped=True) else [gate.ONLY_SKIPS]
+        click.echo("\n  ".join(["The gate failed:", *failures[:10], *rest, *hint]), err=True)
         raise SystemExit(1)

@@ -1,6 +1,7 @@
 """`keval gate`."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -95,6 +96,10 @@ def command(
     )
     checks = gate.check(new.results, rules, comparisons, gate.without_a_row(new))
     checks += gate.nothing_judged(checks)
+    if not gate.passes(checks):
+        lenient = gate.check(new.results, replace(rules, allow_skipped=True), comparisons, gate.without_a_row(new))
+        if gate.passes(lenient) and not gate.nothing_judged(lenient):
+            notes.append(gate.ONLY_SKIPS)
 
     gate.print_checks(checks, notes, Console())
     if annotate:

@@ -20,6 +20,8 @@ from kevalcli.report.terminal import emit, paragraph
 from kevalcli.report.text import one_line
 from kevalcli.store import Run
 
+ONLY_SKIPS = "Only skipped rows fail the gate. --allow-skipped lets them through."
+
 
 class Grade(StrEnum):
     """From worst to best. The first two fail the gate."""

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from kevalcli.cli.eval import command as evaluate
 from kevalcli.cli.gate import command
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code
@@ -316,3 +317,11 @@ def test_a_slightly_slower_host_may_change_the_clock_but_a_new_wait_is_slower(ol
     new = passed(time=0.3, ref=0.5, kernel_ms=0.018, host_ms=1.0, clock="device+host")
     conditions = Conditions(margin=0.05, workloads=12, tuning=GPU, same_libraries=True, same_code=False)
     assert judge(old, new, conditions).change is change
+
+
+@pytest.mark.parametrize(("others", "helps"), [([passed()], True), ([failed("relu/c.py")], False), ([], False)])
+def test_allow_skipped_is_named_where_it_would_pass_the_gate(gate, monkeypatch, others, helps):
+    gated = gate([failed(status=Status.SKIPPED), *others])
+    monkeypatch.setattr("kevalcli.engine.batch.run_batch", lambda *_: read_run(Path("new")))
+    for result in (gated, invoke(evaluate, ".", "--gate")):
+        assert (result.exit_code, "--allow-skipped" in result.output) == (1, helps)
