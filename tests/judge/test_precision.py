@@ -21,6 +21,11 @@ def test_a_python_float_has_the_tolerance_of_its_inputs(judge):
     assert run("(x @ x).item() / 4096", inputs="torch.rand(4096)").correct
 
 
+def test_a_python_float_that_the_reference_narrows_has_fp32s(judge):
+    inputs = "torch.rand(4096, dtype=torch.float64)"
+    assert judge("x.float().square().mean().item()", "(x.float() @ x.float()).item() / 4096", inputs, trials=5).correct
+
+
 def test_quantising_that_is_left_out_is_not_called_low_precision(judge):
     result = judge("(x * 40).round() / 40 @ w", "x @ w", "torch.randn(64, 256), torch.randn(256, 64)", "x, w")
     assert (result.status, result.failure_kind) == ("incorrect", "wrong_values")

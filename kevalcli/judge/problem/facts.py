@@ -21,7 +21,10 @@ from kevalcli.judge.protocol import Weakness
 from kevalcli.judge.runners.memory import Footprint, MemoryBudget
 from kevalcli.program.models import fingerprints
 
-_UNSEEDED = "get_inputs() gives other values for the same seed: draw from torch's global generator, not one of its own"
+_UNSEEDED = (
+    "get_inputs() gives other values for the same seed: draw from torch's global generator, not one of its own, "
+    "and take unset memory only from torch.empty"
+)
 
 
 @dataclass(frozen=True)

@@ -40,10 +40,12 @@ class Traits(NamedTuple):
     """Each output that is an input which it has changed: the output's index, and the input's path."""
     stored_inputs: tuple[str, ...] = ()
     """The paths at which it puts a new tensor, in a list or dict that it was given."""
+    in_fp64: bool = False
+    """Whether its continuous inputs, and all that it computes from them, are fp64."""
 
     def kind_of(self, kind: str) -> str:
-        """A Python float is held to fp32's tolerance, unless it comes from fp64 inputs."""
-        return "double" if kind == "float" and self.input_eps == torch.finfo(torch.float64).eps else kind
+        """A Python float is otherwise held to fp32's tolerance."""
+        return "double" if kind == "float" and self.in_fp64 else kind
 
     def with_kinds(self, values: Sequence[Value]) -> list[Value]:
         return [value._replace(kind=self.kind_of(value.kind)) for value in values]
@@ -78,6 +80,7 @@ class Watch:
         steps = self.steps.allocates, self.steps.rounds, self.steps.multiplies, self.steps.divides
         same = tuple((i, path) for i, one in enumerate(outputs) for path in inputs if _is(one.tensor, inputs[path]))
         traits = Traits(unreturned(inputs | stored), unreturned(buffers), *steps, self._eps, self.steps.reductions)
+        traits = traits._replace(in_fp64=self._eps == torch.finfo(torch.float64).eps and not self.steps.narrows)
         return traits._replace(changes_inputs=bool(inputs or stored), returned_inputs=same, stored_inputs=(*stored,))
 
 

@@ -97,7 +97,7 @@ class Steps(TorchFunctionMode):
         self._variation = variation
         self._tilts = itertools.cycle([variation.tilt, -variation.tilt if variation.alternates else variation.tilt])
         self._quotients = itertools.cycle(variation.quotients * share for share in _QUOTIENT_SHARES)
-        self.allocates = self.rounds = self.multiplies = self.divides = False
+        self.allocates = self.rounds = self.multiplies = self.divides = self.narrows = False
         self.reductions = Reductions()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -114,6 +114,7 @@ class Steps(TorchFunctionMode):
         if len(args) > (at := _STORES.get(name, len(args))) and _is_quantised(args[0], args[at]):
             args = (*args[:at], self._before_cast(args[at], args[0]), *args[at + 1 :])
         result = func(*args, **kwargs)
+        self.narrows |= isinstance(result, torch.Tensor) and result.dtype in _NARROW
         self.reductions = self.reductions.after(name, args, kwargs, result)
         if name in _DIVISIONS and self._variation.quotients and _is_arithmetic(result) and not _is_whole(result):
             result.mul_(1 + next(self._quotients))
