@@ -13,7 +13,6 @@ import yaml
 from kevalcli.build.toolchain import find_tool
 from kevalcli.store import read_run
 from tests.docs.pages import PAGES, blocks, shell_lines
-from tests.docs.project import FILES, write
 from tests.docs.reader import Reader, environment, is_typed
 from tests.engine.kernels import wait_until
 
