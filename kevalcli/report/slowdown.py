@@ -135,7 +135,7 @@ def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: C
             return Change.SAME, f"{reference}, so it is the machine that is slower"
         change, gain, doubt = Change.INCONCLUSIVE, relative, f"{doubt}, and {reference}"
     if (host := _host_factor(old, new, c)) is not None:
-        if host <= host_limit:
+        if host <= host_limit or _is_within_margin(old, new, c):  # a busy host may only widen the interval
             return Change.SAME, _THE_HOSTS
         return Change.INCONCLUSIVE, f"the host's time is {host:.1f} times as long, as it can be on a busy machine"
     if c.tuning.alternates and change is Change.INCONCLUSIVE:
@@ -164,6 +164,10 @@ def _host_factor(old: Outcome, new: Outcome, c: Conditions) -> float | None:
     unexplained_ms = new.time_ms - old.time_ms * (1 + c.margin) - 2 * max(new.host_ms - old.host_ms, 0)
     factor = new.host_ms / old.host_ms
     return factor if unexplained_ms <= c.tuning.unresolved_ms and factor <= BUSY_HOST else None
+
+
+def _is_within_margin(old: Outcome, new: Outcome, c: Conditions) -> bool:
+    return bool(old.time_ms and new.time_ms and new.time_ms <= old.time_ms * (1 + c.margin))
 
 
 def _no_more_work(old: Outcome, new: Outcome, c: Conditions) -> bool:

@@ -11,8 +11,8 @@ from tests.report.versions import fragile, twelve, write_version
 NAME = "relu/a.py"
 
 
-def waiting(time, host, kernels=0.05):
-    return passed(time=time, host_ms=host, kernel_ms=kernels, launches=3)
+def waiting(time, host, kernels=0.05, **more):
+    return passed(time=time, host_ms=host, kernel_ms=kernels, launches=3, **more)
 
 
 @pytest.fixture
@@ -49,6 +49,10 @@ def changes(tmp_path):
         pytest.param(passed(), passed(time=2.0, ref=2.6), "slower", id="slower than the machine explains"),
         pytest.param(passed(), passed(time=1.3, speedup_low=1.0, speedup_high=3.0), "slower", id="a noisy reference"),
         pytest.param(waiting(0.05, 0.15), waiting(0.12, 0.39), "inconclusive", id="a busy host"),
+        pytest.param(waiting(0.0673, 0.4), waiting(0.0674, 0.64, noise=0.2), "same", id="a busy host adds only noise"),
+        pytest.param(
+            waiting(0.0673, 0.4), waiting(0.0674, 0.64, 0.06, noise=0.2), "inconclusive", id="noise, and more work"
+        ),
         pytest.param(waiting(0.05, 0.15), waiting(0.70, 1.00), "slower", id="far more Python"),
         pytest.param(waiting(0.05, 0.15), waiting(0.12, 0.39, kernels=0.1), "slower", id="slower kernels as well"),
         (passed(), passed(time=9.0, time_low_ms=None), "inconclusive"),
