@@ -53,8 +53,8 @@ def test_the_tutorial_goes_from_wrong_to_fast(tmp_path_factory, tmp_path):
         return [found[1] for output in outputs if (found := re.search(r"^  mine\.py +(\w+)", output, re.MULTILINE))]
 
     reader = Reader(tmp_path, environment(tmp_path_factory.mktemp("programs"), gpu=True)).follow("tutorial")
-    assert verdicts(reader.outputs("keval eval")) == ["incorrect", "fragile", "ok", "ok"]
-    assert verdicts(blocks("tutorial", "")) == ["incorrect", "fragile", "ok"]
+    shown = verdicts(blocks("tutorial", ""))
+    assert verdicts(reader.outputs("keval eval")) == shown == ["incorrect", "fragile", "ok", "ok"]
 
 
 def test_a_wrong_file_is_explained(follow):
