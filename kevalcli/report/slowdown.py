@@ -12,7 +12,7 @@ from typing import NamedTuple
 from kevalcli.core.enums import StrEnum
 from kevalcli.core.result import Outcome
 from kevalcli.core.sections import Clock, TimeSection
-from kevalcli.device.tuning import BUSY_HOST, HOST_MARGINS, Tuning
+from kevalcli.device.tuning import BUSY_HOST, HEAD_START_MS, HOST_LAUNCH_MS, HOST_MARGINS, Tuning
 from kevalcli.report import units
 from kevalcli.stats.estimate import Z95
 
@@ -122,7 +122,7 @@ def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: C
         if within and change is not Change.FASTER:
             return Change.SAME, "" if change is Change.SAME else _THE_HOSTS
     if change in (Change.SAME, Change.FASTER):
-        if beside is Change.SLOWER:
+        if beside is Change.SLOWER and not _only_the_reference_waits(old, new):
             return Change.INCONCLUSIVE, f"its speedup fell, since {reference}: a faster machine may hide a slowdown"
         if change is Change.FASTER and drift > 1 + c.margin / 2 and beside is not Change.FASTER:
             return Change.SAME, f"{reference}, so it may be the machine that is faster"
@@ -164,6 +164,12 @@ def _host_factor(old: Outcome, new: Outcome, c: Conditions) -> float | None:
     unexplained_ms = new.time_ms - old.time_ms * (1 + c.margin) - 2 * max(new.host_ms - old.host_ms, 0)
     factor = new.host_ms / old.host_ms
     return factor if unexplained_ms <= c.tuning.unresolved_ms and factor <= BUSY_HOST else None
+
+
+def _only_the_reference_waits(old: Outcome, new: Outcome) -> bool:
+    """Whether the host may limit the reference alone, whose time then says nothing of how fast the GPU is."""
+    queueing_ms = (old.ref_launches or 0) * HOST_LAUNCH_MS
+    return old.clock == new.clock == Clock.DEVICE and queueing_ms > max(old.ref_time_ms or 0, HEAD_START_MS)
 
 
 def _is_within_margin(old: Outcome, new: Outcome, c: Conditions) -> bool:
