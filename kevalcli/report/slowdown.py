@@ -109,6 +109,7 @@ def _unchanged(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c:
 
 def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: Conditions) -> tuple[Change, str]:
     deviations = NormalDist().inv_cdf(1 - 0.025 / c.workloads)
+    relative = None if _only_the_reference_waits(old, new) else relative
     change = _side(gain, c, deviations, new)
     beside = _side(relative, c, deviations, new) if relative else change
     reference = f"the reference went from {units.duration(old.ref_time_ms)} to {units.duration(new.ref_time_ms)}"
@@ -122,7 +123,7 @@ def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: C
         if within and change is not Change.FASTER:
             return Change.SAME, "" if change is Change.SAME else _THE_HOSTS
     if change in (Change.SAME, Change.FASTER):
-        if beside is Change.SLOWER and not _only_the_reference_waits(old, new):
+        if beside is Change.SLOWER:
             return Change.INCONCLUSIVE, f"its speedup fell, since {reference}: a faster machine may hide a slowdown"
         if change is Change.FASTER and drift > 1 + c.margin / 2 and beside is not Change.FASTER:
             return Change.SAME, f"{reference}, so it may be the machine that is faster"
@@ -169,7 +170,8 @@ def _host_factor(old: Outcome, new: Outcome, c: Conditions) -> float | None:
 def _only_the_reference_waits(old: Outcome, new: Outcome) -> bool:
     """Whether the host may limit the reference alone, whose time then says nothing of how fast the GPU is."""
     queueing_ms = (old.ref_launches or 0) * HOST_LAUNCH_MS
-    return old.clock == new.clock == Clock.DEVICE and queueing_ms > max(old.ref_time_ms or 0, HEAD_START_MS)
+    quicker_ms = min(old.ref_time_ms or 0, new.ref_time_ms or 0)
+    return old.clock == new.clock == Clock.DEVICE and queueing_ms > max(quicker_ms, HEAD_START_MS)
 
 
 def _is_within_margin(old: Outcome, new: Outcome, c: Conditions) -> bool:

@@ -11,8 +11,8 @@ from tests.report.versions import fragile, twelve, write_version
 NAME = "relu/a.py"
 
 
-def beside(ref_launches, ref):
-    return passed(time=0.033, ref=ref, ref_launches=ref_launches, clock="device")
+def beside(ref_launches, ref, time=0.033):
+    return passed(time=time, ref=ref, ref_launches=ref_launches, clock="device")
 
 
 def waiting(time, host, kernels=0.05, **more):
@@ -44,6 +44,8 @@ def changes(tmp_path):
         (passed(time=0.005, noise=0.08), passed(time=0.007, noise=0.06), "slower"),
         pytest.param(passed(), passed(ref=1.5), "inconclusive", id="a faster machine may hide it"),
         pytest.param(beside(25, 0.52), beside(25, 0.24), "same", id="the reference waited for the host"),
+        pytest.param(beside(25, 1.52), beside(25, 0.24), "same", id="the reference waited far longer"),
+        pytest.param(beside(25, 0.07), beside(25, 0.74, 0.066), "slower", id="its waiting hides no slowdown"),
         pytest.param(beside(2, 0.52), beside(2, 0.24), "inconclusive", id="the reference cannot have waited"),
         pytest.param(passed(), passed(time=1.3, ref=6.0), "inconclusive", id="the reference moved much further"),
         pytest.param(waiting(0.05, 0.35), waiting(0.12, 0.42), "same", id="the host's usual noise"),
