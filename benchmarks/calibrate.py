@@ -23,6 +23,7 @@ HERE = Path(__file__).with_name("calibration")
 SPINS_NS = (3_000, 10_000, 100_000, 1_000_000, 10_000_000)
 MILLISECOND_ELEMENTS = 2**28
 EVALUATIONS = 5
+CHAINS = (60, 100, 150, 250)
 GPU_COPIES = (
     ("relu", {"elements": 2**16}, 0.02),
     ("relu", {"elements": 2**23}, 0.01),
@@ -68,7 +69,7 @@ def copies(bench: Bench, gpu: bool) -> Iterator[Check]:
     for name, sizes, tolerance in GPU_COPIES if gpu else CPU_COPIES:
         results = [bench.quick("itself", f"{name}_problem", **sizes) for _ in range(EVALUATIONS)]
         speedups = [result.speedup or 0 for result in results]
-        held = sum((r.speedup_low or 0) <= 1 <= (r.speedup_high or 0) for r in results)
+        held = _holding_one(results)
         width = statistics.median((r.speedup_high or 0) - (r.speedup_low or 0) for r in results)
         time_us = 1e3 * statistics.median(result.time_ms or 0 for result in results)
         spread = f"{min(speedups):.3f} to {max(speedups):.3f}"
@@ -79,6 +80,21 @@ def copies(bench: Bench, gpu: bool) -> Iterator[Check]:
     twice = [bench.quick("twice", "matmul_problem", side=side).speedup or 0 for _ in range(1 if gpu else EVALUATIONS)]
     spread = f"{min(twice):.3f} to {max(twice):.3f}"
     yield "twice the work", spread, all(abs(speedup - 0.5) <= (0.01 if gpu else 0.05) for speedup in twice)
+
+
+def slow_python(bench: Bench) -> Iterator[Check]:
+    """The chains' Python takes from less than the head start to several times as long, whatever the host."""
+    for steps in CHAINS:
+        results = [bench.quick("itself", "launches_problem", steps=steps) for _ in range(EVALUATIONS)]
+        times_us = sorted(1e3 * (ms or 0) for r in results for ms in (r.time_ms, r.ref_time_ms))
+        host_ms = statistics.median(result.host_ms or 0 for result in results)
+        held = _holding_one(results)
+        reading = f"{times_us[0]:.0f} to {times_us[-1]:.0f} us, host {host_ms:.2f} ms; {held} of {EVALUATIONS} hold 1"
+        yield f"a copy, {steps} launches", reading, held >= EVALUATIONS - 1
+
+
+def _holding_one(results: list[Result]) -> int:
+    return sum((result.speedup_low or 0) <= 1 <= (result.speedup_high or 0) for result in results)
 
 
 def launches(bench: Bench) -> Iterator[Check]:
@@ -115,7 +131,8 @@ def main() -> int:
         bench = Bench(engine)
         parts = [copies(bench, slot.is_gpu)]
         if slot.is_gpu:
-            parts += [known_times(bench, outside["do_bench_ms"]), launches(bench), energy(bench, outside["energy_mj"])]
+            parts += [slow_python(bench), known_times(bench, outside["do_bench_ms"])]
+            parts += [launches(bench), energy(bench, outside["energy_mj"])]
         for name, reading, holds in itertools.chain(*parts):
             missed += not holds
             print(f"{'ok  ' if holds else 'MISS'}  {name:<32}{reading}", flush=True)

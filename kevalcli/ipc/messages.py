@@ -228,7 +228,8 @@ class Go(_Message, frozen=True):
 class Profile(_Message, frozen=True):
     """Trace calls on the last inputs."""
 
-    calls: int
+    once: bool
+    """For a slow call on a GPU: a single call gives every figure."""
 
 
 class Loop(_Message, frozen=True):
@@ -292,6 +293,8 @@ class Profiled(_Message, frozen=True):
     peak_bytes: _Size
     activities: Annotated[list[Traced], Meta(max_length=2000)] | None
     repeatable: bool = True
+    host_ms: _Duration = 0
+    """How long one call kept the host, with an idle device before it."""
 
 
 class Looped(_Message, frozen=True):

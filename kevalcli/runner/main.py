@@ -1,11 +1,9 @@
 """The runner: holds one model, and does what its owner asks."""
 
-import collections
 import faulthandler
 import pickle
 import select
 import socket
-import statistics
 import sys
 import tempfile
 import threading
@@ -20,7 +18,7 @@ from kevalcli.build import standin
 from kevalcli.build.outcome import BuildOutcome
 from kevalcli.build.request import BuildRequest
 from kevalcli.device import chunks, driver
-from kevalcli.device.base import Activity, noting_out_of_memory
+from kevalcli.device.base import noting_out_of_memory
 from kevalcli.device.opening import open_device
 from kevalcli.ipc import messages as m
 from kevalcli.ipc.convention import Convention
@@ -34,6 +32,7 @@ from kevalcli.runner.calls import Caller
 from kevalcli.runner.dry_run import dry_run
 from kevalcli.runner.gated import GatedCaller
 from kevalcli.runner.importing import import_model, lend_again
+from kevalcli.runner.profiling import Profiler
 from kevalcli.sandbox import landlock, renames
 
 standin.preload()
@@ -103,7 +102,8 @@ class Handler:
                 self._program_for(command.run.convention)
                 self._caller.take(command.run)
             case m.Profile():
-                return self._profile(command.calls)
+                profiler = Profiler(self._device, lambda: self._caller.bare(self._program), self._cold)
+                return profiler.once() if command.once else profiler.repeatedly()
             case m.StartProfiler():
                 driver.bind("cuProfilerStart")()
             case m.Loop():
@@ -149,16 +149,6 @@ class Handler:
     def has_lost_its_device(self) -> bool:
         return self._opened and not self._device.healthy()
 
-    def _profile(self, calls: int) -> m.Profiled:
-        bare = self._caller.bare(self._program)
-        peak, repeatable = self._device.peak_memory(bare.call), bare.repeatable()
-
-        def prepare() -> list[Callable[[], Any]]:
-            return [bare.call if repeatable else self._caller.bare(self._program).call for _ in range(calls)]
-
-        traces = self._device.trace(prepare, self._cold)
-        return m.Profiled(max(peak, 0), None if traces is None else _typical(traces), repeatable)
-
     def _loop(self, burst: int) -> m.Looped:
         call, calls = self._caller.bare(self._program).call, 0
         self._device.synchronize()
@@ -170,15 +160,6 @@ class Handler:
             calls += burst
         self._commands.receive()
         return m.Looped(calls)
-
-
-def _typical(traces: list[list[Activity]]) -> list[m.Traced]:
-    """The call whose device time is the median, summed by name."""
-    totals = [sum(activity.time_ms for activity in trace) for trace in traces]
-    by_name: dict[tuple[Any, str], list[float]] = collections.defaultdict(list)
-    for kind, name, time_ms in traces[totals.index(statistics.median_low(totals))]:
-        by_name[kind, name[:400]].append(time_ms)
-    return [m.Traced(kind, name, len(times), sum(times)) for (kind, name), times in by_name.items()][:2000]
 
 
 def main(commands_fd: int, builds_fd: int, before_loading: Callable[[], None] = lambda: None) -> None:

@@ -80,3 +80,15 @@ def test_python_that_the_head_start_covers_is_not_in_the_time(evaluate_gpu):
     busy = "until = time.perf_counter() + 5e-4\nwhile time.perf_counter() < until: pass\n"
     result = evaluate_gpu(submission(busy + RIGHT), AFFINE, **TIMED)
     assert result.clock == "device" and result.time_ms < result.host_ms / 4
+
+
+def test_the_interval_of_a_call_that_outlasts_the_head_start_reaches_down_to_its_kernels(evaluate_gpu):
+    busy = "until = time.perf_counter() + 1.4e-3\nwhile time.perf_counter() < until: pass\n"
+    result = evaluate_gpu(submission(busy + RIGHT), AFFINE, **TIMED)
+    assert result.clock == "device+host" and result.time_low_ms < result.time_ms / 4
+
+
+def test_a_slow_call_has_its_launches_and_its_memory(evaluate_gpu):
+    forward = f"held = torch.empty(1 << 24, device=x.device)\ntorch.cuda._sleep(400_000_000)\n{RIGHT}"
+    result = evaluate_gpu(submission(forward), AFFINE, **TIMED)
+    assert (result.status, result.launches) == ("ok", 3) and 64 <= result.peak_memory_mb < 70

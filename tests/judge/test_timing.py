@@ -6,7 +6,9 @@ import pytest
 
 from kevalcli.core.sections import Clock, CostSection, TimeSection
 from kevalcli.device.tuning import GPU
-from kevalcli.judge.measure.figures import with_launches
+from kevalcli.ipc.messages import Traced
+from kevalcli.judge.measure.cost import Cost
+from kevalcli.judge.measure.figures import with_launches, with_slow_python
 from kevalcli.judge.measure.timing import DeviceTiming, Timing
 from kevalcli.judge.runners.exchange import Window
 
@@ -82,3 +84,34 @@ def test_a_disturbed_empty_call_of_the_references_changes_neither_time(empty):
     assert 1e3 * reference.confirmed(reference).median.value == pytest.approx(100)
     assert 1e3 * timing(20, claimed=20).confirmed(reference).median.value == pytest.approx(20)
     assert 1e3 * timing(20, claimed=2).confirmed(reference).median.value == pytest.approx(20 - 1.3 - 0.6)
+
+
+def profiled(launches, busy, host):
+    return Cost([Traced("kernel", "k", launches, busy / 1e3)], host_ms=host / 1e3)
+
+
+def section(time, reference):
+    speedup = reference / time
+    ends = {"time_low_ms": time / 1e3, "time_high_ms": time / 1e3, "speedup_low": speedup, "speedup_high": speedup}
+    return TimeSection(time_ms=time / 1e3, ref_time_ms=reference / 1e3, speedup=speedup, **ends)
+
+
+@pytest.mark.parametrize(
+    ("time", "cost", "least"),
+    [
+        (743, profiled(25, busy=50, host=1700), 50),
+        (5000, profiled(300, busy=600, host=6000), 4090),
+        (71, profiled(25, busy=50, host=850), 71),
+        (300, profiled(2, busy=20, host=90), 300),
+        (9100, profiled(2, busy=9000, host=9100), 9100),
+        (743, Cost(host_ms=1.7), 743),
+    ],
+    ids=["near the head start", "far beyond it", "queued in time", "synchronises", "long and synchronises", "no trace"],
+)
+def test_the_intervals_reach_what_a_process_with_quicker_python_reads(time, cost, least):
+    quick = profiled(1, busy=19, host=10)
+    as_reference = with_slow_python(section(20, time), quick, cost, GPU)
+    assert (as_reference.speedup_low, as_reference.speedup_high) == pytest.approx((least / 20, time / 20))
+    as_submission = with_slow_python(section(time, 20), cost, quick, GPU)
+    assert (1e3 * as_submission.time_low_ms, 1e3 * as_submission.time_high_ms) == pytest.approx((least, time))
+    assert (as_submission.speedup_low, as_submission.speedup_high) == pytest.approx((20 / time, 20 / least))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.nvml import Meter
-from kevalcli.device.tuning import ENERGY_BURST_MS, SLOW_CALL_MS
+from kevalcli.device.tuning import ENERGY_BURST_MS, SLOW_CALL_MS, Tuning
 from kevalcli.ipc.messages import Ack, Loop, Looped, Profile, Profiled, Stop, Traced
 from kevalcli.judge.measure.energy import Power, average_power
 from kevalcli.judge.measure.timing import Timing
@@ -23,6 +23,8 @@ _LEAST_SHARE = 0.25
 class Cost:
     activities: list[Traced] | None = None
     peak_mb: float | None = None
+    host_ms: float = 0
+    """Of a call with no head start, so that it holds no wait for that."""
     energy_mj: float | None = None
     power: Power | None = None
     no_launches: str = ""
@@ -39,6 +41,14 @@ class Cost:
         return None if self.activities is None else sum(a.count for a in self.activities if a.kind == kind)
 
     @property
+    def busy_ms(self) -> float:
+        return sum(activity.time_ms for activity in self.activities or ())
+
+    def most_queued_ms(self, tuning: Tuning) -> float:
+        """The longest that the device can take for these activities, if it never waits for the host."""
+        return self.busy_ms + tuning.launch_gap_ms * (1 + sum(activity.count for activity in self.activities or ()))
+
+    @property
     def kernels(self) -> list[Traced]:
         return sorted((a for a in self.activities or () if a.kind == "kernel"), key=lambda a: -a.time_ms)
 
@@ -46,8 +56,8 @@ class Cost:
 def profile(model: RemoteModel, meter: Meter | None) -> Cost:
     model.runner.activity = "being profiled"
     model.lend(Call(secrets.randbits(63), timed=True))
-    profiled = model.runner.ask(Profile(calls=1 if model.last_ms > SLOW_CALL_MS else 3), Profiled)
-    cost = Cost(profiled.activities, profiled.peak_bytes / 2**20)
+    profiled = model.runner.ask(Profile(once=meter is not None and model.last_ms > SLOW_CALL_MS), Profiled)
+    cost = Cost(profiled.activities, profiled.peak_bytes / 2**20, profiled.host_ms)
     if meter is None:
         cost.no_launches = cost.no_energy = "no GPU"
         return cost
@@ -65,16 +75,14 @@ def measure_cost(model: RemoteModel, meter: Meter | None, options: MeasureOption
     time_ms, host_ms = timing.estimate.value, timing.host_ms
     cost = profile(model, meter)
     if cost.activities is not None:
-        busy_ms = sum(activity.time_ms for activity in cost.activities)
-        gaps_ms = timing.tuning.launch_gap_ms * (1 + sum(activity.count for activity in cost.activities))
-        shorter = busy_ms + gaps_ms + max(0, host_ms - model.device.head_start_ms / 2) < time_ms / 2
+        shorter = cost.most_queued_ms(timing.tuning) + max(0, host_ms - model.device.head_start_ms / 2) < time_ms / 2
         # Streams can overlap, so only a single launch cannot outlast the call.
         longer = any(
             a.time_ms > a.count * (time_ms / _LEAST_SHARE + timing.tuning.profiler_slack_ms) for a in cost.activities
         )
         if shorter or longer:
+            cost.no_launches = f"a repeated input kept the GPU busy for {cost.busy_ms:.3g} ms, not {time_ms:.3g} ms"
             cost.activities = None
-            cost.no_launches = f"a repeated input kept the GPU busy for {busy_ms:.3g} ms, not {time_ms:.3g} ms"
     if meter is None or cost.no_energy:
         return cost
     if not options.energy:

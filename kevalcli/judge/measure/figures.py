@@ -10,7 +10,7 @@ from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import Clock, CostSection, KernelStat, TimeSection
 from kevalcli.core.status import Status
 from kevalcli.device.base import is_out_of_memory
-from kevalcli.device.tuning import HOST_LAUNCH_MS, IDLE_FACTOR, Tuning
+from kevalcli.device.tuning import HEAD_START_MS, HOST_LAUNCH_MS, IDLE_FACTOR, SLOW_HOST_MS, Tuning
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.measure.baseline import Baseline
 from kevalcli.judge.measure.cost import Cost
@@ -94,6 +94,30 @@ def with_launches(section: TimeSection, cost: CostSection, tuning: Tuning) -> Ti
     time_low, time_high = widened(section.time_ms, section.time_high_ms, ours)
     low, high = widened(section.speedup, section.speedup_high, theirs)
     return replace(section, time_low_ms=time_low, time_high_ms=time_high, speedup_low=low, speedup_high=high)
+
+
+def with_slow_python(section: TimeSection, ours: Cost, theirs: Cost, tuning: Tuning) -> TimeSection:
+    """A time holds only the Python that outlasts the head start, so a quicker host can cut it severalfold.
+
+    The submission's profile is its own word, so it moves only the ends that no reward and no pass rest on.
+    """
+    assert section.time_ms and section.time_low_ms and section.ref_time_ms
+    assert section.speedup_low and section.speedup_high
+    our_share = _share_left(section.time_ms, ours, tuning)
+    their_share = _share_left(section.ref_time_ms, theirs, tuning)
+    return replace(
+        section,
+        time_low_ms=section.time_low_ms * our_share,
+        speedup_low=section.speedup_low * their_share,
+        speedup_high=section.speedup_high / our_share,
+    )
+
+
+def _share_left(time_ms: float, cost: Cost, tuning: Tuning) -> float:
+    """Of a time, in a process whose Python is quicker by a head start. A call that only synchronises keeps it all."""
+    if not cost.busy_ms or time_ms <= cost.most_queued_ms(tuning) or cost.host_ms - cost.busy_ms < SLOW_HOST_MS:
+        return 1
+    return max(time_ms - HEAD_START_MS, cost.busy_ms) / time_ms
 
 
 def _by_the_judge(timing: Timing, reference: Timing, notices: list[Notice]) -> Timing:
@@ -187,7 +211,7 @@ def cost_section(
 
 def _waiting(cost: Cost, timing: Timing) -> str:
     """How the GPU waits for the host, if it does."""
-    busy_ms, time_ms = sum(activity.time_ms for activity in cost.activities or ()), timing.estimate.value
+    busy_ms, time_ms = cost.busy_ms, timing.estimate.value
     if time_ms > IDLE_FACTOR * busy_ms + timing.tuning.idle_around_a_call_ms:
         return (
             f"bound by Python or launches: the GPU works for {busy_ms:.3g} of its {time_ms:.3g} ms, "
