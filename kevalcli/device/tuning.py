@@ -193,7 +193,7 @@ AUTOTUNE_WARM_UP_MS, AUTOTUNE_MS = 5, 20
 QUEUEING_MS = (2.0, 1.2)
 """How long a runner may take to queue a round behind the gate, and each call in it."""
 HEAD_START_MS = 0.91
-"""With the flush, about 1 ms, in which the host queues a call. A forward and backward pass in Triton takes it 0.3 ms."""
+"""With the flush, about 1 ms, in which the host queues a call. Forward and backward in Triton take it 0.3 ms."""
 SHORT_HEAD_START_MS, QUICK_HOST_MS = 0.23, 0.15
 """It is enough for a call that the host queues this quickly."""
 QUEUES_IN_TIME = 0.9
