@@ -3,11 +3,12 @@
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from kevalcli.ipc.tensors import as_bits
 
 _ALLOCATIONS = frozenset({"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"})
+_RESIZES = frozenset({"resize_", "resize_as_"})
 
 
 def is_unset(name: str, args: tuple[Any, ...], result: Any) -> bool:
@@ -16,11 +17,28 @@ def is_unset(name: str, args: tuple[Any, ...], result: Any) -> bool:
     return (name in _ALLOCATIONS or has_sizes) and result.layout == torch.strided and not result.is_meta
 
 
-class OnesForEmpty(TorchFunctionMode):
-    """For `get_inputs`. With zeros, a kernel that adds to an output buffer without clearing it would pass."""
+class OnesForEmpty(TorchDispatchMode):
+    """For `get_inputs`. With zeros, a kernel that adds to an output buffer without clearing it would pass.
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    It watches operators, since `torch.Tensor(n, m)` and its typed kin call no torch function.
+    """
+
+    supports_higher_order_operators = True
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = func.__name__.partition(".")[0]
+        resizes = name in _RESIZES and args[0].layout == torch.strided and not args[0].is_meta
+        before = _capacity(args[0]) if resizes else 0
         result = func(*args, **(kwargs or {}))
-        if is_unset(getattr(func, "__name__", ""), args, result) and not result.is_quantized:
-            as_bits(result.detach()).fill_(1)
+        if (resizes or is_unset(name, args, result)) and not result.is_quantized:
+            unset = result.as_strided((_capacity(result) - before,), (1,), before) if resizes else result
+            as_bits(unset.detach()).fill_(1)
         return result
+
+
+def _capacity(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage().nbytes() // tensor.itemsize
