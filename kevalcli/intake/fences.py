@@ -24,6 +24,7 @@ _FENCES = (
     rf"(?:(?<!`)```+[\w+#.-]*|{_CLOSING_TAG}){_END_OF_LINE}",  # stuck to the last line of code
 )
 _FENCE = re.compile(f"({'|'.join(_FENCES)})", re.MULTILINE)
+_WORDS_AFTER_TAG = re.compile(rf"</(?:code|answer)>((?:(?!{_TAG}|```).)+)$", re.MULTILINE)
 _END_OF_REASONING = re.compile(r"</think(?:ing)?>[ \t]*")
 _END_TOKENS = re.compile(r"(?:(?:<[|\uff5c][^\s<>]{1,40}[|\uff5c]>|</s>|<(?:eos|pad|end_of_turn)>)\s*)+")
 _MAX_TRIES = 20  # Bounds the parsing that a file made of fences can cause.
@@ -68,7 +69,7 @@ def clean(text: str, wanted: tuple[str, ...]) -> Cleaned:
     code = Cleaned(text)
     if (bare := _END_TOKENS.sub(_blank_if_last, text)) != text and not parses(text):
         code = code.changed(bare, "a chat template's end token was removed")
-    code = _unfence(code, wanted)
+    code = _code_in(code, wanted)
     if "\xa0" in code.text and not parses(code.text) and parses(spaced := code.text.replace("\xa0", " ")):
         return code.changed(spaced, "no-break spaces were read as spaces")
     if code.text.lstrip("\n")[:1] == " " and not parses(code.text) and parses(flush := textwrap.dedent(code.text)):
@@ -80,6 +81,16 @@ def _blank_if_last(tokens: re.Match[str]) -> str:
     """Those that end the reply or follow a fence. Any others may be part of the code."""
     is_last = tokens.end() == len(tokens.string) or tokens.string.endswith(_MARKS, 0, tokens.start())
     return "\n" * tokens[0].count("\n") if is_last else tokens[0]
+
+
+def _code_in(reply: Cleaned, wanted: tuple[str, ...]) -> Cleaned:
+    """Words after the last closing tag on its line are prose, unless they turn out to be in a string or a comment."""
+    code, text = _unfence(reply, wanted), reply.text
+    tag = _WORDS_AFTER_TAG.match(text, max(text.rfind("</code>"), text.rfind("</answer>"), 0))
+    if tag is None or (tag[0] in code.text and parses(code.text)):
+        return code
+    cut = _unfence(reply._replace(text=text[: tag.start(1)] + text[tag.end() :]), wanted)
+    return cut if cut.notices != reply.notices and parses(cut.text) else code
 
 
 def _unfence(reply: Cleaned, wanted: tuple[str, ...]) -> Cleaned:

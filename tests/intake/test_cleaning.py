@@ -99,6 +99,10 @@ def test_the_code_of_a_reply_stays_on_its_lines(reply):
         "<answer>\n```python\n{}```</answer>\nDone",
         "<answer>{}</answer>",
         "<code>{}</code>",
+        "<answer>{}</answer> That's all: its error is < 1e-6.",
+        "<answer><code>{}</code></answer>Done.\nRun it.",
+        "<answer>\n```python\n{}```</answer> Done",
+        "```python\nclass ModelNew: draft\n```\nBetter:\n<code>{}</code>, as `ModelNew` shows.",
         "Here's mine: <answer> <code>{}</code></answer>\nDone",
         "<think>\nclass ModelNew: draft\n</think><answer>{}</answer>",
         "```python\nclass ModelNew: draft\n```\nBetter:\n<code>{}\n</code> That's all.",
@@ -107,6 +111,16 @@ def test_the_code_of_a_reply_stays_on_its_lines(reply):
 def test_tags_may_share_a_line_with_a_fence_or_with_code(reply, code):
     before, after = ("\n" * part.count("\n") for part in reply.split("{}"))
     assert load_submission(reply.format(code), PROBLEM).source == before + code + after
+
+
+def test_prose_may_follow_a_closing_tag_that_nothing_opened():
+    assert load_submission(f"{CODE.rstrip()}</answer> It is fast.", PROBLEM).source == CODE.rstrip()
+
+
+@pytest.mark.parametrize("line", ["END = '</answer> or so'", "n = 1  # <code>n</code> counts"])
+def test_words_after_a_tag_within_the_code_are_kept(line):
+    code = f"{CODE}{line}\nlast = 1"
+    assert load_submission(f"```python\n{code}", PROBLEM).source == f"\n{code}"
 
 
 def test_a_reply_may_import_its_entry():
