@@ -6,7 +6,9 @@ import pytest
 
 from kevalcli.core.notices import Code
 from kevalcli.core.status import FailureKind, Status
+from kevalcli.report.scores.intervals import Statistic
 from kevalcli.report.scores.score import pass_at_k
+from kevalcli.report.scores.intervals import Statistic
 from kevalcli.report.scores.scored_row import Counting
 from tests.report.made_up import failed, kernelbench, passed
 from tests.report.scored import fragile, scores
@@ -163,3 +165,12 @@ def test_a_difference_is_paired_so_that_it_is_clear_where_the_intervals_overlap(
     assert not b_c.difference.fast_p["1"].excludes(0) and b_c.difference.geomean is None
     against_a = scores(results, problems(100), versus="a").differences
     assert [(d.entrant, d.difference.fast_p["0"].value) for d in against_a] == [("b", -0.1), ("c", -0.11)]
+
+
+def test_a_score_on_one_problem_has_the_interval_of_its_timing():
+    row = passed("relu/a.py", reduced_speedup=1.5, notices=(Code.REDUCED_PRECISION,), warnings=("in TF32",))
+    (entry,) = scores([row]).scores
+    assert entry.scores.geomean == Statistic(row.speedup, row.speedup_low, row.speedup_high)
+    assert entry.same_precision.geomean == Statistic(1.5, None, None)
+    (entry,) = scores([row, failed("gelu/a.py")]).scores
+    assert entry.scores.geomean == Statistic(row.speedup, None, None)

@@ -14,7 +14,7 @@ class Statistic(msgspec.Struct, frozen=True):
     value: float
     low: float | None
     high: float | None
-    """None for the geometric mean of one problem."""
+    """None where one ratio alone gives a geometric mean."""
 
     def excludes(self, value: float) -> bool:
         return self.low is not None and self.high is not None and not self.low <= value <= self.high

@@ -113,6 +113,7 @@ class _Credit:
 
     problems: int
     speedups: _ByProblem
+    geomean: Statistic | None
     fast_p: dict[str, _ByProblem | None]
     pass_at_k: dict[str, _ByProblem | None]
 
@@ -123,7 +124,7 @@ class _Credit:
                 for name, earned in figures.items()
             }
 
-        return Statistics(shares(self.fast_p), intervals.geometric_mean(self.speedups.values()), shares(self.pass_at_k))
+        return Statistics(shares(self.fast_p), self.geomean, shares(self.pass_at_k))
 
     def against(self, other: "_Credit") -> Statistics:
         def paired(ours: _ByProblem | None, theirs: _ByProblem | None) -> Statistic | None:
@@ -164,8 +165,11 @@ class _HandedIn:
                 return None
             return {problem: pass_at_k(self.owed[problem[0]], correct, k) for problem, correct in passes.items()}
 
+        geomean = intervals.geometric_mean(speedups.values())
+        if geomean and self.problems == 1:  # with no choice of problems, what is uncertain is the timing
+            geomean = Statistic(geomean.value, *counting.interval(*firsts.values()))
         return _Credit(
-            self.problems, speedups, {f"{p:g}": fast(p) for p in thresholds}, {str(k): pass_at(k) for k in ks}
+            self.problems, speedups, geomean, {f"{p:g}": fast(p) for p in thresholds}, {str(k): pass_at(k) for k in ks}
         )
 
     def score(self, entrant: str, level: Level, credit: Mapping[Counting, _Credit]) -> Score:

@@ -26,6 +26,8 @@ class ScoredRow(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     status: Status
     failure_kind: FailureKind
     speedup: float | None
+    speedup_low: float | None
+    speedup_high: float | None
     robust: bool | None
     is_reference: bool
     own_kernels: bool | None
@@ -49,6 +51,8 @@ class ScoredRow(msgspec.Struct, frozen=True, kw_only=True, gc=False):
             status=result.status,
             failure_kind=result.failure_kind,
             speedup=_usable(result.speedup),
+            speedup_low=_usable(result.speedup_low),
+            speedup_high=_usable(result.speedup_high),
             robust=result.robust,
             is_reference=is_reference,
             own_kernels=False if is_reference or Code.NO_OWN_KERNELS in result.notices else own_kernels,
@@ -92,6 +96,10 @@ class Counting(StrEnum):
 
     def speedup(self, row: ScoredRow) -> float | None:
         return row.reduced_speedup if self is Counting.SAME_PRECISION and row.reduced else row.speedup
+
+    def interval(self, row: ScoredRow) -> tuple[float | None, float | None]:
+        """Of that speedup. A row has none for the one at reduced precision."""
+        return (None, None) if self is Counting.SAME_PRECISION and row.reduced else (row.speedup_low, row.speedup_high)
 
     def can_tell(self, passes: Sequence[ScoredRow]) -> bool:
         """Whether these passes were examined for it. If not, the score is absent, which is not zero."""
