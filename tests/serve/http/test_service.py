@@ -46,14 +46,14 @@ def server(tmp_path_factory):
 
 
 @contextlib.contextmanager
-def serving(folder):
+def serving(folder, *flags):
     (folder / "problems").mkdir()
     broken = PROBLEM.replace("(x - 0.5).relu()", "open(__file__ + '.absent')")
     for name, source in {"shifted": PROBLEM, "double": DOUBLE, "broken": broken, "kills": KILLS_ITS_JUDGE}.items():
         (folder / f"problems/{name}.py").write_text(source)
     (folder / "quick.yaml").write_text(CONFIG)
     argv = [sys.executable, "-m", "kevalcli", "serve", "--problems", "problems", "--config", "quick.yaml"]
-    argv += ["--device", "cpu", "--port", "0", "--queue", "4", "--max-body-mb", "1"]
+    argv += ["--device", "cpu", "--port", "0", "--queue", "4", "--max-body-mb", "1", *flags]
     with open(log := folder / "log", "w") as stderr:
         process = subprocess.Popen(argv, cwd=folder, env=os.environ | {"KEVAL_TOKEN": TOKEN}, stderr=stderr)
     try:
