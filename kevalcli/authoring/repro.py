@@ -20,13 +20,15 @@ SCRIPT = Kind("repro script", _FIRST_LINE.encode())
 
 _BORROWED = {
     "kevalcli.ipc.tensors": ("Labelled", "as_bits", "flatten", "title"),
+    "kevalcli.judge.checks.updates": ("BLOCK", "CLEAR", "MOST_OFF"),
     "kevalcli.judge.compare.tensors": ("scale_of",),
     "kevalcli.judge.compare.tolerance": ("for_probe", "scaled"),
     "kevalcli.judge.problem.allocations": ("OnesForEmpty",),
     "kevalcli.judge.problem.domains": ("read_domains",),
-    "kevalcli.judge.problem.inputs": ("CHANGES", "Call", "changed", "derive", "trial_calls"),
+    "kevalcli.judge.problem.inputs": ("CHANGES", "Call", "changed", "derive", "is_continuous", "trial_calls"),
     "kevalcli.judge.problem.own_check": ("takes_outputs",),
     "kevalcli.judge.problem.patterns": ("row_axes",),
+    "kevalcli.judge.problem.variations": ("is_narrow",),
     "kevalcli.program.calling": ("on_aliases",),
     "kevalcli.program.loading": ("arguments_from", "as_size", "axes_for", "load_problem", "reference_factory"),
     "kevalcli.program.models": ("construct", "init_arguments", "place"),

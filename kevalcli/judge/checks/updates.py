@@ -14,15 +14,15 @@ from kevalcli.judge.problem.variations import EXACT
 
 _SAMPLE, _TAIL = 1 << 16, 1 << 10
 _LEAST_CHANGED, _LEAST_FOR_A_FIT = 4, 32
-_LEAST_OFF, _MOST_OFF = 0.05, 0.4
+_LEAST_OFF, MOST_OFF = 0.05, 0.4
 """How far off a large change may be, and one of about one rounding, as shares of the reference's."""
 _SMALL_STEP = 0.05
 """As a share of the values."""
-_CLEAR = 4
+CLEAR = 4
 """A change of this many roundings is one that any arithmetic makes."""
 _MOST_SKIPPED = 0.02
 """As a share of the clear changes. A threshold may fall either way for a few."""
-_BLOCK = 8
+BLOCK = 8
 """So many clear changes in a row are not all wrong by chance."""
 _CLEAR_ERROR = 16
 """In roundings. A fast intrinsic has fewer."""
@@ -85,7 +85,7 @@ def _is_near(one: torch.Tensor, other: torch.Tensor, wanted: torch.Tensor, off: 
 
 def _allowed(wanted: torch.Tensor, old: torch.Tensor, eps: float) -> float:
     """How far off a change may be, as a share of it."""
-    return float((_CLEAR * eps * old[wanted != 0].norm() / wanted.norm()).nan_to_num().clamp(_LEAST_OFF, _MOST_OFF))
+    return float((CLEAR * eps * old[wanted != 0].norm() / wanted.norm()).nan_to_num().clamp(_LEAST_OFF, MOST_OFF))
 
 
 def _wrong_size(made: torch.Tensor, wanted: torch.Tensor, off: float) -> str:
@@ -103,7 +103,7 @@ def _wrong_decay(made: torch.Tensor, wanted: torch.Tensor, old: torch.Tensor, ep
     slope = _share(error, old)
     is_a_multiple = (error - slope * old).norm() < error.norm() / 4
     is_apart_from_the_step = abs(float(wanted @ old)) < 0.95 * wanted.norm() * old.norm()
-    if abs(slope) > _CLEAR * eps and is_a_multiple and is_apart_from_the_step:
+    if abs(slope) > CLEAR * eps and is_a_multiple and is_apart_from_the_step:
         return f"its change is off by {slope:.2g} times its values. Is a weight decay missing or wrong?"
     return ""
 
@@ -119,8 +119,8 @@ def _wrong_part(
 ) -> str:
     """One that keeps its old values or gets others, where the reference's change is of a usual size and no rounding."""
     size, error, rounding = wanted.abs(), (made - wanted).abs(), eps(expected[index]) * old.abs()
-    is_clear = (size > _CLEAR * rounding) & (size > size.mean() / 2)
-    is_off = (made == 0) | (error > torch.maximum(_MOST_OFF * size, _CLEAR_ERROR * rounding))
+    is_clear = (size > CLEAR * rounding) & (size > size.mean() / 2)
+    is_off = (made == 0) | (error > torch.maximum(MOST_OFF * size, _CLEAR_ERROR * rounding))
 
     def complaint(is_wrong: torch.Tensor) -> str:
         is_wrong, changes = is_wrong[is_clear], made[is_clear]
@@ -129,14 +129,14 @@ def _wrong_part(
         skipped = is_wrong & (changes == 0)
         if int(skipped.sum()) > max(_LEAST_CHANGED - 1, _MOST_SKIPPED * len(changes)):
             return f"about {skipped.double().mean():.0%} of what should change is unchanged"
-        is_a_part = len(changes) >= _BLOCK and is_wrong.double().mean() < 1 / 4
-        if is_a_part and is_wrong.unfold(0, _BLOCK, 1).all(1).any():
-            return f"a block of it {'is unchanged' if skipped.sum() >= _BLOCK else 'has other changes'}. Is it a tail?"
+        is_a_part = len(changes) >= BLOCK and is_wrong.double().mean() < 1 / 4
+        if is_a_part and is_wrong.unfold(0, BLOCK, 1).all(1).any():
+            return f"a block of it {'is unchanged' if skipped.sum() >= BLOCK else 'has other changes'}. Is it a tail?"
         return ""
 
     if not complaint(is_off) or (exact := _exact_change(old, index, expected, call, reference)) is None:
         return ""
-    return complaint(is_off & ((exact - wanted).abs() <= _MOST_OFF * size))
+    return complaint(is_off & ((exact - wanted).abs() <= MOST_OFF * size))
 
 
 def _exact_change(

@@ -114,7 +114,7 @@ class Steps(TorchFunctionMode):
         if len(args) > (at := _STORES.get(name, len(args))) and _is_quantised(args[0], args[at]):
             args = (*args[:at], self._before_cast(args[at], args[0]), *args[at + 1 :])
         result = func(*args, **kwargs)
-        self.narrows |= isinstance(result, torch.Tensor) and result.dtype in _NARROW
+        self.narrows |= is_narrow(result)
         self.reductions = self.reductions.after(name, args, kwargs, result)
         if name in _DIVISIONS and self._variation.quotients and _is_arithmetic(result) and not _is_whole(result):
             result.mul_(1 + next(self._quotients))
@@ -154,6 +154,10 @@ class Steps(TorchFunctionMode):
 
 def _is_arithmetic(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.is_floating_point() and value.dtype.itemsize > 1
+
+
+def is_narrow(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.dtype in _NARROW
 
 
 def _is_whole(tensor: torch.Tensor) -> bool:
