@@ -19,6 +19,8 @@ _FIRST_LINE = "# Written by `keval repro`."
 SCRIPT = Kind("repro script", _FIRST_LINE.encode())
 
 _BORROWED = {
+    "kevalcli.build.toolchain": ("cuda_home", "link_wheel_libraries", "wheel_includes"),
+    "kevalcli.core.compilers": ("find_nvcc",),
     "kevalcli.ipc.tensors": ("Labelled", "as_bits", "flatten", "title"),
     "kevalcli.judge.checks.updates": ("BLOCK", "CLEAR", "MOST_OFF"),
     "kevalcli.judge.compare.tensors": ("scale_of",),
@@ -66,7 +68,7 @@ def script(
         _header(result) + "\n\n" + sorted_imports(imports),
         "\n".join(f"{name} = {value}" for name, value in values.items()),
         written([s for s in statements if not is_import(s)], own),
-        f"# keval's own code for drawing inputs and weights, and its tolerances.\n{borrowed}",
+        f"# keval's own code for finding CUDA and for drawing inputs and weights, and its tolerances.\n{borrowed}",
         f"CALL = {drawing}",
         f"PROBLEM = types.SimpleNamespace(name={problem.name!r}, path={problem.path!r})\n"
         f"PROBLEM.source = {_text(problem.source)}",

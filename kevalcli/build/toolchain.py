@@ -98,7 +98,7 @@ def find_tool(name: str) -> str | None:
     """A CUDA tool from PATH, the toolkit or Triton's wheel."""
     folders = [os.environ.get("PATH", os.defpath)]
     if nvcc := find_nvcc():
-        folders.append(str(_cuda_home(nvcc) / "bin"))
+        folders.append(str(cuda_home(nvcc) / "bin"))
     if (triton := importlib.util.find_spec("triton")) and triton.origin:
         folders.append(str(Path(triton.origin).parent / "backends/nvidia/bin"))
     return shutil.which(name, path=os.pathsep.join(folders))
@@ -134,7 +134,7 @@ def _cxx() -> str:
 
 
 @functools.cache
-def _cuda_home(nvcc: str) -> Path:
+def cuda_home(nvcc: str) -> Path:
     """The nvcc on PATH may be a wrapper far from its toolkit, so ask it where it lives."""
     plan = output_of(nvcc, "--dryrun", "-c", "-x", "cu", os.devnull)
     found = re.search(r"^#\$ _HERE_=(.+)$", plan, re.MULTILINE)
@@ -147,7 +147,7 @@ def _probe(work: Path, folder: Path, torch_dir: Path, cxx: str, nvcc: str | None
         raise Unavailable("Python.h is missing. Install Python's development package, such as python3-dev")
     env = os.environ | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": str(torch_dir.parent)}
     if nvcc:
-        env["CUDA_HOME"] = str(_cuda_home(nvcc))
+        env["CUDA_HOME"] = str(cuda_home(nvcc))
     script = Path(__file__).with_name("probe.py")
     done = subprocess.run([sys.executable, script, work], env=env, capture_output=True, text=True, check=False)
     if done.returncode:
@@ -159,7 +159,6 @@ def _probe(work: Path, folder: Path, torch_dir: Path, cxx: str, nvcc: str | None
         why_no_cuda = "this torch was built without CUDA. Install a CUDA build of torch"
     elif nvcc is None or answer.cuda is None:
         why_no_cuda = "nvcc is not on PATH. Install the CUDA toolkit, or set CUDA_HOME"
-    wheels = sorted(path for root in {torch_dir.parent, *map(Path, sys.path)} for path in root.glob("nvidia/*"))
     versions = [answer.version, version_of(cxx), nvcc and version_of(nvcc), sysconfig.get_config_var("SOABI")]
     toolchain = Toolchain(
         folder=str(folder),
@@ -170,11 +169,23 @@ def _probe(work: Path, folder: Path, torch_dir: Path, cxx: str, nvcc: str | None
         host=answer.host,
         cuda=None if why_no_cuda else answer.cuda,
         why_no_cuda=why_no_cuda,
-        wheel_includes=tuple(str(wheel / "include") for wheel in wheels if (wheel / "include").is_dir()),
+        wheel_includes=wheel_includes(torch_dir),
     )
-    # The wheels hold libcublas.so.13, but `-lcublas` looks for libcublas.so.
-    toolchain.wheel_libraries.mkdir(parents=True, exist_ok=True)
-    for library in (path for wheel in wheels for path in wheel.glob("lib/lib*.so.*")):
-        with contextlib.suppress(FileExistsError):
-            (toolchain.wheel_libraries / f"{library.name.partition('.so')[0]}.so").symlink_to(library)
+    link_wheel_libraries(torch_dir, toolchain.wheel_libraries)
     return toolchain
+
+
+def wheel_includes(torch_dir: Path) -> tuple[str, ...]:
+    return tuple(str(wheel / "include") for wheel in _wheels(torch_dir) if (wheel / "include").is_dir())
+
+
+def link_wheel_libraries(torch_dir: Path, folder: Path) -> None:
+    """The wheels hold libcublas.so.13, but `-lcublas` looks for libcublas.so."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for library in (path for wheel in _wheels(torch_dir) for path in wheel.glob("lib/lib*.so.*")):
+        with contextlib.suppress(FileExistsError):
+            (folder / f"{library.name.partition('.so')[0]}.so").symlink_to(library)
+
+
+def _wheels(torch_dir: Path) -> list[Path]:
+    return sorted(path for root in {torch_dir.parent, *map(Path, sys.path)} for path in root.glob("nvidia/*"))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from kevalcli.build import toolchain
 from kevalcli.cli.repro import command
 from kevalcli.core.errors import UsageError
 from kevalcli.store import read_run
@@ -156,7 +157,29 @@ def test_it_repeats_what_the_plain_comparison_misses(tmp_path, right, wrong, inp
     assert_fails_until_mended(tmp_path, problem(right, inputs) + top, wrong, right)
 
 
-def assert_fails_until_mended(tmp_path, reference, wrong, right, init=""):
+def test_a_python_float_that_the_reference_narrows_has_fp32s_tolerance(tmp_path):
+    reference = problem("x.float().mean().item()", "torch.rand(999, dtype=torch.float64)")
+    assert_fails_until_mended(tmp_path, reference, "x.sum().item()", "x.mean().item()")
+
+
+USES_CUSPARSE = """
+from torch.utils.cpp_extension import load_inline
+load_inline(
+    "uses_cusparse", "#include <cusparse.h>\\nauto create = cusparseCreate;", extra_ldflags=["-lcusparse"],
+    with_cuda=True, is_python_module=False, no_implicit_headers=True,
+)
+"""
+
+
+def test_a_build_finds_the_headers_and_libraries_of_torchs_wheels(tmp_path, monkeypatch, cache_dir):
+    if toolchain.load(cache_dir).cuda is None:
+        pytest.skip("needs nvcc and a CUDA build of torch")
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0")
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path / "extensions"))
+    assert_fails_until_mended(tmp_path, problem("x * 2"), "x * 3", "x * 2", mended_top=USES_CUSPARSE)
+
+
+def assert_fails_until_mended(tmp_path, reference, wrong, right, init="", mended_top=""):
     (tmp_path / "problem.py").write_text(reference)
     (mine := tmp_path / "mine.py").write_text(submission(wrong, init))
 
@@ -166,7 +189,7 @@ def assert_fails_until_mended(tmp_path, reference, wrong, right, init=""):
     python("-m", "kevalcli", "eval", "mine.py", "--problem", "problem.py", "--device", "cpu", "--no-timing")
     python("-m", "kevalcli", "repro", "results", "mine.py")
     assert "It is wrong" in (ran := python("-c", WITHOUT_KEVAL)).stdout, ran.stderr
-    mine.write_text(submission(right, init))
+    mine.write_text(mended_top + submission(right, init))
     assert "It matches" in (ran := python("-c", WITHOUT_KEVAL)).stdout, ran.stderr
 
 
