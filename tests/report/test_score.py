@@ -8,7 +8,6 @@ from kevalcli.core.notices import Code
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.report.scores.intervals import Statistic
 from kevalcli.report.scores.score import pass_at_k
-from kevalcli.report.scores.intervals import Statistic
 from kevalcli.report.scores.scored_row import Counting
 from tests.report.made_up import failed, kernelbench, passed
 from tests.report.scored import fragile, scores
