@@ -266,4 +266,6 @@ class RemoteModel:
         self.low_memory |= done.ran.low_memory
         self.last_ms = done.waiting_ms / len(done.deliveries)
         self.host_ms = min(done.ran.host_ms)
+        if not self.facts.traits.in_fp64:
+            return done
         return replace(done, deliveries=[one.with_kinds(self.facts.traits.kind_of) for one in done.deliveries])
