@@ -54,19 +54,20 @@ def cast(model: nn.Module, dtype: torch.dtype) -> nn.Module:
 
 
 def cast_tensor(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    return tensor.to(dtype) if _is_cast(tensor) else tensor
+    return tensor.to(dtype) if is_arithmetic(tensor) else tensor
 
 
-def _is_cast(tensor: torch.Tensor) -> bool:
-    """Integers stay what they are, and so do fp8 and fp4, which are codes."""
-    return tensor.is_floating_point() and tensor.element_size() > 1
+def is_arithmetic(value: Any) -> bool:
+    """Whether it is a tensor of floats that torch computes with. fp8 and fp4 are codes."""
+    return isinstance(value, torch.Tensor) and value.is_floating_point() and value.dtype.itemsize > 1
 
 
 def place(tree: Any, device: Device, precision: str | None) -> Any:
     """Move the tensors of a tree to the device, and cast them to the precision."""
 
     def move(tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.detach().to(device.torch_device, PRECISIONS.get(precision or "") if _is_cast(tensor) else None)
+        dtype = PRECISIONS.get(precision or "") if is_arithmetic(tensor) else None
+        return tensor.detach().to(device.torch_device, dtype)
 
     return tree_map_only(torch.Tensor, move, tree)
 

@@ -15,6 +15,7 @@ from kevalcli.judge.problem.allocations import is_unset
 from kevalcli.judge.problem.domains import Domain
 from kevalcli.judge.problem.inputs import is_changeable, is_continuous, keeping_strides, saturating
 from kevalcli.judge.problem.reductions import Reductions
+from kevalcli.program.models import is_arithmetic
 
 _NARROW = (torch.float16, torch.bfloat16, torch.float32)
 _CASTS = frozenset({"to", "type", "type_as", "char", "byte", "short", "int", "long"})
@@ -109,14 +110,14 @@ class Steps(TorchFunctionMode):
             if coarse and coarse.reach != "inputs":
                 return _coarse_product(func, name, args, kwargs, coarse)
         self.divides |= name in _DIVISIONS
-        if args and _is_arithmetic(args[0]) and self._is_rounding(name, args, kwargs):
+        if args and is_arithmetic(args[0]) and self._is_rounding(name, args, kwargs):
             return self._tilted(func, args, kwargs)
         if len(args) > (at := _STORES.get(name, len(args))) and _is_quantised(args[0], args[at]):
             args = (*args[:at], self._before_cast(args[at], args[0]), *args[at + 1 :])
         result = func(*args, **kwargs)
         self.narrows |= is_narrow(result)
         self.reductions = self.reductions.after(name, args, kwargs, result)
-        if name in _DIVISIONS and self._variation.quotients and _is_arithmetic(result) and not _is_whole(result):
+        if name in _DIVISIONS and self._variation.quotients and is_arithmetic(result) and not _is_whole(result):
             result.mul_(1 + next(self._quotients))
         elif is_unset(name, args, result):
             self.allocates = True
@@ -146,14 +147,10 @@ class Steps(TorchFunctionMode):
         if not self._variation.tilt or _is_whole(tensor):
             return func(*args, **kwargs)
         result = func(_tilt(tensor, next(self._tilts), cancels=True), *args[1:], **kwargs)
-        if not _is_arithmetic(result):
+        if not is_arithmetic(result):
             return result
         is_in_place = func.__name__.endswith("_") and not func.__name__.endswith("__")
         return tensor.copy_(result) if is_in_place else result.to(tensor.dtype)
-
-
-def _is_arithmetic(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and value.is_floating_point() and value.dtype.itemsize > 1
 
 
 def is_narrow(value: Any) -> bool:
@@ -165,11 +162,7 @@ def _is_whole(tensor: torch.Tensor) -> bool:
 
 
 def _is_quantised(result: Any, source: Any) -> bool:
-    if (
-        not (isinstance(result, torch.Tensor) and _is_arithmetic(source))
-        or _is_arithmetic(result)
-        or result.is_complex()
-    ):
+    if not (isinstance(result, torch.Tensor) and is_arithmetic(source)) or is_arithmetic(result) or result.is_complex():
         return False
     return result.is_floating_point() or (result.dtype != torch.bool and not _is_whole(source))
 
