@@ -30,6 +30,7 @@ _MOST_NOT_FINITE = 0.9
 _DIRECTIONS = 6
 """Each makes the scores of about half of the heads negative."""
 _CHUNK = 1 << 26
+_OUT_OF_RANGE = ("signed", "large")
 
 
 class ReferenceBroke(Exception):
@@ -47,6 +48,8 @@ class _Probe(NamedTuple):
     run: Callable[[], None]
     """Raises `Fault` if the submission fails, and `_Inapplicable` if the probe cannot tell."""
     shows_robustness: bool = True
+    breaks_with: tuple[str, ...] = ()
+    """If one of these probes broke the reference, this one would cost the judge its context once more."""
 
 
 class _Tally:
@@ -73,10 +76,6 @@ class Probes:
     ) -> None:
         self._has_own_code, self._trials = has_own_code, trials
         self._model, self._settings, self._fatal, self._notices = model, settings, set(fatal), notices
-        if "signed" in fatal:  # it would cost the judge its context once more
-            self._fatal |= {name for name, change in CHANGES.items() if change.negates}
-        if {"signed", "large"} & self._fatal:
-            self._fatal |= {"spikes", "offset", "aligned"}
         self._reference, self._facts = model.reference, model.facts
         self._seed = derive(settings.seed, "probes")
         self._values, self._shapes = _Tally(), _Tally()
@@ -125,17 +124,21 @@ class Probes:
         for name, change in CHANGES.items():
             suits = len(features.dims) >= change.least_inputs and change.suits(features)
             if suits and change.in_place_of in ("", *self._inapplicable):
-                yield _Probe(name, change.phrase, functools.partial(self._other_inputs, name))
+                run = functools.partial(self._other_inputs, name)
+                yield _Probe(name, change.phrase, run, breaks_with=("signed",) if change.negates else ())
         if self._facts.traits.reductions.attends and features.has_weights and features.dims and not self._values.failed:
-            yield _Probe("aligned", "with large rows that all point one way", self._aligned)
+            yield _Probe("aligned", "with large rows that all point one way", self._aligned, breaks_with=_OUT_OF_RANGE)
         if shares.needs_spikes(self._facts) and not self._values.failed:
             run = functools.partial(self._pattern, "spikes", shares.DROPPED, self._facts.traits.reductions.longest)
-            yield _Probe("spikes", "with one large value in a row, often its first or last", run)
+            yield _Probe(
+                "spikes", "with one large value in a row, often its first or last", run, breaks_with=_OUT_OF_RANGE
+            )
         for name, factor in SHRINKINGS.items():
             if shares.needs_shrinking(self._facts) and not self._values.failed:
                 yield _Probe(name, f"with its data divided by {factor:,}", functools.partial(self._shrunk, name))
         if shares.needs_offset(self._facts, self._reference) and not self._values.failed:
-            yield _Probe("offset", f"with rows whose mean is {OFFSET} times their spread", self._offset, False)
+            phrase = f"with rows whose mean is {OFFSET} times their spread"
+            yield _Probe("offset", phrase, self._offset, False, breaks_with=_OUT_OF_RANGE)
         if self._has_own_code and self._settings.races:
             yield _Probe("bounds", "with unmapped memory around its tensors", self._bounds, False)
         if not self._facts.stateful:
@@ -179,7 +182,7 @@ class Probes:
     def _attempt(self, probe: _Probe) -> bool:
         """Whether it applied."""
         try:
-            if probe.name in self._fatal:
+            if self._fatal & {probe.name, *probe.breaks_with}:
                 raise _Inapplicable("the reference fails a device assert there")
             self._activity = f"running the {probe.name} probe"
             probe.run()

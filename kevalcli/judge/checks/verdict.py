@@ -15,7 +15,7 @@ from kevalcli.judge.checks.updates import wrong_returned, wrong_written
 from kevalcli.judge.checks.written import written_by
 from kevalcli.judge.compare import explain, tolerance
 from kevalcli.judge.compare.tensors import Difference, Tolerance, alike, difference, pairs, scale_of
-from kevalcli.judge.problem.inputs import Call
+from kevalcli.judge.problem.inputs import CHANGES, Call
 from kevalcli.judge.problem.own_check import answers_in_place
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.variations import Nudge, Variation
@@ -267,7 +267,7 @@ def _within_probe_tolerance(
     chunk = reference.device.chunk
     settings, sizes = reference.options, {i: scale_of(want, chunk).rms for i, _, want in pairs(values, expected)}
     # Most activations are near zero on negative inputs, where a fast intrinsic is no more exact than elsewhere.
-    is_negative = call.change in ("negative", "far_negative")
+    is_negative = call.change in CHANGES and CHANGES[call.change].all_negative
     scales = {i: max(size, usual[i]) for i, size in sizes.items()} if is_negative else sizes
     allowed = {i: tolerance.for_probe(expected[i], scale, usual[i], settings) for i, scale in scales.items()}
     verdict = compare(values, expected, allowed, chunk)

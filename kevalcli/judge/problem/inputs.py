@@ -78,7 +78,7 @@ def changed(inputs: list[Any], call: Call, domains: Mapping[int, Domain | None])
 def _patterned(inputs: list[Any], call: Call, domains: Mapping[int, Domain | None]) -> list[Any]:
     """Only the largest tensors are data. Gains and biases stay as they are."""
     most = max((leaf.numel() for leaf in tree_leaves(inputs) if is_continuous(leaf)), default=0)
-    pattern = functools.partial(add_spikes, length=call.length) if call.length else _PATTERNS[call.change]
+    pattern = functools.partial(add_spikes, length=call.length) if call.change == "spikes" else _PATTERNS[call.change]
     rank = 0
 
     def change(domain: Domain | None, tensor: torch.Tensor) -> torch.Tensor:
@@ -248,18 +248,21 @@ class InputChange(NamedTuple):
     suits: Callable[[Features], bool] = lambda problem: True
     negates: bool = False
     """Whether a reference that breaks on `signed` would break here too."""
+    all_negative: bool = False
+    """Whether every value is far below zero, where most activations are near zero."""
 
 
 CHANGES = {
     "signed": InputChange("with signed inputs", _signed),
     "large": InputChange("with inputs x100", lambda tensor, _: tensor * 100),
     # There exp() is zero in fp32.
-    "negative": InputChange("with inputs below -120", functools.partial(_below, 120), negates=True),
+    "negative": InputChange("with inputs below -120", functools.partial(_below, 120), negates=True, all_negative=True),
     "far_negative": InputChange(
         "with inputs below -12,000",
         functools.partial(_below, 12_000),
         suits=lambda problem: problem.takes_maximum and not problem.multiplies,
         negates=True,
+        all_negative=True,
     ),
     "tiny": InputChange("with inputs x0.001", lambda tensor, _: tensor * 1e-3),
     # A norm's epsilon would not show in an output that a tiny gain has made tiny too.
