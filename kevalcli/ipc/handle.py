@@ -224,9 +224,9 @@ class Runner:
         if ending.exceeded:
             most = MAX_THREADS if ending.exceeded == "threads" else MAX_PROCESSES
             raise Fault(Status.CRASHED, f"started over {most:,} {ending.exceeded} while {self.activity}") from None
-        self.killed = not self._child.was_killed and -ending.returncode in (signal.SIGKILL, signal.SIGTERM)
+        self.killed = not self._child.was_still_running and -ending.returncode in (signal.SIGKILL, signal.SIGTERM)
         last_words = "\n".join(self.log().splitlines()[-25:])[-4000:]
-        what = "closed its connection to keval" if self._child.was_killed else describe_ending(ending)
+        what = "closed its connection to keval" if self._child.was_still_running else describe_ending(ending)
         # An exit with a code follows the error that the file printed, as with the usual CUDA_CHECK macro.
         cause = last_words.strip().rpartition("\n")[2][:300] if ending.returncode > 0 else ""
         reason = f"its process {what} while {self.activity}" + (cause and f", after it printed: {cause}")

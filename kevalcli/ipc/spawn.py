@@ -30,8 +30,8 @@ class Child:
         self._lifeline = lifeline
         self._ending: Ending | None = None
         self.output = output
-        self.was_killed = False
-        """Whether `end` found it still running."""
+        self.was_still_running = False
+        """Whether `end` had to kill it."""
 
     def kill(self) -> None:
         """Start ending it, without waiting. Safe from any thread."""
@@ -55,7 +55,7 @@ class Child:
         """Wait until it and all its descendants are gone, killing them after `patience` seconds."""
         if self._ending is None:
             with self._lifeline:
-                self._ending, self.was_killed = await_ending(self._lifeline, patience)
+                self._ending, self.was_still_running = await_ending(self._lifeline, patience)
         return self._ending
 
 

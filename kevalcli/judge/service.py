@@ -44,9 +44,12 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
             return
         if not (isinstance(task, AuditTask) or task.settings.no_timing):
             judge.measure_idle()
-        answer = _answer(task, judge)
-        answer = replace(answer, low_memory=judge.device.had_low_memory(), runner_failed=runners.failed_to_start)
-        answer = replace(answer, runner_killed=runners.end_task())
+        answer = replace(
+            _answer(task, judge),
+            low_memory=judge.device.had_low_memory(),
+            runner_failed=runners.failed_to_start,
+            runner_killed=runners.end_task(),
+        )
         channel.send(answer)
         if answer.is_last:
             return

@@ -69,7 +69,7 @@ class Runners:
         self._policy = Policy(hidden=self._hidden)
         self._spares: dict[bool, _Spare] = {}
         self._started: list[_Spare] = []
-        self._lent: list[Runner] = []
+        self._of_task: list[Runner] = []
         self.failed_to_start = False
         """Whether a runner that was needed could not start. The engine decides whether its task is tried again."""
 
@@ -85,13 +85,13 @@ class Runners:
 
     def confined(self, settings: Settings) -> Runner:
         """A fresh runner that has its device, and has seen nothing of any submission. Follow it with `start_spare`."""
-        runner = self._lend(self._take(settings, trusted=False))
+        runner = self._for_task(self._take(settings, trusted=False))
         runner.allow(settings.timeout, self.builder(settings), settings.build_timeout)
         return runner
 
     def trusted(self, settings: Settings) -> Runner:
         """For the reference, which may read its own data files."""
-        return self._lend(self._take(settings, trusted=True))
+        return self._for_task(self._take(settings, trusted=True))
 
     def start_spare(self, settings: Settings, *, trusted: bool) -> None:
         settings = dataclasses.replace(settings, memory_limit_gb=None) if trusted else settings
@@ -119,7 +119,7 @@ class Runners:
         order = runner_order(self._slot, settings, self._policy)
         runner = Runner(self._spawner, replace(order, wrapper=wrapper, env=order.env | env))
         runner.allow(settings.sanitize_timeout, self.builder(settings, lineinfo=True), settings.build_timeout)
-        return self._lend(runner)
+        return self._for_task(runner)
 
     def settle(self) -> None:
         """Wait until no runner is still starting, which would disturb a measurement."""
@@ -135,11 +135,11 @@ class Runners:
 
     def end_task(self) -> bool:
         """Forget the task's runners. Returns whether one of them was `killed`."""
-        lent, self._lent = self._lent, []
-        return any(runner.killed for runner in lent)
+        used, self._of_task = self._of_task, []
+        return any(runner.killed for runner in used)
 
-    def _lend(self, runner: Runner) -> Runner:
-        self._lent.append(runner)
+    def _for_task(self, runner: Runner) -> Runner:
+        self._of_task.append(runner)
         return runner
 
     def _take(self, settings: Settings, trusted: bool) -> Runner:
