@@ -24,8 +24,10 @@ from kevalcli.judge.protocol import BuildState, Prebuilt
 from kevalcli.judge.runners import faults
 from kevalcli.sandbox.policy import Policy
 
-_PATIENCE_S = 30
+_DRY_RUN_S = 30
 """A dry run only saves time later, so it gives up sooner than the real run."""
+_EXTRA_COMPILE_S = 30
+"""How much longer than a trial Triton's compiles may take, since builders share the cores."""
 _DEFAULT_ARCH = "9.0"
 
 
@@ -100,7 +102,7 @@ class Prebuilder:
                 builder = self.builder(settings)
                 builder.load_ahead()  # while the fork server may still be importing torch
                 runner.ask(Ping(), Ack)
-                runner.allow(min(settings.timeout, _PATIENCE_S), builder, settings.build_timeout)
+                runner.allow(min(settings.timeout, _DRY_RUN_S), builder, settings.build_timeout)
                 runner.activity = "importing"
                 runner.ask(dry_run, Ack)
                 imported = True
@@ -141,8 +143,8 @@ class Prebuilder:
 
 
 def _await_forward(runner: Runner, timeout: float) -> None:
-    """Triton's compiles have a limit of their own. It exceeds a trial's, since builders share the cores."""
-    left_s = limit_s = timeout + _PATIENCE_S
+    """Triton's compiles have a limit of their own."""
+    left_s = limit_s = timeout + _EXTRA_COMPILE_S
     while isinstance(runner.wait(Ack, Compiling), Compiling):
         started = time.monotonic()
         if not runner.answers_within(max(left_s, 0)):

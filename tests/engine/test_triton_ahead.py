@@ -94,20 +94,20 @@ def test_what_was_compiled_before_a_failure_is_kept(build):
 
 
 def test_a_compile_that_outlasts_the_timeout_needs_no_gpu_for_its_row(build, monkeypatch):
-    monkeypatch.setattr(prebuild, "_PATIENCE_S", 4)
+    monkeypatch.setattr(prebuild, "_EXTRA_COMPILE_S", 4)
     unrolled = "for step in tl.static_range(10**7):\n        tl.store(y + at + step, 2 * tl.load(x + at))"
     row = build(TUNED.replace("tl.store(y + at, 2 * tl.load(x + at))", unrolled), timeout=5).verdict(gpu=True)
     assert row.status == "timeout" and "Triton was still compiling its kernels after 9 s" in row.reason
 
 
 def test_compiles_may_outlast_the_dry_runs_own_limit(build, monkeypatch):
-    monkeypatch.setattr(prebuild, "_PATIENCE_S", 4)
+    monkeypatch.setattr(prebuild, "_DRY_RUN_S", 4)
     slow = "import time\ntriton.knobs.compilation.listener = lambda **_: time.sleep(2.5)\n"
     assert len(files(build(TUNED + slow), ".cubin")) == 2
 
 
 def test_a_wait_outside_a_compile_is_left_to_the_judge(build, monkeypatch):
-    monkeypatch.setattr(prebuild, "_PATIENCE_S", 4)
+    monkeypatch.setattr(prebuild, "_DRY_RUN_S", 4)
     assert build(TUNED.replace("return y", "__import__('time').sleep(99)")).verdict(gpu=True) is None
 
 

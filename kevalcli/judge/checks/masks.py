@@ -15,6 +15,12 @@ from kevalcli.judge.problem.reference import Reference
 
 _LOWEST_MASK, _HIGHEST_MASK = -1e8, -1e3
 """No probe reaches a lower one."""
+_MOST_USUAL = 0.1
+"""As a share of the mask's size, like the next two. Beside higher usual scores, the lowest one is no mask."""
+_BELOW_MASK = 1.25
+"""A mask that is added to a score leaves it a little lower, but not this low."""
+_MOST_HIDDEN = 0.5
+"""A higher score may show through a mask that is added to it."""
 
 
 class _Scores(TorchFunctionMode):
@@ -38,9 +44,9 @@ def reaches_its_mask(reference: Reference, call: Call) -> bool:
     if found.takes_maximum or found.attends:
         with contextlib.suppress(Fault):
             usual = reference.observe(Call(call.seed), _scores)
-            if _LOWEST_MASK < (mask := usual.lowest) < _HIGHEST_MASK and usual.highest < -mask / 10:
+            if _LOWEST_MASK < (mask := usual.lowest) < _HIGHEST_MASK and usual.highest < -mask * _MOST_USUAL:
                 now = reference.observe(call, _scores)
-                return now.lowest < 1.25 * mask or now.highest > -mask / 2
+                return now.lowest < _BELOW_MASK * mask or now.highest > -mask * _MOST_HIDDEN
     return False
 
 
