@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from kevalcli.judge.problem.allocations import OnesForEmpty
+from tests.ipc.sources import problem, submission
 
 
 @pytest.mark.parametrize(
@@ -34,3 +35,19 @@ def test_inputs_may_come_from_compiled_code():
 
     with OnesForEmpty():
         assert torch.compile(doubled, backend="eager", fullgraph=True)(torch.empty(2)).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("weight", "status", "said"),
+    [
+        ("torch.empty(32)", "problem_error", "leaves gain unset"),
+        ("torch.Tensor(32)", "problem_error", "leaves gain unset"),
+        ("torch.nn.init.normal_(torch.empty(32))", "incorrect", "Its weights differ"),
+    ],
+)
+def test_a_weight_that_the_reference_never_sets_is_not_the_kernels_fault(evaluate_anywhere, weight, status, said):
+    init = "self.gain = torch.nn.Parameter({}); self.register_buffer('scratch', torch.empty(4))".format
+    forward = "return x + x * self.gain"
+    sources = submission(forward, init=init("torch.full([32], 7.0)")), problem(forward, init=init(weight))
+    result = evaluate_anywhere(*sources, no_timing=True)
+    assert result.status == status and said in result.reason, result.reason

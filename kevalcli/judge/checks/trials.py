@@ -21,6 +21,7 @@ from kevalcli.judge.checks.causes import REDUCED, joined, reduced_precision
 from kevalcli.judge.checks.verdict import Verdict, check, check_unseen
 from kevalcli.judge.compare import explain
 from kevalcli.judge.compare.tolerance import NOISE_MARGIN
+from kevalcli.judge.problem.allocations import unset_weights
 from kevalcli.judge.problem.inputs import Call, trial_calls
 from kevalcli.judge.runners.exchange import Delivery, Round
 from kevalcli.judge.runners.model import RemoteModel
@@ -172,6 +173,9 @@ class Trials:
             if model.eval_mode and not in_eval_mode(model.reference.model):
                 return "Its BatchNorm or dropout is in eval mode, and the reference's is in training mode", verdict.kind
             if differing := explain.weights(model.facts.weights, model.weights):
+                if not model.facts.tight and (unset := unset_weights(model.reference.new_model)):
+                    reason = f"the reference's constructor leaves {unset[0]} unset, so no kernel can match it"
+                    raise Fault(Status.PROBLEM_ERROR, f"{reason}. Give it values, as with torch.nn.init")
                 return differing, FailureKind.WEIGHTS_DIFFER
         return "", verdict.kind
 

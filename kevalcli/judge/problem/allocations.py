@@ -1,11 +1,13 @@
 """`torch.empty` and its kin in a problem's code, whose results would differ from one run to the next."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from kevalcli.ipc.tensors import as_bits
+from kevalcli.program.models import has_values, is_arithmetic
 
 _ALLOCATIONS = frozenset({"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"})
 _RESIZES = frozenset({"resize_", "resize_as_"})
@@ -36,8 +38,25 @@ class OnesForEmpty(TorchDispatchMode):
         result = func(*args, **(kwargs or {}))
         if (resizes or is_unset(name, args, result)) and not result.is_quantized:
             unset = result.as_strided((_capacity(result) - before,), (1,), before) if resizes else result
-            as_bits(unset.detach()).fill_(1)
+            self._fill(unset.detach())
         return result
+
+    def _fill(self, unset: torch.Tensor) -> None:
+        as_bits(unset).fill_(1)
+
+
+class _NanForEmpty(OnesForEmpty):
+    def _fill(self, unset: torch.Tensor) -> None:
+        if is_arithmetic(unset):
+            unset.fill_(torch.nan)
+
+
+def unset_weights(new_model: Callable[[], torch.nn.Module]) -> list[str]:
+    """The parameters that a constructor allocates and does not write in full. It costs one more construction."""
+    with _NanForEmpty():  # type: ignore[no-untyped-call]
+        model = new_model()
+    weights = ((name, one) for name, one in model.named_parameters() if has_values(one) and is_arithmetic(one))
+    return [name for name, one in weights if one.isnan().any()]
 
 
 def _capacity(tensor: torch.Tensor) -> int:
