@@ -31,6 +31,7 @@ CALLS = {
     "shape": lambda m: m.reshaped(X, (2, -1)),
     "torch.Size": lambda m: m.reshaped(X, torch.Size([12])),
     "bad shape": lambda m: m.reshaped(X, [5]),
+    "TensorList": lambda m: m.counted([X, X]),
     "vector": lambda m: m.total(range(5)),
     "vector of floats": lambda m: m.total([1.5]),
     "half": lambda m: m.dispatched_sum(X.half()),

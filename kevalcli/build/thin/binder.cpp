@@ -141,6 +141,7 @@ KEVAL_TYPE(at::IntArrayRef)
 KEVAL_TYPE(at::Scalar)
 KEVAL_TYPE(at::ScalarType)
 KEVAL_TYPE(at::Device)
+template at::TensorList* load<at::TensorList>(Call&, int);  // torch has no converter for it: each call is a TypeError.
 template float** load<float*>(Call&, int);
 template double** load<double*>(Call&, int);
 template int** load<int*>(Call&, int);

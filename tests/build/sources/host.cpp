@@ -28,6 +28,7 @@ torch::Tensor indexed(torch::Tensor x) { return x.index({torch::indexing::Slice(
 
 torch::Tensor add_bias(torch::Tensor x, c10::optional<torch::Tensor> bias) { return bias.has_value() ? x + *bias : x; }
 
+int64_t counted(torch::TensorList tensors) { return tensors.size(); }
 torch::Tensor reshaped(torch::Tensor x, at::IntArrayRef shape) { return x.reshape(shape); }
 
 int64_t total(const std::vector<int64_t>& values) { return std::accumulate(values.begin(), values.end(), int64_t(0)); }
@@ -74,6 +75,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("arithmetic", arithmetic);
   m.def("indexed", indexed);
   m.def("add_bias", add_bias);
+  m.def("counted", counted);
   m.def("reshaped", reshaped);
   m.def("total", total);
   m.def("dispatched_sum", dispatched_sum);
