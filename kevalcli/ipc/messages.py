@@ -293,8 +293,7 @@ class Profiled(_Message, frozen=True):
     peak_bytes: _Size
     activities: Annotated[list[Traced], Meta(max_length=2000)] | None
     repeatable: bool = True
-    host_ms: _Duration = 0
-    """How long one call kept the host, with an idle device before it."""
+    lone_call_ms: _Duration = 0
 
 
 class Looped(_Message, frozen=True):

@@ -4,7 +4,6 @@ A change is `slower` only if noise cannot explain it, and `same` only if noise c
 is inconclusive and fails a gate, so each allowance here exists to keep that rare for code that is as fast as before.
 """
 
-import math
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple
@@ -12,12 +11,14 @@ from typing import NamedTuple
 from kevalcli.core.enums import StrEnum
 from kevalcli.core.result import Outcome
 from kevalcli.core.sections import Clock, TimeSection
-from kevalcli.device.tuning import BUSY_HOST, HEAD_START_MS, HOST_LAUNCH_MS, HOST_MARGINS, Tuning
+from kevalcli.device.tuning import BUSY_HOST, HOST_DRIFT, HOST_MARGINS, Tuning
 from kevalcli.report import units
-from kevalcli.stats.estimate import Z95
+from kevalcli.stats.estimate import Z95, Estimate
 
 _UNCHANGED_DEVIATIONS = 4
 """Standard deviations that it takes to blame unchanged code. An installed library that it calls may have changed."""
+_STEADY_ERROR = 0.9 * HOST_DRIFT
+"""A reference that the host limits has at least that drift in its error."""
 _THE_HOSTS = "its kernels take the same time, and the rest is the host's"
 
 
@@ -109,7 +110,7 @@ def _unchanged(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c:
 
 def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: Conditions) -> tuple[Change, str]:
     deviations = NormalDist().inv_cdf(1 - 0.025 / c.workloads)
-    relative = None if _only_the_reference_waits(old, new) else relative
+    relative = None if _only_the_reference_waits(old) or _only_the_reference_waits(new) else relative
     change = _side(gain, c, deviations, new)
     beside = _side(relative, c, deviations, new) if relative else change
     reference = f"the reference went from {units.duration(old.ref_time_ms)} to {units.duration(new.ref_time_ms)}"
@@ -167,11 +168,10 @@ def _host_factor(old: Outcome, new: Outcome, c: Conditions) -> float | None:
     return factor if unexplained_ms <= c.tuning.unresolved_ms and factor <= BUSY_HOST else None
 
 
-def _only_the_reference_waits(old: Outcome, new: Outcome) -> bool:
-    """Whether the host may limit the reference alone, whose time then says nothing of how fast the GPU is."""
-    queueing_ms = (old.ref_launches or 0) * HOST_LAUNCH_MS
-    quicker_ms = min(old.ref_time_ms or 0, new.ref_time_ms or 0)
-    return old.clock == new.clock == Clock.DEVICE and queueing_ms > max(quicker_ms, HEAD_START_MS)
+def _only_the_reference_waits(row: Outcome) -> bool:
+    """Whether the host limits the reference alone, whose time then says nothing of how fast the GPU is."""
+    ours, both = _time(row), _speedup(row)
+    return bool(row.clock == Clock.DEVICE and ours and both and both.error**2 - ours.error**2 > _STEADY_ERROR**2)
 
 
 def _is_within_margin(old: Outcome, new: Outcome, c: Conditions) -> bool:
@@ -187,21 +187,24 @@ def _no_more_work(old: Outcome, new: Outcome, c: Conditions) -> bool:
 
 
 def time_gain(old: TimeSection, new: TimeSection) -> Gain | None:
-    return _ratio((old.time_ms, old.time_low_ms, old.time_high_ms), (new.time_ms, new.time_low_ms, new.time_high_ms))
+    return _ratio(_time(old), _time(new))
 
 
 def _speedup_gain(old: TimeSection, new: TimeSection) -> Gain | None:
-    return _ratio((new.speedup, new.speedup_low, new.speedup_high), (old.speedup, old.speedup_low, old.speedup_high))
+    return _ratio(_speedup(new), _speedup(old))
 
 
-_Measured = tuple[float | None, float | None, float | None]
+def _time(row: TimeSection) -> Estimate | None:
+    """By the worse end of its interval, as for a speedup. The better end also rests on the submission's own report."""
+    return Estimate.reaching(row.time_ms, row.time_high_ms) if row.time_ms and row.time_high_ms else None
 
 
-def _ratio(top: _Measured, bottom: _Measured) -> Gain | None:
-    """The two runs' errors are independent, so they add in quadrature on a log scale."""
-    (a, a_low, a_high), (b, b_low, b_high) = top, bottom
-    if not (a and a_low and a_high and b and b_low and b_high):
+def _speedup(row: TimeSection) -> Estimate | None:
+    return Estimate.reaching(row.speedup, row.speedup_low) if row.speedup and row.speedup_low else None
+
+
+def _ratio(top: Estimate | None, bottom: Estimate | None) -> Gain | None:
+    if top is None or bottom is None:
         return None
-    down = math.hypot(math.log(a / a_low), math.log(b_high / b))
-    up = math.hypot(math.log(a_high / a), math.log(b / b_low))
-    return Gain(a / b, a / b / math.exp(down), a / b * math.exp(up))
+    ratio = top.over(bottom)
+    return Gain(ratio.value, *ratio.interval())

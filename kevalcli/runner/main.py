@@ -32,7 +32,7 @@ from kevalcli.runner.calls import Caller
 from kevalcli.runner.dry_run import dry_run
 from kevalcli.runner.gated import GatedCaller
 from kevalcli.runner.importing import import_model, lend_again
-from kevalcli.runner.profiling import Profiler
+from kevalcli.runner.profiling import profile, profile_once
 from kevalcli.sandbox import landlock, renames
 
 standin.preload()
@@ -102,8 +102,8 @@ class Handler:
                 self._program_for(command.run.convention)
                 self._caller.take(command.run)
             case m.Profile():
-                profiler = Profiler(self._device, lambda: self._caller.bare(self._program), self._cold)
-                return profiler.once() if command.once else profiler.repeatedly()
+                take = profile_once if command.once else profile
+                return take(self._device, lambda: self._caller.bare(self._program), self._cold)
             case m.StartProfiler():
                 driver.bind("cuProfilerStart")()
             case m.Loop():

@@ -13,44 +13,49 @@ from kevalcli.runner.calls import Bare
 _TRACED_CALLS = 3
 
 
-class Profiler:
-    def __init__(self, device: Device, new_call: Callable[[], Bare], cold: bool) -> None:
-        self._device, self._new_call, self._cold = device, new_call, cold
+class _MeasuredCall:
+    """A call that notes its peak memory and how long it keeps the host."""
+
+    def __init__(self, device: Device, bare: Bare) -> None:
+        self._device, self.bare = device, bare
         self._peak_bytes, self._host_ms = 0, 0.0
 
-    def repeatedly(self) -> m.Profiled:
-        """The first call is outside the trace, which slows the host."""
-        self._stage()
+    def __call__(self) -> None:
         self._device.synchronize()
-        self._measure()
-        repeatable = self._bare.repeatable()
+        self._peak_bytes = max(self._device.peak_memory(self._timed), 0)
 
-        def prepare() -> list[Callable[[], Any]]:
-            return [(self._bare if repeatable else self._new_call()).call for _ in range(_TRACED_CALLS)]
-
-        return self._answer(self._device.trace(prepare, self._cold), repeatable)
-
-    def once(self) -> m.Profiled:
-        def prepare() -> list[Callable[[], Any]]:
-            self._stage()
-            return [self._measure]
-
-        traces = self._device.trace(prepare, self._cold)
-        return self._answer(traces, self._bare.repeatable())
-
-    def _stage(self) -> None:
-        self._bare = self._new_call()
-
-    def _measure(self) -> None:
-        def call() -> None:
-            began = time.perf_counter()
-            self._bare.call()
-            self._host_ms = (time.perf_counter() - began) * 1e3
-
-        self._peak_bytes = max(self._device.peak_memory(call), 0)
-
-    def _answer(self, traces: list[list[Activity]] | None, repeatable: bool) -> m.Profiled:
+    def answer(self, traces: list[list[Activity]] | None, repeatable: bool) -> m.Profiled:
         return m.Profiled(self._peak_bytes, None if traces is None else _typical(traces), repeatable, self._host_ms)
+
+    def _timed(self) -> None:
+        began = time.perf_counter()
+        self.bare.call()
+        self._host_ms = (time.perf_counter() - began) * 1e3
+
+
+def profile(device: Device, new_call: Callable[[], Bare], cold: bool) -> m.Profiled:
+    """The first call is outside the trace, which slows the host."""
+    first = _MeasuredCall(device, new_call())
+    first()
+    repeatable = first.bare.repeatable()
+
+    def prepare() -> list[Callable[[], Any]]:
+        return [(first.bare if repeatable else new_call()).call for _ in range(_TRACED_CALLS)]
+
+    return first.answer(device.trace(prepare, cold), repeatable)
+
+
+def profile_once(device: Device, new_call: Callable[[], Bare], cold: bool) -> m.Profiled:
+    """A trace that lost events is taken again, with another call."""
+    calls: list[_MeasuredCall] = []
+
+    def prepare() -> list[Callable[[], Any]]:
+        calls.clear()
+        calls.append(_MeasuredCall(device, new_call()))
+        return [*calls]
+
+    traces = device.trace(prepare, cold)
+    return calls[0].answer(traces, calls[0].bare.repeatable())
 
 
 def _typical(traces: list[list[Activity]]) -> list[m.Traced]:

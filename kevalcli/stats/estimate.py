@@ -18,6 +18,11 @@ class Estimate(NamedTuple):
     error: float
     """The standard error of log(value)."""
 
+    @classmethod
+    def reaching(cls, value: float, end: float) -> "Estimate":
+        """The one whose interval has this end."""
+        return cls(value, abs(math.log(end / value)) / Z95)
+
     def widened(self, *errors: float) -> "Estimate":
         return Estimate(self.value, math.hypot(self.error, *errors))
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -11,8 +12,17 @@ from tests.report.versions import fragile, twelve, write_version
 NAME = "relu/a.py"
 
 
-def beside(ref_launches, ref, time=0.033):
-    return passed(time=time, ref=ref, ref_launches=ref_launches, clock="device")
+def beside(ref, waits, time=0.033):
+    """A reference that waits for the host has a wide interval."""
+    row = passed(time=time, ref=ref, ref_launches=100, clock="device")
+    return replace(row, speedup_low=row.speedup / 1.35, speedup_high=row.speedup * 1.35) if waits else row
+
+
+def noisy(time, factor):
+    """Within this factor either way, as keval's own intervals are."""
+    row = passed(time=time)
+    ends = {"time_low_ms": time / factor, "time_high_ms": time * factor}
+    return replace(row, speedup_low=row.speedup / factor, speedup_high=row.speedup * factor, **ends)
 
 
 def waiting(time, host, kernels=0.05, **more):
@@ -38,15 +48,16 @@ def changes(tmp_path):
         (passed(), passed(time=1.05), "inconclusive"),
         (passed(), passed(time=1.20, noise=0.2), "inconclusive"),
         (passed(noise=0.2), passed(), "inconclusive"),
-        (passed(noise=0.2), passed(time=3.0, noise=0.9), "inconclusive"),
+        (passed(noise=0.2), noisy(3.0, 10), "inconclusive"),
         pytest.param(passed(), passed(time=0.95), "same", id="perhaps faster"),
         pytest.param(passed(time=0.005, noise=0.08), passed(time=0.0052, noise=0.08), "same", id="a short kernel"),
         (passed(time=0.005, noise=0.08), passed(time=0.007, noise=0.06), "slower"),
         pytest.param(passed(), passed(ref=1.5), "inconclusive", id="a faster machine may hide it"),
-        pytest.param(beside(25, 0.52), beside(25, 0.24), "same", id="the reference waited for the host"),
-        pytest.param(beside(25, 1.52), beside(25, 0.24), "same", id="the reference waited far longer"),
-        pytest.param(beside(25, 0.07), beside(25, 0.74, 0.066), "slower", id="its waiting hides no slowdown"),
-        pytest.param(beside(2, 0.52), beside(2, 0.24), "inconclusive", id="the reference cannot have waited"),
+        pytest.param(beside(0.74, True), beside(0.07, False), "same", id="the reference waited for the host"),
+        pytest.param(beside(0.07, False), beside(0.74, True, 0.066), "slower", id="its waiting hides no slowdown"),
+        pytest.param(beside(0.52, False), beside(0.24, False), "inconclusive", id="the reference did not wait"),
+        pytest.param(beside(4, False, 1), beside(5.2, False, 1.3), "same", id="the GPU slowed both"),
+        pytest.param(passed(), replace(passed(time=2.0), time_low_ms=0.1), "slower", id="by its own word it was quick"),
         pytest.param(passed(), passed(time=1.3, ref=6.0), "inconclusive", id="the reference moved much further"),
         pytest.param(waiting(0.05, 0.35), waiting(0.12, 0.42), "same", id="the host's usual noise"),
         (passed(), fragile(), "broken"),
@@ -63,7 +74,7 @@ def changes(tmp_path):
         ),
         pytest.param(waiting(0.05, 0.15), waiting(0.70, 1.00), "slower", id="far more Python"),
         pytest.param(waiting(0.05, 0.15), waiting(0.12, 0.39, kernels=0.1), "slower", id="slower kernels as well"),
-        (passed(), passed(time=9.0, time_low_ms=None), "inconclusive"),
+        (passed(), passed(time=9.0, time_low_ms=None, time_high_ms=None), "inconclusive"),
         (passed(), passed(time=None), "inconclusive"),
         (passed(), failed(NAME), "broken"),
         (failed(NAME), passed(), "fixed"),
@@ -78,8 +89,8 @@ def test_each_change(changes, old, new, change):
 
 @pytest.mark.parametrize(("time", "change"), [(1.3, "same"), (1.55, "inconclusive"), (3.0, "slower")])
 def test_the_cpu_is_allowed_its_noise(tmp_path, time, change):
-    old = write_version(tmp_path / "old", [passed(noise=0.3)], device="cpu: Test")
-    new = write_version(tmp_path / "new", [passed(time=time, noise=0.3)], device="cpu: Test")
+    old = write_version(tmp_path / "old", [noisy(1.0, 1.4)], device="cpu: Test")
+    new = write_version(tmp_path / "new", [noisy(time, 1.4)], device="cpu: Test")
     assert invoke(command, old, new).output.splitlines()[1].split()[1] == change
 
 

@@ -87,7 +87,7 @@ def test_a_disturbed_empty_call_of_the_references_changes_neither_time(empty):
 
 
 def profiled(launches, busy, host):
-    return Cost([Traced("kernel", "k", launches, busy / 1e3)], host_ms=host / 1e3)
+    return Cost([Traced("kernel", "k", launches, busy / 1e3)], lone_call_ms=host / 1e3)
 
 
 def section(time, reference):
@@ -104,7 +104,7 @@ def section(time, reference):
         (71, profiled(25, busy=50, host=850), 71),
         (300, profiled(2, busy=20, host=90), 300),
         (9100, profiled(2, busy=9000, host=9100), 9100),
-        (743, Cost(host_ms=1.7), 743),
+        (743, Cost(lone_call_ms=1.7), 743),
     ],
     ids=["near the head start", "far beyond it", "queued in time", "synchronises", "long and synchronises", "no trace"],
 )

@@ -23,8 +23,8 @@ _LEAST_SHARE = 0.25
 class Cost:
     activities: list[Traced] | None = None
     peak_mb: float | None = None
-    host_ms: float = 0
-    """Of a call with no head start, so that it holds no wait for that."""
+    lone_call_ms: float = 0
+    """How long a call on an idle device keeps the host. Unlike a timed call's, it holds no wait for a head start."""
     energy_mj: float | None = None
     power: Power | None = None
     no_launches: str = ""
@@ -57,7 +57,7 @@ def profile(model: RemoteModel, meter: Meter | None) -> Cost:
     model.runner.activity = "being profiled"
     model.lend(Call(secrets.randbits(63), timed=True))
     profiled = model.runner.ask(Profile(once=meter is not None and model.last_ms > SLOW_CALL_MS), Profiled)
-    cost = Cost(profiled.activities, profiled.peak_bytes / 2**20, profiled.host_ms)
+    cost = Cost(profiled.activities, profiled.peak_bytes / 2**20, profiled.lone_call_ms)
     if meter is None:
         cost.no_launches = cost.no_energy = "no GPU"
         return cost

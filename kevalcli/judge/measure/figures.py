@@ -17,7 +17,7 @@ from kevalcli.judge.measure.cost import Cost
 from kevalcli.judge.measure.floor import Work
 from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.state import JudgeState
-from kevalcli.stats.estimate import Z95, Estimate
+from kevalcli.stats.estimate import Estimate
 
 _BELOW_FLOOR = 0.75
 _NOISY = 0.1
@@ -88,7 +88,7 @@ def with_launches(section: TimeSection, cost: CostSection, tuning: Tuning) -> Ti
 
     def widened(value: float | None, high: float | None, error: float) -> tuple[float, float]:
         assert value and high
-        return Estimate(value, math.log(high / value) / Z95).widened(error).interval()
+        return Estimate.reaching(value, high).widened(error).interval()
 
     ours, theirs = drift(cost.launches, section.time_ms), drift(cost.ref_launches, section.ref_time_ms)
     time_low, time_high = widened(section.time_ms, section.time_high_ms, ours)
@@ -99,7 +99,7 @@ def with_launches(section: TimeSection, cost: CostSection, tuning: Tuning) -> Ti
 def with_slow_python(section: TimeSection, ours: Cost, theirs: Cost, tuning: Tuning) -> TimeSection:
     """A time holds only the Python that outlasts the head start, so a quicker host can cut it severalfold.
 
-    The submission's profile is its own word, so it moves only the ends that no reward and no pass rest on.
+    The submission's profile is its own word, so it moves only the better ends, which earn no reward and pass no gate.
     """
     assert section.time_ms and section.time_low_ms and section.ref_time_ms
     assert section.speedup_low and section.speedup_high
@@ -115,7 +115,7 @@ def with_slow_python(section: TimeSection, ours: Cost, theirs: Cost, tuning: Tun
 
 def _share_left(time_ms: float, cost: Cost, tuning: Tuning) -> float:
     """Of a time, in a process whose Python is quicker by a head start. A call that only synchronises keeps it all."""
-    if not cost.busy_ms or time_ms <= cost.most_queued_ms(tuning) or cost.host_ms - cost.busy_ms < SLOW_HOST_MS:
+    if not cost.busy_ms or time_ms <= cost.most_queued_ms(tuning) or cost.lone_call_ms - cost.busy_ms < SLOW_HOST_MS:
         return 1
     return max(time_ms - HEAD_START_MS, cost.busy_ms) / time_ms
 

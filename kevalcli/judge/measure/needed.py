@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves
 from kevalcli.ipc.tensors import flatten, is_returned
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
+from kevalcli.program.models import is_arithmetic
 
 _ELEMENTS = 12
 """If all of these matter, then most likely over three quarters of the input do."""
@@ -19,7 +20,7 @@ _CALL = Call(0, timed=True)
 
 def needed_bytes(reference: Reference) -> int:
     inputs = _tensors(reference.draw(_CALL))
-    sizes = [tensor.nbytes if tensor.is_floating_point() and tensor.element_size() > 1 else 0 for tensor in inputs]
+    sizes = [tensor.nbytes if is_arithmetic(tensor) else 0 for tensor in inputs]
     del inputs
     new_bytes, usual = reference.observe(_CALL, _result)
     if reference.random or reference.stateful:
@@ -49,7 +50,7 @@ def _result(inputs: list[Any], call: Callable[[], Any]) -> tuple[int, list[float
     outputs = _tensors([value.tensor for value in flatten(call()) if is_returned(value.path)])
     stored = {tensor.untyped_storage().data_ptr(): tensor for tensor in outputs}
     new = sum(min(t.nbytes, t.untyped_storage().nbytes()) for address, t in stored.items() if address not in given)
-    extremes = [tensor.aminmax() for tensor in outputs if tensor.is_floating_point() and tensor.element_size() > 1]
+    extremes = [tensor.aminmax() for tensor in outputs if is_arithmetic(tensor)]
     return new, [max(-float(least), float(most)) for least, most in extremes]
 
 
