@@ -18,10 +18,10 @@ from kevalcli.ipc.builds import Build
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import Value
 from kevalcli.judge.checks.causes import REDUCED, joined, reduced_precision
+from kevalcli.judge.checks.unset_weights import refuse_unset_weights
 from kevalcli.judge.checks.verdict import Verdict, check, check_unseen
 from kevalcli.judge.compare import explain
 from kevalcli.judge.compare.tolerance import NOISE_MARGIN
-from kevalcli.judge.problem.allocations import unset_weights
 from kevalcli.judge.problem.inputs import Call, trial_calls
 from kevalcli.judge.runners.exchange import Delivery, Round
 from kevalcli.judge.runners.model import RemoteModel
@@ -136,7 +136,7 @@ class Trials:
         if not verdict.passed:
             self._failed = call, done.deliveries[0]
             when = f"trial {number}, after {number - 1} passed: " if number > 1 else ""
-            cause, kind = (launch, FailureKind.LAUNCH_FAILED) if launch else self._cause(verdict)
+            cause, kind = (launch, FailureKind.LAUNCH_FAILED) if launch else self._cause(verdict, call)
             raise Fault(Status.INCORRECT, when + joined(verdict.reason, cause), verdict.detail, kind=kind)
         if launch:  # the caller's next torch operation would raise it
             raise Fault(Status.RUNTIME_ERROR, f"{launch}. Its output matches even so", kind=FailureKind.LAUNCH_FAILED)
@@ -166,16 +166,15 @@ class Trials:
             )
         return name
 
-    def _cause(self, verdict: Verdict) -> tuple[str, FailureKind]:
+    def _cause(self, verdict: Verdict, call: Call) -> tuple[str, FailureKind]:
         """What in its construction explains wrong values, if anything does."""
         model = self._model
         if verdict.kind is FailureKind.WRONG_VALUES:
             if model.eval_mode and not in_eval_mode(model.reference.model):
                 return "Its BatchNorm or dropout is in eval mode, and the reference's is in training mode", verdict.kind
             if differing := explain.weights(model.facts.weights, model.weights):
-                if not model.facts.tight and (unset := unset_weights(model.reference.new_model)):
-                    reason = f"the reference's constructor leaves {unset[0]} unset, so no kernel can match it"
-                    raise Fault(Status.PROBLEM_ERROR, f"{reason}. Give it values, as with torch.nn.init")
+                if not model.facts.tight:
+                    refuse_unset_weights(model.reference, call)
                 return differing, FailureKind.WEIGHTS_DIFFER
         return "", verdict.kind
 

@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_leaves
 
 from kevalcli.core.status import Status
 from kevalcli.ipc.fault import Fault
+from kevalcli.program.models import is_arithmetic
 
 
 class Domain(NamedTuple):
@@ -53,8 +54,7 @@ def read_domains(stated: Any, inputs: Sequence[Any], names: Sequence[str]) -> di
         if not domain.low <= domain.high:
             raise _refused(f"has its bounds the wrong way round for the input {key!r}: {bounds!r}")
         for leaf in tree_leaves(inputs[position]):
-            changeable = isinstance(leaf, torch.Tensor) and leaf.is_floating_point() and leaf.element_size() > 1
-            if changeable and bool(((leaf < domain.low) | (leaf > domain.high)).any()):
+            if is_arithmetic(leaf) and bool(((leaf < domain.low) | (leaf > domain.high)).any()):
                 drawn = f"{float(leaf.min()):.4g} to {float(leaf.max()):.4g}"
                 raise _refused(f"keeps the input {key!r} within {bounds!r}, but get_inputs() gives {drawn}")
         domains[position] = domain

@@ -195,7 +195,7 @@ class Reference:
             return separated(models.place(inputs, self.device, self.options.precision)), marked
 
     def _get_inputs(self) -> list[Any]:
-        with OnesForEmpty():  # type: ignore[no-untyped-call]
+        with OnesForEmpty():
             return loading.arguments_from(self.module.get_inputs, self.workload.axes)
 
     def _is_drawn_on_device(self, call: Call) -> bool:

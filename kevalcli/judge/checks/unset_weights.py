@@ -1,0 +1,28 @@
+"""A weight that the reference allocates and never writes differs between processes, so no kernel can match it."""
+
+import torch
+
+from kevalcli.core.status import Status
+from kevalcli.device.switches import restorer
+from kevalcli.ipc.fault import Fault
+from kevalcli.judge.problem.inputs import Call
+from kevalcli.judge.problem.reference import Reference
+from kevalcli.program.models import has_values, is_arithmetic
+
+
+def refuse_unset_weights(reference: Reference, call: Call) -> None:
+    """Raises `Fault` if its output depends on one. It costs another construction, so it only explains a failure."""
+    restore = restorer()
+    try:
+        torch.use_deterministic_algorithms(True, warn_only=True)  # which fills new memory with NaN
+        model = reference.new_model()
+    finally:
+        restore()
+    unset = [name for name, weight in model.named_parameters() if _holds_nan(weight)]
+    if unset and any(_holds_nan(one.tensor) for one in reference.run(model, reference.draw(call), call.random_seed)):
+        reason = f"the reference's constructor leaves {', '.join(unset[:4])} unset, so no kernel can match it"
+        raise Fault(Status.PROBLEM_ERROR, f"{reason}. Give every weight values, as with torch.nn.init")
+
+
+def _holds_nan(tensor: torch.Tensor | None) -> bool:
+    return tensor is not None and has_values(tensor) and is_arithmetic(tensor) and bool(tensor.isnan().any())

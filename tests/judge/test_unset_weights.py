@@ -1,0 +1,22 @@
+"""Whose fault it is when the weights differ."""
+
+import pytest
+
+from tests.ipc.sources import problem, submission
+
+FORWARD = "return x + x * self.gain"
+INIT = "self.gain = torch.nn.Parameter({}); self.unused = torch.nn.Parameter(torch.empty(5))".format
+
+
+@pytest.mark.parametrize(
+    ("weight", "status", "said"),
+    [
+        ("torch.empty(32)", "problem_error", "leaves gain, unused unset"),
+        ("torch.Tensor(32)", "problem_error", "leaves gain, unused unset"),
+        ("torch.nn.init.normal_(torch.empty(32))", "incorrect", "Its weights differ"),
+    ],
+)
+def test_only_an_unset_weight_that_reaches_the_output_excuses_a_kernel(evaluate_anywhere, weight, status, said):
+    sources = submission(FORWARD, init=INIT("torch.full([32], 7.0)")), problem(FORWARD, init=INIT(weight))
+    result = evaluate_anywhere(*sources, no_timing=True)
+    assert result.status == status and said in result.reason, result.reason
