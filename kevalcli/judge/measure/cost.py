@@ -23,10 +23,10 @@ _LEAST_SHARE = 0.25
 class Cost:
     activities: list[Traced] | None = None
     peak_mb: float | None = None
-    lone_call_ms: float = 0
-    """How long a call on an idle device keeps the host. Unlike a timed call's, it holds no wait for a head start."""
     energy_mj: float | None = None
     power: Power | None = None
+    lone_call_ms: float = 0
+    """How long a call on an idle device keeps the host. Unlike a timed call's, it holds no wait for a head start."""
     no_launches: str = ""
     no_energy: str = ""
     """Why each was not measured."""
@@ -57,7 +57,7 @@ def profile(model: RemoteModel, meter: Meter | None) -> Cost:
     model.runner.activity = "being profiled"
     model.lend(Call(secrets.randbits(63), timed=True))
     profiled = model.runner.ask(Profile(once=meter is not None and model.last_ms > SLOW_CALL_MS), Profiled)
-    cost = Cost(profiled.activities, profiled.peak_bytes / 2**20, profiled.lone_call_ms)
+    cost = Cost(profiled.activities, profiled.peak_bytes / 2**20, lone_call_ms=profiled.lone_call_ms)
     if meter is None:
         cost.no_launches = cost.no_energy = "no GPU"
         return cost
