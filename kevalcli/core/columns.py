@@ -14,7 +14,7 @@ COLUMNS = (
     *("sanitizer_findings", "own_kernel_share", "time_low_ms", "time_high_ms", "host_ms", "clock_resolution_ms"),
     *("timing_seed", "compile_time_ms", "compile_speedup", "copies", "memsets", "power_w", "ref_power_w"),
     *("idle_power_w", "energy_window_s", "ref_peak_memory_mb", "eval_s"),
-    *("notices", "failure_kind", "secret_seed", "backward", "reduced_speedup", "clock"),
+    *("notices", "failure_kind", "secret_seed", "backward", "reduced_speedup", "clock", "ref_host_bound"),
 )
 """Of results.csv. Each is an attribute of `Result`."""
 

@@ -126,6 +126,8 @@ class TimeSection:
     """The time of the judge's own steps, which is taken off each call."""
     clock: str = ""
     """The judge's clock that timed it: `device`, `device+host` or `host`."""
+    ref_host_bound: bool | None = None
+    """Whether the GPU waits for the host in the reference's time."""
     timing_seed: str = ""
     """The seed of the timed inputs."""
     samples_ms: tuple[float, ...] = ()

@@ -121,5 +121,6 @@ _OF_TIMED: dict[tuple[str, ...], _Combine] = {
     ("host_ms", "kernel_ms", "floor_ms", "compile_time_ms", "compile_speedup"): _geometric_mean,
     ("energy_mj", "ref_energy_mj", "clock_resolution_ms"): _geometric_mean,
     ("launches", "ref_launches", "copies", "memsets", "peak_memory_mb", "ref_peak_memory_mb"): max,
+    ("ref_host_bound",): any,
     ("own_kernel_share", "power_w", "ref_power_w", "idle_power_w", "energy_window_s"): statistics.fmean,
 }

@@ -17,8 +17,6 @@ from kevalcli.stats.estimate import Z95, Estimate
 
 _UNCHANGED_DEVIATIONS = 4
 """Standard deviations that it takes to blame unchanged code. An installed library that it calls may have changed."""
-_STEADY_ERROR = 0.9 * HOST_DRIFT
-"""A reference that the host limits has at least that drift in its error."""
 _THE_HOSTS = "its kernels take the same time, and the rest is the host's"
 
 
@@ -77,7 +75,8 @@ def judge(old: Outcome, new: Outcome, conditions: Conditions) -> Judgement:
     gain = time_gain(old, new)
     if gain is None:
         return Judgement(Change.INCONCLUSIVE, "a time has no interval")
-    relative = _speedup_gain(old, new) if conditions.same_libraries else None
+    shows_the_machine = conditions.same_libraries and not any(map(_only_the_reference_waits, (old, new)))
+    relative = _speedup_gain(old, new) if shows_the_machine else None
     judged = _unchanged if conditions.same_code and conditions.same_libraries else _changed
     change, why = judged(old, new, gain, relative, conditions)
     times = f"{units.duration(old.time_ms)} in the baseline, {units.duration(new.time_ms)} now"
@@ -110,7 +109,6 @@ def _unchanged(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c:
 
 def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: Conditions) -> tuple[Change, str]:
     deviations = NormalDist().inv_cdf(1 - 0.025 / c.workloads)
-    relative = None if _only_the_reference_waits(old) or _only_the_reference_waits(new) else relative
     change = _side(gain, c, deviations, new)
     beside = _side(relative, c, deviations, new) if relative else change
     reference = f"the reference went from {units.duration(old.ref_time_ms)} to {units.duration(new.ref_time_ms)}"
@@ -169,9 +167,8 @@ def _host_factor(old: Outcome, new: Outcome, c: Conditions) -> float | None:
 
 
 def _only_the_reference_waits(row: Outcome) -> bool:
-    """Whether the host limits the reference alone, whose time then says nothing of how fast the GPU is."""
-    ours, both = _time(row), _speedup(row)
-    return bool(row.clock == Clock.DEVICE and ours and both and both.error**2 - ours.error**2 > _STEADY_ERROR**2)
+    """Its time then says nothing of how fast the GPU is."""
+    return bool(row.ref_host_bound) and row.clock == Clock.DEVICE
 
 
 def _is_within_margin(old: Outcome, new: Outcome, c: Conditions) -> bool:
@@ -200,6 +197,9 @@ def _time(row: TimeSection) -> Estimate | None:
 
 
 def _speedup(row: TimeSection) -> Estimate | None:
+    """Beside a reference that the host limits, its lower end can lie so far off that it would hide any slowdown."""
+    if row.ref_host_bound and row.speedup and (time := _time(row)):
+        return Estimate(row.speedup, time.error).widened(HOST_DRIFT)
     return Estimate.reaching(row.speedup, row.speedup_low) if row.speedup and row.speedup_low else None
 
 

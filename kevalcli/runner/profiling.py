@@ -18,19 +18,20 @@ class _MeasuredCall:
 
     def __init__(self, device: Device, bare: Bare) -> None:
         self._device, self.bare = device, bare
-        self._peak_bytes, self._host_ms = 0, 0.0
+        self._peak_bytes, self._lone_call_ms = 0, 0.0
 
     def __call__(self) -> None:
         self._device.synchronize()
         self._peak_bytes = max(self._device.peak_memory(self._timed), 0)
 
     def answer(self, traces: list[list[Activity]] | None, repeatable: bool) -> m.Profiled:
-        return m.Profiled(self._peak_bytes, None if traces is None else _typical(traces), repeatable, self._host_ms)
+        activities = None if traces is None else _typical(traces)
+        return m.Profiled(self._peak_bytes, activities, repeatable, self._lone_call_ms)
 
     def _timed(self) -> None:
         began = time.perf_counter()
         self.bare.call()
-        self._host_ms = (time.perf_counter() - began) * 1e3
+        self._lone_call_ms = (time.perf_counter() - began) * 1e3
 
 
 def profile(device: Device, new_call: Callable[[], Bare], cold: bool) -> m.Profiled:

@@ -6,16 +6,18 @@ import pytest
 from kevalcli.cli.compare import command
 from kevalcli.core.errors import UsageError
 from kevalcli.core.status import Status
+from kevalcli.device.tuning import GPU
+from kevalcli.report.slowdown import Conditions, judge
 from tests.report.made_up import HOSTILE, assert_inert, failed, invoke, passed
 from tests.report.versions import fragile, twelve, write_version
 
 NAME = "relu/a.py"
 
 
-def beside(ref, waits, time=0.033):
-    """A reference that waits for the host has a wide interval."""
-    row = passed(time=time, ref=ref, ref_launches=100, clock="device")
-    return replace(row, speedup_low=row.speedup / 1.35, speedup_high=row.speedup * 1.35) if waits else row
+def beside(ref, waits, time=0.033, clock="device"):
+    """A reference that waits for the host takes the speedup's interval far down."""
+    row = passed(time=time, ref=ref, ref_host_bound=waits, clock=clock)
+    return replace(row, speedup_low=row.speedup / 20) if waits else row
 
 
 def noisy(time, factor):
@@ -193,3 +195,10 @@ def test_same_has_a_reason_where_its_interval_excludes_1(tmp_path, old, new, cod
     runs = write_version(tmp_path / "old", [old]), write_version(tmp_path / "new", [new], code=code)
     output = " ".join(invoke(command, *runs).output.split())
     assert "1 same" in output and said in output
+
+
+@pytest.mark.parametrize("clock", ["device", "device+host"])
+@pytest.mark.parametrize("same_code", [False, True])
+def test_a_reference_that_waits_for_the_host_hides_no_slowdown(clock, same_code):
+    conditions = Conditions(margin=0.05, workloads=1, tuning=GPU, same_libraries=True, same_code=same_code)
+    assert judge(beside(0.74, True, 0.033, clock), beside(0.74, True, 0.165, clock), conditions).change == "slower"

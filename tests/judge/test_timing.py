@@ -115,3 +115,11 @@ def test_the_intervals_reach_what_a_process_with_quicker_python_reads(time, cost
     as_submission = with_slow_python(section(time, 20), cost, quick, GPU)
     assert (1e3 * as_submission.time_low_ms, 1e3 * as_submission.time_high_ms) == pytest.approx((least, time))
     assert (as_submission.speedup_low, as_submission.speedup_high) == pytest.approx((20 / time, 20 / least))
+
+
+@pytest.mark.parametrize(
+    ("time", "cost", "waits"),
+    [(743, profiled(25, 50, 1700), True), (71, profiled(25, 50, 850), False), (4100, profiled(3, 4000, 40), False)],
+)
+def test_a_row_says_whether_its_reference_waits_for_the_host(time, cost, waits):
+    assert with_slow_python(section(20, time), Cost(), cost, GPU).ref_host_bound is waits
