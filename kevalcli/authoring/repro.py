@@ -33,7 +33,7 @@ _BORROWED = {
     "kevalcli.judge.problem.variations": ("is_narrow",),
     "kevalcli.program.calling": ("on_aliases",),
     "kevalcli.program.loading": ("arguments_from", "as_size", "axes_for", "load_problem", "reference_factory"),
-    "kevalcli.program.models": ("construct", "init_arguments", "place"),
+    "kevalcli.program.models": ("construct", "init_arguments", "is_arithmetic", "place"),
 }
 
 

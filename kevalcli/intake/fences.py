@@ -89,8 +89,9 @@ def _code_in(reply: Cleaned, wanted: tuple[str, ...]) -> Cleaned:
     tag = _WORDS_AFTER_TAG.match(text, max(text.rfind("</code>"), text.rfind("</answer>"), 0))
     if tag is None or (tag[0] in code.text and parses(code.text)):
         return code
-    cut = _unfence(reply._replace(text=text[: tag.start(1)] + text[tag.end() :]), wanted)
-    return cut if cut.notices != reply.notices and parses(cut.text) else code
+    shorter = text[: tag.start(1)] + text[tag.end() :]
+    cut = _unfence(reply._replace(text=shorter), wanted)
+    return cut if cut.text != shorter and parses(cut.text) else code
 
 
 def _unfence(reply: Cleaned, wanted: tuple[str, ...]) -> Cleaned:

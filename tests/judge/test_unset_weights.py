@@ -4,7 +4,7 @@ import pytest
 
 from tests.ipc.sources import problem, submission
 
-FORWARD = "return x + x * self.gain"
+FORWARD = "return (x + x * self.gain).log()"  # which has NaN of its own
 INIT = "self.gain = torch.nn.Parameter({}); self.unused = torch.nn.Parameter(torch.empty(5))".format
 
 

@@ -18,11 +18,19 @@ def refuse_unset_weights(reference: Reference, call: Call) -> None:
         model = reference.new_model()
     finally:
         restore()
-    unset = [name for name, weight in model.named_parameters() if _holds_nan(weight)]
-    if unset and any(_holds_nan(one.tensor) for one in reference.run(model, reference.draw(call), call.random_seed)):
-        reason = f"the reference's constructor leaves {', '.join(unset[:4])} unset, so no kernel can match it"
+    if not (unset := {name: weight for name, weight in model.named_parameters() if _nans(weight)}):
+        return
+
+    def nans_in_output() -> int:
+        return sum(_nans(one.tensor) for one in reference.run(model, reference.draw(call), call.random_seed))
+
+    while_unset = nans_in_output()
+    for weight in unset.values():
+        weight.detach().nan_to_num_(nan=1)
+    if nans_in_output() < while_unset:
+        reason = f"the reference's constructor leaves {', '.join([*unset][:4])} unset, so no kernel can match it"
         raise Fault(Status.PROBLEM_ERROR, f"{reason}. Give every weight values, as with torch.nn.init")
 
 
-def _holds_nan(tensor: torch.Tensor | None) -> bool:
-    return tensor is not None and has_values(tensor) and is_arithmetic(tensor) and bool(tensor.isnan().any())
+def _nans(tensor: torch.Tensor | None) -> int:
+    return int(tensor.isnan().sum()) if tensor is not None and has_values(tensor) and is_arithmetic(tensor) else 0
