@@ -10,6 +10,8 @@ _LONE_SAMPLE_ERROR = 0.05
 _MEDIAN_EFFICIENCY = 1.2533
 """A median's standard error over a mean's, for normal samples."""
 _ENOUGH_ROUNDS = 8
+_WIDE = 2
+"""An interval reaches past this factor only as far as its samples lie apart."""
 _T95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
 
 
@@ -66,6 +68,8 @@ def median_of(rounds: Sequence[Sequence[float]]) -> Estimate:
         # The median deviation of a few values is too often near zero.
         spread = statistics.stdev(map(math.log, medians)) if len(rounds) < _ENOUGH_ROUNDS else log_spread(medians)
         between = spread * _MEDIAN_EFFICIENCY / math.sqrt(len(rounds)) * student / Z95
+        # Two rounds that differ threefold would give an interval of many powers of ten.
+        between = min(between, math.log(max(samples[-1] / samples[0], _WIDE)) / Z95)
     return Estimate(statistics.median(samples), max(within, between))
 
 

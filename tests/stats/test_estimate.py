@@ -43,3 +43,8 @@ def test_a_median_of_means_does_not_jump_between_two_kinds_of_call():
 
 def test_a_stall_does_not_carry_its_neighbours_away():
     assert averaged([[4, 4, 4, 10_000]] * 2, 4, reach=3) == [[4.75]] * 2
+
+
+def test_two_rounds_far_apart_give_an_interval_as_wide_as_their_samples():
+    low, high = median_of([[0.17] * 7, [0.8] * 5]).interval()
+    assert (low, high) == pytest.approx((0.17 / (0.8 / 0.17), 0.8))
