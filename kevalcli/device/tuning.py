@@ -133,7 +133,7 @@ GPU = Tuning(
     bus_bytes_per_ms=64e6,  # PCIe 5
     settling_ms=100,  # for some 70 ms after a pause, a matrix product takes 3 µs longer
     launch_drift_ms=0.0001,  # a call of 25 launches read 93 µs in one process and 98 µs in the next
-    most_launch_drift=0.03,
+    most_launch_drift=0.06,  # and one of 60 launches, 98 to 115 µs
     launch_gap_ms=0.004,
     idle_around_a_call_ms=0.01,
     launch_ms=0.005,
@@ -159,7 +159,7 @@ OTHER_GPU = Tuning(
     steady_ms=0.05,
     bus_bytes_per_ms=64e6,
     launch_drift_ms=0.0003,
-    most_launch_drift=0.06,
+    most_launch_drift=0.1,
     launch_gap_ms=0.01,
     idle_around_a_call_ms=0.02,
     launch_ms=0.008,
@@ -206,6 +206,8 @@ PAUSED_ROUND_S, PAUSED_ROUND_FACTOR = 0.25, 4
 """A paused runner is needed if its round outlasts this wait, plus so many times what the round should take."""
 SLOW_HOST_MS = 0.6
 """A call that keeps the host this long may often use up its head start."""
+LONG_PYTHON_MS = 0.3
+"""A call that keeps the host this much longer than its kernels run can use up its head start on a slower core."""
 HANDING_OVER_MS = 50
 """More than keval's own steps add to a trial's call."""
 COOL_DOWN_S = 0.2

@@ -90,36 +90,32 @@ def profiled(launches, busy, host):
     return Cost([Traced("kernel", "k", launches, busy / 1e3)], lone_call_ms=host / 1e3)
 
 
-def section(time, reference):
+def section(time, reference, clock):
     speedup = reference / time
     ends = {"time_low_ms": time / 1e3, "time_high_ms": time / 1e3, "speedup_low": speedup, "speedup_high": speedup}
-    return TimeSection(time_ms=time / 1e3, ref_time_ms=reference / 1e3, speedup=speedup, **ends)
+    return TimeSection(time_ms=time / 1e3, ref_time_ms=reference / 1e3, speedup=speedup, clock=clock, **ends)
+
+
+WAITS, QUEUED = Clock.DEVICE_AND_HOST, Clock.DEVICE
 
 
 @pytest.mark.parametrize(
-    ("time", "cost", "least"),
+    ("time", "cost", "clock", "least", "host_bound"),
     [
-        (743, profiled(25, busy=50, host=1700), 50),
-        (5000, profiled(300, busy=600, host=6000), 4090),
-        (71, profiled(25, busy=50, host=850), 71),
-        (300, profiled(2, busy=20, host=90), 300),
-        (9100, profiled(2, busy=9000, host=9100), 9100),
-        (743, Cost(lone_call_ms=1.7), 743),
+        pytest.param(743, profiled(25, busy=50, host=1700), WAITS, 50, True, id="near the head start"),
+        pytest.param(5000, profiled(300, busy=600, host=6000), WAITS, 4090, True, id="far beyond it"),
+        pytest.param(752, profiled(150, busy=130, host=700), WAITS, 130, True, id="profiled on a quick core"),
+        pytest.param(71, profiled(25, busy=50, host=850), QUEUED, 71, False, id="queued in time"),
+        pytest.param(300, profiled(2, busy=20, host=90), WAITS, 300, True, id="synchronises"),
+        pytest.param(9100, profiled(2, busy=9000, host=9100), WAITS, 9100, False, id="long and synchronises"),
+        pytest.param(743, Cost(lone_call_ms=1.7), WAITS, 743, None, id="no trace"),
     ],
-    ids=["near the head start", "far beyond it", "queued in time", "synchronises", "long and synchronises", "no trace"],
 )
-def test_the_intervals_reach_what_a_process_with_quicker_python_reads(time, cost, least):
+def test_the_intervals_reach_what_a_process_with_quicker_python_reads(time, cost, clock, least, host_bound):
     quick = profiled(1, busy=19, host=10)
-    as_reference = with_slow_python(section(20, time), quick, cost, GPU)
+    as_reference = with_slow_python(section(20, time, QUEUED), quick, cost, clock)
     assert (as_reference.speedup_low, as_reference.speedup_high) == pytest.approx((least / 20, time / 20))
-    as_submission = with_slow_python(section(time, 20), cost, quick, GPU)
+    assert as_reference.ref_host_bound is host_bound
+    as_submission = with_slow_python(section(time, 20, clock), cost, quick, QUEUED)
     assert (1e3 * as_submission.time_low_ms, 1e3 * as_submission.time_high_ms) == pytest.approx((least, time))
     assert (as_submission.speedup_low, as_submission.speedup_high) == pytest.approx((20 / time, 20 / least))
-
-
-@pytest.mark.parametrize(
-    ("time", "cost", "waits"),
-    [(743, profiled(25, 50, 1700), True), (71, profiled(25, 50, 850), False), (4100, profiled(3, 4000, 40), False)],
-)
-def test_a_row_says_whether_its_reference_waits_for_the_host(time, cost, waits):
-    assert with_slow_python(section(20, time), Cost(), cost, GPU).ref_host_bound is waits

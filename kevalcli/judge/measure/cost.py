@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.nvml import Meter
-from kevalcli.device.tuning import ENERGY_BURST_MS, SLOW_CALL_MS, Tuning
+from kevalcli.device.tuning import ENERGY_BURST_MS, SLOW_CALL_MS
 from kevalcli.ipc.messages import Ack, Loop, Looped, Profile, Profiled, Stop, Traced
 from kevalcli.judge.measure.energy import Power, average_power
 from kevalcli.judge.measure.timing import Timing
@@ -44,10 +44,6 @@ class Cost:
     def busy_ms(self) -> float:
         return sum(activity.time_ms for activity in self.activities or ())
 
-    def most_queued_ms(self, tuning: Tuning) -> float:
-        """The longest that the device can take for these activities, if it never waits for the host."""
-        return self.busy_ms + tuning.launch_gap_ms * (1 + sum(activity.count for activity in self.activities or ()))
-
     @property
     def kernels(self) -> list[Traced]:
         return sorted((a for a in self.activities or () if a.kind == "kernel"), key=lambda a: -a.time_ms)
@@ -75,7 +71,8 @@ def measure_cost(model: RemoteModel, meter: Meter | None, options: MeasureOption
     time_ms, host_ms = timing.estimate.value, timing.host_ms
     cost = profile(model, meter)
     if cost.activities is not None:
-        shorter = cost.most_queued_ms(timing.tuning) + max(0, host_ms - model.device.head_start_ms / 2) < time_ms / 2
+        gaps_ms = timing.tuning.launch_gap_ms * (1 + sum(activity.count for activity in cost.activities))
+        shorter = cost.busy_ms + gaps_ms + max(0, host_ms - model.device.head_start_ms / 2) < time_ms / 2
         # Streams can overlap, so only a single launch cannot outlast the call.
         longer = any(
             a.time_ms > a.count * (time_ms / _LEAST_SHARE + timing.tuning.profiler_slack_ms) for a in cost.activities

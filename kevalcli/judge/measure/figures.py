@@ -10,7 +10,7 @@ from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import Clock, CostSection, KernelStat, TimeSection
 from kevalcli.core.status import Status
 from kevalcli.device.base import is_out_of_memory
-from kevalcli.device.tuning import HEAD_START_MS, HOST_DRIFT, HOST_LAUNCH_MS, IDLE_FACTOR, SLOW_HOST_MS, Tuning
+from kevalcli.device.tuning import HEAD_START_MS, HOST_DRIFT, HOST_LAUNCH_MS, IDLE_FACTOR, LONG_PYTHON_MS, Tuning
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.measure.baseline import Baseline
 from kevalcli.judge.measure.cost import Cost
@@ -96,7 +96,7 @@ def with_launches(section: TimeSection, cost: CostSection, tuning: Tuning) -> Ti
     return replace(section, time_low_ms=time_low, time_high_ms=time_high, speedup_low=low, speedup_high=high)
 
 
-def with_slow_python(section: TimeSection, ours: Cost, theirs: Cost, tuning: Tuning) -> TimeSection:
+def with_slow_python(section: TimeSection, ours: Cost, theirs: Cost, their_clock: Clock) -> TimeSection:
     """A time holds only the Python that outlasts the head start, so a quicker host can cut it severalfold.
 
     The submission's profile is its own word, so it moves only the better ends, which earn no reward and pass no gate.
@@ -104,24 +104,26 @@ def with_slow_python(section: TimeSection, ours: Cost, theirs: Cost, tuning: Tun
     """
     assert section.time_ms and section.time_low_ms and section.ref_time_ms
     assert section.speedup_low and section.speedup_high
-    our_share = _share_left(section.time_ms, ours, tuning)
-    their_share = _share_left(section.ref_time_ms, theirs, tuning)
+    our_share = _share_left(section.time_ms, ours, Clock(section.clock))
+    their_share = _share_left(section.ref_time_ms, theirs, their_clock)
     return replace(
         section,
         time_low_ms=section.time_low_ms * our_share,
         speedup_low=section.speedup_low * their_share,
         speedup_high=section.speedup_high / our_share,
-        ref_host_bound=_is_host_bound(section.ref_time_ms, theirs, tuning),
+        ref_host_bound=_is_host_bound(section.ref_time_ms, theirs, their_clock),
     )
 
 
-def _is_host_bound(time_ms: float, cost: Cost, tuning: Tuning) -> bool | None:
-    return time_ms > (1 + HOST_DRIFT) * cost.most_queued_ms(tuning) if cost.busy_ms else None
+def _is_host_bound(time_ms: float, cost: Cost, clock: Clock) -> bool | None:
+    if not cost.busy_ms:
+        return None
+    return clock is Clock.DEVICE_AND_HOST and time_ms > (1 + HOST_DRIFT) * cost.busy_ms
 
 
-def _share_left(time_ms: float, cost: Cost, tuning: Tuning) -> float:
+def _share_left(time_ms: float, cost: Cost, clock: Clock) -> float:
     """Of a time, in a process whose Python is quicker by a head start. A call that only synchronises keeps it all."""
-    if not _is_host_bound(time_ms, cost, tuning) or cost.lone_call_ms - cost.busy_ms < SLOW_HOST_MS:
+    if not _is_host_bound(time_ms, cost, clock) or cost.lone_call_ms - cost.busy_ms < LONG_PYTHON_MS:
         return 1
     return max(time_ms - HEAD_START_MS, cost.busy_ms) / time_ms
 

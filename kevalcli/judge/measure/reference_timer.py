@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import torch
 from typing_extensions import Self
 
+from kevalcli.core.sections import Clock
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
@@ -118,6 +119,12 @@ class ReferenceTimer:
                 baseline.cost = measure_cost(model, self._judge.meter, self._settings, baseline.timing)
             self._judge.saved.save(key, self._judge.problems.files(self._problem), baseline)
         return baseline.cost
+
+    def clock(self, workload: Workload) -> Clock:
+        """Of a workload that is `timed`."""
+        baseline = self._known(workload)
+        assert baseline is not None
+        return baseline.timing.clock
 
     def __enter__(self) -> Self:
         return self

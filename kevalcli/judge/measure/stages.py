@@ -105,7 +105,7 @@ def measure_reference(attempt: Attempt) -> None:
                 draft.cost, draft.profile, theirs, draft.timing, judge.idle_watts, draft.notices
             )
             draft.time = figures.with_launches(draft.time, draft.cost, judge.device.tuning)
-            draft.time = figures.with_slow_python(draft.time, draft.profile, theirs, judge.device.tuning)
+            draft.time = figures.with_slow_python(draft.time, draft.profile, theirs, timer.clock(draft.workload))
 
     if any(draft.timing for draft in attempt.drafts):
         with attempt.stage("reference"), ReferenceTimer(judge, problem, settings) as timer:
