@@ -18,6 +18,7 @@ from kevalcli.core.result import Result
 from kevalcli.core.sources import Problem, Submission
 from kevalcli.store import read_run
 
+CALIBRATION = Path(__file__).resolve().with_name("calibration")
 _OWN_REFERENCE = """
 if "Model" in globals():
     class ModelNew(Model):
@@ -64,6 +65,13 @@ def study(keval: Keval, batch: Batch, limit_s: float | None = None) -> float:
     if known < len(problems):
         click.echo(f"warning: the references of only {known} of {len(problems)} problems were measured.", err=True)
     return seconds
+
+
+def first_use(keval: Keval, batch: Batch) -> float:
+    """A machine's first evaluation can take 10 s longer to start, which would count against the side that is first."""
+    with tempfile.TemporaryDirectory(prefix="keval-bench-") as scratch:
+        files = CALIBRATION / "itself.py", "--problem", CALIBRATION / "matmul_problem.py"
+        return keval.run("eval", *files, "--device", batch.device, "--out", Path(scratch, "run"))
 
 
 def together(keval: Keval, batch: Batch, out: Path, limit_s: float | None = None) -> Timed:

@@ -1,6 +1,6 @@
 """Time keval on a folder or table of submissions, say where the seconds go, and compare it with another evaluator.
 
-keval runs with its default checks and measurements, in a new cache that holds only what `keval cache warm` prepares.
+keval runs with its default checks and measurements, in a new cache that holds no build and none of the problems.
 The time is that of one `keval eval` from its start to its exit, builds included. The mean for a file is that time over
 the files, and the median is that of `eval_s`, for which a file held the device. utilisation.py says how the GPU's share
 is sampled.
@@ -25,7 +25,7 @@ import agreement
 import baseline
 import click
 import msgspec
-from batches import Batch, Timed, one_at_a_time, study, together
+from batches import Batch, Timed, first_use, one_at_a_time, study, together
 from command import Keval
 
 from kevalcli.core.result import Result
@@ -39,6 +39,7 @@ def run_keval(
     with tempfile.TemporaryDirectory(prefix="keval-bench-cache-") as cache:
         keval = Keval(Path(cache), checkout)
         notes = [f"  Not counted: {keval.run('cache', 'warm'):.1f} s of `keval cache warm`, paid once on a machine."]
+        notes.append(f"  Not counted: {first_use(keval, batch):.1f} s for a file of another problem, to start the GPU.")
         if training:
             notes.append(f"  Not counted: {study(keval, batch):.1f} s in which it got to know the problems.")
         timed = together(keval, batch, out, limit_s)
