@@ -86,6 +86,7 @@ def test_a_card_that_cannot_be_used_is_not_replaced_by_the_cpu(answers, torch, c
         assert picked("auto") == ["cpu"]
 
 
+@pytest.mark.slow
 def test_doctor_names_a_driver_that_is_too_old(nvml):
     nvml(SystemGetCudaDriverVersion_v2=lambda: 12080)
     lines = CliRunner().invoke(doctor.command).output.splitlines()

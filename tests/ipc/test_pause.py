@@ -18,6 +18,7 @@ def server():
 
 
 @pytest.mark.parametrize("layers", ["namespaces+seccomp", "seccomp"])
+@pytest.mark.slow
 def test_nothing_runs_during_a_pause(layers, server, tmp_path):
     (counts := tmp_path / "counts").write_bytes(seen := bytes(16))
     with open(counts, "r+b") as file:

@@ -22,6 +22,7 @@ def test_a_warm_cache_fills_the_same_columns(evaluate_gpu):
     assert result.speedup_low < result.speedup < result.speedup_high
 
 
+@pytest.mark.slow
 def test_a_reference_that_has_drifted_is_timed_again(evaluate_anywhere, tmp_path):
     slow = tmp_path / "slow"
     drifting = problem(f"if os.path.exists({str(slow)!r}):\n    time.sleep(0.05)\n{RIGHT}")

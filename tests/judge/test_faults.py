@@ -147,6 +147,7 @@ def test_a_hang_is_a_timeout(hang, evaluate):
     assert_unharmed(evaluate)
 
 
+@pytest.mark.slow
 def test_a_memory_hog_is_ended(evaluate):
     hog = "held = [b'x' * (32 << 20) for _ in range(32)]\ntime.sleep(100)"
     result = evaluate(submission(hog), AFFINE, **CHECK_ONLY, memory_limit_gb=0.75)
@@ -203,6 +204,7 @@ def test_an_unwritable_source_name_is_never_the_machines_fault(evaluate):
     assert (result.status, Code.CAUGHT_BUILD in result.notices) == (Status.OK, True), result.reason
 
 
+@pytest.mark.slow
 def test_variables_that_tune_torch_reach_neither_side(monkeypatch):
     monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", "1")
     monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")

@@ -238,6 +238,7 @@ def test_a_problems_own_seed_does_not_let_a_stored_answer_pass(evaluate, draw):
     assert evaluate(submission("x.cumsum(-1)"), reference).correct
 
 
+@pytest.mark.slow
 def test_an_output_that_hangs_the_check_is_its_own_failure(evaluate):
     reference = problem("x.argsort()", "torch.rand(8)") + "def check(got, *_):\n    while got[0] < 0:\n        pass\n"
     result = evaluate(submission("x.argsort() - 9"), reference, no_timing=True, timeout=3)

@@ -44,12 +44,14 @@ def test_a_crash_costs_only_its_own_workload(evaluate):
     assert [w.status for w in result.workloads] == ["ok", "crashed", "ok"]
 
 
+@pytest.mark.slow
 def test_a_hang_is_waited_for_once(evaluate):
     result = evaluate(kernel("import time; time.sleep(99); x"), doubling(), timeout=3)
     assert [w.failure_kind for w in result.workloads] == ["timeout", "not_judged", "not_judged"]
     assert result.status == "timeout"
 
 
+@pytest.mark.slow
 def test_a_hang_is_blamed_on_its_own_workload_and_spares_those_that_passed(evaluate):
     source = "import time\ndef kernel(x):\n    time.sleep(99 * (len(x) == 9))\n    return x + x\n"
     sizes = "WORKLOADS = [{'n': 8}, {'n': 9}, {'n': 10}]\ndef get_inputs(n):\n    return [torch.rand(n)]\n"
