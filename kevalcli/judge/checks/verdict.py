@@ -13,8 +13,8 @@ from kevalcli.judge.checks.causes import coarse_variations, deeper_cause, joined
 from kevalcli.judge.checks.rounding import Rounding, without_unwritten
 from kevalcli.judge.checks.updates import wrong_returned, wrong_written
 from kevalcli.judge.checks.written import written_by
-from kevalcli.judge.compare import explain, tolerance
-from kevalcli.judge.compare.tensors import Difference, Tolerance, alike, difference, pairs, scale_of
+from kevalcli.judge.compare import explain, together, tolerance
+from kevalcli.judge.compare.tensors import Difference, Tolerance, alike, pairs, scale_of
 from kevalcli.judge.problem.inputs import CHANGES, Call
 from kevalcli.judge.problem.own_check import answers_in_place
 from kevalcli.judge.problem.reference import Reference
@@ -160,7 +160,7 @@ def _within_tolerance(
 ) -> Verdict:
     settings, chunk = reference.options, reference.device.chunk
     limits = {i: _times(tolerance.plain(expected[i], settings), slack) for i, _, _ in pairs(values, expected)}
-    sizes = {i: scale_of(want, chunk).rms for i, _, want in pairs(values, expected)}
+    sizes = _sizes(values, expected, chunk)
     allowed = {i: _times(tolerance.scaled(expected[i], sizes[i], settings), slack) for i in limits}
 
     def loosened(other: list[Value]) -> Verdict:
@@ -265,7 +265,7 @@ def _within_probe_tolerance(
     values: list[Value], expected: list[Value], call: Call, reference: Reference, usual: Sequence[float], reduced: str
 ) -> Verdict:
     chunk = reference.device.chunk
-    settings, sizes = reference.options, {i: scale_of(want, chunk).rms for i, _, want in pairs(values, expected)}
+    settings, sizes = reference.options, _sizes(values, expected, chunk)
     # Most activations are near zero on negative inputs, where a fast intrinsic is no more exact than elsewhere.
     is_negative = call.change in CHANGES and CHANGES[call.change].all_negative
     scales = {i: max(size, usual[i]) for i, size in sizes.items()} if is_negative else sizes
@@ -308,9 +308,11 @@ def _is_gross(error: Difference, noise: Difference, rms: float) -> bool:
 
 
 def compare(got: Sequence[Value], want: Sequence[Value], allowed: dict[int, Tolerance], chunk: int) -> Verdict:
-    return Verdict(
-        {i: difference(left, right, allowed[i], chunk) for i, left, right in pairs(got, want)}, dict(allowed)
-    )
+    return Verdict(together.differences(got, want, allowed, chunk), dict(allowed))
+
+
+def _sizes(values: Sequence[Value], expected: Sequence[Value], chunk: int) -> dict[int, float]:
+    return {i: scale.rms for i, scale in together.scales(expected, chunk).items() if values[i].tensor is not None}
 
 
 def _neighbours(call: Call, reference: Reference, reduced: str) -> Iterator[tuple[Variation, list[Value]]]:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from kevalcli.ipc.tensors import Value, as_bits
 from kevalcli.judge.compare.dtypes import numbers, shape_of
 
-_CEILING_SAMPLE = 4096
+CEILING_SAMPLE = 4096
 _OUTLIER = 8
 """Times the 99th percentile."""
 _FILL, _GAP = 1000, 64
@@ -84,23 +85,31 @@ def difference(
         return Difference(count)
     rows, offset = [], 0
     for got_part, want_part in chunks((got, want), chunk):
-        error, allowed, size = errors(got_part, want_part, tolerance)
-        beyond = (error - allowed).max() + (tolerance.atol if got_part.is_floating_point() else 0)
-        if extra is not None:
-            allowed += extra[offset : offset + len(error)]
-        offset += len(error)
-        figures = (
-            torch.count_nonzero(error > allowed),
-            error.max(),
-            error.sum(dtype=torch.float64),
-            (error / size).masked_fill_(size == 0, 0).max(),
-            error.div_(allowed).nan_to_num_(nan=0, posinf=math.inf).max(),
-            beyond.clamp_(min=0),
-        )
-        rows.append(torch.stack([figure.double() for figure in figures]))
+        extra_part = None if extra is None else extra[offset : offset + len(got_part)]
+        rows.append(error_figures(got_part, want_part, tolerance, extra_part))
+        offset += len(got_part)
     table = torch.stack(rows)
     sums, maxima = table.sum(0).tolist(), table.amax(0).tolist()
     return Difference(count, int(sums[0]), maxima[1], sums[2], *maxima[3:])
+
+
+def error_figures(
+    got: torch.Tensor, want: torch.Tensor, tolerance: Tolerance, extra: torch.Tensor | None = None
+) -> torch.Tensor:
+    """The fields of `Difference` after the size, in place of the last axis. A tolerance may be a column of values."""
+    error, allowed, size = errors(got, want, tolerance)
+    beyond = (error - allowed).amax(-1, keepdim=True) + (tolerance.atol if got.is_floating_point() else 0)
+    if extra is not None:
+        allowed += extra
+    figures = (
+        (error > allowed).count_nonzero(-1),
+        error.amax(-1),
+        error.sum(-1, dtype=torch.float64),
+        (error / size).masked_fill_(size == 0, 0).amax(-1),
+        error.div_(allowed).nan_to_num_(nan=0, posinf=math.inf).amax(-1),
+        beyond.squeeze(-1).clamp_(min=0),
+    )
+    return torch.stack([figure.double() for figure in figures], dim=-1)
 
 
 def scale_of(tensor: torch.Tensor, chunk: int) -> Scale:
@@ -111,7 +120,7 @@ def scale_of(tensor: torch.Tensor, chunk: int) -> Scale:
         sizes = (part if part.dtype == torch.float64 else part.float()).abs()
         finite = torch.count_nonzero(sizes < math.inf)
         if ceiling is None and bool((sizes.nan_to_num(0, 0) > 1).any()):
-            ceiling = _ceiling(sample_of(tensor, _CEILING_SAMPLE).double().abs())
+            ceiling = ceiling_of(sample_of(tensor, CEILING_SAMPLE).double().abs().cpu().numpy())
         counted = sizes <= min(ceiling or 1, torch.finfo(sizes.dtype).max)
         norm = torch.linalg.vector_norm(sizes.where(counted, 0), dtype=torch.float64)
         rows.append(torch.stack([norm.square(), torch.count_nonzero(counted), finite]))
@@ -137,9 +146,9 @@ def numbers_at(tensor: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
     return numbers(as_bits(tensor)[tuple(reversed(index))].view(tensor.dtype))
 
 
-def _ceiling(sizes: torch.Tensor) -> float:
+def ceiling_of(sizes: NDArray[np.float64]) -> float:
     """Above it lie outliers and fill values. Nothing up to 1 is one, so that a peaked softmax keeps its scale."""
-    ordered = np.sort(sizes.cpu().numpy())
+    ordered = np.sort(sizes)
     ordered = ordered[(ordered > 0) & np.isfinite(ordered)]
     if not len(ordered):
         return math.inf

@@ -10,8 +10,8 @@ from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import Value, as_bits, dense_bytes, flatten
 from kevalcli.judge.checks.verdict import compare
-from kevalcli.judge.compare import tolerance
-from kevalcli.judge.compare.tensors import Tolerance, alike, pairs, scale_of
+from kevalcli.judge.compare import together, tolerance
+from kevalcli.judge.compare.tensors import Scale, Tolerance, alike, pairs
 from kevalcli.judge.problem.inputs import Call, Features, changeable_dims, derive, sample_values
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.state import is_lazy, state_of
@@ -130,7 +130,8 @@ class _Audit:
         self._reference, self._call, self._first = reference, call, first
         self._chunk = reference.device.chunk
         self.has_fp64, self.noise = False, [0.0] * len(first)
-        self.scales = [scale_of(torch.empty(0) if v.tensor is None else v.tensor, self._chunk) for v in first]
+        scales = together.scales(first, self._chunk)
+        self.scales = [scales.get(i, Scale(0.0, 0)) for i in range(len(first))]
         sized = [(i, first[i], self.scales[i].rms) for i, _, _ in pairs(first, first)]
         self._plain = {i: tolerance.plain(value, reference.options) for i, value, _ in sized}
         self._scaled = {i: tolerance.scaled(value, rms, reference.options) for i, value, rms in sized}
