@@ -15,7 +15,8 @@ from kevalcli.store import ProblemInfo
 ABSENT = -1.0
 """KernelBench's mark for a time that was not measured."""
 
-_EXCEPTION = re.compile(r"\w+(?:Error|Exception)\b")
+_RAISED = re.compile(r"^(?:\w+\.)*(\w+(?:Error|Exception))(?::|$)", re.MULTILINE)
+"""The line of a Python traceback that names the exception."""
 Whole = Callable[[Result], Result]
 """Gives a row with its samples and its error text. Those of a large run do not fit in memory at once."""
 
@@ -65,8 +66,8 @@ def metadata(result: Result) -> dict[str, Any]:
     if result.trials is not None and result.trials_passed is not None:
         values["correctness_trials"] = f"({result.trials_passed} / {result.trials})"
     if not result.correct:
-        key, exception = _error_key(result), _EXCEPTION.match(result.reason)
-        values[f"{key}_name"] = exception[0] if exception else str(result.status)
+        key, raised = _error_key(result), _RAISED.findall(result.detail)
+        values[f"{key}_name"] = raised[-1] if raised else str(result.status)
         values[key] = f"{result.reason}\n{result.detail}".strip()
     if result.robust is not None:
         values |= {"keval_robust": result.robust, "keval_failed_probes": list(result.failed_probes)}

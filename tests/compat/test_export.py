@@ -93,3 +93,20 @@ def test_several_workloads_give_the_times_whose_ratio_is_their_geometric_mean_sp
     results = [passed(**kernelbench(1), workloads=workloads({"n=1": 1.0, "n=2": 9.0}), **TIMED)]
     reference = baseline(results, [ProblemInfo(name="1_Op", level=1, number=1)])["level1"]["1_Op.py"]
     assert reference["mean"] / eval_results(results)["1"][0]["runtime"] == pytest.approx(3)
+
+
+@pytest.mark.parametrize(
+    ("detail", "name"),
+    [
+        ('Traceback (most recent call last):\n  File "a.py", line 3\n    KeyError: 1\nValueError: no', "ValueError"),
+        ("KeyError: 1\n\nDuring handling, another occurred:\n\ntorch.AcceleratorError: CUDA error", "AcceleratorError"),
+        (
+            "triton.compiler.errors.CompilationError: at 3:4:\n    a = b\nNameError('b is not defined')",
+            "CompilationError",
+        ),
+        ("", "runtime_error"),
+    ],
+)
+def test_an_errors_name_is_that_in_its_traceback(detail, name):
+    row = failed(**kernelbench(1), status=Status.RUNTIME_ERROR, reason="workload n=1: it raised", detail=detail)
+    assert eval_results([row])["1"][0]["metadata"]["runtime_error_name"] == name

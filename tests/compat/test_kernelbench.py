@@ -44,6 +44,7 @@ def test_verdicts_have_kernelbenchs_fields(source, compiled, correct, key):
     assert result.metadata[key] and "excessive_speedup" not in result.metadata
     assert result.metadata["device"] == result.metadata["hardware"][:3] and (correct or result.metadata[f"{key}_name"])
     assert json.loads(result.model_dump_json()) == result.model_dump() == vars(result)
+    assert result.metadata.get("runtime_error_name", "ValueError") == "ValueError"
 
 
 def test_it_judges_by_kernelbenchs_rules_unless_told_otherwise():
