@@ -20,8 +20,12 @@ import msgspec
 from kevalcli.ipc import wrapped
 from kevalcli.sandbox.process import Sandbox, supervise
 
-# The profiler imports the two compiler packages on first use, which takes seconds.
-_PRELOADED = ("torch._dynamo", "torch._inductor.config", "torch.utils.flop_counter")
+_PRELOADED = (
+    "torch._dynamo",  # the profiler imports this and the next on first use, which takes seconds
+    "torch._inductor.config",
+    "torch.utils.flop_counter",
+    "triton.experimental.gluon.nvidia.hopper",  # Triton imports it for any first launch
+)
 
 
 class Order(msgspec.Struct, frozen=True):

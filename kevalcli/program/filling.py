@@ -6,6 +6,7 @@ benchmarks/weights.py measures the gain, and docs/figures.md gives it.
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -15,10 +16,9 @@ import torch
 from kevalcli.core.resources import usable_cores
 from kevalcli.program import twister
 
-_BLOCKS = 1 << 13
-PART = _BLOCKS * twister.BLOCK
-"""The values that one thread draws at a time."""
-LEAST = 4 * PART
+_LEAST_BLOCKS = 1 << 13
+"""The fewest of the generator's blocks in a part. Drawing them takes several times as long as skipping them."""
+LEAST = 4 * _LEAST_BLOCKS * twister.BLOCK
 
 _MOST_THREADS = 16
 _NORMAL_GROUP = 16
@@ -47,7 +47,8 @@ def _in_parallel(fill: _Fill) -> _Fill:
     @functools.wraps(fill)
     def fill_in_parallel(tensor: torch.Tensor, *arguments: Any, **options: Any) -> torch.Tensor:
         if options.get("generator") is None and not _is_observed() and _is_worth_it(tensor):
-            parts = tensor.detach().view(-1).tensor_split([*range(PART, tensor.numel() - _NORMAL_GROUP + 1, PART)])
+            size = max(_LEAST_BLOCKS, math.ceil(tensor.numel() / twister.BLOCK / _MOST_THREADS)) * twister.BLOCK
+            parts = tensor.detach().view(-1).tensor_split([*range(size, tensor.numel() - _NORMAL_GROUP + 1, size)])
             with contextlib.suppress(RuntimeError):  # torch may refuse a skipped state; any other error recurs below
                 if _fill_parts(parts, lambda part, own: fill(part, *arguments, **options | {"generator": own})):
                     return tensor
@@ -90,7 +91,7 @@ def _fill_parts(parts: tuple[torch.Tensor, ...], fill: _Fill) -> bool:
     with ThreadPoolExecutor(_threads()) as pool:
         drawing = [pool.submit(draw, parts[0], starts[0])]
         for part in parts[1:]:
-            starts.append(twister.skipped(starts[-1], _BLOCKS))
+            starts.append(twister.skipped(starts[-1], len(parts[0]) // twister.BLOCK))
             drawing.append(pool.submit(draw, part, starts[-1]))
     *ends, last = (future.result() for future in drawing)
     if not all(map(torch.equal, ends, starts[1:])):

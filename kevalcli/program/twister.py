@@ -55,7 +55,7 @@ def _next_words(state: torch.Tensor) -> NDArray[np.uint32]:
     return np.concatenate(blocks).astype(np.uint32)
 
 
-@functools.cache
+@functools.lru_cache(64)
 def _power(exponent: int) -> NDArray[np.intp]:
     """The terms of t**exponent modulo the recurrence's polynomial."""
     modulus, power = _terms(_polynomial()), 1

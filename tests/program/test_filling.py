@@ -44,6 +44,12 @@ def test_a_wide_layer_is_drawn_in_parts(skips):
     assert len(skips) == 4
 
 
+def test_a_layer_with_more_parts_than_threads_gets_longer_ones(skips, monkeypatch):
+    monkeypatch.setattr(filling, "_MOST_THREADS", 3)
+    assert_as_torch_draws(wide)
+    assert len(skips) == 2
+
+
 @pytest.mark.parametrize("more", [0, 1, 15, 16, 17, 1001])
 def test_normal_weights_are_drawn_in_parts_whatever_is_left_for_the_last(more, skips):
     assert_as_torch_draws(lambda: torch.nn.Embedding(1, filling.LEAST + more).weight)
