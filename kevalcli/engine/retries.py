@@ -110,7 +110,8 @@ class RetryPolicy:
         if why is None or history.retries.count(why) >= _MOST_RETRIES[why]:
             return self._row_of(task, answer) if isinstance(answer, Died) else Done(answer.result)
         history.retries.append(why)
-        return Retry(why, replace(task, exclusive=task.exclusive or why in _WANTS_THE_DEVICE_ALONE))
+        exclusive = task.exclusive or why in _WANTS_THE_DEVICE_ALONE
+        return Retry(why, replace(task, exclusive=exclusive, after_low_memory=Why.LOW_MEMORY in history.retries))
 
     def worth_preparing(self, task: Task) -> bool:
         with self._lock:

@@ -109,6 +109,8 @@ class Task(Struct, frozen=True, tag=True):
     """Probes on which this problem's reference is known to break the device, as a failed device assert does."""
     exclusive: bool = False
     """Keep other runs off the GPU, though nothing is measured."""
+    after_low_memory: bool = False
+    """Whether an earlier try may have lacked memory."""
 
 
 class AuditTask(Struct, frozen=True, tag=True):

@@ -77,3 +77,4 @@ def test_a_reference_whose_runner_failed_to_start_is_tried_again(evaluate, tmp_p
     result = evaluate(submission(), problem(top=top), **TIMED)
     assert (tmp_path / "broke").exists()
     assert result.status is Status.OK and result.speedup, result.reason
+    assert "low_memory" not in result.notices

@@ -5,7 +5,7 @@ import os
 import torch
 
 from kevalcli.core.status import Status
-from kevalcli.device.base import Shared
+from kevalcli.device.base import Shared, is_out_of_memory
 from kevalcli.device.chunks import Borrowed
 from kevalcli.device.gate import Copy
 from kevalcli.ipc.fault import Fault
@@ -29,8 +29,9 @@ class LentOutputs:
                 for place, start in zip(places, located.starts, strict=True)
             ]
         except (Fault, RuntimeError, ValueError) as error:
+            passes_on = isinstance(error, Fault) or is_out_of_memory(error)
             self.close()
-            if isinstance(error, Fault | torch.OutOfMemoryError):
+            if passes_on:
                 raise
             raise Fault(Status.CRASHED, f"its process lent keval memory that cannot be read ({error})") from None
 
