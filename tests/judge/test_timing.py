@@ -119,3 +119,18 @@ def test_the_intervals_reach_what_a_process_with_quicker_python_reads(time, cost
     as_submission = with_slow_python(section(time, 20, clock), cost, quick, QUEUED)
     assert (1e3 * as_submission.time_low_ms, 1e3 * as_submission.time_high_ms) == pytest.approx((least, time))
     assert (as_submission.speedup_low, as_submission.speedup_high) == pytest.approx((20 / time, 20 / least))
+
+
+@pytest.mark.parametrize(
+    ("rounds_ms", "steady"),
+    [
+        ([[600]], False),
+        ([[600], [601]], True),
+        ([[600], [603]], False),
+        ([[30], [30], [30]], False),
+        ([[30], [30], [30], [30.05]], True),
+        ([[31], [30], [30], [30], [30]], False),
+    ],
+)
+def test_long_calls_that_agree_need_no_more(rounds_ms, steady):
+    assert DeviceTiming(GPU, Clock.DEVICE, rounds=rounds_ms).is_steady is steady

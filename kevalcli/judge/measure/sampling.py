@@ -95,7 +95,7 @@ def time_model(model: RemoteModel, options: MeasureOptions, spot_check: SpotChec
     timing, started = sampler.timing, time.monotonic()
     while not _enough(timing, (time.monotonic() - started) / options.time_budget):
         sampler.add_round(ROUND_MS)
-        if isinstance(timing, DeviceTiming) and _is_short(timing) and timing.has_enough_windows:
+        if isinstance(timing, DeviceTiming) and (timing.has_enough_windows if _is_short(timing) else timing.is_steady):
             break
     if isinstance(model.clock, DeviceClock):
         model.clock.restart()  # the judge's mapping would keep memory alive that the runner gives back

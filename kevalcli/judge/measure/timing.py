@@ -7,7 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from kevalcli.core.sections import Clock
-from kevalcli.device.tuning import HOST_DRIFT, MOST_DRIFT, PAIRED_DRIFT, SLOW_HOST_MS, Tuning, switch_after_ms
+from kevalcli.device.tuning import (
+    HOST_DRIFT,
+    MOST_DRIFT,
+    PAIRED_DRIFT,
+    SLOW_CALL_MS,
+    SLOW_HOST_MS,
+    Tuning,
+    switch_after_ms,
+)
 from kevalcli.judge.runners.exchange import Round, Window
 from kevalcli.stats.estimate import Estimate, averaged, median_of, paired_ratio
 
@@ -195,6 +203,12 @@ class DeviceTiming(Timing):
         """To check a runner's reading. The longer the call, the more the two may differ, and the fewer it takes."""
         share = min(1, self.tuning.agreement_ms / (_AGREEMENT * statistics.median(self.samples)))
         return len(self.windows) >= self.tuning.enough_windows * max(share**2, 0.25)
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether later rounds, as long as one slow call, have repeated the first to within the card's own drift."""
+        samples, repeated_ms = self.samples, sum(map(sum, self.rounds[1:]))
+        return repeated_ms >= SLOW_CALL_MS and max(samples) <= min(samples) * (1 + self.tuning.drift[0])
 
     @property
     def _least_ms(self) -> float:
