@@ -12,6 +12,7 @@ from kevalcli.core.result import WorkloadResult
 from kevalcli.core.sections import CostSection, ProbeSection, TimeSection, TrialSection
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.ipc.fault import Fault
+from kevalcli.ipc.messages import Weights
 from kevalcli.judge.checks.verdict import Verdict
 from kevalcli.judge.measure.cost import Cost
 from kevalcli.judge.measure.timing import Timing
@@ -34,6 +35,8 @@ class Draft:
     """Whether a trial failed, and was right when it was made again."""
     verdicts: list[Verdict] = field(default_factory=list)
     """Of the trials."""
+    quick_weights: Weights | None = None
+    """As the probes found them."""
     timing: Timing | None = None
     profile: Cost | None = None
     """With `timing`, the submission's own figures, until the reference's are there to put beside them."""

@@ -11,6 +11,7 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.base import is_out_of_memory
 from kevalcli.ipc.fault import Fault
+from kevalcli.ipc.messages import Weights
 from kevalcli.ipc.tensors import Value, is_written
 from kevalcli.judge.checks import masks, shapes, shares
 from kevalcli.judge.checks.causes import REDUCED, joined
@@ -82,6 +83,8 @@ class Probes:
         self._findings: list[str] = []
         self._inapplicable: set[str] = set()
         self._activity = "running the probes"
+        self.quick_weights: Weights | None = None
+        """Weights that it has passed with and that are drawn on the device, in place of a slow constructor's."""
         (self._known,) = trial_calls(settings.seed, 1)
         self._repeats: list[Delivery] = []
         """Outputs for the known inputs. The calls of one probe serve the other."""
@@ -357,6 +360,8 @@ class Probes:
 
     def _other_weights(self) -> None:
         OtherWeights(self._reference, self._model, derive(self._seed, "weights"), self._construct, self._try).run()
+        if (passed := self._model.reference.weights).on_device:
+            self.quick_weights = passed
 
     def _other_sizes(self, resize: Callable[[int], int]) -> None:
         found = shapes.resized(self._reference, resize)

@@ -13,6 +13,7 @@ from kevalcli.core.sections import FailingCall
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
+from kevalcli.ipc.messages import Weights
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.verdict import check_probe, check_unseen
 from kevalcli.judge.draft import Draft
@@ -83,7 +84,7 @@ class Races:
             runner, earlier = model.runner, len(model.runner.builds)
             model.import_again(copies)
             for draft in standing:
-                self._run(model, draft)
+                self._run(model, draft, draft.quick_weights)
                 if model.runner is runner and copies.keys() <= {b.outcome.key for b in runner.builds[earlier:]}:
                     self._cleared.add(draft.workload.name)
 
@@ -120,10 +121,11 @@ class Races:
             if is_suspect:
                 yield draft
 
-    def _run(self, model: RemoteModel, draft: Draft) -> None:
+    def _run(self, model: RemoteModel, draft: Draft, weights: Weights | None = None) -> None:
         call_ms = draft.time.time_ms or self._attempt.model.last_ms
         model.runner.renew()
-        model.construct(*self._attempt.open(draft))
+        reference, facts = self._attempt.open(draft)
+        model.construct(reference.variant(weights) if weights else reference, facts)
         for call in trial_calls(self._attempt.settings.seed, _CALLS if call_ms < _LONG_MS else 1):
             _try(model, call, draft)
 

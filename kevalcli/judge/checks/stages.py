@@ -42,7 +42,7 @@ def run_probes(attempt: Attempt, draft: Draft) -> None:
         with attempt.stage("probes"):
             probes.run()
     finally:
-        draft.probes = probes.section()
+        draft.probes, draft.quick_weights = probes.section(), probes.quick_weights
     if fault := probes.failure():
         _weaken(attempt, draft, fault)
 
