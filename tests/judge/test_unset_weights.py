@@ -20,3 +20,16 @@ def test_only_an_unset_weight_that_reaches_the_output_excuses_a_kernel(evaluate_
     sources = submission(FORWARD, init=INIT("torch.full([32], 7.0)")), problem(FORWARD, init=INIT(weight))
     result = evaluate_anywhere(*sources, no_timing=True)
     assert result.status == status and said in result.reason, result.reason
+
+
+@pytest.mark.parametrize(
+    ("init", "status"),
+    [
+        ("self.register_buffer('gain', torch.empty(32))", "problem_error"),
+        ("self.gain = torch.nn.Parameter(torch.empty(32))", "problem_error"),
+        ("self.register_buffer('gain', torch.tensor([torch.nan] + [1.0] * 31))", "incorrect"),
+    ],
+)
+def test_a_file_need_not_hold_what_the_reference_leaves_unset(evaluate, init, status):
+    result = evaluate(submission("return (x + x * 7).log()"), problem(FORWARD, init=init), no_timing=True)
+    assert result.status == status, result.reason

@@ -13,6 +13,7 @@ from kevalcli.core.notices import Code, Notice
 from kevalcli.core.sections import TrialSection
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import FailureKind, Status
+from kevalcli.device.base import is_out_of_memory
 from kevalcli.device.tuning import HANDING_OVER_MS
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.fault import Fault
@@ -78,7 +79,9 @@ class Trials:
                     return True
         except Fault as fault:  # the first failure stands
             model.recover(fault)
-        except torch.OutOfMemoryError:
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
             model.close()
         return False
 
@@ -172,9 +175,10 @@ class Trials:
         if verdict.kind is FailureKind.WRONG_VALUES:
             if model.eval_mode and not in_eval_mode(model.reference.model):
                 return "Its BatchNorm or dropout is in eval mode, and the reference's is in training mode", verdict.kind
+            held = [*model.facts.weights, *(buffer.first for buffer in model.reference.first_buffers.values())]
+            if explain.unmatched_weights(held, model.weights) and not model.facts.tight:
+                refuse_unset_weights(model.reference, call)
             if differing := explain.weights(model.facts.weights, model.weights):
-                if not model.facts.tight:
-                    refuse_unset_weights(model.reference, call)
                 return differing, FailureKind.WEIGHTS_DIFFER
         return "", verdict.kind
 

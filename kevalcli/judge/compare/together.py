@@ -38,7 +38,9 @@ def differences(
         wide = torch.promote_types(left.dtype, torch.float32)
         columns = torch.tensor([allowed[i] for i in group], dtype=wide, device=left.device).split(1, dim=1)
         table = error_figures(left, right.to(left.device), cast(Tolerance, Tolerance._make(columns))).tolist()
-        found |= {i: Difference(tensors[i][0].numel(), int(n), *rest) for i, (n, *rest) in zip(group, table, strict=True)}
+        found |= {
+            i: Difference(tensors[i][0].numel(), int(n), *rest) for i, (n, *rest) in zip(group, table, strict=True)
+        }
     return {i: found.get(i) or difference(*pair, allowed[i], chunk) for i, pair in tensors.items()}
 
 

@@ -57,6 +57,8 @@ class Reference:
         self._settings = settings
         self.weights = weights or Weights(settings.seed, settings.precision, settings.sizes | workload.sizes)
         self.random = self.stateful = False
+        self.sets_its_weights = False
+        """Whether it has been shown that no unset weight reaches its output."""
         self.traits, self._precision = Traits(), ""
         self._draws_on_device = True
         self._fp64_feasible = True
@@ -65,7 +67,7 @@ class Reference:
         self.construct_s = 0.0
         self._form: Any = None
         """What the latest call returned, without its tensors."""
-        self._first_buffers: dict[str, Buffer] = {}
+        self.first_buffers: dict[str, Buffer] = {}
         with self._running("loading the problem"):
             self.module = loading.load_problem(problem, self.weights.sizes)
         if (factory := loading.reference_factory(self.module)) is None:
@@ -109,7 +111,7 @@ class Reference:
             return convention
         if self.traits.written_buffers:
             self.construct()
-        return replace(convention, writes=self.traits.writes(self._first_buffers, self._argument_names))
+        return replace(convention, writes=self.traits.writes(self.first_buffers, self._argument_names))
 
     @functools.cached_property
     def _calling(self) -> tuple[Convention, list[Upstream]]:
@@ -144,7 +146,7 @@ class Reference:
         with self._running("the reference's constructor"):
             model = models.construct(self._factory, arguments, self.weights, self.device)
         self.construct_s = time.monotonic() - started
-        self._first_buffers = self._first_buffers or first_buffers(model)
+        self.first_buffers = self.first_buffers or first_buffers(model)
         return model
 
     def construction(self) -> Construct:
