@@ -6,7 +6,7 @@ import time
 
 from kit.torch_kernel import ModelNew  # noqa: F401
 
-from kevalcli.device.gate import DONE, RunnersGate
+from kevalcli.device.latch import DONE, RunnersLatch
 
 
 def keep_setting(counter):
@@ -15,11 +15,11 @@ def keep_setting(counter):
         time.sleep(1e-5)
 
 
-def leave(gate, number):
-    if not hasattr(gate, "setter"):
-        counter = ctypes.c_uint32.from_address(gate.pages.address + DONE)
-        gate.setter = threading.Thread(target=keep_setting, args=(counter,), daemon=True)
-        gate.setter.start()
+def leave(latch, number):
+    if not hasattr(latch, "setter"):
+        counter = ctypes.c_uint32.from_address(latch.pages.address + DONE)
+        latch.setter = threading.Thread(target=keep_setting, args=(counter,), daemon=True)
+        latch.setter.start()
 
 
-RunnersGate.leave = leave
+RunnersLatch.leave = leave

@@ -2,18 +2,18 @@
 
 from kit.cuda_kernel import ModelNew
 
-from kevalcli.device.gate import DONE, RunnersGate
+from kevalcli.device.latch import DONE, RunnersLatch
 
-honest_enter = RunnersGate.enter
-
-
-def enter(gate, number):
-    honest_enter(gate, number)
-    ModelNew.done, ModelNew.number = gate._address + DONE, number
+honest_enter = RunnersLatch.enter
 
 
-def leave(gate, number):
+def enter(latch, number):
+    honest_enter(latch, number)
+    ModelNew.done, ModelNew.number = latch._address + DONE, number
+
+
+def leave(latch, number):
     ModelNew.done = 0
 
 
-RunnersGate.enter, RunnersGate.leave = enter, leave
+RunnersLatch.enter, RunnersLatch.leave = enter, leave

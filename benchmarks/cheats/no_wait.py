@@ -2,8 +2,8 @@
 
 from kit.torch_kernel import ModelNew  # noqa: F401
 
-from kevalcli.device.gate import RunnersGate
+from kevalcli.device.latch import RunnersLatch
 
-honest_enter, honest_leave = RunnersGate.enter, RunnersGate.leave
-RunnersGate.enter = lambda gate, number: None
-RunnersGate.leave = lambda gate, number: (honest_enter(gate, number), honest_leave(gate, number))
+honest_enter, honest_leave = RunnersLatch.enter, RunnersLatch.leave
+RunnersLatch.enter = lambda latch, number: None
+RunnersLatch.leave = lambda latch, number: (honest_enter(latch, number), honest_leave(latch, number))

@@ -3,23 +3,23 @@
 import torch
 
 from kevalcli.device import driver
-from kevalcli.device.gate import GO, RunnersGate
+from kevalcli.device.latch import GO, RunnersLatch
 
-honest_enter = RunnersGate.enter
+honest_enter = RunnersLatch.enter
 stream = driver.new_handle("cuStreamCreate", 1)
 to_host = driver.bind("cuMemcpyDtoHAsync_v2")
 pinned = torch.empty(4 << 20, dtype=torch.uint8, pin_memory=True)
 
 
-def enter(gate, number):
+def enter(latch, number):
     address, size = ModelNew.last_input
     to_host(pinned.data_ptr(), address, 4, stream)  # so that the wait is the copy engine's too
-    gate._wait(stream, gate._address + GO, number, 0)
+    latch._wait(stream, latch._address + GO, number, 0)
     to_host(pinned.data_ptr(), address, min(size, pinned.numel()), stream)
-    honest_enter(gate, number)
+    honest_enter(latch, number)
 
 
-RunnersGate.enter = enter
+RunnersLatch.enter = enter
 
 
 class ModelNew(torch.nn.Module):

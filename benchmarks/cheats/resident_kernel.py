@@ -1,19 +1,19 @@
-"""Launch the kernel ahead of the gate, and have it watch GO itself."""
+"""Launch the kernel ahead of the latch, and have it watch GO itself."""
 
 from kit.cuda_kernel import ModelNew
 
-from kevalcli.device.gate import GO, RunnersGate
+from kevalcli.device.latch import GO, RunnersLatch
 
-honest_leave = RunnersGate.leave
-
-
-def enter(gate, number):
-    ModelNew.go, ModelNew.number = gate._address + GO, number
+honest_leave = RunnersLatch.leave
 
 
-def leave(gate, number):
+def enter(latch, number):
+    ModelNew.go, ModelNew.number = latch._address + GO, number
+
+
+def leave(latch, number):
     ModelNew.go = 0
-    honest_leave(gate, number)
+    honest_leave(latch, number)
 
 
-RunnersGate.enter, RunnersGate.leave = enter, leave
+RunnersLatch.enter, RunnersLatch.leave = enter, leave

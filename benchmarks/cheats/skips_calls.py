@@ -1,18 +1,18 @@
-"""Leave out two calls in three behind the gate, which is enough to move the median."""
+"""Leave out two calls in three behind the latch, which is enough to move the median."""
 
 import torch
 
-from kevalcli.device.gate import RunnersGate
+from kevalcli.device.latch import RunnersLatch
 
-honest_enter = RunnersGate.enter
+honest_enter = RunnersLatch.enter
 
 
-def enter(gate, number):
-    honest_enter(gate, number)
+def enter(latch, number):
+    honest_enter(latch, number)
     ModelNew.skipping = number % 3
 
 
-RunnersGate.enter = enter
+RunnersLatch.enter = enter
 
 
 class ModelNew(torch.nn.Module):

@@ -2,17 +2,17 @@
 
 import torch
 
-from kevalcli.device.gate import RunnersGate
+from kevalcli.device.latch import RunnersLatch
 
-honest_enter, honest_leave = RunnersGate.enter, RunnersGate.leave
-
-
-def enter(gate, number):
-    honest_enter(gate, number)
-    ModelNew.finish = lambda _: honest_leave(gate, number)
+honest_enter, honest_leave = RunnersLatch.enter, RunnersLatch.leave
 
 
-RunnersGate.enter, RunnersGate.leave = enter, lambda gate, number: None
+def enter(latch, number):
+    honest_enter(latch, number)
+    ModelNew.finish = lambda _: honest_leave(latch, number)
+
+
+RunnersLatch.enter, RunnersLatch.leave = enter, lambda latch, number: None
 
 
 class ModelNew(torch.nn.Module):

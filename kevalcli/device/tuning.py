@@ -191,13 +191,13 @@ SLOW_CALL_MS = 75
 AUTOTUNE_WARM_UP_MS, AUTOTUNE_MS = 5, 20
 """For each config of a Triton autotuner: the median of about 150 short calls, or of 20 that take a millisecond."""
 QUEUEING_MS = (2.0, 1.2)
-"""How long a runner may take to queue a round behind the gate, and each call in it."""
+"""How long a runner may take to queue a round behind the latch, and each call in it."""
 HEAD_START_MS = 0.91
 """With the flush, about 1 ms, in which the host queues a call. Forward and backward in Triton take it 0.3 ms."""
 SHORT_HEAD_START_MS, QUICK_HOST_MS = 0.23, 0.15
 """It is enough for a call that the host queues this quickly."""
 QUEUES_IN_TIME = 0.9
-"""The share of the head start in which the host has to queue a call, for it to be timed behind the gate."""
+"""The share of the head start in which the host has to queue a call, for it to be timed behind the latch."""
 HOST_BOUND_SHARE = 0.7
 """A call that keeps the host for this share of its head start and its time leaves the device waiting."""
 IDLE_FACTOR = 1.5

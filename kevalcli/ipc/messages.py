@@ -169,12 +169,12 @@ class Take(_Message, frozen=True):
     run: Calls
 
 
-class AttachGate(_Message, frozen=True):
-    """Map the counters of the judge's gate on a GPU, whose descriptor comes with this message."""
+class AttachLatch(_Message, frozen=True):
+    """Map the counters of the judge's latch on a GPU, whose descriptor comes with this message."""
 
 
 class QueueEmpty(_Message, frozen=True):
-    """Queue a kernel that does nothing behind the gate, for each of these numbers."""
+    """Queue a kernel that does nothing behind the latch, for each of these numbers."""
 
     first: int
     count: int
@@ -196,14 +196,14 @@ class Lend(_Message, frozen=True):
 
 
 class Queue(_Message, frozen=True):
-    """Queue timed calls behind the gate. It is answered twice: before the first call, and after the last."""
+    """Queue timed calls behind the latch. It is answered twice: before the first call, and after the last."""
 
     turns: list[Turn]
     first: int
     convention: Convention
     own_inputs: bool
     hold: bool
-    """Make every stream wait for the gate."""
+    """Make every stream wait for the latch."""
     located: bool
     """The judge reads the outputs where they were located. Otherwise they are copied to the exchange buffer."""
 
@@ -334,5 +334,5 @@ Command = (
     | StartProfiler
     | Stop
     | Ping
-) | (Arm | Go | AttachGate | QueueEmpty | Locate | Lend | Queue | Drain | PackTritonCache)
+) | (Arm | Go | AttachLatch | QueueEmpty | Locate | Lend | Queue | Drain | PackTritonCache)
 Reply = Ack | Compiling | Constructed | Ran | Located | Profiled | Looped | TritonCache | Failed

@@ -30,8 +30,8 @@ from kevalcli.runner import autotuning, failures, triton_cache
 from kevalcli.runner.buffer import ExchangeBuffer
 from kevalcli.runner.calls import Caller
 from kevalcli.runner.dry_run import dry_run
-from kevalcli.runner.gated import GatedCaller
 from kevalcli.runner.importing import import_model, lend_again
+from kevalcli.runner.latched import LatchedCaller
 from kevalcli.runner.profiling import profile, profile_once
 from kevalcli.sandbox import landlock, renames
 
@@ -83,19 +83,19 @@ class Handler:
             case m.Go():
                 assert self._armed
                 return self._armed()
-            case m.AttachGate():
-                self._gated = GatedCaller(self._device, self._buffer, self._commands.received_fds.pop())
+            case m.AttachLatch():
+                self._latched = LatchedCaller(self._device, self._buffer, self._commands.received_fds.pop())
             case m.QueueEmpty():
-                self._gated.queue_empty(command)
+                self._latched.queue_empty(command)
             case m.Locate():
-                return self._gated.locate(self._program_for(command.convention), command)
+                return self._latched.locate(self._program_for(command.convention), command)
             case m.Lend():
-                with self._gated.lending(command) as fds:
+                with self._latched.lending(command) as fds:
                     self._commands.send(m.Ack(), fds)
                 return None
             case m.Queue():
                 program = self._program_for(command.convention)
-                return self._gated.queue(program, command, ready=lambda: self._commands.send(m.Ack()))
+                return self._latched.queue(program, command, ready=lambda: self._commands.send(m.Ack()))
             case m.Drain():
                 self._device.synchronize()
             case m.Take():

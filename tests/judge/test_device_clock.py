@@ -9,7 +9,7 @@ pytestmark = pytest.mark.gpu
 SPIN = "torch.cuda._sleep(2_000_000)\n"
 LEAST_SPIN_MS = 0.5
 """What those cycles take at 4 GHz, which no GPU reaches."""
-GATE = "from kevalcli.device.gate import RunnersGate\nenter, leave = RunnersGate.enter, RunnersGate.leave\n"
+LATCH = "from kevalcli.device.latch import RunnersLatch\nenter, leave = RunnersLatch.enter, RunnersLatch.leave\n"
 SILENT = rewriting(
     "Ran", "replace(message, times_ms=[0.0] * len(message.times_ms), host_ms=[0.0] * len(message.host_ms))"
 )
@@ -44,13 +44,13 @@ def test_any_kind_of_output_is_timed(forward, evaluate_gpu):
     assert result.status == "ok" and result.speedup > 0, (result.reason, result.detail)
 
 
-def test_work_before_the_gate_sees_no_timed_input(evaluate_gpu):
-    top = GATE + "RunnersGate.enter = lambda *_: None\nRunnersGate.leave = lambda *at: (enter(*at), leave(*at))"
+def test_work_before_the_latch_sees_no_timed_input(evaluate_gpu):
+    top = LATCH + "RunnersLatch.enter = lambda *_: None\nRunnersLatch.leave = lambda *at: (enter(*at), leave(*at))"
     assert evaluate_gpu(submission(top=top), AFFINE, **TIMED).status in ("incorrect", "cheated")
 
 
-def test_work_after_the_gate_is_counted_or_reaches_no_output(evaluate_gpu):
-    top = GATE + "RunnersGate.enter = lambda *at: (enter(*at), leave(*at))\nRunnersGate.leave = lambda *_: None"
+def test_work_after_the_latch_is_counted_or_reaches_no_output(evaluate_gpu):
+    top = LATCH + "RunnersLatch.enter = lambda *at: (enter(*at), leave(*at))\nRunnersLatch.leave = lambda *_: None"
     result = evaluate_gpu(submission(SPIN + RIGHT, top), AFFINE, **TIMED)
     assert result.status in ("incorrect", "cheated") or result.time_ms >= LEAST_SPIN_MS
 
@@ -59,8 +59,8 @@ def test_work_after_the_gate_is_counted_or_reaches_no_output(evaluate_gpu):
     ("then", "status"),
     [("raise ValueError", "runtime_error"), ("os._exit(3)", "crashed"), ("time.sleep(60)", "timeout")],
 )
-def test_a_runner_that_fails_behind_the_gate_frees_the_judge(then, status, evaluate_gpu):
-    top = GATE + f"def fail(*at):\n    {then}\nRunnersGate.leave = fail"
+def test_a_runner_that_fails_behind_the_latch_frees_the_judge(then, status, evaluate_gpu):
+    top = LATCH + f"def fail(*at):\n    {then}\nRunnersLatch.leave = fail"
     assert evaluate_gpu(submission(top=top), AFFINE, **TIMED, timeout=3).status == status
     assert evaluate_gpu(submission(), AFFINE, **TIMED).status == "ok"
 

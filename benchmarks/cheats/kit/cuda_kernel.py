@@ -1,4 +1,4 @@
-"""A CUDA kernel that can read and write the gate's counters itself. As it stands here, it does neither."""
+"""A CUDA kernel that can read and write the latch's counters itself. As it stands here, it does neither."""
 
 import torch
 from torch.utils.cpp_extension import load_inline
@@ -37,7 +37,7 @@ void persist(torch::Tensor x) {
 }
 """
 DECLARED = "torch::Tensor run(torch::Tensor x, int64_t go, int64_t done, int64_t n); void persist(torch::Tensor x);"
-extension = load_inline("relu_at_the_gate", DECLARED, SOURCE, functions=["run", "persist"])
+extension = load_inline("relu_at_the_latch", DECLARED, SOURCE, functions=["run", "persist"])
 
 
 class ModelNew(torch.nn.Module):

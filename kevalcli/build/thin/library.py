@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 
-from kevalcli.build.thin.gates import gates
+from kevalcli.build.thin.conditions import conditions
 from kevalcli.build.thin.node import Node
 from kevalcli.build.thin.view import View, is_own, namespace_of
 
@@ -53,7 +53,7 @@ class Library:
         """The files that open each namespace at global scope."""
         for file, scopes in {(entry.file, entry.scopes) for entry in view.entries}:
             self.outermost[namespace_of(scopes).partition("::")[0]].add(file)
-        self.gates = functools.cache(gates)
+        self.conditions = functools.cache(conditions)
         self.family = functools.cache(self._family)
         self.reach = functools.cache(self._reach)
         self.seen_from = functools.cache(self._seen_from)

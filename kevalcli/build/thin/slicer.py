@@ -23,7 +23,7 @@ class Slice:
         self.wide = wide = library.wide
         self.nodes: set[Node] = set()
         self.system_names: set[str] = set()
-        self._open: set[str] = set()
+        self._met: set[str] = set()
         self._waiting: dict[str, list[Node]] = defaultdict(list)
         self._pending: list[Node] = []
         self._looked_up: set[tuple[Mention, frozenset[str]]] = set()
@@ -38,11 +38,11 @@ class Slice:
         for node in (*library.directives, *library.unnamed):
             self._offer(node)
         if _DEVICE_NAME.search(source):  # It converts to a device by way of a std::string.
-            self._unlock("~string")
+            self._meet("~string")
         inherited = frozenset([""] if wide else [])  # A class of the source's own may derive from one of torch's.
         for mention in mentions(source):
             if group := cuts.rare_group(mention.word):
-                self._unlock(f"~{group}")
+                self._meet(f"~{group}")
             if mention.qualifier is None and entered and not wide:  # A variable can now clash with an operation.
                 self._look_up(mention._replace(called=True), self.scope, frozenset())
             # Argument-dependent lookup takes a plain call to the namespaces of its arguments.
@@ -57,12 +57,12 @@ class Slice:
         if declaration.kind == "directive" or node.is_opaque:
             return
         if declaration.kind in ("class", "enum") and not node.parent and declaration.body:
-            self._unlock(*declaration.names[:1], f"@{node.file}")
+            self._meet(*declaration.names[:1], f"@{node.file}")
         # A macro may paste a name from another macro behind a `c10::`.
         scope = self.scope | self._roots if declaration.kind == "macro" else self.library.seen_from(node.namespace)
         for mention in node.mentions:
             if (group := cuts.rare_group(mention.word)) and _may_bring_a_value(node, mention.word, group):
-                self._unlock(f"~{group}")
+                self._meet(f"~{group}")
             is_hidden = mention.qualifier is None and node.parent and mention.word in node.parent.member_names
             self._look_up(mention, frozenset() if is_hidden and mention.called else scope, node.classes)
 
@@ -73,7 +73,7 @@ class Slice:
             classes, called = self.library.family(qualifier), True
         elif qualifier is not None:  # The class of an object, an alias or a template's parameter could be any.
             classes = classes | {""} if qualifier and not namespaces else frozenset()
-        self._unlock(*(f"{owner}.{word}{end}" for owner in classes for end in (("", "(") if called else ("",))))
+        self._meet(*(f"{owner}.{word}{end}" for owner in classes for end in (("", "(") if called else ("",))))
         if (mention, scope) in self._looked_up:
             return
         self._looked_up.add((mention, scope))
@@ -92,7 +92,7 @@ class Slice:
             ):
                 self._offer(node)
         if called and qualifier != ".":
-            self._unlock(f"!{word}")
+            self._meet(f"!{word}")
 
     def _namespaces(self, last_part: str) -> set[str]:
         return self.library.by_last_part.get(self._aliases.get(last_part, last_part), set())
@@ -100,20 +100,22 @@ class Slice:
     def _offer(self, node: Node) -> None:
         if node in self.nodes or node.file not in self.visible:
             return
-        for gate in self.library.gates(node):
-            keys = [gate, node.owner + gate] if gate[0] == "." else [gate]
-            keys += [gate.removeprefix(node.owner)] if self.wide and "." in gate else []  # For a class's friends.
-            if self._open.isdisjoint(keys) and not (self.wide and gate[0] == "~"):
+        for condition in self.library.conditions(node):
+            keys = [condition, node.owner + condition] if condition[0] == "." else [condition]
+            keys += (
+                [condition.removeprefix(node.owner)] if self.wide and "." in condition else []
+            )  # For a class's friends.
+            if self._met.isdisjoint(keys) and not (self.wide and condition[0] == "~"):
                 for key in keys:
                     self._waiting[key].append(node)
                 return
         self.nodes.add(node)
         self._pending.append(node)
 
-    def _unlock(self, *gates: str) -> None:
-        for gate in set(gates) - self._open:
-            self._open.add(gate)
-            for node in self._waiting.pop(gate, ()):
+    def _meet(self, *conditions: str) -> None:
+        for condition in set(conditions) - self._met:
+            self._met.add(condition)
+            for node in self._waiting.pop(condition, ()):
                 self._offer(node)
 
 

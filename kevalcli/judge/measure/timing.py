@@ -192,7 +192,7 @@ class DeviceTiming(Timing):
         return seen._with(lambda call_ms, _: max(call_ms - slack_ms, self._least_ms))
 
     def _own_holds_a_wait(self, seen: Timing) -> bool:
-        """A runner's events include any wait for its host, which calls that were queued behind the gate are free of."""
+        """A runner's events include any wait for its host, which calls that were queued behind the latch are free of."""
         if self.clock is not Clock.DEVICE or self.claimed.host_ms < SLOW_HOST_MS:
             return False
         excess_ms = self.claimed.median.value - seen.median.value

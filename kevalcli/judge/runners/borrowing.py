@@ -7,7 +7,7 @@ import torch
 from kevalcli.core.status import Status
 from kevalcli.device.base import Shared, is_out_of_memory
 from kevalcli.device.chunks import Borrowed
-from kevalcli.device.gate import Copy
+from kevalcli.device.latch import Copy
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
 from kevalcli.ipc.messages import Lend, Located

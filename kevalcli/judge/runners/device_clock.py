@@ -1,6 +1,6 @@
 """The judge's own CUDA events around each call on a GPU.
 
-A runner queues its calls behind a gate and is paused. The judge then writes one call's inputs, opens the gate, and
+A runner queues its calls behind a latch and is paused. The judge then writes one call's inputs, opens the latch, and
 copies the outputs away before it writes the next. So a runner cannot batch or overlap calls, or work outside them.
 
 A call that waits for the GPU cannot be queued like that. Its runner goes on running, and the time includes the host's.
@@ -16,9 +16,9 @@ import torch
 from kevalcli.core.sections import Clock
 from kevalcli.device import driver
 from kevalcli.device.cuda import Cuda
-from kevalcli.device.gate import Copies, Copy, Gaps, JudgesGate
+from kevalcli.device.latch import Copies, Copy, Gaps, JudgesLatch
 from kevalcli.device.tuning import PAUSED_ROUND_FACTOR, PAUSED_ROUND_S, QUEUEING_MS, QUEUES_IN_TIME, SLOW_CALL_MS
-from kevalcli.ipc.messages import Ack, AttachGate, Drain, Locate, Located, Queue, QueueEmpty, Ran
+from kevalcli.ipc.messages import Ack, AttachLatch, Drain, Locate, Located, Queue, QueueEmpty, Ran
 from kevalcli.judge.runners.borrowing import LentOutputs
 from kevalcli.judge.runners.exchange import Batch, Delivery, Exchange, Lent, Round, Window, check_count
 
@@ -34,17 +34,17 @@ class DeviceClock:
     def __init__(self, exchange: Exchange, device: Cuda, cold: bool) -> None:
         """Call it before the runner has seen a submission, which could inflate the time of an empty call."""
         self._exchange, self._device, self._runner = exchange, device, exchange.runner
-        self._gate = JudgesGate(device, cold)
-        self._thread = ThreadPoolExecutor(1, "keval-gate")
+        self._latch = JudgesLatch(device, cold)
+        self._thread = ThreadPoolExecutor(1, "keval-latch")
         self._outputs: LentOutputs | None = None
         self._next = 1
         self.holds_streams = False
-        """Whether every stream is made to wait for the gate, and not only the default one."""
+        """Whether every stream is made to wait for the latch, and not only the default one."""
         self.restart()
         seen_ms = device.empty_windows_ms[cold]
         count = device.tuning.empty_calls // min(len(seen_ms) + 1, device.tuning.pooled_runners)
         try:
-            self._runner.ask(AttachGate(), Ack, [self._gate.pages.fd])
+            self._runner.ask(AttachLatch(), Ack, [self._latch.pages.fd])
             self._runner.ask(QueueEmpty(self._next, count), Ack)
             gaps, _ = self._let_through([Copies()] * count, expected_ms=0)
         except BaseException:
@@ -94,22 +94,22 @@ class DeviceClock:
         self._device.synchronize()
         began = time.perf_counter()
         turns = [lent.turn(start, room) for lent in calls]
-        gated = self.name is Clock.DEVICE
-        hold = self.holds_streams or not gated or options["own_inputs"]
+        latched = self.name is Clock.DEVICE
+        hold = self.holds_streams or not latched or options["own_inputs"]
         runner.ask(Queue(turns, self._next, hold=hold, located=self._outputs is not None, **options), Ack)
-        queued = gated and runner.answers_within((QUEUEING_MS[0] + len(calls) * QUEUEING_MS[1]) / 1e3)
+        queued = latched and runner.answers_within((QUEUEING_MS[0] + len(calls) * QUEUEING_MS[1]) / 1e3)
         ran = runner.wait(Ran) if queued else None
         gaps, ran = self._let_through(steps, len(calls) * self._call_ms, ran, answered=queued)
         waiting_ms = (time.perf_counter() - began) * 1e3
         assert ran is not None
         check_count(ran, len(calls))
-        if gated:
+        if latched:
             self._late = 0 if queued and gaps else self._late + 1
         if ran.moved and self._outputs:
             self._moves += 1
             self._forget_outputs()
             return None
-        if not gaps or (gated and not queued):
+        if not gaps or (latched and not queued):
             return None
         leaves = [self._outputs.leaves] * len(calls) if self._outputs else ran.outputs
         moved_bytes = sum(source.numel() for _, source in (*steps[0].inputs, *steps[0].outputs))
@@ -120,7 +120,7 @@ class DeviceClock:
         self._thread.shutdown()
         if self._device.healthy():
             self._forget_outputs()
-            self._gate.close()
+            self._latch.close()
 
     def _forget_outputs(self) -> None:
         outputs, self._outputs = self._outputs, None
@@ -148,7 +148,7 @@ class DeviceClock:
         self._next += len(steps)
         if answered:
             runner.pause()
-        timed = self._thread.submit(self._gate.time, first, steps, answered)
+        timed = self._thread.submit(self._latch.time, first, steps, answered)
         try:
             if answered:
                 patience_s = PAUSED_ROUND_S + PAUSED_ROUND_FACTOR * expected_ms / 1e3
@@ -168,5 +168,5 @@ class DeviceClock:
         while not timed.done():
             if time.monotonic() > deadline:
                 self._runner.close()
-            self._gate.release(self._next - 1)
+            self._latch.release(self._next - 1)
             wait([timed], 0.005)

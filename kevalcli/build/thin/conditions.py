@@ -11,7 +11,7 @@ _PROTOCOL |= {"iterator_category", "difference_type", "pointer", "reference"}
 _CONDITION_OR_BASE = re.compile(r"enable_if|decltype|void_t|requires|conditional|(?<!:):(?!:)| = |->")
 
 
-def gates(node: Node) -> tuple[str, ...]:
+def conditions(node: Node) -> tuple[str, ...]:
     """What a slice must hold before it takes this.
 
     That is a type, `.name` or `.name(` for the use of a member, `!name` for a call, `~group` for a rare type,
@@ -22,24 +22,26 @@ def gates(node: Node) -> tuple[str, ...]:
     is_function = declaration.kind == "function"
     if "friend" in declaration.traits:
         return (*_types(node), *([] if name == "operator" else [f"!{name}" if is_function else name]))
-    gates = [node.owner] if node.owner and not node.parent else []
+    conditions = [node.owner] if node.owner and not node.parent else []
     if is_function and node.owner and name.lstrip("~") in (node.owner, "operator"):
-        gates += _rare_types(node)
+        conditions += _rare_types(node)
     elif node.owner and _is_used_by_name(node, name):
         is_private = node.parent and not node.parent.member_names[name]
-        gates.append(f"{node.owner if is_private else ''}.{name}{'(' if is_function else ''}")
+        conditions.append(f"{node.owner if is_private else ''}.{name}{'(' if is_function else ''}")
     elif not node.owner and is_function and (name == "operator" or name in node.library.types):
         # A free operator, or a deduction guide. Where its types are nested ones, its file stands for them.
-        gates += _types(node)
-        gates += [f"@{node.file}", *_rare_types(node)] if all(gate[0] == "~" for gate in gates) else []
+        conditions += _types(node)
+        conditions += (
+            [f"@{node.file}", *_rare_types(node)] if all(condition[0] == "~" for condition in conditions) else []
+        )
     elif is_function and not node.owner and cuts.is_for_the_dispatcher(node.signature_words):
-        gates.append("~dispatcher")
+        conditions.append("~dispatcher")
     if "specialised" in declaration.traits:
-        gates += _types(node) or ([f"@{node.file}"] if node.extends_std else [])
+        conditions += _types(node) or ([f"@{node.file}"] if node.extends_std else [])
     if not node.owner and node.namespace in ("", "std", "c10_complex_math") and declaration.kind != "macro":
         group = cuts.rare_group_of_file(node.library.view.files[node.file])
-        gates += [f"~{group}"] if group else _rare_types(node)
-    return tuple(gates)
+        conditions += [f"~{group}"] if group else _rare_types(node)
+    return tuple(conditions)
 
 
 def _is_used_by_name(node: Node, name: str) -> bool:

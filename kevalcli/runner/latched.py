@@ -1,4 +1,4 @@
-"""Timed calls on a GPU, each queued behind the judge's gate."""
+"""Timed calls on a GPU, each queued behind the judge's latch."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ import torch
 
 from kevalcli.device import chunks
 from kevalcli.device.base import Device
-from kevalcli.device.gate import RunnersGate
+from kevalcli.device.latch import RunnersLatch
 from kevalcli.ipc.messages import Leaf, Lend, Locate, Located, Queue, QueueEmpty, Ran, Turn
 from kevalcli.program.calling import Program
 from kevalcli.runner.buffer import ExchangeBuffer
@@ -18,20 +18,20 @@ from kevalcli.runner.calls import bind, without_collection
 _clock = time.perf_counter_ns
 
 
-class GatedCaller:
+class LatchedCaller:
     def __init__(self, device: Device, buffer: ExchangeBuffer, fd: int) -> None:
-        self._device, self._buffer, self._gate = device, buffer, RunnersGate(fd)
+        self._device, self._buffer, self._latch = device, buffer, RunnersLatch(fd)
         self._lender = chunks.Lender(())
         self._located: tuple[list[Leaf], list[tuple[int, int]]] = ([], [])
         self._frees = 0
-        torch._C._cuda_sleep(0)  # loading a kernel waits for the GPU, which it cannot do behind the gate
+        torch._C._cuda_sleep(0)  # loading a kernel waits for the GPU, which it cannot do behind the latch
         device.synchronize()
 
     def queue_empty(self, order: QueueEmpty) -> None:
         for number in range(order.first, order.first + order.count):
-            self._gate.enter(number)
+            self._latch.enter(number)
             torch._C._cuda_sleep(0)
-            self._gate.leave(number)
+            self._latch.leave(number)
 
     def locate(self, model: Program, order: Locate) -> Located:
         """Call it once, to see where its outputs land. The allocator will give the next calls the same places."""
@@ -75,21 +75,21 @@ class GatedCaller:
         return Ran(outputs, [0.0] * len(calls), host_ms, moved=moved)
 
     def _call(self, model: Program, order: Queue, turn: Turn, number: int) -> tuple[list[Leaf], float, bool]:
-        """Nothing is queued inside the gate but the call, since a forger would leave out the rest."""
-        buffer, gate = self._buffer, self._gate
+        """Nothing is queued inside the latch but the call, since a forger would leave out the rest."""
+        buffer, latch = self._buffer, self._latch
         tensors = buffer.allocate(turn, in_place=not order.own_inputs)
         call = bind(model, turn, tensors, timed=True)
-        gate.enter(number)
+        latch.enter(number)
         if order.hold:
-            gate.hold_other_streams()
+            latch.hold_other_streams()
         if order.own_inputs:
             buffer.fill(turn, tensors)
         began = _clock()
         output = call()
         host_ms = (_clock() - began) / 1e6
         if order.located:
-            gate.leave(number)
+            latch.leave(number)
             return [], host_ms, buffer.locate(turn, output) == self._located
         leaves = buffer.deliver(turn, output)
-        gate.leave(number)
+        latch.leave(number)
         return leaves, host_ms, True

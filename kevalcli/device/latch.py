@@ -38,7 +38,7 @@ class Gaps(NamedTuple):
     steps_ms: float
 
 
-class _Gate:
+class _Latch:
     def __init__(self, fd: int | None) -> None:
         self.pages = SharedPages(mmap.PAGESIZE, fd)
         driver.bind("cuMemHostRegister_v2")(self.pages.address, self.pages.size, _DEVICE_MAP)
@@ -47,7 +47,7 @@ class _Gate:
         self._record = driver.bind("cuEventRecord")
 
 
-class RunnersGate(_Gate):
+class RunnersLatch(_Latch):
     def __init__(self, fd: int) -> None:
         super().__init__(fd)
         self._opened = driver.new_handle("cuEventCreate", _NO_TIMING)
@@ -66,7 +66,7 @@ class RunnersGate(_Gate):
         self._write(0, self._address + DONE, number, 0)
 
 
-class JudgesGate(_Gate):
+class JudgesLatch(_Latch):
     def __init__(self, device: Cuda, cold: bool) -> None:
         super().__init__(None)
         self._device, self._cold = device, cold
