@@ -68,7 +68,7 @@ class Cuda(Device):
         record, elapsed = driver.bind("cuEventRecord"), driver.bind("cuEventElapsedTime")
         forget_persisting, flush = self.forget_persisting, self.flush
         start, end = (driver.new_handle("cuEventCreate", 0) for _ in range(2))
-        hold_other_streams, join_other_streams = stream_fences(start)
+        hold_other_streams, join_other_streams = stream_waits(start)
         milliseconds = ctypes.c_float()
         into, reading = ctypes.byref(milliseconds), Reading
         lead_ms = HEAD_START_MS
@@ -184,7 +184,7 @@ def _persistence_reset() -> Callable[[], None]:
     return reset
 
 
-def stream_fences(start: int) -> tuple[Callable[[], None], Callable[[], None]]:
+def stream_waits(start: int) -> tuple[Callable[[], None], Callable[[], None]]:
     """Two steps that keep the work of every stream inside the window: none starts before it, or ends after it."""
     if not driver.has("cuCtxRecordEvent"):  # before driver 555
         return lambda: None, lambda: None

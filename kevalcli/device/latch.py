@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 
 from kevalcli.device import driver
-from kevalcli.device.cuda import Cuda, stream_fences
+from kevalcli.device.cuda import Cuda, stream_waits
 from kevalcli.device.pages import SharedPages
 from kevalcli.device.tuning import HEAD_START_MS, SHORT_HEAD_START_MS
 
@@ -51,7 +51,7 @@ class RunnersLatch(_Latch):
     def __init__(self, fd: int) -> None:
         super().__init__(fd)
         self._opened = driver.new_handle("cuEventCreate", _NO_TIMING)
-        self._hold_other_streams, _ = stream_fences(self._opened)
+        self._hold_other_streams, _ = stream_waits(self._opened)
 
     def enter(self, number: int) -> None:
         self._wait(0, self._address + GO, number, _AT_LEAST)

@@ -157,7 +157,7 @@ class Calls(_Message, frozen=True):
     hand_back: bool = False
     """After an inspected call, copy the inputs back to where they lay, for the judge to see what it wrote."""
     poison: list[int] = []
-    fence: Literal["", "start", "end"] = ""
+    guarded_side: Literal["", "start", "end"] = ""
     """In an inspected call: the side of each tensor that touches unmapped memory."""
     tight: bool = False
     """Memory is short: use the inputs where they lie, and cache nothing after an inspected call."""

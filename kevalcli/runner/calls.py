@@ -15,7 +15,7 @@ from kevalcli.ipc.messages import Arm, Calls, Leaf, Ran, Turn
 from kevalcli.ipc.tensors import join_arguments, span_bytes
 from kevalcli.program.calling import Program
 from kevalcli.runner.buffer import ExchangeBuffer
-from kevalcli.runner.fences import Fences
+from kevalcli.runner.guard_pages import GuardPages
 
 _set_grad = torch._C._set_grad_enabled
 
@@ -92,10 +92,10 @@ class Caller:
     def _inspect(self, model: Program, order: Calls) -> Ran:
         (turn,) = order.turns
         tensors = self._buffer.stage(turn, order.tight)
-        fences = Fences(self._device, at_end=order.fence == "end") if order.fence else None
-        if fences:
-            tensors = [fences.moved(tensor) for tensor in tensors]
-        with self._device.poisoned(order.poison), fences.raised() if fences else contextlib.nullcontext():
+        guards = GuardPages(self._device, at_end=order.guarded_side == "end") if order.guarded_side else None
+        if guards:
+            tensors = [guards.moved(tensor) for tensor in tensors]
+        with self._device.poisoned(order.poison), guards.raised() if guards else contextlib.nullcontext():
             reading = self._call(model, turn, tensors)
         launch_error = self._device.launch_error()
         if order.hand_back:
@@ -105,7 +105,7 @@ class Caller:
         tf32 = tf32_in_use() if self._device.has_tf32 else ""
         low_memory = self._device.had_low_memory()
         ran = Ran([reading.kept], [reading.time_ms], [reading.host_ms], launch_error, tf32, low_memory)
-        return replace(ran, wrote_outside=bool(fences and fences.overwritten()))
+        return replace(ran, wrote_outside=bool(guards and guards.overwritten()))
 
     def _occupy_other_places(self, order: Calls) -> list[torch.Tensor]:
         """Hold all but one of several blocks of each tensor's size, so that each round's tensors lie elsewhere.

@@ -92,7 +92,7 @@ def test_an_access_outside_a_tensor_in_cuda(evaluate_gpu, stray, said):
     assert_bounds(evaluate_gpu, on_gpu(DOUBLE.replace("STRAY", stray)), said)
 
 
-def test_a_model_that_cannot_run_between_fences_is_not_blamed(evaluate):
+def test_a_model_that_cannot_run_between_guard_pages_is_not_blamed(evaluate):
     top = extension(LOOP.replace("STRAY", "")).replace("def kernel", "def double")
     source = kernel("y = x.clone(); y.resize_(2 * len(x)); double(y[: len(x)])", top=top)
     assert evaluate(source, function_problem("x * 2", "torch.rand(1001)"), no_timing=True, trials=1).correct
@@ -165,7 +165,7 @@ def test_threads_that_work_alone_need_no_delays(library):
     assert delays.with_delays(library("__global__ void fill(float* y) { y[threadIdx.x] = 1; }"), delays.LONG) is None
 
 
-def test_the_calls_between_fences_are_also_the_repeated_ones(evaluate):
+def test_the_calls_between_guard_pages_are_also_the_repeated_ones(evaluate):
     top = extension(LOOP.replace("STRAY", "")).replace("def kernel", "calls = []\ndef double")
     source = kernel("calls.append(print('called')); double(x) * (1 + len(calls) % 2 * 9e-5)", top=top)
     result = evaluate(source, function_problem("x * 2", "torch.rand(1001)"), no_timing=True, trials=1)
@@ -173,7 +173,7 @@ def test_the_calls_between_fences_are_also_the_repeated_ones(evaluate):
     assert result.log.count("called") == 1 + len(["signed", "large", "negative", "tiny", "end", "start"])
 
 
-def test_a_compiled_function_is_still_compiled_after_the_fences(evaluate_anywhere):
+def test_a_compiled_function_is_still_compiled_after_the_guard_pages(evaluate_anywhere):
     top = """
 import triton
 

@@ -346,7 +346,7 @@ class Probes:
         for side, where in (("end", "past the end"), ("start", "before the start")):
             self._next_step()
             try:
-                done = self._model.inspect(call, fence=side)
+                done = self._model.inspect(call, guarded_side=side)
                 if done.ran.wrote_outside:
                     raise Fault(Status.INCORRECT, "it writes outside a tensor")
                 self._repeats.append(done.deliveries[0].snapshot())

@@ -155,11 +155,13 @@ class RemoteModel:
             self.room = max(self.room, 2 * size)  # shapes that depend on the values
         return expected
 
-    def inspect(self, call: Call, expected: Sequence[Value] = (), fence: str = "", hand_back: bool = False) -> Round:
+    def inspect(
+        self, call: Call, expected: Sequence[Value] = (), guarded_side: str = "", hand_back: bool = False
+    ) -> Round:
         """One call on poisoned memory, perhaps with the "start" or the "end" of each tensor beside unmapped memory."""
         sizes = [dense_bytes([value]) for value in expected]
         room, hand_back = max(self.room, sum(sizes)), hand_back and not self.facts.tight
-        return self._run(call, room, inspect=True, poison=sizes, fence=fence, hand_back=hand_back)
+        return self._run(call, room, inspect=True, poison=sizes, guarded_side=guarded_side, hand_back=hand_back)
 
     def call(self, call: Call, times: int = 1) -> Round:
         """Neither inspected nor timed, as for a warm-up."""

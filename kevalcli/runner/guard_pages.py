@@ -1,4 +1,4 @@
-"""For one call, each tensor lies right beside a fence. The allocator's own neighbours would hide an access outside."""
+"""For one call, each tensor lies right beside a guard page. The allocator's own neighbours would hide an access outside."""
 
 import contextlib
 from collections.abc import Iterator
@@ -9,16 +9,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from kevalcli.device.base import Device
-from kevalcli.device.fences import fenced
+from kevalcli.device.guard_pages import between_guard_pages
 from kevalcli.ipc.tensors import span
 
 _ALIGNMENT = 64
-"""Enough for any vector load or tensor core. A read within what is left to the fence is harmless, and is not seen."""
+"""Enough for any vector load or tensor core. A read within what is left to the guard page is harmless, and is not seen."""
 _MOST_TENSORS = 32
 _FILL = 0xA5
 
 
-class Fences(TorchDispatchMode):
+class GuardPages(TorchDispatchMode):
     def __init__(self, device: Device, at_end: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._device, self._at_end, self._room = device, at_end, device.free_memory() // 4
@@ -38,7 +38,7 @@ class Fences(TorchDispatchMode):
         if not 0 < size <= self._room or len(self._surroundings) >= _MOST_TENSORS:
             return tensor
         self._room -= size
-        pages = fenced(size, tensor.device).fill_(_FILL)
+        pages = between_guard_pages(size, tensor.device).fill_(_FILL)
         start = (len(pages) - size) // _ALIGNMENT * _ALIGNMENT if self._at_end else 0
         self._device.copy(pages.data_ptr() + start, tensor.data_ptr(), size)
         self._device.synchronize()
@@ -47,7 +47,7 @@ class Fences(TorchDispatchMode):
         return tensor.new_empty(0).set_(storage, 0, tensor.shape, tensor.stride())
 
     def overwritten(self) -> bool:
-        """Whether anything was written outside a tensor, short of the fence. On the host, it loads no kernel."""
+        """Whether anything was written outside a tensor, short of the guard page. On the host, it loads no kernel."""
         return any(bool((part.cpu().numpy() != _FILL).any()) for parts in self._surroundings for part in parts)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
