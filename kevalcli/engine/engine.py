@@ -25,7 +25,7 @@ from kevalcli.engine.phases import Phases
 from kevalcli.engine.prebuild import may_build, triage
 from kevalcli.engine.retries import Done, RetryPolicy, Why
 from kevalcli.engine.workers import Judge, Workers, open_workers
-from kevalcli.judge.protocol import BuildState, Prebuilt, Prepare, Task
+from kevalcli.judge.protocol import BuildState, MeasureAhead, Prebuilt, Task
 from kevalcli.sandbox.holes import check_sandbox
 
 DeviceState = Literal["starting", "ready", "lost"]
@@ -68,7 +68,7 @@ class Engine:
         self._changed = threading.Condition()
         self._pending: set[TaskFuture] = set()
         self._unbuilt: queue.SimpleQueue[TaskFuture | None] = queue.SimpleQueue()
-        self._unprepared: dict[TaskFuture, Prepare] = {}
+        self._to_measure_ahead: dict[TaskFuture, MeasureAhead] = {}
         self._ready = Backlog()
         self._judging: dict[TaskFuture, Judge] = {}
         self.ended: KevalError | None = None
@@ -104,7 +104,7 @@ class Engine:
             return future
         self.start()
         if unbuilt:
-            self._want_prepared(future)
+            self._want_measured_ahead(future)
             self._unbuilt.put(future)
         else:
             self._offer(future)
@@ -152,7 +152,7 @@ class Engine:
     def _release(self, future: TaskFuture) -> None:
         with self._changed:
             self._pending.discard(future)
-            self._unprepared.pop(future, None)
+            self._to_measure_ahead.pop(future, None)
             if future.cancelled():
                 self._ready.discard(future)
                 future.set_running_or_notify_cancel()  # or `concurrent.futures.wait` would not see it
@@ -245,17 +245,17 @@ class Engine:
         if future:
             self._offer(future, Why.DEVICE_FAILED)
 
-    def _want_prepared(self, future: TaskFuture) -> None:
+    def _want_measured_ahead(self, future: TaskFuture) -> None:
         """A GPU that has nothing to evaluate studies the problems of files that are not built yet."""
         problem, settings = future.task.submission.problem, future.task.settings
         with self._changed:
             if self._workers.on_gpu and problem and not settings.no_timing and not future.done():
-                self._unprepared[future] = Prepare(problem, settings)
+                self._to_measure_ahead[future] = MeasureAhead(problem, settings)
                 self._changed.notify_all()
 
     def _offer(self, future: TaskFuture, retry: Why | None = None) -> None:
         with self._changed:
-            self._unprepared.pop(future, None)
+            self._to_measure_ahead.pop(future, None)
             if not future.done():
                 self.retries.update([retry] if retry else [])
                 self._ready.add(future, first=retry is not None)
@@ -264,17 +264,17 @@ class Engine:
     def _take(self, judge: Judge) -> TaskFuture | None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._ready or self.ended or self._unprepared)
+                self._changed.wait_for(lambda: self._ready or self.ended or self._to_measure_ahead)
                 if self.ended:
                     return None
                 if self._ready:
                     future = self._ready.take(judge)
                     future.begun, self._judging[future] = True, judge
                     return future
-                request = self._unprepared.pop(future := next(iter(self._unprepared)))
-            if self._retry_policy.worth_preparing(future.task):
+                request = self._to_measure_ahead.pop(future := next(iter(self._to_measure_ahead)))
+            if self._retry_policy.worth_measuring_ahead(future.task):
                 with contextlib.suppress(Exception):  # the task meets the same error, and is handled there
-                    self._retry_policy.record(future.task, judge.prepare(request))
+                    self._retry_policy.record(future.task, judge.measure_ahead(request))
 
     def _end(self, error: KevalError) -> None:
         with self._changed:

@@ -22,7 +22,17 @@ from kevalcli.engine.forks import Forks
 from kevalcli.ipc.fork_server import Order
 from kevalcli.ipc.spawn import Child, ForkServer, describe_ending
 from kevalcli.ipc.wire import Channel
-from kevalcli.judge.protocol import MAIN_MODULE, Audited, AuditTask, Judged, JudgeReply, Prepare, Prepared, Setup, Task
+from kevalcli.judge.protocol import (
+    MAIN_MODULE,
+    Audited,
+    AuditTask,
+    Judged,
+    JudgeReply,
+    MeasureAhead,
+    MeasuredAhead,
+    Setup,
+    Task,
+)
 from kevalcli.sandbox import libc
 from kevalcli.sandbox.policy import trusted_environment
 from kevalcli.sandbox.process import Sandbox
@@ -72,8 +82,8 @@ class JudgeProcess:
             return Died("the judge's fork server died", answer.result.detail)
         return answer
 
-    def prepare(self, request: Prepare) -> Prepared | Died:
-        answer: Prepared | Died = self._ask(request)
+    def measure_ahead(self, request: MeasureAhead) -> MeasuredAhead | Died:
+        answer: MeasuredAhead | Died = self._ask(request)
         return answer
 
     def audit(self, problem: Problem, settings: Settings) -> Audited:
@@ -119,7 +129,7 @@ class JudgeProcess:
         """After `close`, once no other thread uses it: wait until its processes are gone."""
         self._stop()
 
-    def _ask(self, request: Task | AuditTask | Prepare) -> Any:
+    def _ask(self, request: Task | AuditTask | MeasureAhead) -> Any:
         if died := self.start():
             return died
         assert self._running is not None

@@ -16,7 +16,7 @@ from kevalcli.core.sources import digest
 from kevalcli.core.status import Status
 from kevalcli.engine.judges import DeviceLost, Died
 from kevalcli.engine.workers import Judge
-from kevalcli.judge.protocol import Judged, Prepared, Task
+from kevalcli.judge.protocol import Judged, MeasuredAhead, Task
 
 
 class Why(Enum):
@@ -113,11 +113,11 @@ class RetryPolicy:
         exclusive = task.exclusive or why in _WANTS_THE_DEVICE_ALONE
         return Retry(why, replace(task, exclusive=exclusive, after_low_memory=Why.LOW_MEMORY in history.retries))
 
-    def worth_preparing(self, task: Task) -> bool:
+    def worth_measuring_ahead(self, task: Task) -> bool:
         with self._lock:
             return _key(task) not in self._troubles
 
-    def record(self, task: Task, answer: Judged | Prepared | Died) -> None:
+    def record(self, task: Task, answer: Judged | MeasuredAhead | Died) -> None:
         """Note what an answer says about the task's problem."""
         key = _key(task)
         with self._lock:
@@ -128,7 +128,7 @@ class RetryPolicy:
                 self._troubles.setdefault(key, _Trouble()).fatal_probes += (answer.fatal_probe,)
             elif isinstance(answer, Judged) and key in self._troubles:
                 self._troubles[key].breaks = 0
-            elif isinstance(answer, Prepared) and answer.is_last:
+            elif isinstance(answer, MeasuredAhead) and answer.is_last:
                 self._troubles.setdefault(key, _Trouble())
 
     def _row_of(self, task: Task, died: Died) -> Done:

@@ -13,7 +13,7 @@ from kevalcli.core.sources import Submission
 from kevalcli.device.inventory import find_slots
 from kevalcli.engine.judges import Died
 from kevalcli.engine.local import LocalWorkers
-from kevalcli.judge.protocol import Judged, Prebuilt, Prepare, Prepared, Task
+from kevalcli.judge.protocol import Judged, MeasureAhead, MeasuredAhead, Prebuilt, Task
 
 
 class Judge(Protocol):
@@ -27,7 +27,7 @@ class Judge(Protocol):
 
     def evaluate(self, task: Task, packed_builds: Sequence[bytes] = ()) -> Judged | Died: ...
 
-    def prepare(self, request: Prepare) -> Prepared | Died: ...
+    def measure_ahead(self, request: MeasureAhead) -> MeasuredAhead | Died: ...
 
     def interrupt(self) -> None:
         """From any thread: make the call under way return `Died`."""

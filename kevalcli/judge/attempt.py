@@ -12,7 +12,7 @@ from kevalcli.device.base import is_out_of_memory
 from kevalcli.intake import inspect_source
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Load
-from kevalcli.judge import remarks
+from kevalcli.judge import notices
 from kevalcli.judge.checks.ownership import OwnKernels
 from kevalcli.judge.checks.probes import ReferenceBroke
 from kevalcli.judge.checks.trials import arch_hint
@@ -45,12 +45,12 @@ class Attempt:
         self.backward = task.settings.backward
         self.tool_logs = ""
         self._own_kernels: dict[int, OwnKernels] = {}
-        self._had_low_memory, self._facts_low_memory = judge.memory.watch(), False
+        self._allocation_failed, self._facts_low_memory = judge.memory.watch(), False
 
     @property
     def low_memory(self) -> bool:
         """Whether device memory ran short at any point, on either side."""
-        return self._had_low_memory() or self._facts_low_memory or self.model.low_memory
+        return self._allocation_failed() or self._facts_low_memory or self.model.low_memory
 
     def each(self, *steps: Callable[["Attempt", Draft], None]) -> None:
         """Take each workload that is still standing through these steps."""
@@ -69,7 +69,7 @@ class Attempt:
             reference.construct()  # where the facts are earlier ones, it is not constructed yet
         self.backward = reference.wants_backward
         self._facts_low_memory |= facts.low_memory
-        draft.notices += remarks.on_problem(facts)
+        draft.notices += notices.on_problem(facts)
         return reference, facts
 
     def instance(self, draft: Draft, fresh: bool = False) -> RemoteModel:

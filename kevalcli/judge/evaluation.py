@@ -7,7 +7,7 @@ from kevalcli.core.sections import BuildSection
 from kevalcli.core.status import Status
 from kevalcli.ipc.builds import build_log, build_seconds, routes
 from kevalcli.ipc.fault import Fault
-from kevalcli.judge import remarks
+from kevalcli.judge import notices
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.counters import read_counters
 from kevalcli.judge.checks.races import Races
@@ -27,7 +27,7 @@ def evaluate(task: Task, judge: JudgeState) -> Result:
         judge.baselines.known.clear()
     if settled := task.prebuilt.verdict(judge.slot.is_gpu):
         with attempt.stage("problem"):
-            whole.notices += remarks.on_problem_if_cheap(attempt.problem, task.settings, judge)
+            whole.notices += notices.on_problem_if_cheap(attempt.problem, task.settings, judge)
         whole.fault = Fault(settled.status, settled.reason, settled.detail, kind=settled.failure_kind)
         return _row(attempt, [whole], settled)
     with attempt.model:
@@ -68,7 +68,7 @@ def _start(attempt: Attempt, whole: Draft) -> None:
     judge, problem, settings = attempt.judge, attempt.problem, attempt.settings
     with attempt.stage("problem"):
         attempt.drafts = [Draft(workload) for workload in judge.problems.workloads(problem, settings)]
-        attempt.stage.count_earlier("ahead", judge.baselines.claim_preparation_s(problem))
+        attempt.stage.count_earlier("ahead", judge.baselines.claim_ahead_s(problem))
     for draft in attempt.drafts:
         if draft.workload.error:
             draft.fault = Fault(Status.PROBLEM_ERROR, draft.workload.error)
@@ -130,4 +130,4 @@ def _row(attempt: Attempt, drafts: list[Draft], build: BuildSection) -> Result:
         log=build.log,
         **values,
     )
-    return row.with_notices(remarks.on_row(row, attempt.task, attempt.source, attempt.model.builds, attempt.low_memory))
+    return row.with_notices(notices.on_row(row, attempt.task, attempt.source, attempt.model.builds, attempt.low_memory))

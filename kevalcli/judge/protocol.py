@@ -118,7 +118,7 @@ class AuditTask(Struct, frozen=True, tag=True):
     settings: Settings
 
 
-class Prepare(Struct, frozen=True, tag=True):
+class MeasureAhead(Struct, frozen=True, tag=True):
     """Study a problem and measure its reference, while its submissions are still being built."""
 
     problem: Problem
@@ -165,9 +165,9 @@ class Audited(_WithHealth, frozen=True):
     error: str = ""
 
 
-class Prepared(_WithHealth, frozen=True):
+class MeasuredAhead(_WithHealth, frozen=True):
     pass
 
 
-Request = Setup | Task | AuditTask | Prepare
-JudgeReply = Ready | Judged | Audited | Prepared
+Request = Setup | Task | AuditTask | MeasureAhead
+JudgeReply = Ready | Judged | Audited | MeasuredAhead

@@ -16,10 +16,10 @@ from kevalcli.ipc.spawn import Spawner
 from kevalcli.ipc.wire import Channel
 from kevalcli.judge.checks.probes import ReferenceBroke
 from kevalcli.judge.evaluation import evaluate
-from kevalcli.judge.measure.preparing import prepare
+from kevalcli.judge.measure.ahead import measure_ahead
 from kevalcli.judge.problem.audit import audit
 from kevalcli.judge.problem.guard import ProblemGuard
-from kevalcli.judge.protocol import Audited, AuditTask, Judged, Prepare, Prepared, Ready, Request, Setup, Task
+from kevalcli.judge.protocol import Audited, AuditTask, Judged, MeasureAhead, MeasuredAhead, Ready, Request, Setup, Task
 from kevalcli.judge.runners.lease import lease
 from kevalcli.judge.runners.memory import may_have_lacked_memory
 from kevalcli.judge.runners.pool import Runners
@@ -39,7 +39,7 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
     channel.send(Ready())
     while True:
         try:
-            task: Task | AuditTask | Prepare = channel.receive()
+            task: Task | AuditTask | MeasureAhead = channel.receive()
         except EOFError:
             return
         if not (isinstance(task, AuditTask) or task.settings.no_timing):
@@ -55,14 +55,14 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
             return
 
 
-def _answer(task: Task | AuditTask | Prepare, judge: JudgeState) -> Judged | Audited | Prepared:
+def _answer(task: Task | AuditTask | MeasureAhead, judge: JudgeState) -> Judged | Audited | MeasuredAhead:
     match task:
         case Task():
             return _evaluate_leased(task, judge)
         case AuditTask():
             return _audit(task, judge)
-        case Prepare():
-            return _prepare(task, judge)
+        case MeasureAhead():
+            return _measure_ahead(task, judge)
 
 
 def _evaluate_leased(task: Task, judge: JudgeState) -> Judged:
@@ -86,11 +86,11 @@ def _evaluate(task: Task, judge: JudgeState) -> Judged:
     return Judged(result, healthy=_tidied(judge))
 
 
-def _prepare(task: Prepare, judge: JudgeState) -> Prepared:
+def _measure_ahead(task: MeasureAhead, judge: JudgeState) -> MeasuredAhead:
     with judge.lease(exclusive=True):
         with contextlib.suppress(Exception):  # the first submission meets the same error, and its row reports it
-            prepare(judge, task.problem, task.settings)
-        return Prepared(healthy=_tidied(judge))
+            measure_ahead(judge, task.problem, task.settings)
+        return MeasuredAhead(healthy=_tidied(judge))
 
 
 def _tidied(judge: JudgeState) -> bool:

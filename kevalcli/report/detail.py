@@ -113,8 +113,8 @@ def _workloads(result: Result, console: Console) -> list[Text]:
     ]
     lines = list(grid(console, ("workload", "status", "time", "reference", "speedup", "95% interval"), table))
     for w in result.workloads:
-        if remark := w.reason or rows.at_reduced_precision(w):
-            lines += paragraph(f"{w.workload}: {remark}", console.width, first="  - ", rest="    ", max_lines=4)
+        if note := w.reason or rows.at_reduced_precision(w):
+            lines += paragraph(f"{w.workload}: {note}", console.width, first="  - ", rest="    ", max_lines=4)
     return lines
 
 

@@ -22,10 +22,14 @@ def feedback(result: Result) -> str:
     """The verdict, then what to mend or where the time goes."""
     if result.status.machine_fault:
         blameless = "This is no verdict on the kernel: the machine or the problem is at fault."
-        return plain("\n".join([f"NOT JUDGED ({result.status}): {result.reason}", blameless, *remarks(result)]))
+        return plain(
+            "\n".join([f"NOT JUDGED ({result.status}): {result.reason}", blameless, *findings_and_warnings(result)])
+        )
     verdict = f"PASSED: {result.trials_passed} of {result.trials} trials matched the reference."
     lines = [verdict] if result.correct else [f"FAILED ({result.status}): {result.reason}", *failure(result)]
-    return plain("\n".join(filter(None, [*lines, *(profile(result) if result.time_ms else ()), *remarks(result)])))
+    return plain(
+        "\n".join(filter(None, [*lines, *(profile(result) if result.time_ms else ()), *findings_and_warnings(result)]))
+    )
 
 
 def failure(result: Result) -> list[str]:
@@ -61,8 +65,11 @@ def figures(result: Result, *labels: str) -> list[str]:
     return [f"{label[0].upper()}{label[1:]}: {known[label]}" for label in labels if label in known]
 
 
-def remarks(result: Result) -> list[str]:
-    return [*(f"Finding: {text}" for text in result.findings), *(f"Warning: {text}" for text in rows.cautions(result))]
+def findings_and_warnings(result: Result) -> list[str]:
+    return [
+        *(f"Finding: {text}" for text in result.findings),
+        *(f"Warning: {text}" for text in rows.own_warnings(result)),
+    ]
 
 
 def structured(result: Result) -> dict[str, Any]:

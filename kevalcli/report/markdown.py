@@ -60,8 +60,8 @@ def _row(name: str, result: Outcome | None, note: str) -> str:
     cells = [""] * 6
     if result:
         fragile = rows.is_fragile(result)
-        remarks = [note, rows.at_reduced_precision(result), rows.fragility(result) if fragile else ""]
-        note = "; ".join(filter(None, [*remarks, *(rows.cautions(result) if result.correct else ())]))
+        notes = [note, rows.at_reduced_precision(result), rows.fragility(result) if fragile else ""]
+        note = "; ".join(filter(None, [*notes, *(rows.own_warnings(result) if result.correct else ())]))
         cells[0] = "ok, fragile" if fragile else str(result.status)
     if result and result.status.measured:
         cells[1:] = [

@@ -104,7 +104,7 @@ def about_backward(results: Sequence[Result]) -> str:
     return f"Checks and times include the backward pass{which}." if number else ""
 
 
-def cautions(result: Outcome) -> list[str]:
+def own_warnings(result: Outcome) -> list[str]:
     """The warnings about the submission or its problem."""
     return [text for code, text in result.each_notice() if code is not Code.NOT_MEASURED]
 

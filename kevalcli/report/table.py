@@ -88,7 +88,7 @@ def _body(results: Sequence[Result], width: int) -> Iterator[Text]:
     for title, group in groups:
         reference = _reference(group)
         yield from layout.lines(Text(title, "bold"), Text("ref" if reference else "", "dim"), reference, "dim")
-        shared = [w for w in rows.cautions(group[0]) if len(group) > 1 and all(w in r.warnings for r in group)]
+        shared = [w for w in rows.own_warnings(group[0]) if len(group) > 1 and all(w in r.warnings for r in group)]
         for warning in shared:
             yield from layout.note(f"warning, for each file: {warning}", "dim", 3)
         for result in group:
@@ -126,11 +126,11 @@ def _notes(result: Result, shared: Sequence[str], layout: _Widths) -> Iterator[T
         yield from layout.note(result.reason, "", 4)
     if rows.is_fragile(result):
         yield from layout.note(f"* fragile: {rows.fragility(result)}", "yellow", 2)
-    for remark in (rows.about_workloads(result), rows.at_reduced_precision(result)):
-        yield from layout.note(remark, "dim", 3)
+    for note in (rows.about_workloads(result), rows.at_reduced_precision(result)):
+        yield from layout.note(note, "dim", 3)
     for kernel in result.counters[:1]:
         yield from layout.note(f"{one_line(kernel.name, 60)}: {kernel.advice}", "", 3)
-    warnings = [warning for warning in rows.cautions(result) if warning not in shared]
+    warnings = [warning for warning in rows.own_warnings(result) if warning not in shared]
     for warning in warnings[:_MAX_WARNINGS]:
         yield from layout.note(f"warning: {warning}", "dim", 2)
     if len(warnings) > _MAX_WARNINGS:

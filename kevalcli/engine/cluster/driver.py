@@ -24,7 +24,7 @@ from kevalcli.engine.cluster.connection import connected
 from kevalcli.engine.cluster.plan import Plan, Seat, plan
 from kevalcli.engine.judges import DeviceLost, Died
 from kevalcli.engine.workers import Judge
-from kevalcli.judge.protocol import Judged, Prebuilt, Prepare, Prepared, Task
+from kevalcli.judge.protocol import Judged, MeasureAhead, MeasuredAhead, Prebuilt, Task
 from kevalcli.store.environment import environment, joined, unlike
 
 _PLACEMENT_S = 900
@@ -121,9 +121,9 @@ class _RayJudge:
             return Died(_cause(error))
         return answer
 
-    def prepare(self, request: Prepare) -> Prepared | Died:
+    def measure_ahead(self, request: MeasureAhead) -> MeasuredAhead | Died:
         """Does nothing: on a cluster, the judge that is idle now is seldom the one that gets the task."""
-        return Prepared()
+        return MeasuredAhead()
 
     def interrupt(self) -> None:
         if ray.is_initialized():

@@ -49,15 +49,15 @@ class Baselines:
 
     def __init__(self) -> None:
         self.known: LRUCache[str, Baseline] = LRUCache(REMEMBERED)
-        self.prepared: LRUCache[str, bool] = LRUCache(REMEMBERED)
+        self.measured_ahead: LRUCache[str, bool] = LRUCache(REMEMBERED)
         """Those that were taken ahead of any submission, or at least tried."""
         self.unclaimed_s: LRUCache[Problem, float] = LRUCache(REMEMBERED)
-        """What preparing a problem took, until a row counts that."""
+        """What measuring a problem ahead took, until a row counts that."""
 
     def has(self, problem: Problem, workload: Workload, settings: Settings) -> bool:
         return self.key(problem, workload, settings) in self.known
 
-    def claim_preparation_s(self, problem: Problem) -> float:
+    def claim_ahead_s(self, problem: Problem) -> float:
         return self.unclaimed_s.pop(problem, 0.0)
 
     @staticmethod

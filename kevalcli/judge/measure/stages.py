@@ -11,8 +11,8 @@ from kevalcli.judge.checks.ownership import check_ownership
 from kevalcli.judge.checks.timed_outputs import SpotCheck
 from kevalcli.judge.draft import Draft
 from kevalcli.judge.measure import figures
+from kevalcli.judge.measure.ahead import recall
 from kevalcli.judge.measure.cost import Cost, measure_cost, profile
-from kevalcli.judge.measure.preparing import recall
 from kevalcli.judge.measure.reference_timer import ReferenceTimer
 from kevalcli.judge.measure.sampling import time_model
 from kevalcli.judge.measure.timing import Timing

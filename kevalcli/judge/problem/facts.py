@@ -59,7 +59,7 @@ class ProblemFacts:
 def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False) -> ProblemFacts:
     device, model = reference.device, reference.model
     call = Call(derive(reference.options.seed, "study"))
-    had_low_memory = memory.watch()
+    allocation_failed = memory.watch()
     weights = fingerprints(model, buffers=False)
     weight_bytes = sum(p.nbytes for p in model.parameters()) if isinstance(model, torch.nn.Module) else 0
     reference.traits = Traits(seeds_itself=seeds_itself)
@@ -107,7 +107,7 @@ def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False
         noise=audit.noise,
         tight=tight,
         fp64=audit.has_fp64,
-        low_memory=(not fp64_fits and memory.would_fit_fp64_alone(size)) or had_low_memory(),
+        low_memory=(not fp64_fits and memory.would_fit_fp64_alone(size)) or allocation_failed(),
         weights=weights,
         construct_s=reference.construct_s,
         weaknesses=weaknesses,

@@ -1,7 +1,7 @@
 """The judge's own CUDA events around each call on a GPU.
 
 A runner queues its calls behind a latch and is paused. The judge then writes one call's inputs, opens the latch, and
-copies the outputs away before it writes the next. So a runner cannot batch or overlap calls, or work outside them.
+copies the outputs away before it writes the next. So a runner cannot round_inputs or overlap calls, or work outside them.
 
 A call that waits for the GPU cannot be queued like that. Its runner goes on running, and the time includes the host's.
 """
@@ -20,7 +20,7 @@ from kevalcli.device.latch import Copies, Copy, Gaps, JudgesLatch
 from kevalcli.device.tuning import PAUSED_ROUND_FACTOR, PAUSED_ROUND_S, QUEUEING_MS, QUEUES_IN_TIME, SLOW_CALL_MS
 from kevalcli.ipc.messages import Ack, AttachLatch, Drain, Locate, Located, Queue, QueueEmpty, Ran
 from kevalcli.judge.runners.borrowing import LentOutputs
-from kevalcli.judge.runners.exchange import Batch, Delivery, Exchange, Lent, Round, Window, check_count
+from kevalcli.judge.runners.exchange import Delivery, Exchange, Lent, Round, RoundInputs, Window, check_count
 
 _MOST_MOVES, _MOST_LATE = 3, 8
 """How often outputs may move, or a runner be late in a row, before it is taken for its habit."""
@@ -70,8 +70,8 @@ class DeviceClock:
         negligible = self._call_ms > SLOW_CALL_MS and room < self._device.tuning.negligible_bytes_per_ms * self._call_ms
         return self._outputs is None and self._moves < _MOST_MOVES and not negligible
 
-    def locate(self, batch: Batch, room: int, tight: bool, **options: Any) -> None:
-        turn, _ = self._exchange.hand_over(batch, room, tight)
+    def locate(self, round_inputs: RoundInputs, room: int, tight: bool, **options: Any) -> None:
+        turn, _ = self._exchange.hand_over(round_inputs, room, tight)
         self._exchange.memory.make_room(tight)
         located = self._runner.ask(Locate(turn, **options), Located)
         if located.leaves:
@@ -79,10 +79,10 @@ class DeviceClock:
         else:
             self._moves = _MOST_MOVES
 
-    def run(self, batch: Batch, room: int, tight: bool, **options: Any) -> Round | None:
+    def run(self, round_inputs: RoundInputs, room: int, tight: bool, **options: Any) -> Round | None:
         """None if the round is void, and has to be taken again on other inputs. That happens a few times at most."""
         exchange, runner = self._exchange, self._runner
-        calls = [exchange.lay_out(random_seed, inputs) for random_seed, inputs in batch]
+        calls = [exchange.lay_out(random_seed, inputs) for random_seed, inputs in round_inputs]
         start = max(lent.size for lent in calls)
         exchange.memory.make_room(tight)
         shared = exchange.at_least(start + room)

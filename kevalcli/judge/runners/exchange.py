@@ -27,7 +27,7 @@ from kevalcli.ipc.tensors import (
 )
 from kevalcli.judge.runners.memory import MemoryBudget
 
-Batch = Iterable[tuple[int, list[Any]]]
+RoundInputs = Iterable[tuple[int, list[Any]]]
 """For each call, the model's random seed and its inputs."""
 
 
@@ -114,26 +114,28 @@ class Exchange:
         self.memory, self.device, self.runner = memory, memory.device, runner
         self._shared: Shared | None = None
 
-    def run(self, batch: Batch, room: int, tight: bool, times: int, hand_back: bool = False, **options: Any) -> Round:
+    def run(
+        self, round_inputs: RoundInputs, room: int, tight: bool, times: int, hand_back: bool = False, **options: Any
+    ) -> Round:
         """A call that is not timed, with `room` bytes for its outputs. Each repeat writes over the last one's."""
-        batch = list(batch) if hand_back else batch
-        turn, outputs = self.hand_over(batch, room, tight)
+        round_inputs = list(round_inputs) if hand_back else round_inputs
+        turn, outputs = self.hand_over(round_inputs, room, tight)
         if tight:
             self.memory.make_room(tight=True)
         began = time.perf_counter()
         ran = self.runner.ask(Calls([turn] * times, tight=tight, hand_back=hand_back, **options), Ran)
         waiting_ms = (time.perf_counter() - began) * 1e3
         check_count(ran, times)
-        changed = hand_back and not all(self._still_holds(self.lay_out(*call)) for call in batch)
+        changed = hand_back and not all(self._still_holds(self.lay_out(*call)) for call in round_inputs)
         return Round(ran, [Delivery(leaves, outputs) for leaves in ran.outputs], waiting_ms, changed_inputs=changed)
 
     def _still_holds(self, lent: Lent) -> bool:
         shared = self.at_least(lent.size)
         return all(torch.equal(shared.view(at, size), _bytes_of(source, size)) for at, source, size in lent.copies)
 
-    def lend(self, batch: Batch, tight: bool, **options: Any) -> None:
+    def lend(self, round_inputs: RoundInputs, tight: bool, **options: Any) -> None:
         """Inputs for the runner to keep, with no call."""
-        self.runner.ask(Take(Calls([self.hand_over(batch, 0, tight)[0]], tight=tight, **options)), Ack)
+        self.runner.ask(Take(Calls([self.hand_over(round_inputs, 0, tight)[0]], tight=tight, **options)), Ack)
 
     def lay_out(self, random_seed: int, inputs: list[Any]) -> Lent:
         tree, tensors = split_arguments(inputs)
@@ -146,9 +148,9 @@ class Exchange:
             used += aligned(span_bytes(leaf))
         return Lent(tree, leaves, random_seed, copies, used)
 
-    def hand_over(self, batch: Batch, room: int, tight: bool) -> tuple[Turn, torch.Tensor]:
+    def hand_over(self, round_inputs: RoundInputs, room: int, tight: bool) -> tuple[Turn, torch.Tensor]:
         """Write one call's inputs. Also returns the room for its outputs, which is blank."""
-        (lent,) = (self.lay_out(random_seed, inputs) for random_seed, inputs in batch)
+        (lent,) = (self.lay_out(random_seed, inputs) for random_seed, inputs in round_inputs)
         self.memory.make_room(tight)
         shared = self.at_least(lent.size + room)
         outputs = shared.view(lent.size, room)

@@ -1,7 +1,7 @@
 """The judge's wall clock around each call on the CPU.
 
 The window opens before the first byte of a call's inputs is shared, and closes once its outputs are in the judge's own
-memory. A runner holds one call's inputs at a time, so it cannot overlap or batch calls.
+memory. A runner holds one call's inputs at a time, so it cannot overlap or round_inputs calls.
 """
 
 import time
@@ -11,7 +11,7 @@ import torch
 
 from kevalcli.core.sections import Clock
 from kevalcli.ipc.messages import MAX_TURNS, Ack, Arm, Go, Ran
-from kevalcli.judge.runners.exchange import Batch, Delivery, Exchange, Round, Window, check_count
+from kevalcli.judge.runners.exchange import Delivery, Exchange, Round, RoundInputs, Window, check_count
 
 
 class HostClock:
@@ -21,10 +21,10 @@ class HostClock:
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
 
-    def run(self, batch: Batch, room: int, tight: bool, **options: Any) -> Round:
+    def run(self, round_inputs: RoundInputs, room: int, tight: bool, **options: Any) -> Round:
         exchange, device, runner = self._exchange, self._exchange.device, self._exchange.runner
         answers, deliveries, windows = [], [], []
-        for random_seed, inputs in batch:
+        for random_seed, inputs in round_inputs:
             lent = exchange.lay_out(random_seed, inputs)
             shared = exchange.at_least(lent.size + room)
             shared.view(lent.size, room).fill_(0xFF)

@@ -20,7 +20,7 @@ from kevalcli.judge.problem.facts import ProblemFacts
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.runners.device_clock import DeviceClock
-from kevalcli.judge.runners.exchange import Batch, Exchange, Round
+from kevalcli.judge.runners.exchange import Exchange, Round, RoundInputs
 from kevalcli.judge.runners.host_clock import HostClock
 from kevalcli.judge.runners.memory import MemoryBudget
 
@@ -256,7 +256,7 @@ class RemoteModel:
         for call in calls if self._checked else ():
             self.reference.follow(call)
 
-    def _draw(self, calls: Sequence[Call]) -> Batch:
+    def _draw(self, calls: Sequence[Call]) -> RoundInputs:
         return ((call.random_seed, self.reference.draw(call)) for call in calls)
 
     def _run(self, call: Call, room: int, times: int = 1, **options: Any) -> Round:

@@ -39,7 +39,7 @@ class PageRows:
             if number not in self.workloads[problem]:
                 self.workloads[problem][number] = one_line(each.workload, 200)
         cause = _without_own_name(result) if self._with_sources else ""
-        note = _remarks(result, scored) if result.correct else cause
+        note = _notes(result, scored) if result.correct else cause
         self.table.append(msgspec.Raw(msgspec.json.encode(_row(result, scored, problem, numbers, note))))
 
 
@@ -74,8 +74,8 @@ def _row(result: Result, scored: ScoredRow, problem: str, numbers: Sequence[int]
     return values | {k: v for k, v in optional.items() if v} | {k: v for k, v in known.items() if v is not None}
 
 
-def _remarks(result: Result, scored: ScoredRow) -> str:
-    remarks = {
+def _notes(result: Result, scored: ScoredRow) -> str:
+    notes = {
         f"fails on {', '.join(result.failed_probes) or 'a probe'}": result.robust is False,
         "it is just the reference": scored.is_reference,
         "libraries do the work": scored.own_kernels is False and not scored.is_reference,
@@ -83,7 +83,7 @@ def _remarks(result: Result, scored: ScoredRow) -> str:
         "less work than the problem states": scored.below_floor,
         "with backward": result.backward,
     }
-    return "; ".join(remark for remark, holds in remarks.items() if holds)
+    return "; ".join(note for note, holds in notes.items() if holds)
 
 
 def _without_own_name(result: Result) -> str:

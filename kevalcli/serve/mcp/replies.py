@@ -8,7 +8,7 @@ import msgspec
 from kevalcli.build.device_code import Kernel
 from kevalcli.core.result import Result
 from kevalcli.report import rows, units
-from kevalcli.report.feedback import failure, precision, profile, remarks, structured
+from kevalcli.report.feedback import failure, findings_and_warnings, precision, profile, structured
 from kevalcli.report.text import clip, one_line, plain
 
 _SASS_CHARACTERS = 24_000
@@ -31,7 +31,7 @@ def failed(tool: str, reason: str, lines: Iterable[str] = (), *, machine_fault: 
 
 def rejected(tool: str, result: Result, more: Iterable[str] = ()) -> Reply:
     """The reply to any row that is not ok."""
-    lines = [*failure(result), *more, *remarks(result)]
+    lines = [*failure(result), *more, *findings_and_warnings(result)]
     return failed(tool, result.reason, lines, machine_fault=result.status.machine_fault, result=structured(result))
 
 
@@ -40,7 +40,9 @@ def checked(tool: str, result: Result, more: Iterable[str] = (), **data: Any) ->
         reply = rejected(tool, result, more)
         return reply._replace(data=reply.data | data)
     summary = f"({result.trials_passed} / {result.trials}) trials all matched the reference."
-    return passed(tool, summary, [precision(result), *more, *remarks(result)], result=structured(result), **data)
+    return passed(
+        tool, summary, [precision(result), *more, *findings_and_warnings(result)], result=structured(result), **data
+    )
 
 
 def profiled(tool: str, result: Result) -> Reply:
@@ -51,7 +53,7 @@ def profiled(tool: str, result: Result) -> Reply:
     if not result.correct:
         return rejected(tool, result, lines)
     summary = f"{units.duration(result.time_ms)} a call, against the reference's {units.duration(result.ref_time_ms)}."
-    return passed(tool, summary, [*lines, *remarks(result)], result=structured(result))
+    return passed(tool, summary, [*lines, *findings_and_warnings(result)], result=structured(result))
 
 
 def disassembled(tool: str, kernels: Sequence[Kernel]) -> Reply:

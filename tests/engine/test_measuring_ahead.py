@@ -16,22 +16,22 @@ TIMED = Settings(trials=1, probes=False, energy=False, time_budget=0.05)
 
 
 class SlowBuilds(LocalWorkers):
-    """The CPU, scheduled as a GPU is. Its builds end once a problem has been prepared."""
+    """The CPU, scheduled as a GPU is. Its builds end once a problem has been measured ahead."""
 
     def __init__(self):
         super().__init__(find_slots("cpu"))
-        self.on_gpu, self.prepared, self.let_go = True, [], threading.Event()
+        self.on_gpu, self.measured_ahead, self.let_go = True, [], threading.Event()
 
     def judges(self):
         (judge,) = super().judges()
-        prepare = judge.prepare
+        measure_ahead = judge.measure_ahead
 
         def noted(request):
-            self.prepared.append(request.problem)
+            self.measured_ahead.append(request.problem)
             self.let_go.set()
-            return prepare(request)
+            return measure_ahead(request)
 
-        judge.prepare = noted
+        judge.measure_ahead = noted
         return [judge]
 
     def build(self, submission, settings):
@@ -49,13 +49,13 @@ def unbuilt(source, problem):
     return submission(f"{source}\nfrom torch.utils import cpp_extension", problem)
 
 
-def test_only_unbuilt_files_that_will_be_timed_are_prepared_for(rig):
+def test_only_unbuilt_files_that_will_be_timed_are_measured_ahead_for(rig):
     engine, workers = rig
     plain, untimed, timed = submission(RIGHT), unbuilt(RIGHT, f"{PROBLEM}# 1"), unbuilt(WRONG, f"{PROBLEM}# 2")
     futures = [engine.submit(plain), engine.submit(untimed, Settings(no_timing=True)), engine.submit(timed)]
     rows = [future.result() for future in futures]
     assert [row.status for row in rows] == [Status.OK, Status.OK, Status.INCORRECT]
-    assert workers.prepared == [timed.problem]
+    assert workers.measured_ahead == [timed.problem]
     assert rows[2].eval_s > rows[2].stages_s["ahead"] > 0 and "ahead" not in rows[0].stages_s
 
 

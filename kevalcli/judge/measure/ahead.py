@@ -19,18 +19,20 @@ def recall(judge: JudgeState, problem: Problem, workload: Workload, settings: Se
     return key in known
 
 
-def prepare(judge: JudgeState, problem: Problem, settings: Settings) -> None:
+def measure_ahead(judge: JudgeState, problem: Problem, settings: Settings) -> None:
     """Do the part of a problem's first evaluation that needs no submission."""
     baselines, started = judge.baselines, time.monotonic()
     keys = {w.name: baselines.key(problem, w, settings) for w in judge.problems.workloads(problem, settings)}
     workloads = [
         workload
         for workload in judge.problems.workloads(problem, settings)
-        if not (workload.error or keys[workload.name] in baselines.known or keys[workload.name] in baselines.prepared)
+        if not (
+            workload.error or keys[workload.name] in baselines.known or keys[workload.name] in baselines.measured_ahead
+        )
     ]
     if not workloads:
         return
-    baselines.prepared.update({keys[workload.name]: True for workload in workloads})
+    baselines.measured_ahead.update({keys[workload.name]: True for workload in workloads})
     judge.runners.start_spare(settings, trusted=True)
     judge.runners.open_spare(trusted=True)  # its context is created while the problem is studied
     try:
