@@ -35,6 +35,8 @@ class Tuning(NamedTuple):
     """How much the time of the judge's own copies varies, as a share of it."""
     unresolved_ms: float
     """A difference between two runs that their samples cannot rule out, however many there are."""
+    agreement_share: float = 0.01
+    """How far the two clocks usually differ over a long call, as a share of it."""
     alternates: bool = False
     """Whether its speed wanders so much that the submission and the reference must take turns."""
     even_ms: float = 0
@@ -230,7 +232,49 @@ BUSY_HOST = 3
 """How many times as long the same Python has been seen to take beside a machine full of compilers."""
 FIRST_CALL_BUSY_S = 10
 """A first call may keep the GPU busy for seconds only once, as when cuDNN tries its algorithms."""
+SLOW_CONSTRUCTOR_S = 0.1
+"""Where one takes longer, weights that need not be the problem's own are drawn on the device."""
+MANY_ORDERS_MS = 20
+"""One call this long has met more orders of its warps than a few short ones."""
 
+LEAST_ROUNDS, LEAST_SAMPLES, MOST_SAMPLES = 3, 9, 1000
+OF_GROWING_DRIFT, OF_FIXED_DRIFT = 0.7, 0.25
+"""A median whose own error is below these shares of the drift widens its interval little."""
+LEAST_PAIRS, ENOUGH_PAIRS, PAIRED_ERROR = 6, 20, 0.015
+"""For rounds that alternate: how many pairs give a speedup, and the count and the error at which they may end."""
+NOISY_ERROR = 0.1
+"""Beyond the drift. It earns a notice."""
+TOO_SLOW_TO_RETAKE_MS = 1000
+
+MOST_QUEUED_CALLS = 12
+"""In a round. A stream holds about a thousand launches before the next one waits."""
+MOST_MOVES, MOST_LATE = 3, 8
+"""How often outputs may move, or a runner be late in a row, before it is taken for its habit."""
+MOST_SWITCH_SPREADS = 4
+"""How far the pooled time of an empty call may lie above the quickest runner's."""
+DRAIN_GRACE_S = 2.0
+"""How long a round may still run after its runner says that it has ended."""
+DISAGREEMENT, BEYOND_NOISE = 5, 50
+"""In units of `agreement_ms`: when a runner's reading earns a notice, and when it is taken for forged."""
+CALLS_TO_ACCUSE = 8
+"""Each of which hid most of its time."""
+
+CANARY_MS, CANARY_CALLS = 25, 15
+"""The budget for checking whether a reference's time still holds."""
+CANARY_SHARE = 0.1
+"""Of the time since the last check, for a reference too slow to check after every submission."""
+DRIFTED = 3
+"""The standard deviations beyond which it is timed again."""
+CEILING_REPEATS = 5
+FLOOR_SHARE = 0.75
+"""A time below this share of the floor is not explained by a ceiling that was measured too low."""
+
+LEAST_LOOP_SHARE = 0.25
+"""A loop over one input, warm in L2, may be this much faster than the audited calls. Any less is skipped work."""
+TOO_SLOW_FOR_ENERGY_MS = 2000
+ENERGY_POLL_S = 0.002
+ENERGY_AGREEMENT = 0.02
+"""Two steps of the counter that are this close need no third."""
 ENERGY_STUCK_S = 1.5
 """A counter that stands still for this long does not work."""
 ENERGY_BURST_MS = 10

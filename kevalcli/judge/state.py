@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from kevalcli.device.nvml import Meter, driver_version
 from kevalcli.device.opening import open_device
-from kevalcli.device.tuning import COOL_DOWN_S
+from kevalcli.device.tuning import COOL_DOWN_S, TOO_SLOW_TO_RETAKE_MS
 from kevalcli.judge.measure.baseline import Baselines
 from kevalcli.judge.measure.energy import average_power
 from kevalcli.judge.measure.floor import Ceilings
@@ -20,8 +20,6 @@ from kevalcli.judge.runners.lease import lease
 from kevalcli.judge.runners.memory import MemoryBudget
 from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.judge.runners.pool import Runners
-
-_TOO_SLOW_TO_RETAKE_MS = 1000
 
 _T = TypeVar("_T")
 
@@ -53,7 +51,7 @@ class JudgeState:
         """Measure, and once more if the GPU was throttled or shared. Also returns what still disturbed it."""
         self.runners.settle()
         measured, trouble = measure(), self._trouble()
-        if trouble and model.last_ms < _TOO_SLOW_TO_RETAKE_MS:
+        if trouble and model.last_ms < TOO_SLOW_TO_RETAKE_MS:
             time.sleep(COOL_DOWN_S)
             measured, trouble = measure(), self._trouble()
         return measured, trouble

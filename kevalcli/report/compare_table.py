@@ -34,7 +34,7 @@ def print_comparison(comparisons: Sequence[Comparison], notes: Sequence[str], co
     small = any(
         w.change is Change.SAME and not w.why and w.gain and w.gain.excludes_one for c in ordered for w in c.parts()
     )
-    notes = [
+    all_notes = [
         *(
             f"{rows.at(c.name, w.name)}: {w.why}"
             for c in ordered
@@ -51,7 +51,7 @@ def print_comparison(comparisons: Sequence[Comparison], notes: Sequence[str], co
         [
             *grid(console, ("submission", "change", "old", "new", "old / new"), table),
             Text(),
-            *(line for note in notes for line in paragraph(note, console.width, rest="  ", max_lines=4)),
+            *(line for note in all_notes for line in paragraph(note, console.width, rest="  ", max_lines=4)),
             *paragraph(total, console.width, "bold", rest="  "),
         ],
     )

@@ -1,4 +1,4 @@
-"""For one call, each tensor lies right beside a guard page. The allocator's own neighbours would hide an access outside."""
+"""For one call, each tensor lies beside a guard page. The allocator's own neighbours would hide an access outside."""
 
 import contextlib
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from kevalcli.device.guard_pages import between_guard_pages
 from kevalcli.ipc.tensors import span
 
 _ALIGNMENT = 64
-"""Enough for any vector load or tensor core. A read within what is left to the guard page is harmless, and is not seen."""
+"""Enough for any vector load or tensor core. A read short of the guard page is harmless, and is not seen."""
 _MOST_TENSORS = 32
 _FILL = 0xA5
 

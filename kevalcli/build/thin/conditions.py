@@ -31,9 +31,7 @@ def conditions(node: Node) -> tuple[str, ...]:
     elif not node.owner and is_function and (name == "operator" or name in node.library.types):
         # A free operator, or a deduction guide. Where its types are nested ones, its file stands for them.
         conditions += _types(node)
-        conditions += (
-            [f"@{node.file}", *_rare_types(node)] if all(condition[0] == "~" for condition in conditions) else []
-        )
+        conditions += [f"@{node.file}", *_rare_types(node)] if all(one[0] == "~" for one in conditions) else []
     elif is_function and not node.owner and cuts.is_for_the_dispatcher(node.signature_words):
         conditions.append("~dispatcher")
     if "specialised" in declaration.traits:

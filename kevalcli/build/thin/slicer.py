@@ -102,9 +102,8 @@ class Slice:
             return
         for condition in self.library.conditions(node):
             keys = [condition, node.owner + condition] if condition[0] == "." else [condition]
-            keys += (
-                [condition.removeprefix(node.owner)] if self.wide and "." in condition else []
-            )  # For a class's friends.
+            if self.wide and "." in condition:  # For a class's friends.
+                keys.append(condition.removeprefix(node.owner))
             if self._met.isdisjoint(keys) and not (self.wide and condition[0] == "~"):
                 for key in keys:
                     self._waiting[key].append(node)

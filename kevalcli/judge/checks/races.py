@@ -11,6 +11,7 @@ from kevalcli.build.toolchain import Unavailable
 from kevalcli.core.notices import not_measured
 from kevalcli.core.sections import FailingCall
 from kevalcli.core.status import FailureKind, Status
+from kevalcli.device.tuning import MANY_ORDERS_MS
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
 from kevalcli.ipc.messages import Weights
@@ -23,8 +24,6 @@ from kevalcli.judge.runners.memory import ran_out_of_memory
 from kevalcli.judge.runners.model import RemoteModel
 
 _CALLS = 4
-_LONG_MS = 20
-"""A long call has met far more orders than a few short ones."""
 _ALIKE = 0.01
 """Two errors this close may be one mistake, with atomics adding in another order."""
 _ADVICE = "Is a __syncthreads() missing, or does one block count on another? --sanitize names the lines"
@@ -126,7 +125,7 @@ class Races:
         model.runner.renew()
         reference, facts = self._attempt.open(draft)
         model.construct(reference.variant(weights) if weights else reference, facts)
-        for call in trial_calls(self._attempt.settings.seed, _CALLS if call_ms < _LONG_MS else 1):
+        for call in trial_calls(self._attempt.settings.seed, _CALLS if call_ms < MANY_ORDERS_MS else 1):
             _try(model, call, draft)
 
     def _failure(self, draft: Draft, bits: int) -> Fault | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from kevalcli.core.status import Status
+from kevalcli.device.tuning import SLOW_CONSTRUCTOR_S
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.checks.causes import joined
@@ -13,8 +14,6 @@ from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.program.models import fingerprints
-
-_SLOW_CONSTRUCTOR_S = 0.1
 
 
 class OtherWeights:
@@ -32,7 +31,7 @@ class OtherWeights:
 
     def run(self) -> None:
         """By construction, not by assignment, so that constants which `__init__` derives from weights stay valid."""
-        quick = self._model.facts.construct_s > _SLOW_CONSTRUCTOR_S
+        quick = self._model.facts.construct_s > SLOW_CONSTRUCTOR_S
         other = replace(self._reference.weights, seed=self._seed % 2**32, on_device=quick)
         for weights in (replace(other, random_norms=True), other):
             reference = self._reference.variant(weights)

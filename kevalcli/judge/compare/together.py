@@ -6,7 +6,6 @@ A deep model writes hundreds of running statistics, and one at a time each would
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import cast
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
@@ -32,15 +31,15 @@ def differences(
     got: Sequence[Value], want: Sequence[Value], allowed: Mapping[int, Tolerance], chunk: int
 ) -> dict[int, Difference]:
     """By the index of each pair of tensors, in order."""
-    tensors, found = {i: (left, right) for i, left, right in pairs(got, want)}, {}
+    tensors = {i: (left, right) for i, left, right in pairs(got, want)}
+    found: dict[int, Difference] = {}
     for group in _groups(tensors):
         left, right = (_rows((tensors[i][side] for i in group), 0) for side in (0, 1))
         wide = torch.promote_types(left.dtype, torch.float32)
         columns = torch.tensor([allowed[i] for i in group], dtype=wide, device=left.device).split(1, dim=1)
-        table = error_figures(left, right.to(left.device), cast(Tolerance, Tolerance._make(columns))).tolist()
-        found |= {
-            i: Difference(tensors[i][0].numel(), int(n), *rest) for i, (n, *rest) in zip(group, table, strict=True)
-        }
+        table = error_figures(left, right.to(left.device), Tolerance._make(columns)).tolist()
+        for i, (wrong, *figures) in zip(group, table, strict=True):
+            found[i] = Difference(tensors[i][0].numel(), int(wrong), *figures)
     return {i: found.get(i) or difference(*pair, allowed[i], chunk) for i, pair in tensors.items()}
 
 

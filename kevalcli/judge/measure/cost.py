@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.nvml import Meter
-from kevalcli.device.tuning import ENERGY_BURST_MS, SLOW_CALL_MS
+from kevalcli.device.tuning import ENERGY_BURST_MS, LEAST_LOOP_SHARE, SLOW_CALL_MS, TOO_SLOW_FOR_ENERGY_MS
 from kevalcli.ipc.messages import Ack, Loop, Looped, Profile, Profiled, Stop, Traced
 from kevalcli.judge.measure.energy import Power, average_power
 from kevalcli.judge.measure.timing import Timing
@@ -14,9 +14,6 @@ from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.runners.model import RemoteModel
 
 _TOO_SLOW = "too slow to fit in --timeout"
-_TOO_SLOW_FOR_ENERGY_MS = 2000
-_LEAST_SHARE = 0.25
-"""A loop over one input, warm in L2, may be this much faster than the audited calls. Any less is skipped work."""
 
 
 @dataclass
@@ -74,9 +71,8 @@ def measure_cost(model: RemoteModel, meter: Meter | None, options: MeasureOption
         gaps_ms = timing.tuning.launch_gap_ms * (1 + sum(activity.count for activity in cost.activities))
         shorter = cost.busy_ms + gaps_ms + max(0, host_ms - model.device.head_start_ms / 2) < time_ms / 2
         # Streams can overlap, so only a single launch cannot outlast the call.
-        longer = any(
-            a.time_ms > a.count * (time_ms / _LEAST_SHARE + timing.tuning.profiler_slack_ms) for a in cost.activities
-        )
+        longest_ms = time_ms / LEAST_LOOP_SHARE + timing.tuning.profiler_slack_ms
+        longer = any(activity.time_ms > activity.count * longest_ms for activity in cost.activities)
         if shorter or longer:
             cost.no_launches = f"a repeated input kept the GPU busy for {cost.busy_ms:.3g} ms, not {time_ms:.3g} ms"
             cost.activities = None
@@ -84,8 +80,8 @@ def measure_cost(model: RemoteModel, meter: Meter | None, options: MeasureOption
         return cost
     if not options.energy:
         cost.no_energy = "switched off"
-    elif time_ms > _TOO_SLOW_FOR_ENERGY_MS:
-        cost.no_energy = f"a call takes over {_TOO_SLOW_FOR_ENERGY_MS / 1e3:g} s"
+    elif time_ms > TOO_SLOW_FOR_ENERGY_MS:
+        cost.no_energy = f"a call takes over {TOO_SLOW_FOR_ENERGY_MS / 1e3:g} s"
     else:
         try:
             _energy(model, meter, cost, time_ms, host_ms, options.energy_window)
@@ -106,7 +102,7 @@ def _energy(model: RemoteModel, meter: Meter, cost: Cost, time_ms: float, host_m
         calls = runner.ask(Stop(), Looped).calls
     call_ms = (time.perf_counter() - started) * 1e3 / max(calls, 1)
     slowest_ms = 2 * (time_ms + host_ms + model.device.head_start_ms)
-    if _LEAST_SHARE * (time_ms - model.device.tuning.launch_gap_ms) <= call_ms <= slowest_ms:
+    if LEAST_LOOP_SHARE * (time_ms - model.device.tuning.launch_gap_ms) <= call_ms <= slowest_ms:
         cost.energy_mj, cost.power = power.watts * call_ms, power
     else:
         cost.no_energy = f"a call on a repeated input took {call_ms:.3g} ms, not {time_ms:.3g} ms"

@@ -7,10 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from kevalcli.device.tuning import ENERGY_STUCK_S, Sensors
-
-_AGREEMENT = 0.02
-_POLL_S = 0.002
+from kevalcli.device.tuning import ENERGY_AGREEMENT, ENERGY_POLL_S, ENERGY_STUCK_S, Sensors
 
 
 class Power(NamedTuple):
@@ -42,7 +39,7 @@ def is_enough(ticks: Sequence[Tick], window_s: float, sensors: Sensors) -> bool:
     if len(ticks) < 2 or ticks[-1].time_s - ticks[0].time_s < window_s - sensors.jitter_s:
         return False
     steps = _steps(ticks)
-    return len(steps) != 2 or math.isclose(*steps, rel_tol=_AGREEMENT)
+    return len(steps) != 2 or math.isclose(*steps, rel_tol=ENERGY_AGREEMENT)
 
 
 def power_between(ticks: Sequence[Tick], sensors: Sensors) -> Power:
@@ -63,7 +60,7 @@ def _steps(ticks: Sequence[Tick]) -> list[int]:
 def _ticks(read_mj: Callable[[], int]) -> Iterator[Tick]:
     value, changed = read_mj(), time.monotonic()
     while True:
-        time.sleep(_POLL_S)
+        time.sleep(ENERGY_POLL_S)
         current, now = read_mj(), time.monotonic()
         if current != value:
             value, changed = current, now

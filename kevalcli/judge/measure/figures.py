@@ -10,7 +10,16 @@ from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import Clock, CostSection, KernelStat, TimeSection
 from kevalcli.core.status import Status
 from kevalcli.device.base import is_out_of_memory
-from kevalcli.device.tuning import HEAD_START_MS, HOST_DRIFT, HOST_LAUNCH_MS, IDLE_FACTOR, LONG_PYTHON_MS, Tuning
+from kevalcli.device.tuning import (
+    FLOOR_SHARE,
+    HEAD_START_MS,
+    HOST_DRIFT,
+    HOST_LAUNCH_MS,
+    IDLE_FACTOR,
+    LONG_PYTHON_MS,
+    NOISY_ERROR,
+    Tuning,
+)
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.measure.baseline import Baseline
 from kevalcli.judge.measure.cost import Cost
@@ -18,9 +27,6 @@ from kevalcli.judge.measure.floor import Work
 from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.state import JudgeState
 from kevalcli.stats.estimate import Estimate
-
-_BELOW_FLOOR = 0.75
-_NOISY = 0.1
 
 
 def time_section(
@@ -36,7 +42,7 @@ def time_section(
         reference = Estimate(paired.value * confirmed.estimate.value, reference.error)
     time = _beyond_the_hosts_reach(confirmed.estimate, timing, reference.value, resolution_ms, notices)
     floor_ms = _floor_ms(time.value, baseline.work, judge, notices)
-    if floor_ms and time.value < _BELOW_FLOOR * floor_ms <= reference.value:
+    if floor_ms and time.value < FLOOR_SHARE * floor_ms <= reference.value:
         time = _below_the_floor(time, floor_ms, needed_bytes(), judge, notices)
     speedup = reference.over(time)
     if paired:
@@ -47,7 +53,7 @@ def time_section(
         notices.append(not_measured("torch.compile", baseline.compiled))
     if baseline.trouble:
         notices.append(Notice(Code.DISTURBED, f"{baseline.trouble} while the reference was timed"))
-    if time.error > _NOISY + confirmed.drift:
+    if time.error > NOISY_ERROR + confirmed.drift:
         notices.append(Notice(Code.NOISY, "its time is noisy: try an idle machine, or a larger time_budget"))
     return TimeSection(
         time_ms=time.value,
@@ -174,7 +180,7 @@ def _below_the_floor(
     """It may have found a short cut, but none goes round the bytes that must move and that no cache can hold."""
     moved = Work(max(0, needed_bytes - judge.device.tuning.cache_bytes), 0, torch.uint8)
     least_ms = judge.ceilings.floor_ms(moved, math.inf)
-    if time.value < _BELOW_FLOOR * least_ms:
+    if time.value < FLOOR_SHARE * least_ms:
         text = f"it read {time.value:.3g} ms, too little to move the bytes that its result depends on"
         notices.append(Notice(Code.BELOW_FLOOR, f"{text}, so its time is the {least_ms:.3g} ms that they take"))
         return Estimate(least_ms, time.error)

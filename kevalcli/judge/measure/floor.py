@@ -12,9 +12,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from kevalcli.core.errors import KevalError
 from kevalcli.core.sources import digest
 from kevalcli.device.base import Device
+from kevalcli.device.tuning import CEILING_REPEATS
 from kevalcli.store.disk import replacing
 
-_REPEATS = 5
 _MULTIPLIED = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 """For other dtypes, such as fp8, a plain matrix product fails or is far from the peak rate."""
 
@@ -68,7 +68,7 @@ class Ceilings:
 
     def _best_ms(self, call: Callable[[], object]) -> float:
         stopwatch = self._device.stopwatch(cold=False)
-        return min(stopwatch(call, lambda _: None).time_ms for _ in range(_REPEATS))
+        return min(stopwatch(call, lambda _: None).time_ms for _ in range(CEILING_REPEATS))
 
 
 def count_flops(call: Callable[[], object]) -> int:

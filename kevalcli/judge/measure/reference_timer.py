@@ -14,6 +14,7 @@ from kevalcli.core.sections import Clock
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
+from kevalcli.device.tuning import CANARY_CALLS, CANARY_MS, CANARY_SHARE, DRIFTED, LEAST_PAIRS
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
 from kevalcli.ipc.messages import Load
@@ -23,7 +24,7 @@ from kevalcli.judge.measure.cost import Cost, measure_cost
 from kevalcli.judge.measure.floor import Work, count_flops
 from kevalcli.judge.measure.needed import needed_bytes
 from kevalcli.judge.measure.sampling import time_in_turns, time_model
-from kevalcli.judge.measure.timing import LEAST_PAIRS, Timing
+from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.problem.facts import ProblemFacts
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
@@ -31,13 +32,6 @@ from kevalcli.judge.problem.workloads import Workload
 from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.judge.state import JudgeState
 from kevalcli.stats.estimate import Estimate
-
-_CANARY_MS = 25
-_CANARY_CALLS = 15
-_CANARY_SHARE = 0.1
-"""Of the time since the last one, for a reference too slow to check after every submission."""
-_DRIFTED = 3
-"""Standard deviations."""
 
 
 class _ReferenceFailed(Fault):
@@ -59,11 +53,11 @@ class ReferenceTimer:
         baseline = known[key]
         time_ms = baseline.timing.estimate.value
         from_disk, since_s = baseline.checked is None, time.monotonic() - (baseline.checked or 0)
-        if not (retake or from_disk) and time_ms > max(_CANARY_MS, _CANARY_SHARE * 1e3 * since_s):
+        if not (retake or from_disk) and time_ms > max(CANARY_MS, CANARY_SHARE * 1e3 * since_s):
             return baseline
         baseline.drift = abs(math.log(self._canary(workload, time_ms) / baseline.canary_ms))
         baseline.checked = time.monotonic()
-        if retake or baseline.drift > _DRIFTED * math.sqrt(2) * baseline.timing.estimate.error:
+        if retake or baseline.drift > DRIFTED * math.sqrt(2) * baseline.timing.estimate.error:
             baseline.timing, baseline.trouble = self._time(self._eager, workload)
             if from_disk:
                 baseline.medians, baseline.cost = [], None
@@ -140,7 +134,7 @@ class ReferenceTimer:
         # Before the energy pass heats the card, and before the reference's runner takes its share of the memory.
         self._judge.runners.settle()
         canary_ms = self._canary(workload, math.inf)
-        canary_ms = self._canary(workload, canary_ms) if canary_ms < _CANARY_MS else canary_ms
+        canary_ms = self._canary(workload, canary_ms) if canary_ms < CANARY_MS else canary_ms
         work, compiled = self._work(workload), None
         if self._settings.compile_baseline:
             try:
@@ -197,7 +191,7 @@ class ReferenceTimer:
 
     def _canary(self, workload: Workload, time_ms: float) -> float:
         stopwatch = self._judge.device.stopwatch(self._settings.l2 == "cold")
-        calls = max(1, min(_CANARY_CALLS, int(_CANARY_MS / time_ms))) + (time_ms < _CANARY_MS)
+        calls = max(1, min(CANARY_CALLS, int(CANARY_MS / time_ms))) + (time_ms < CANARY_MS)
         reference, _ = self._open(workload)
         readings = reference.repeat(calls, lambda call: stopwatch(call, lambda _: None), Call(0, timed=True))
         return max(float(statistics.median_low(reading.time_ms for reading in readings)), 1e-5)

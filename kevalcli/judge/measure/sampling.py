@@ -8,18 +8,26 @@ from collections.abc import Callable
 from kevalcli.core.sections import Clock
 from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.cuda import Cuda
-from kevalcli.device.tuning import HOST_BOUND_SHARE, ROUND_MS, SLOW_CALL_MS, TURN_MS, WARM_UP_MS
+from kevalcli.device.tuning import (
+    ENOUGH_PAIRS,
+    HOST_BOUND_SHARE,
+    LEAST_ROUNDS,
+    LEAST_SAMPLES,
+    MOST_SAMPLES,
+    OF_FIXED_DRIFT,
+    OF_GROWING_DRIFT,
+    PAIRED_ERROR,
+    ROUND_MS,
+    SLOW_CALL_MS,
+    TURN_MS,
+    WARM_UP_MS,
+)
 from kevalcli.judge.checks.timed_outputs import SpotCheck
 from kevalcli.judge.measure.timing import DeviceTiming, HostTiming, Timing
 from kevalcli.judge.problem.inputs import Call, derive
 from kevalcli.judge.runners.device_clock import DeviceClock
 from kevalcli.judge.runners.exchange import Round
 from kevalcli.judge.runners.model import RemoteModel
-
-_LEAST_ROUNDS, _LEAST_SAMPLES, _MOST_SAMPLES = 3, 9, 1000
-_OF_GROWING_DRIFT, _OF_FIXED_DRIFT = 0.7, 0.25
-"""A median whose own error is below these shares of the drift widens its interval little."""
-_PAIRED_ERROR, _ENOUGH_PAIRS = 0.015, 20
 
 
 class _Sampler:
@@ -132,24 +140,24 @@ def time_in_turns(
 
 
 def _is_spent(timing: Timing, budget_used: float) -> bool:
-    return bool(timing.rounds) and budget_used >= (1 if len(timing.host) >= _LEAST_ROUNDS else 4)
+    return bool(timing.rounds) and budget_used >= (1 if len(timing.host) >= LEAST_ROUNDS else 4)
 
 
 def _enough(timing: Timing, budget_used: float) -> bool:
     count = len(timing.host)
     if _is_spent(timing, budget_used):
         return True
-    if len(timing.rounds) < _LEAST_ROUNDS:
+    if len(timing.rounds) < LEAST_ROUNDS:
         return False
-    if count < max(_LEAST_SAMPLES, timing.tuning.uneven_samples * (timing.group - 1)):
+    if count < max(LEAST_SAMPLES, timing.tuning.uneven_samples * (timing.group - 1)):
         return False
     # More samples cannot make up for the drift between processes.
     growing, fixed = timing.drifts
-    return count >= _MOST_SAMPLES or timing.median.error <= max(_OF_GROWING_DRIFT * growing, _OF_FIXED_DRIFT * fixed)
+    return count >= MOST_SAMPLES or timing.median.error <= max(OF_GROWING_DRIFT * growing, OF_FIXED_DRIFT * fixed)
 
 
 def _enough_pairs(timing: Timing, budget_used: float) -> bool:
     speedup = timing.paired_speedup()
-    if timing.rounds and budget_used >= (2 if len(timing.rounds) >= _ENOUGH_PAIRS else 6):
+    if timing.rounds and budget_used >= (2 if len(timing.rounds) >= ENOUGH_PAIRS else 6):
         return True
-    return speedup is not None and speedup.error <= _PAIRED_ERROR
+    return speedup is not None and speedup.error <= PAIRED_ERROR

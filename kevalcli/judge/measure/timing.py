@@ -8,7 +8,11 @@ from dataclasses import dataclass, field, replace
 
 from kevalcli.core.sections import Clock
 from kevalcli.device.tuning import (
+    BEYOND_NOISE,
+    CALLS_TO_ACCUSE,
+    DISAGREEMENT,
     HOST_DRIFT,
+    LEAST_PAIRS,
     MOST_DRIFT,
     PAIRED_DRIFT,
     SLOW_CALL_MS,
@@ -18,14 +22,6 @@ from kevalcli.device.tuning import (
 )
 from kevalcli.judge.runners.exchange import Round, Window
 from kevalcli.stats.estimate import Estimate, averaged, median_of, paired_ratio
-
-LEAST_PAIRS = 6
-_AGREEMENT = 0.01
-_TO_ACCUSE = 8
-"""Calls, each of which hid most of its time."""
-_BEYOND_NOISE = 50
-"""Times the two clocks' usual difference."""
-_DISAGREEMENT = 5
 
 
 @dataclass
@@ -99,7 +95,7 @@ class Timing:
         """Whether confirming it adds more than noise would."""
         own = self.claimed.estimate
         added_ms = self.confirmed(reference).median.value - own.value
-        return added_ms > max(_DISAGREEMENT * self.tuning.agreement_ms, 2 * own.error * own.value)
+        return added_ms > max(DISAGREEMENT * self.tuning.agreement_ms, 2 * own.error * own.value)
 
     def paired_speedup(self) -> Estimate | None:
         """From the pairs of rounds, in which the machine's drift cancels. None where there are too few."""
@@ -129,7 +125,11 @@ class HostTiming(Timing):
         """Noise only adds to a window, so the quicker ones give the bound."""
         overheads = [window.ms - own for window, own in zip(reference.windows, reference.samples, strict=True)]
         least_ms = _low([window.ms for window in self.windows]) - _low(overheads)
-        slack_ms = max(self.tuning.agreement_ms, _AGREEMENT * least_ms, self.tuning.copies_scatter * _low(overheads))
+        slack_ms = max(
+            self.tuning.agreement_ms,
+            self.tuning.agreement_share * least_ms,
+            self.tuning.copies_scatter * _low(overheads),
+        )
         if reference is self or self.median.value >= least_ms - slack_ms:
             return self
         overhead_ms = self.resolution_ms(reference)
@@ -137,9 +137,9 @@ class HostTiming(Timing):
 
     def is_forged(self, reference: Timing) -> bool:
         """Whether every call took over twice what its runner says, by a margin that no noise or copy explains."""
-        margin_ms = 2 * self.resolution_ms(reference) + _BEYOND_NOISE * self.tuning.agreement_ms
+        margin_ms = 2 * self.resolution_ms(reference) + BEYOND_NOISE * self.tuning.agreement_ms
         hidden = [window.ms - margin_ms - 2 * own for window, own in zip(self.windows, self.samples, strict=True)]
-        return min(hidden) > (0 if len(hidden) >= _TO_ACCUSE else 10 * margin_ms) and len(hidden) > 1
+        return min(hidden) > (0 if len(hidden) >= CALLS_TO_ACCUSE else 10 * margin_ms) and len(hidden) > 1
 
 
 @dataclass
@@ -186,22 +186,22 @@ class DeviceTiming(Timing):
             return seen
         if self._own_holds_a_wait(seen):
             return seen._with(lambda call_ms, _: max(call_ms, self._least_ms))
-        slack_ms = max(self.tuning.agreement_ms, _AGREEMENT * seen.median.value)
+        slack_ms = max(self.tuning.agreement_ms, self.tuning.agreement_share * seen.median.value)
         if reference is self or self.own.median.value >= max(seen.median.value - slack_ms, self._least_ms):
             return self.own
         return seen._with(lambda call_ms, _: max(call_ms - slack_ms, self._least_ms))
 
     def _own_holds_a_wait(self, seen: Timing) -> bool:
-        """A runner's events include any wait for its host, which calls that were queued behind the latch are free of."""
+        """A runner's events include any wait for its host, which calls queued behind the latch are free of."""
         if self.clock is not Clock.DEVICE or self.claimed.host_ms < SLOW_HOST_MS:
             return False
         excess_ms = self.claimed.median.value - seen.median.value
-        return excess_ms > self.tuning.switch_bound_ms + _AGREEMENT * seen.median.value
+        return excess_ms > self.tuning.switch_bound_ms + self.tuning.agreement_share * seen.median.value
 
     @property
     def has_enough_windows(self) -> bool:
         """To check a runner's reading. The longer the call, the more the two may differ, and the fewer it takes."""
-        share = min(1, self.tuning.agreement_ms / (_AGREEMENT * statistics.median(self.samples)))
+        share = min(1, self.tuning.agreement_ms / (self.tuning.agreement_share * statistics.median(self.samples)))
         return len(self.windows) >= self.tuning.enough_windows * max(share**2, 0.25)
 
     @property

@@ -1,7 +1,7 @@
 """The judge's own CUDA events around each call on a GPU.
 
 A runner queues its calls behind a latch and is paused. The judge then writes one call's inputs, opens the latch, and
-copies the outputs away before it writes the next. So a runner cannot round_inputs or overlap calls, or work outside them.
+copies the outputs away before it writes the next. So a runner cannot batch or overlap calls, or work outside them.
 
 A call that waits for the GPU cannot be queued like that. Its runner goes on running, and the time includes the host's.
 """
@@ -17,19 +17,25 @@ from kevalcli.core.sections import Clock
 from kevalcli.device import driver
 from kevalcli.device.cuda import Cuda
 from kevalcli.device.latch import Copies, Copy, Gaps, JudgesLatch
-from kevalcli.device.tuning import PAUSED_ROUND_FACTOR, PAUSED_ROUND_S, QUEUEING_MS, QUEUES_IN_TIME, SLOW_CALL_MS
+from kevalcli.device.tuning import (
+    DRAIN_GRACE_S,
+    MOST_LATE,
+    MOST_MOVES,
+    MOST_QUEUED_CALLS,
+    MOST_SWITCH_SPREADS,
+    PAUSED_ROUND_FACTOR,
+    PAUSED_ROUND_S,
+    QUEUEING_MS,
+    QUEUES_IN_TIME,
+    SLOW_CALL_MS,
+)
 from kevalcli.ipc.messages import Ack, AttachLatch, Drain, Locate, Located, Queue, QueueEmpty, Ran
 from kevalcli.judge.runners.borrowing import LentOutputs
 from kevalcli.judge.runners.exchange import Delivery, Exchange, Lent, Round, RoundInputs, Window, check_count
 
-_MOST_MOVES, _MOST_LATE = 3, 8
-"""How often outputs may move, or a runner be late in a row, before it is taken for its habit."""
-_GRACE_S = 2.0
-
 
 class DeviceClock:
-    most_calls = 12
-    """In a round. A stream holds about a thousand launches before the next one waits."""
+    most_calls = MOST_QUEUED_CALLS
 
     def __init__(self, exchange: Exchange, device: Cuda, cold: bool) -> None:
         """Call it before the runner has seen a submission, which could inflate the time of an empty call."""
@@ -51,24 +57,26 @@ class DeviceClock:
             self.close()
             raise
         seen_ms.append(statistics.median(gap.call_ms for gap in gaps))
-        self.empty_ms = min(statistics.median(seen_ms), min(seen_ms) + 4 * device.tuning.switch_spread_ms)
+        self.empty_ms = min(
+            statistics.median(seen_ms), min(seen_ms) + MOST_SWITCH_SPREADS * device.tuning.switch_spread_ms
+        )
 
     @property
     def name(self) -> Clock:
-        return Clock.DEVICE if self._late < _MOST_LATE else Clock.DEVICE_AND_HOST
+        return Clock.DEVICE if self._late < MOST_LATE else Clock.DEVICE_AND_HOST
 
     def restart(self, call_ms: float = 0, host_ms: float = 0) -> None:
         """Forget how the model behaved. The figures are its latest calls', and choose among ways that are all safe."""
         self._forget_outputs()
         self._call_ms, self._moves = call_ms, 0
         is_late = host_ms > QUEUES_IN_TIME * self._device.head_start_ms or call_ms > SLOW_CALL_MS
-        self._late = _MOST_LATE if is_late else 0
+        self._late = MOST_LATE if is_late else 0
 
     def wants_to_locate(self, room: int) -> bool:
         if self._outputs and self._outputs.room != room:
             self._forget_outputs()
         negligible = self._call_ms > SLOW_CALL_MS and room < self._device.tuning.negligible_bytes_per_ms * self._call_ms
-        return self._outputs is None and self._moves < _MOST_MOVES and not negligible
+        return self._outputs is None and self._moves < MOST_MOVES and not negligible
 
     def locate(self, round_inputs: RoundInputs, room: int, tight: bool, **options: Any) -> None:
         turn, _ = self._exchange.hand_over(round_inputs, room, tight)
@@ -77,7 +85,7 @@ class DeviceClock:
         if located.leaves:
             self._outputs = LentOutputs(self._runner, located, self._exchange.at_least(0), room)
         else:
-            self._moves = _MOST_MOVES
+            self._moves = MOST_MOVES
 
     def run(self, round_inputs: RoundInputs, room: int, tight: bool, **options: Any) -> Round | None:
         """None if the round is void, and has to be taken again on other inputs. That happens a few times at most."""
@@ -87,7 +95,7 @@ class DeviceClock:
         exchange.memory.make_room(tight)
         shared = exchange.at_least(start + room)
         if self._outputs and self._outputs.shared is not shared:
-            self._moves = _MOST_MOVES  # the inputs' sizes vary
+            self._moves = MOST_MOVES  # the inputs' sizes vary
             self._forget_outputs()
         kept = [torch.empty(room, dtype=torch.uint8, device=self._device.torch_device) for _ in calls]
         steps = [Copies(self._inputs(lent), self._taking(own, start)) for lent, own in zip(calls, kept, strict=True)]
@@ -157,14 +165,14 @@ class DeviceClock:
             else:
                 ran = runner.wait(Ran)
             runner.ask(Drain(), Ack)
-            wait([timed], _GRACE_S)
+            wait([timed], DRAIN_GRACE_S)
         finally:
             self._release(timed)
         return [] if needed and ran else timed.result(), ran
 
     def _release(self, timed: Future[list[Gaps]]) -> None:
         """A stream that waits for a counter would wait for ever, and a live runner can set the counter back."""
-        deadline = time.monotonic() + _GRACE_S
+        deadline = time.monotonic() + DRAIN_GRACE_S
         while not timed.done():
             if time.monotonic() > deadline:
                 self._runner.close()

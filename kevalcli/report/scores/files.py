@@ -23,7 +23,7 @@ def write(
     found: Scores, notes: Sequence[str], kind: str, path: Path, *, asked_for: Sequence[str], meanings: Sequence[str]
 ) -> list[str]:
     """Returns notes on the file itself."""
-    notes: list[str] = []
+    on_the_file: list[str] = []
     with output.opened(path, _KINDS.get(kind, _FIGURE)) as file:
         if kind == "json":
             document = {**vars(found), "notes": notes}
@@ -39,6 +39,6 @@ def write(
         else:
             from kevalcli.report.scores.figure import curves  # matplotlib takes a second to import.
 
-            drawn, notes = curves(found, kind)
+            drawn, on_the_file = curves(found, kind)
             file.write(drawn)
-    return notes
+    return on_the_file
