@@ -7,6 +7,7 @@ import pytest
 from kevalcli.build import delays, toolchain
 from kevalcli.build.builder import Builder
 from kevalcli.build.request import BuildRequest
+from tests.ipc.sources import problem, submission
 from tests.judge.sources import HEAD, function_problem, kernel
 
 LOOP = """
@@ -102,6 +103,17 @@ def test_a_model_that_cannot_run_between_guard_pages_is_not_blamed(evaluate):
 def test_a_race_is_fragile(evaluate_gpu):
     result = evaluate_gpu(on_gpu(SUMS.replace("BARRIER", "") + LAUNCH), MOMENTS, no_timing=True)
     assert (result.status, result.failure_kind) == ("fragile", "race"), (result.reason, result.warnings)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("barrier", "status", "on_the_cpu"), [("__syncthreads()", "ok", 1), ("", "fragile", None)])
+def test_the_search_for_races_spares_a_slow_constructor(evaluate_gpu, barrier, status, on_the_cpu):
+    init = "time.sleep(0.15); self.gain = torch.nn.Parameter(torch.rand(2)); print('drawn on', self.gain.device)"
+    top = on_gpu(SUMS.replace("BARRIER", barrier) + LAUNCH).partition("def kernel")[0]
+    reference = problem("return self.gain * torch.stack([x.abs().sum(1), x.square().sum(1)], 1)", "", init, (16, 1024))
+    result = evaluate_gpu(submission("return self.gain * own.run(x)", top, init), reference, no_timing=True)
+    assert result.status == status and ("race" in result.failed_probes) == (not barrier), result.reason
+    assert result.log.count("drawn on cuda") == 2 and on_the_cpu in (None, result.log.count("drawn on cpu"))
 
 
 def spoiling(source, when):
