@@ -33,3 +33,11 @@ def test_only_an_unset_weight_that_reaches_the_output_excuses_a_kernel(evaluate_
 def test_a_file_need_not_hold_what_the_reference_leaves_unset(evaluate, init, status):
     result = evaluate(submission("return (x + x * 7).log()"), problem(FORWARD, init=init), no_timing=True)
     assert result.status == status, result.reason
+
+
+@pytest.mark.parametrize(("factor", "status"), [(2, "problem_error"), (3, "incorrect")])
+def test_an_unset_part_of_a_cache_blames_no_right_kernel_and_excuses_no_wrong_one(evaluate, factor, status):
+    forward, init = "self.kv[:32] = x\nreturn self.kv[:32] * {}".format, "self.register_buffer('kv', {})".format
+    own = submission(forward(factor), init=init("torch.full([64, 32], 7.0)"))
+    result = evaluate(own, problem(forward(2), init=init("torch.empty(64, 32)")), no_timing=True)
+    assert result.status == status and ("leaves kv unset" in result.reason) == (factor == 2), result.reason

@@ -57,8 +57,8 @@ class Reference:
         self._settings = settings
         self.weights = weights or Weights(settings.seed, settings.precision, settings.sizes | workload.sizes)
         self.random = self.stateful = False
-        self.sets_its_weights = False
-        """Whether it has been shown that no unset weight reaches its output."""
+        self.unset_weights: dict[bool, list[str]] = {}
+        """The names of those that were found to show in its writes (True), and in what it returns (False)."""
         self.traits, self._precision = Traits(), ""
         self._draws_on_device = True
         self._fp64_feasible = True
