@@ -15,7 +15,7 @@ from kevalcli.core.errors import KevalError, UsageError
 from kevalcli.core.result import Result
 from kevalcli.core.settings import NAMES, PROBLEM_NAMES, Settings
 from kevalcli.engine.engine import Engine
-from kevalcli.engine.window import as_finished
+from kevalcli.engine.in_flight import as_finished
 from kevalcli.engine.workers import private_paths
 from kevalcli.intake import load_problem, load_settings, load_submission, with_stated_precision
 

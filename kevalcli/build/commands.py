@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kevalcli.build import probe
+from kevalcli.build import torch_flags
 from kevalcli.build.request import BuildRequest, split_flags
 from kevalcli.build.toolchain import Toolchain, Unavailable
 
@@ -40,10 +40,10 @@ class Commands:
 
     def _filled(self, template: Sequence[str], own: Sequence[str]) -> list[str]:
         markers = {
-            probe.FLAGS: split_flags(own),
-            probe.ARCH_FLAGS: list(self.arch_flags),
-            f"-I{probe.INCLUDES}": [f"-I{folder}" for folder in self.request.include_dirs],
-            f"-DTORCH_EXTENSION_NAME={probe.NAME}": f"-DTORCH_EXTENSION_NAME={self.request.name}".split(),
+            torch_flags.FLAGS: split_flags(own),
+            torch_flags.ARCH_FLAGS: list(self.arch_flags),
+            f"-I{torch_flags.INCLUDES}": [f"-I{folder}" for folder in self.request.include_dirs],
+            f"-DTORCH_EXTENSION_NAME={torch_flags.NAME}": f"-DTORCH_EXTENSION_NAME={self.request.name}".split(),
         }
         return [word for flag in template for word in markers.get(flag, [flag])]
 

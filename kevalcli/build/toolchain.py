@@ -25,7 +25,7 @@ class Unavailable(Exception):
 
 
 class Recipe(msgspec.Struct, frozen=True):
-    """torch's flags for one kind of extension, with the markers of `probe.py` in them."""
+    """torch's flags for one kind of extension, with the markers of `torch_flags.py` in them."""
 
     cflags: tuple[str, ...]
     cuda_cflags: tuple[str, ...]
@@ -83,7 +83,7 @@ def load(cache_dir: Path) -> Toolchain:
         with contextlib.suppress(OSError, msgspec.DecodeError):
             return _read(folder)
         with work_folder(cache_dir) as work:
-            toolchain = _probe(work, folder, torch_dir, cxx, nvcc)
+            toolchain = _ask_torch(work, folder, torch_dir, cxx, nvcc)
             (work / "toolchain.json").write_bytes(msgspec.json.encode(toolchain))
             os.replace(work / "toolchain.json", folder / "toolchain.json")
         return toolchain
@@ -108,7 +108,7 @@ def find_tool(name: str) -> str | None:
 def code_digest() -> str:
     """Of the files that decide what a build makes, so that another release of keval trusts no entry of this one."""
     here = Path(__file__).parent
-    files = [here / name for name in ("commands.py", "probe.py", "routes.py", "toolchain.py")]
+    files = [here / name for name in ("commands.py", "torch_flags.py", "routes.py", "toolchain.py")]
     files += sorted(path for path in here.glob("thin/**/*.*") if path.suffix in (".py", ".h", ".cpp"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
@@ -142,13 +142,13 @@ def cuda_home(nvcc: str) -> Path:
     return home if home and (home / "include/cuda.h").exists() else Path(nvcc).parent.parent
 
 
-def _probe(work: Path, folder: Path, torch_dir: Path, cxx: str, nvcc: str | None) -> Toolchain:
+def _ask_torch(work: Path, folder: Path, torch_dir: Path, cxx: str, nvcc: str | None) -> Toolchain:
     if python_headers() is None:
         raise Unavailable("Python.h is missing. Install Python's development package, such as python3-dev")
     env = os.environ | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": str(torch_dir.parent)}
     if nvcc:
         env["CUDA_HOME"] = str(cuda_home(nvcc))
-    script = Path(__file__).with_name("probe.py")
+    script = Path(__file__).with_name("torch_flags.py")
     done = subprocess.run([sys.executable, script, work], env=env, capture_output=True, text=True, check=False)
     if done.returncode:
         last_line = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]

@@ -242,6 +242,8 @@ OF_GROWING_DRIFT, OF_FIXED_DRIFT = 0.7, 0.25
 """A median whose own error is below these shares of the drift widens its interval little."""
 LEAST_PAIRS, ENOUGH_PAIRS, PAIRED_ERROR = 6, 20, 0.015
 """For rounds that alternate: how many pairs give a speedup, and the count and the error at which they may end."""
+BUDGETS_FOR_FEW_CALLS, BUDGETS_FOR_FEW_PAIRS = 4, 3
+"""How many times its `time_budget` a side may take while it has too few of them."""
 NOISY_ERROR = 0.1
 """Beyond the drift. It earns a notice."""
 TOO_SLOW_TO_RETAKE_MS = 1000

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from kevalcli.core.settings import Settings
 from kevalcli.engine.engine import Engine
-from kevalcli.engine.window import as_finished
+from kevalcli.engine.in_flight import as_finished
 from kevalcli.engine.workers import private_paths
 from kevalcli.intake import discover
 from kevalcli.report.progress import Progress

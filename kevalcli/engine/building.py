@@ -8,9 +8,9 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.device.inventory import find_slots
 from kevalcli.engine.engine import Engine
+from kevalcli.engine.in_flight import as_finished
 from kevalcli.engine.local import LocalWorkers
 from kevalcli.engine.prebuild import may_build, triage
-from kevalcli.engine.window import as_finished
 
 
 class Compiled(NamedTuple):

@@ -21,7 +21,7 @@ from kevalcli.engine.judges import changed_since
 from kevalcli.engine.saves import Saves, folders_in
 from kevalcli.engine.workers import private_paths
 from kevalcli.intake import Found, discover
-from kevalcli.report.attempts import Attempts
+from kevalcli.report.watch import WatchReport
 from kevalcli.store import RunWriter
 
 
@@ -29,21 +29,21 @@ def watch(paths: Sequence[Path], settings: Settings, console: Console) -> NoRetu
     """Ends only with an exception, as from Ctrl-C. The run folder is up to date whenever nothing is being evaluated."""
     if settings.gate:
         raise UsageError("--watch never finishes, so it cannot be a --gate. Leave one of them out")
-    found, attempts = discover(paths, settings), Attempts(console)
+    found, report = discover(paths, settings), WatchReport(console)
     with (
-        Engine(found.settings, [*found.paths, *private_paths(settings)], attempts.note) as engine,
-        contextlib.closing(_Watcher(engine, attempts)) as watching,
+        Engine(found.settings, [*found.paths, *private_paths(settings)], report.note) as engine,
+        contextlib.closing(_Watcher(engine, report)) as watching,
     ):
         engine.start()
         for note in (*found.notes, "Watching for changes. Ctrl-C stops it."):
-            attempts.note(note)
+            report.note(note)
         watching.evaluate(found)
         while True:
             watching.wait_for_save()
             try:
                 watching.evaluate(discover(paths, dataclasses.replace(settings, fresh=False)))
             except UsageError as error:  # such as a file that is gone for now
-                attempts.note(str(error))
+                report.note(str(error))
 
 
 @dataclasses.dataclass
@@ -63,8 +63,8 @@ class _Started:
 
 
 class _Watcher:
-    def __init__(self, engine: Engine, attempts: Attempts) -> None:
-        self._engine, self._attempts = engine, attempts
+    def __init__(self, engine: Engine, report: WatchReport) -> None:
+        self._engine, self._report = engine, report
         self._woken, self._saved = threading.Event(), threading.Event()
         self._saves = Saves(self._on_save)
         self._started: dict[str, _Started] = {}
@@ -80,7 +80,7 @@ class _Watcher:
             problems = {problem.name: problem for problem in found.problems}
             for result in run.kept:
                 self._problem_files.update(result.problem_files)
-                self._attempts.recall(result, problems.get(result.problem))
+                self._report.recall(result, problems.get(result.problem))
             waiting = list(self._started.values())
             while waiting and not self._saved.is_set():
                 self._woken.clear()
@@ -92,7 +92,7 @@ class _Watcher:
                     self._problem_files.update(result.problem_files)
                     if not started.shown:
                         started.shown = True
-                        self._attempts.show(result, started.submission.problem)
+                        self._report.show(result, started.submission.problem)
         self._saves.watch(self._folders(found))
 
     def wait_for_save(self) -> None:

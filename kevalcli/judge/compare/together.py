@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
@@ -51,7 +52,8 @@ def scales(values: Sequence[Value], chunk: int) -> dict[int, Scale]:
         for i, row in zip(group, rows, strict=True):
             finite = row[row < math.inf]
             counted = finite[finite <= ceiling_of(finite)] if (finite > 1).any() else finite
-            found[i] = Scale(math.sqrt(counted @ counted / max(len(counted), 1)), tensors[i][0].numel() - len(finite))
+            squares = float(np.einsum("i,i", counted, counted))  # unlike `@`, it overflows without a warning
+            found[i] = Scale(math.sqrt(squares / max(len(counted), 1)), tensors[i][0].numel() - len(finite))
     return {i: found.get(i) or scale_of(tensor, chunk) for i, (tensor,) in tensors.items()}
 
 

@@ -9,6 +9,8 @@ from kevalcli.core.sections import Clock
 from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.cuda import Cuda
 from kevalcli.device.tuning import (
+    BUDGETS_FOR_FEW_CALLS,
+    BUDGETS_FOR_FEW_PAIRS,
     ENOUGH_PAIRS,
     HOST_BOUND_SHARE,
     LEAST_ROUNDS,
@@ -140,7 +142,7 @@ def time_in_turns(
 
 
 def _is_spent(timing: Timing, budget_used: float) -> bool:
-    return bool(timing.rounds) and budget_used >= (1 if len(timing.host) >= LEAST_ROUNDS else 4)
+    return bool(timing.rounds) and budget_used >= (1 if len(timing.host) >= LEAST_ROUNDS else BUDGETS_FOR_FEW_CALLS)
 
 
 def _enough(timing: Timing, budget_used: float) -> bool:
@@ -158,6 +160,6 @@ def _enough(timing: Timing, budget_used: float) -> bool:
 
 def _enough_pairs(timing: Timing, budget_used: float) -> bool:
     speedup = timing.paired_speedup()
-    if timing.rounds and budget_used >= (2 if len(timing.rounds) >= ENOUGH_PAIRS else 6):
+    if timing.rounds and budget_used >= 2 * (1 if len(timing.rounds) >= ENOUGH_PAIRS else BUDGETS_FOR_FEW_PAIRS):
         return True
     return speedup is not None and speedup.error <= PAIRED_ERROR

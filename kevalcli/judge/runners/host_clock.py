@@ -1,7 +1,7 @@
 """The judge's wall clock around each call on the CPU.
 
 The window opens before the first byte of a call's inputs is shared, and closes once its outputs are in the judge's own
-memory. A runner holds one call's inputs at a time, so it cannot overlap or round_inputs calls.
+memory. A runner holds one call's inputs at a time, so it cannot overlap or batch calls.
 """
 
 import time

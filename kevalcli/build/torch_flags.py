@@ -1,6 +1,6 @@
 """A script that asks the installed torch which commands it would run, and writes them to a JSON file.
 
-It runs in a process of its own, so that the builder never imports torch. Usage: probe.py FOLDER
+It runs in a process of its own, so that the builder never imports torch. Usage: torch_flags.py FOLDER
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""Each attempt at a submission, with what has changed since the last."""
+"""What `--watch` prints for each save of a submission, with what has changed since the last."""
 
 import time
 
@@ -13,7 +13,7 @@ from kevalcli.report.terminal import emit, status_style
 from kevalcli.report.text import one_line
 
 
-class Attempts:
+class WatchReport:
     def __init__(self, console: Console) -> None:
         self._console, self._last_note = console, ""
         self._last: dict[tuple[str, str], Result] = {}
