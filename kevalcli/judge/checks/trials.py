@@ -61,6 +61,8 @@ class Trials:
                 fault.call = self._model.reference.recipe(call)
                 raise
             self._passed = number
+        if not settings.allow_fragile and (left_out := next(filter(None, (v.left_out for v in self.verdicts)), None)):
+            refuse_unset_weights(self._model, left_out, self._secret)
 
     def failure_is_intermittent(self) -> bool:
         """Whether the call that failed is right when made again. The same wrong bytes end that with no comparison."""
@@ -123,7 +125,6 @@ class Trials:
         if verdict.passed and number == 1:
             verdict = replace(verdict, reduced=self._reduced(verdict, done, expected, call))
         if verdict.left_out:
-            self._refuse_unset_weights(call, in_writes=True)
             reason = f"its output is right, but not what the reference writes beside it. In {verdict.left_out.reason}"
             recipe = model.reference.recipe(call)
             self.fragility = Fault(
@@ -176,16 +177,10 @@ class Trials:
         if verdict.kind is FailureKind.WRONG_VALUES:
             if model.eval_mode and not in_eval_mode(model.reference.model):
                 return "Its BatchNorm or dropout is in eval mode, and the reference's is in training mode", verdict.kind
-            self._refuse_unset_weights(call, in_writes=False)
+            refuse_unset_weights(model, verdict, call)
             if differing := explain.weights(model.facts.weights, model.weights):
                 return differing, FailureKind.WEIGHTS_DIFFER
         return "", verdict.kind
-
-    def _refuse_unset_weights(self, call: Call, *, in_writes: bool) -> None:
-        model = self._model
-        held = [*model.facts.weights, *(buffer.first for buffer in model.reference.first_buffers.values())]
-        if explain.unmatched_weights(held, model.weights) and not model.facts.tight:
-            refuse_unset_weights(model.reference, call, in_writes=in_writes)
 
 
 def arch_hint(builds: Sequence[Build], arch: str | None) -> str:

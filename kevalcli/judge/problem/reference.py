@@ -7,7 +7,7 @@ import inspect
 import pickle
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from msgspec.structs import replace
@@ -40,6 +40,14 @@ _DEFAULT = Variation()
 _T = TypeVar("_T")
 
 
+class Unset(NamedTuple):
+    """The weights and buffers that a constructor allocates and does not write."""
+
+    names: tuple[str, ...] = ()
+    reached: frozenset[int] = frozenset()
+    """The indices of the values in a result that depend on them."""
+
+
 class Reference:
     def __init__(
         self,
@@ -57,8 +65,8 @@ class Reference:
         self._settings = settings
         self.weights = weights or Weights(settings.seed, settings.precision, settings.sizes | workload.sizes)
         self.random = self.stateful = False
-        self.unset_weights: dict[bool, list[str]] = {}
-        """The names of those that were found to show in its writes (True), and in what it returns (False)."""
+        self.unset: Unset | None = None
+        """Found only to explain a failure."""
         self.traits, self._precision = Traits(), ""
         self._draws_on_device = True
         self._fp64_feasible = True
