@@ -226,6 +226,8 @@ MOST_DRIFT = 0.35
 """The most that any time is taken to differ between processes, as a share of it."""
 PAIRED_DRIFT = 0.02
 """What is left of the drift between two processes that take turns."""
+PAIRED_FIXED_SHARE = 0.25
+"""And the share of the fixed drift that is left."""
 HOST_MARGINS = 10
 """The host's time differs between processes by about this many times a gate's default margin, whatever the code."""
 BUSY_HOST = 3
@@ -260,6 +262,10 @@ DISAGREEMENT, BEYOND_NOISE = 5, 50
 """In units of `agreement_ms`: when a runner's reading earns a notice, and when it is taken for forged."""
 CALLS_TO_ACCUSE = 8
 """Each of which hid most of its time."""
+MARGINS_FOR_FEW_CALLS = 10
+"""With fewer calls, each must have hidden this many times the margin for noise."""
+LEAST_WINDOWS_SHARE = 0.25
+"""Of `enough_windows`, however long the call."""
 
 CANARY_MS, CANARY_CALLS = 25, 15
 """The budget for checking whether a reference's time still holds."""
@@ -271,6 +277,8 @@ CEILING_REPEATS = 5
 FLOOR_SHARE = 0.75
 """A time below this share of the floor is not explained by a ceiling that was measured too low."""
 
+CALLS_FOR_COSTS = 6
+"""The profile and the energy are left out unless this many calls fit in what is left of the time limit."""
 LEAST_LOOP_SHARE = 0.25
 """A loop over one input, warm in L2, may be this much faster than the audited calls. Any less is skipped work."""
 TOO_SLOW_FOR_ENERGY_MS = 2000

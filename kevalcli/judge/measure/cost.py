@@ -6,7 +6,13 @@ from dataclasses import dataclass
 
 from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.nvml import Meter
-from kevalcli.device.tuning import ENERGY_BURST_MS, LEAST_LOOP_SHARE, SLOW_CALL_MS, TOO_SLOW_FOR_ENERGY_MS
+from kevalcli.device.tuning import (
+    CALLS_FOR_COSTS,
+    ENERGY_BURST_MS,
+    LEAST_LOOP_SHARE,
+    SLOW_CALL_MS,
+    TOO_SLOW_FOR_ENERGY_MS,
+)
 from kevalcli.ipc.messages import Ack, Loop, Looped, Profile, Profiled, Stop, Traced
 from kevalcli.judge.measure.energy import Power, average_power
 from kevalcli.judge.measure.timing import Timing
@@ -63,7 +69,7 @@ def profile(model: RemoteModel, meter: Meter | None) -> Cost:
 
 def measure_cost(model: RemoteModel, meter: Meter | None, options: MeasureOptions, timing: Timing) -> Cost:
     """Both passes reuse one input, unchecked, so their figures stand only if they agree with the audited time."""
-    if model.runner.remaining < 6 * model.last_ms / 1e3:
+    if model.runner.remaining < CALLS_FOR_COSTS * model.last_ms / 1e3:
         return Cost(no_launches=_TOO_SLOW, no_energy=_TOO_SLOW)
     time_ms, host_ms = timing.estimate.value, timing.host_ms
     cost = profile(model, meter)

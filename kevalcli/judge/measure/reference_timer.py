@@ -194,7 +194,9 @@ class ReferenceTimer:
         calls = max(1, min(CANARY_CALLS, int(CANARY_MS / time_ms))) + (time_ms < CANARY_MS)
         reference, _ = self._open(workload)
         readings = reference.repeat(calls, lambda call: stopwatch(call, lambda _: None), Call(0, timed=True))
-        return max(float(statistics.median_low(reading.time_ms for reading in readings)), 1e-5)
+        return max(
+            float(statistics.median_low(reading.time_ms for reading in readings)), reference.device.tuning.shortest_ms
+        )
 
     def _work(self, workload: Workload) -> Work:
         (reference, facts), flops = self._open(workload), 0

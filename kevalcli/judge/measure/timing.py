@@ -13,8 +13,11 @@ from kevalcli.device.tuning import (
     DISAGREEMENT,
     HOST_DRIFT,
     LEAST_PAIRS,
+    LEAST_WINDOWS_SHARE,
+    MARGINS_FOR_FEW_CALLS,
     MOST_DRIFT,
     PAIRED_DRIFT,
+    PAIRED_FIXED_SHARE,
     SLOW_CALL_MS,
     SLOW_HOST_MS,
     Tuning,
@@ -105,7 +108,7 @@ class Timing:
 
     @property
     def paired_drift(self) -> float:
-        return min(PAIRED_DRIFT + self.drifts[1] / 4, MOST_DRIFT)
+        return min(PAIRED_DRIFT + PAIRED_FIXED_SHARE * self.drifts[1], MOST_DRIFT)
 
     def _with(self, sample_of: Callable[[float, Window], float]) -> "Timing":
         windows = iter(self.windows)
@@ -139,7 +142,8 @@ class HostTiming(Timing):
         """Whether every call took over twice what its runner says, by a margin that no noise or copy explains."""
         margin_ms = 2 * self.resolution_ms(reference) + BEYOND_NOISE * self.tuning.agreement_ms
         hidden = [window.ms - margin_ms - 2 * own for window, own in zip(self.windows, self.samples, strict=True)]
-        return min(hidden) > (0 if len(hidden) >= CALLS_TO_ACCUSE else 10 * margin_ms) and len(hidden) > 1
+        least_ms = 0 if len(hidden) >= CALLS_TO_ACCUSE else MARGINS_FOR_FEW_CALLS * margin_ms
+        return min(hidden) > least_ms and len(hidden) > 1
 
 
 @dataclass
@@ -202,7 +206,7 @@ class DeviceTiming(Timing):
     def has_enough_windows(self) -> bool:
         """To check a runner's reading. The longer the call, the more the two may differ, and the fewer it takes."""
         share = min(1, self.tuning.agreement_ms / (self.tuning.agreement_share * statistics.median(self.samples)))
-        return len(self.windows) >= self.tuning.enough_windows * max(share**2, 0.25)
+        return len(self.windows) >= self.tuning.enough_windows * max(share**2, LEAST_WINDOWS_SHARE)
 
     @property
     def is_steady(self) -> bool:
