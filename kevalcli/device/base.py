@@ -107,6 +107,9 @@ class Device(ABC):
     @abstractmethod
     def free_memory(self) -> int: ...
 
+    def reserve(self, output_bytes: int) -> None:  # noqa: B027
+        """Before a timed call: have ready the memory that it is likely to ask for. A GPU's allocator does so itself."""
+
     def failed_allocations(self) -> int:
         """Since this process began, caught ones too."""
         return 0

@@ -12,12 +12,15 @@ from typing import Any
 import torch
 
 from kevalcli.core.resources import usable_cores, usable_memory
+from kevalcli.device import heap
 from kevalcli.device.base import Device, Reading, Shared, Stopwatch
 from kevalcli.device.pages import SharedPages
 from kevalcli.device.tuning import CPU
 
 _libc = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_PERTURB = -1, -4, -6
+_RESERVED = 16
+"""The most that is held ready for a timed call, as the denominator of a share of the memory."""
 
 
 def _start_pinned_threads() -> None:
@@ -50,6 +53,8 @@ class Cpu(Device):
         # Keep freed memory, as the CUDA allocator does. Otherwise page faults decide a call's time.
         _libc.mallopt(_M_MMAP_MAX, 0)
         _libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        self._most_growth = 0
+        """Of the heap in one call."""
 
     def share(self, size: int) -> Shared:
         return SharedPages(size)
@@ -65,18 +70,24 @@ class Cpu(Device):
 
     def stopwatch(self, cold: bool) -> Stopwatch:
         clock, pin, cores = time.perf_counter_ns, os.sched_setaffinity, os.sched_getaffinity(0)
+        heap_end = heap.end
 
         def measure(call: Callable[[], Any], keep: Callable[[Any], Any]) -> Reading:
             # A message often wakes this thread on a worker's core, where the two take turns and a call takes twice
             # as long. So it moves to the core that has no worker, and is then set free again.
             pin(0, {min(cores)})
             pin(0, cores)
+            end_before = heap_end()
             start = clock()
             result = call()
             elapsed = (clock() - start) / 1e6
+            self._most_growth = max(self._most_growth, heap_end() - end_before)
             return Reading(elapsed, elapsed, keep(result))
 
         return measure
+
+    def reserve(self, output_bytes: int) -> None:
+        heap.reserve(min(max(self._most_growth, output_bytes), self.total_memory // _RESERVED))
 
     @contextlib.contextmanager
     def poisoned(self, sizes: list[int]) -> Iterator[None]:

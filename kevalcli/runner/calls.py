@@ -62,6 +62,7 @@ class Caller:
         turn, buffer = order.turn, self._buffer
         tensors = buffer.allocate(turn, in_place=not order.own_inputs)
         call, deliver = bind(model, turn, tensors, timed=True), functools.partial(buffer.deliver, turn)
+        self._device.reserve(turn.output_size)
 
         def go() -> Ran:
             with without_collection():
