@@ -38,8 +38,8 @@ def test_a_config_loads(tmp_path, page, text):
 def test_the_architectures_probe_fits_the_table_of_changes(monkeypatch):
     (entry,) = [text for text in blocks("architecture", "") if "Change(" in text]
     monkeypatch.setattr(inputs, "CHANGES", eval(f"{{{entry}}}", vars(inputs)))
-    (changed,) = inputs.changed([torch.tensor([0.5])], inputs.Call(0, "shifted"), {})
-    assert changed.item() == 1000.5
+    (changed,) = inputs.changed([torch.tensor([0.5])], inputs.Call(0, "halved"), {})
+    assert changed.item() == 0.25
 
 
 def test_the_example_problem_takes_the_example_sizes(evaluate, tmp_path):

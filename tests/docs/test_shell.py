@@ -116,12 +116,12 @@ def test_the_trainers_service_rewards_a_pass_and_not_a_failure(env, tmp_path):
     try:
         wait_until(lambda: "http://" in log.read_text() or server.poll() is not None)
         request = request.replace("localhost:8000", re.search(r"http://\S+", log.read_text())[0])
-        right = request.replace('"..."', json.dumps("def kernel(x): return x / (x.abs() + 1)"))
-        answers = [json.loads(subprocess.check_output([*shlex.split(line), "-s"])) for line in (request, right)]
+        wrong = request.replace("x.abs()", "x.square()")
+        answers = [json.loads(subprocess.check_output([*shlex.split(line), "-s"])) for line in (wrong, request)]
     finally:
         server.terminate()
         server.wait()
-    assert [(answer["status"], answer["reward"]) for answer in answers] == [("invalid", 0), ("ok", 1)]
+    assert [(answer["status"], answer["reward"]) for answer in answers] == [("incorrect", 0), ("ok", 1)]
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on PATH")
