@@ -4,6 +4,8 @@ import functools
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 BF16 = "torch.randn(64, 256).bfloat16()"
 ROTATION = "y = (x.float() * x.float().square().mean(1, True).rsqrt()).bfloat16() * 9; y * c - y.flip(1) * s"
 NORMED = "y = x.float() * x.float().square().mean(1, True).rsqrt(); "
