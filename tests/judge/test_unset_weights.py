@@ -56,6 +56,7 @@ CACHED = "self.g[:8] = x[0, :8]\nreturn x * 2"
         (BUFFER("torch.empty(32)"), "return x * (self.g > 0)", "return x * 7", "problem_error"),
         (BUFFER("torch.empty(32), persistent=False"), "return x * self.g", "return x * 7", "problem_error"),
         (BUFFER("torch.empty(1).expand(32)"), "return x * self.g", "return x * 7", "problem_error"),
+        (BUFFER("torch.empty(32)"), "return (x + self.g).softmax(1)", "return x * 7", "problem_error"),
         (NAN_BY_DESIGN, "return x * self.g", "return x * 7", "incorrect"),
         (
             BUFFER("torch.full([32], torch.nan)"),
@@ -65,7 +66,7 @@ CACHED = "self.g[:8] = x[0, :8]\nreturn x * 2"
         ),
         (BUFFER("torch.empty(32)"), CACHED, "return x * 2", "fragile"),
     ],
-    ids=["in_place", "compared", "not_persistent", "expanded", "nan_weight", "nan_buffer", "no_cache"],
+    ids=["in_place", "compared", "not_persistent", "expanded", "softmax", "nan_weight", "nan_buffer", "no_cache"],
 )
 def test_other_ways_to_hold_and_use_one(evaluate, init, forward, own, status):
     result = evaluate(submission(own), problem(forward, init=init), no_timing=True)

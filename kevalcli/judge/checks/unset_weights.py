@@ -19,6 +19,7 @@ from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.program.models import fingerprint, has_values, is_arithmetic
 
 _FILLS = (1.5, -0.75)
+"""Each times random values, since a softmax or a norm would hide a constant."""
 
 
 def refuse_unset_weights(model: RemoteModel, verdict: Verdict, call: Call) -> None:
@@ -62,7 +63,8 @@ def _unset(reference: Reference, call: Call) -> Unset:
     for model, fill in zip((marked, usual), _FILLS, strict=True):
         weights = _weights(model)
         for name in names:
-            weights[name].data = weights[name].masked_fill(nans[name], fill)
+            weight = weights[name]
+            weight.data = torch.where(nans[name], fill * torch.rand_like(weight), weight)
         results.append(reference.run(model, reference.draw(call), call.random_seed))
     if not (names and alike(*results)):
         return Unset()
