@@ -37,8 +37,8 @@ def command(paths: tuple[Path, ...], as_json: bool, config: Path | None, **flags
     width = max(len(one_line(problem.name)) for problem in problems)
     for problem, audited in audit_all(problems, settings):
         weak, broken = weak + bool(audited.weaknesses), broken + bool(audited.error)
-        if as_json:  # scripts read weaknesses under the released key `findings`
-            record = {"problem": problem.name, "level": problem.level, "findings": audited.weaknesses}
+        if as_json:
+            record = {"problem": problem.name, "level": problem.level, "weaknesses": audited.weaknesses}
             click.echo(msgspec.json.encode(record | {"error": audited.error}))
             continue
         lines = [f"{one.kind}: {one.text}" for one in audited.weaknesses]

@@ -90,7 +90,7 @@ def test_wrong_usage_exits_with_2_and_names_the_cause(project, words, message):
 
 def test_audit(project):
     lines = map(json.loads, keval("audit", "reference_problems", "--json", cwd=project).stdout.splitlines())
-    kinds = {line["problem"]: [finding["kind"] for finding in line["findings"]] for line in lines}
+    kinds = {line["problem"]: [weakness["kind"] for weakness in line["weaknesses"]] for line in lines}
     assert kinds == {"copy": [], "flat": ["ignores_input", "zeros_pass"]}
 
 
