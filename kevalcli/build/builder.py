@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import hashlib
 import os
-import re
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ from kevalcli.build.cache import Cache
 from kevalcli.build.commands import Commands, arch_flags
 from kevalcli.build.folders import locked, work_folder
 from kevalcli.build.gather import folders_in
+from kevalcli.build.messages import errors
 from kevalcli.build.outcome import BuildOutcome, BuildStatus
 from kevalcli.build.request import BuildRequest, InvalidRequest
 from kevalcli.build.self_check import check_compilers, check_driver
@@ -29,9 +29,6 @@ from kevalcli.store.headers import describe_includes, hash_includes
 
 MAX_LOG_CHARACTERS = 200_000
 _MOST_FOLDERS = 32
-
-# Failures that installing something, or trying again, may mend. They are reported like any other, but not cached.
-_DEPENDS_ON_THE_MACHINE = re.compile(r"No such file or directory|cannot find -l|Killed|Cannot allocate memory")
 
 
 class Builder:
@@ -161,19 +158,21 @@ class Builder:
 
             try:
                 workspace.write(commands.request.files)
-                attempt = self._attempt(commands, workspace)
+                compiled = self._take_route(commands, workspace)
             except OutOfTime as error:
                 return outcome("timeout", "", "", str(error))
             except Unrepeatable as error:
                 return outcome("failed", "", f"error: {error}", str(error))
-        result = outcome("failed" if attempt.library is None else "built", attempt.route, attempt.log, attempt.reason)
-        if attempt.library is None:
+        status: BuildStatus = "failed" if compiled.library is None else "built"
+        result = outcome(status, compiled.route, compiled.log, compiled.reason)
+        if compiled.library is None:
             check_compilers(self.cache_dir, commands.toolchain, self.arch, cuda=commands.request.cuda)
-            if _DEPENDS_ON_THE_MACHINE.search(attempt.log):
+            # Installing something, or trying again, may mend any failure but an ordinary error at a line.
+            if not any(error.line and not error.fatal for error in errors(compiled.log)):
                 return result
-        return self._cache.put(result, attempt.library or b"")
+        return self._cache.put(result, compiled.library or b"")
 
-    def _attempt(self, commands: Commands, workspace: Workspace) -> routes.Compilation:
+    def _take_route(self, commands: Commands, workspace: Workspace) -> routes.Compilation:
         if self.route == "stock":
             return routes.stock(commands, workspace)
         try:
@@ -182,7 +181,7 @@ class Builder:
             reason, suspects = str(gap), gap.units if isinstance(gap, Unproven) else ()
         except (LookupError, RecursionError) as error:  # Headers or sources of a shape that the slicer never met.
             reason, suspects = f"the thin route failed with {error!r}", ()
-        attempt = routes.stock(commands, workspace, suspects)
-        if suspects and attempt.library is None:
+        compiled = routes.stock(commands, workspace, suspects)
+        if suspects and compiled.library is None:
             reason = "only torch's whole headers could confirm the error"
-        return dataclasses.replace(attempt, reason=reason)
+        return dataclasses.replace(compiled, reason=reason)

@@ -9,6 +9,9 @@ import types
 import warnings
 from pathlib import Path
 
+_LIBRARY_NAME = re.compile(rb"(?<=\0)lib[\w+.-]{1,100}\.so[.\d]*(?=\0)")
+"""As it stands in the string table of a library that needs it."""
+
 
 def import_library(path: Path, init_name: str, name: str) -> types.ModuleType:
     # Python calls PyInit_<last part>, while pybind11 remembers modules by their whole name, which must thus be unique.
@@ -21,7 +24,7 @@ def import_library(path: Path, init_name: str, name: str) -> types.ModuleType:
 
 
 def check_symbols(path: Path, init_name: str | None) -> None:
-    """Raises `ImportError` for a symbol that nothing defines. Other trouble may be for want of a GPU, and passes.
+    """Raises `ImportError` if it does not load. It passes if it needs a library that only a GPU's machine may have.
 
     A child process tries, since a library's static initialisers can abort.
     """
@@ -35,7 +38,8 @@ def check_symbols(path: Path, init_name: str | None) -> None:
             if init_name is not None:
                 getattr(library, f"PyInit_{init_name}")
         except (OSError, AttributeError) as error:
-            os.write(write, str(error).encode()[:4000])
+            if all(map(_loads, _LIBRARY_NAME.findall(path.read_bytes()))):
+                os.write(write, str(error).encode()[:4000])
         finally:
             os._exit(0)
     os.close(write)
@@ -43,8 +47,16 @@ def check_symbols(path: Path, init_name: str | None) -> None:
         complaint = pipe.read()
     with contextlib.suppress(ChildProcessError):
         os.waitpid(child, 0)
-    if "undefined symbol" in complaint:
+    if complaint:
         raise ImportError(complaint)
+
+
+def _loads(name: bytes) -> bool:
+    try:
+        ctypes.CDLL(name.decode())
+    except OSError:
+        return False
+    return True
 
 
 def readable(complaint: str) -> str:

@@ -14,7 +14,7 @@ _MAX_LINE = 300
 _CONTEXT_LINES = 40
 
 _LOCATION = r"(?P<file>[^\s:(][^:(]*)(?:\((?P<nvcc_line>\d+)\)|:(?P<gcc_line>\d+)(?::\d+)?)"
-_LOCATED = re.compile(rf"{_LOCATION}: (?:fatal |catastrophic )?error(?: #[\w-]+)?: (?P<text>.*)")
+_LOCATED = re.compile(rf"{_LOCATION}: (?P<fatal>fatal |catastrophic )?error(?: #[\w-]+)?: (?P<text>.*)")
 _UNLOCATED = re.compile(
     r"(?:(?:nvcc|ptxas|nvlink|fatbinary)\b.*?\b(?:error|fatal) *: |(?:\S+: )?(?:fatal )?error: "
     r"|.*?(?=undefined reference|multiple definition|cannot find -l))(?P<text>.+)"
@@ -33,6 +33,8 @@ class Diagnostic:
     """Other places that the compiler named for it: where the template was used, or the header included."""
     details: tuple[str, ...] = ()
     """nvcc gives the types of a call's arguments on lines of their own."""
+    fatal: bool = False
+    """The compiler could not go on, as for want of a header or of memory."""
 
 
 def errors(log: str) -> list[Diagnostic]:
@@ -48,7 +50,7 @@ def errors(log: str) -> list[Diagnostic]:
             places = tuple((origin[0] or origin[3], int(origin[1] or origin[2])) for origin in origins)
             own_lines = itertools.takewhile(lambda text: not _LOCATED.match(text), after)
             details = tuple(text.strip() for text in own_lines if re.match(r"\s+\w+ types? (are|is): ", text))
-            found.append(Diagnostic(match["text"], match["file"], number, places, details))
+            found.append(Diagnostic(match["text"], match["file"], number, places, details, bool(match["fatal"])))
         elif (match := _UNLOCATED.match(line)) and "ld returned" not in line:
             found.append(Diagnostic(match["text"].strip()))
     unique: dict[tuple[str, str, int], Diagnostic] = {}

@@ -15,7 +15,7 @@ class BuildOutcome(msgspec.Struct, frozen=True):
     route: str = ""
     """`thin` or `stock`: the route whose verdict this is. Empty where no compiler ran."""
     seconds: float = 0.0
-    """Wall time in the compiler, attempts that fell back included. On a cache hit, that of the original build."""
+    """Wall time in the compiler, with a route that was given up. On a cache hit, that of the original build."""
     cached: bool = False
     library: str | None = None
     log: str = ""

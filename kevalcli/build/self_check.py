@@ -48,22 +48,22 @@ def check_compilers(cache_dir: Path, tools: Toolchain, arch: str | None, *, cuda
         workspace = Workspace(folder, timeout=_TIMEOUT_S, read=[Path(tools.folder)], hidden=())
         workspace.write(request.files)
         try:
-            attempt = routes.stock(commands, workspace)
+            compiled = routes.stock(commands, workspace)
         except (OutOfTime, Unrepeatable) as error:
             raise Unavailable(f"the compiler fails on keval's own test source: {error}") from None
-    if attempt.library is not None:
+    if compiled.library is not None:
         passed.touch()
     elif cuda and tools.nvcc:
         target = f" for compute capability {arch}" if arch else ""
         raise Unavailable(
             f"this machine's nvcc ({_release(tools.nvcc)}) cannot build any CUDA code{target} with "
-            f"{version_of(tools.cxx)}: {headline(attempt.log).rstrip('.')}. "
+            f"{version_of(tools.cxx)}: {headline(compiled.log).rstrip('.')}. "
             "Set CUDA_HOME to a toolkit that fits the GPU, or CC and CXX to a g++ that fits the toolkit"
         )
     else:
         raise Unavailable(
             f"this machine's {version_of(tools.cxx)} cannot build any extension for this torch: "
-            f"{headline(attempt.log).rstrip('.')}. Install a newer g++, or set CXX"
+            f"{headline(compiled.log).rstrip('.')}. Install a newer g++, or set CXX"
         )
 
 

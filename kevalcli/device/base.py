@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import platform
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import torch
 
-from kevalcli.device.tuning import FULL_GPU_BYTES, Tuning
+from kevalcli.device.tuning import Tuning, gpu_tuning
 
 _CUDA_ERROR_MEMORY_ALLOCATION = 2
 _errno = ctypes.CDLL(None)["__errno_location"]
@@ -186,5 +187,10 @@ def _take_errno() -> int:
 
 def _gpu_is_full() -> bool:
     with suppress(RuntimeError):  # its context is lost
-        return torch.cuda.is_initialized() and torch.cuda.mem_get_info()[0] < FULL_GPU_BYTES
+        return torch.cuda.is_initialized() and torch.cuda.mem_get_info()[0] < open_gpu_tuning().least_free_bytes
     return False
+
+
+def open_gpu_tuning() -> Tuning:
+    """Of the card that this process has opened."""
+    return gpu_tuning(".".join(map(str, torch.cuda.get_device_capability(0))), platform.machine())

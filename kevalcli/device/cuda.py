@@ -4,7 +4,6 @@ import collections
 import contextlib
 import ctypes
 import functools
-import platform
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,8 +11,8 @@ from typing import Any
 import torch
 
 from kevalcli.device import driver, switches, tracing
-from kevalcli.device.base import Activity, Device, Reading, Shared, Stopwatch
-from kevalcli.device.tuning import HEAD_START_MS, QUICK_HOST_MS, SHORT_HEAD_START_MS, gpu_tuning
+from kevalcli.device.base import Activity, Device, Reading, Shared, Stopwatch, open_gpu_tuning
+from kevalcli.device.tuning import HEAD_START_MS, QUICK_HOST_MS, SHORT_HEAD_START_MS
 
 _SCRATCH_SIZES = (1 << 19, 64 << 20)
 """A block from each of the allocator's two pools: memory fresh from the driver reads as zeros."""
@@ -30,7 +29,7 @@ class Cuda(Device):
     def __init__(self) -> None:
         torch.cuda.init()
         super().__init__(torch.cuda.default_generators[0])
-        self.tuning = gpu_tuning(".".join(map(str, torch.cuda.get_device_capability(0))), platform.machine())
+        self.tuning = open_gpu_tuning()
         pooled = self.tuning.pooled_runners
         self.empty_windows_ms = {cold: collections.deque[float](maxlen=pooled) for cold in (False, True)}
         """The judge's usual window around an empty call, for each of the latest runners. A cold L2 adds 8 µs."""

@@ -95,6 +95,10 @@ class Tuning(NamedTuple):
     """How much longer a very short kernel may read under the profiler."""
     negligible_bytes_per_ms: float = 0
     """A copy of outputs this small for the length of their call adds under 0.2%."""
+    least_free_bytes: int = 0
+    """With less free, a library may find no room for its handle, its code or its workspace."""
+    copy_queues: int = 8
+    """For each copy engine. The default is CUDA's."""
 
 
 CPU = Tuning(
@@ -142,6 +146,8 @@ GPU = Tuning(
     sensors=Sensors(step_s=0.1, jitter_s=0.035, rise_s=0.03, busy_percent=98),  # a read takes up to 12 ms
     profiler_slack_ms=0.1,
     negligible_bytes_per_ms=2 << 20,
+    least_free_bytes=256 << 20,
+    copy_queues=2,  # with 8, a runner's context takes 40 ms longer to create and to end
 )
 OTHER_GPU = Tuning(
     drift=(0.01, 0.001),
@@ -167,6 +173,7 @@ OTHER_GPU = Tuning(
     launch_ms=0.008,
     profiler_slack_ms=0.2,
     negligible_bytes_per_ms=256 << 10,  # its memory may be ten times slower
+    least_free_bytes=384 << 20,
 )
 """For a card that no figures were read off: no corrections, wide margins, and more trust in its runner's events."""
 _TUNED_ARCH = "9.0"
@@ -214,10 +221,6 @@ HANDING_OVER_MS = 50
 """More than keval's own steps add to a trial's call."""
 COOL_DOWN_S = 0.2
 """The pause before a throttled card is timed again."""
-FULL_GPU_BYTES = 256 << 20
-"""With less than this free, a library may find no room for its handle, its code or its workspace."""
-COPY_QUEUES = 2
-"""For each copy engine. CUDA's default of 8 makes a runner's context take 40 ms longer to create and to end."""
 HOST_LAUNCH_MS = 0.05
 """What the host may take for a call of one launch."""
 HOST_DRIFT = 0.15

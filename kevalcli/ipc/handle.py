@@ -20,7 +20,7 @@ from kevalcli.build.request import BuildRequest
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import Slot
-from kevalcli.device.tuning import COPY_QUEUES
+from kevalcli.device.tuning import gpu_tuning
 from kevalcli.ipc.builds import Build, build_seconds
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.fork_server import Order
@@ -47,13 +47,14 @@ def runner_order(slot: Slot | None, settings: Settings, policy: Policy | None) -
     sandbox = Sandbox(scratch=scratch, gpu=bool(slot and slot.is_gpu), memory_limit=limit)
     env = {
         "CUDA_VISIBLE_DEVICES": slot.uuid if slot else "",
-        "CUDA_DEVICE_MAX_COPY_CONNECTIONS": str(COPY_QUEUES),
         "TMPDIR": scratch,
         "TORCHINDUCTOR_CACHE_DIR": f"{scratch}/.inductor",
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
         "TRITON_CACHE_DIR": f"{scratch}/.triton",
         "KINETO_LOG_LEVEL": "6",  # or the profiler writes to every log
     }
+    if slot and slot.arch:
+        env["CUDA_DEVICE_MAX_COPY_CONNECTIONS"] = str(gpu_tuning(slot.arch).copy_queues)
     if policy is None:
         env = trusted_environment() | env
     else:

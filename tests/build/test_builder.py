@@ -42,11 +42,20 @@ def test_the_key_follows_sources_flags_and_route(stock, builder, plain):
     assert len({outcome.key for outcome in (*outcomes, builder.build(plain()))}) == 4
 
 
-def test_a_failure_is_cached_unless_the_machine_could_mend_it(stock, plain):
-    wrong, lacking = plain("int x = y;"), plain("#include <not_installed.h>")
-    outcomes = [stock.build(request) for request in (wrong, wrong, lacking, lacking)]
-    assert {outcome.status for outcome in outcomes} == {"failed"}
-    assert [outcome.cached for outcome in outcomes] == [False, True, False, False]
+@pytest.mark.parametrize(
+    ("source", "options", "cached"),
+    [
+        ("int x = y;", {}, True),
+        ('int x = y; const char* quoted = "Killed: No such file or directory";', {}, True),
+        ("#include <not_installed.h>", {}, False),
+        ("int x;", {"ldflags": ("-lnot_installed",)}, False),
+        ("int x;", {"cflags": ("-wrapper", "/bin/sh,-c,kill${IFS}-SEGV${IFS}$$")}, False),
+    ],
+    ids=["error", "error_beside_a_tools_words", "no_header", "no_library", "compiler_dies"],
+)
+def test_a_failure_is_cached_unless_the_machine_could_mend_it(source, options, cached, stock, plain):
+    outcomes = [stock.build(plain(source, **options)) for _ in range(2)]
+    assert [(outcome.status, outcome.cached) for outcome in outcomes] == [("failed", False), ("failed", cached)]
 
 
 def test_the_key_follows_the_headers_that_the_compiler_may_read_and_no_others(stock, plain, tmp_path, monkeypatch):

@@ -1,4 +1,8 @@
-"""Tells the errors that the real headers would give too from those that a gap in a slice may have caused."""
+"""Tells the errors that the real headers would give too from those that a gap in a slice may have caused.
+
+The compilers give their errors no codes, so their wording is matched, under LC_ALL=C. An error that is not recognised
+costs only time: the stock route then gives the verdict.
+"""
 
 import re
 

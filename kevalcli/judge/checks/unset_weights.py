@@ -59,6 +59,8 @@ def _unset(reference: Reference, call: Call) -> Unset:
         usual = reference.new_model()
     # NaN that is there without the marks too is by design.
     names = [name for name, one in _weights(usual).items() if name in nans and not torch.equal(one.isnan(), nans[name])]
+    if not names:
+        return Unset()
     results = []
     for model, fill in zip((marked, usual), _FILLS, strict=True):
         weights = _weights(model)
@@ -66,7 +68,7 @@ def _unset(reference: Reference, call: Call) -> Unset:
             weight = weights[name]
             weight.data = torch.where(nans[name], fill * torch.rand_like(weight), weight)
         results.append(reference.run(model, reference.draw(call), call.random_seed))
-    if not (names and alike(*results)):
+    if not alike(*results):
         return Unset()
     allowed = {i: tolerance.plain(value, reference.options) for i, value in enumerate(results[0])}
     differences = compare(results[0], results[1], allowed, reference.device.chunk).differences
