@@ -14,7 +14,7 @@ import msgspec
 from kevalcli.build import routes, toolchain
 from kevalcli.build.cache import Cache
 from kevalcli.build.commands import Commands, arch_flags
-from kevalcli.build.folders import locked, work_folder
+from kevalcli.build.folders import work_folder
 from kevalcli.build.gather import folders_in
 from kevalcli.build.messages import errors
 from kevalcli.build.outcome import BuildOutcome, BuildStatus
@@ -68,7 +68,7 @@ class Builder:
             includes = describe_includes(request.files.values(), self._installed_folders(commands))
             key = self._key(commands, includes)
             if (found := self._cache.get(key)) is None:
-                with locked(self.cache_dir, key[:3]):
+                with self._cache.locked(key):
                     found = self._cache.get(key) or self._compile(key, commands)
             return msgspec.structs.replace(found, includes=includes)
         except InvalidRequest as error:
@@ -108,7 +108,7 @@ class Builder:
     def import_build(self, blob: bytes) -> None:
         """Add an entry that another machine exported. Raises ValueError for a damaged one."""
         outcome, library = Cache.unpack(blob)
-        with locked(self.cache_dir, outcome.key[:3]):
+        with self._cache.locked(outcome.key):
             if self._cache.get(outcome.key) is None:
                 self._cache.put(outcome, library)
 

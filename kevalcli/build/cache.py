@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from kevalcli.build.folders import locked, remove_abandoned, work_folder
+from kevalcli.build.folders import locked, remove_abandoned, replacing, work_folder
 from kevalcli.build.outcome import BuildOutcome
 from kevalcli.core.errors import UsageError
 
@@ -43,6 +43,10 @@ class Cache:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    def locked(self, key: str) -> contextlib.AbstractContextManager[None]:
+        """Keys share locks, so that the number of lock files is bounded."""
+        return locked(self.folder, key[:3])
+
     def get(self, key: str) -> BuildOutcome | None:
         """None for a damaged entry too: the next `put` replaces it."""
         parcel = self._use(key)
@@ -54,13 +58,9 @@ class Cache:
         """The caller holds the key's lock."""
         entry = self._entry(outcome.key)
         entry.parent.mkdir(parents=True, exist_ok=True)
-        with work_folder(self.folder) as work:
-            (work / "new").mkdir()
-            (work / "new/record.json").write_bytes(msgspec.json.encode(_Receipt(outcome, _digest(outcome, library))))
-            (work / "new/library.so").write_bytes(library)
-            with contextlib.suppress(FileNotFoundError):
-                entry.rename(work / "old")
-            (work / "new").rename(entry)
+        with replacing(self.folder, entry) as new:
+            (new / "record.json").write_bytes(msgspec.json.encode(_Receipt(outcome, _digest(outcome, library))))
+            (new / "library.so").write_bytes(library)
         self._prune_now_and_then()
         return self._located(outcome)
 
@@ -70,7 +70,7 @@ class Cache:
 
     def put_bytes(self, key: str, data: bytes) -> None:
         """Keep other data as a build's library is kept: checked when it is read, and pruned by its last use."""
-        with locked(self.folder, key):
+        with self.locked(key):
             self.put(BuildOutcome(key=key, status="built"), data)
 
     def pack(self, key: str) -> bytes:
@@ -152,7 +152,7 @@ def clear(cache_dir: Path) -> int:
 
 
 def _builds(cache_dir: Path) -> list[Path]:
-    return _made_by_keval(cache_dir / "builds", _KEY, "record.json", b'{"outcome":')
+    return _made_by_keval(cache_dir / "builds", _KEY, "record.json", b'"outcome":')
 
 
 def _toolchains(cache_dir: Path) -> list[Path]:

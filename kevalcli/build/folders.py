@@ -38,6 +38,17 @@ def work_folder(cache_dir: Path) -> Iterator[Path]:
             _remove(folder)
 
 
+@contextlib.contextmanager
+def replacing(cache_dir: Path, target: Path) -> Iterator[Path]:
+    """An empty folder that takes the place of `target` when the block ends. Readers see all of it or none of it."""
+    with work_folder(cache_dir) as work:
+        (work / "new").mkdir()
+        yield work / "new"
+        with contextlib.suppress(FileNotFoundError):
+            target.rename(work / "old")
+        (work / "new").rename(target)
+
+
 def remove_abandoned(cache_dir: Path) -> None:
     """Remove the work folders of processes that were killed."""
     for folder in (cache_dir / "work").glob("keval-*"):

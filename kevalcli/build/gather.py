@@ -15,7 +15,7 @@ from kevalcli.build.request import (
     InvalidRequest,
     split_flags,
 )
-from kevalcli.core.compilers import INCLUDE
+from kevalcli.core.cpp import INCLUDE
 
 LOCAL = "local"
 """The folder, inside the build folder, of the files that the submission did not pass as strings."""

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from kevalcli.api import Evaluator
-from kevalcli.compat.export import ABSENT, metadata, timing_stats
+from kevalcli.compat.export import ABSENT, metadata, samples_of, timing_stats
 from kevalcli.core.errors import UsageError
 from kevalcli.core.result import Result
 from kevalcli.report.text import one_line
@@ -96,10 +96,7 @@ def close() -> None:
 
 
 def _converted(result: Result) -> KernelExecResult:
-    ours, theirs = (
-        timing_stats(samples if result.correct else (), result.device)
-        for samples in (result.samples_ms, result.ref_samples_ms)
-    )
+    ours, theirs = (timing_stats(samples, result.device) for samples in samples_of(result))
     return KernelExecResult(
         compiled=result.correct or bool(result.compiled),
         correctness=result.correct,

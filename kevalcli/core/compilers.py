@@ -1,17 +1,8 @@
-"""Which compilers a build would use, their versions, and how a source names a header."""
+"""Which compilers a build would use, and their versions."""
 
 import os
-import re
 import shutil
 import subprocess
-
-INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])([^>"\n]+)[>"]', re.MULTILINE)
-_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|("(?:\\.|[^"\\\n])*"?)', re.DOTALL)
-
-
-def included(source: str) -> set[str]:
-    """The headers that its `#include` directives name."""
-    return {header for _, header in INCLUDE.findall(_COMMENT_OR_STRING.sub(r"\1", source))}
 
 
 def find_cxx() -> str | None:

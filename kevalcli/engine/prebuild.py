@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from kevalcli.build.builder import Builder
 from kevalcli.build.cache import Cache
+from kevalcli.build.commands import DEFAULT_ARCH
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission, digest
@@ -28,7 +29,6 @@ _DRY_RUN_S = 30
 """A dry run only saves time later, so it gives up sooner than the real run."""
 _EXTRA_COMPILE_S = 30
 """How much longer than a trial Triton's compiles may take, since builders share the cores."""
-_DEFAULT_ARCH = "9.0"
 
 
 class _SlowCompile(Fault):
@@ -87,7 +87,7 @@ class Prebuilder:
     def build(self, submission: Submission, settings: Settings) -> Prebuilt:
         source = inspect_source(submission)
         load = Load.of(submission, source.referenced, settings.sizes)
-        dry_run = DryRun(load, self._arch or _DEFAULT_ARCH, settings.precision)
+        dry_run = DryRun(load, self._arch or DEFAULT_ARCH, settings.precision)
         triton_key = self._triton_key(dry_run) if "triton" in source.imports else ""
         triton_cache = Cache(self._cache_dir).get_bytes(triton_key) if triton_key else b""
         if triton_cache is None:
@@ -168,7 +168,9 @@ def _summary(
     carried_on = state in (BuildState.BUILT, BuildState.CAUGHT)
     return Prebuilt(
         state,
-        *((failure.status, failure.reason, failure.detail) if failure else (Status.OK, "", "")),
+        status=failure.status if failure else Status.OK,
+        reason=failure.reason if failure else "",
+        detail=failure.detail if failure else "",
         cuda=any(build.request.cuda and not (carried_on and build.outcome.status == "failed") for build in builds),
         builds=tuple({build.outcome.key: replace(build.outcome, log="") for build in builds}.values()),
         log=build_log(builds) + runner.log(),

@@ -120,15 +120,5 @@ def spelled(axes: dict[str, Any]) -> str:
     return ",".join(f"{key}={value}" for key, value in parts.items())[:280] or "default"
 
 
-def told_apart(names: list[str]) -> list[str]:
-    """The names, with a number after each that an earlier one has."""
-    counts: dict[str, int] = {}
-    unique = []
-    for name in names:
-        counts[name] = counts.get(name, 0) + 1
-        unique.append(name if counts[name] == 1 else f"{name} #{counts[name]}")
-    return unique
-
-
 def uses_cutlass(headers: set[str]) -> bool:
     return any(header.startswith(("cutlass/", "cute/")) for header in headers)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.sources import Benchmark, Problem, WorkloadRecord
+from kevalcli.core.text import told_apart
 from kevalcli.formats import base
 from kevalcli.formats.records import Record, read_records
 from kevalcli.formats.schema import Definition, ToleranceSchema, WorkloadSchema
@@ -154,7 +155,7 @@ def _problem(
 ) -> Problem:
     _refuse_special_rules(definition)
     workloads = _typed(listed, definition, benchmark)
-    names = base.told_apart([base.spelled(workload.axes) for workload in workloads])
+    names = told_apart([base.spelled(workload.axes) for workload in workloads])
     records = tuple(
         WorkloadRecord(
             name=name,

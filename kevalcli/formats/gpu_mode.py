@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from kevalcli.core.scopes import imported_names
 from kevalcli.core.sources import ADAPTER_MARK, Benchmark, Problem, Submission, WorkloadRecord
 from kevalcli.core.syntax import first_bound, nodes_of
+from kevalcli.core.text import told_apart
 from kevalcli.formats import base
 from kevalcli.formats.text import Unreadable, printable, read_python, read_text
 
@@ -114,7 +115,7 @@ def _read(path: Path, aliases: tuple[str, ...]) -> Problem:
         return base.refused(path, benchmark, f"{path.name} {error}")
     cases = [(case, False) for case in task.tests if case not in task.benchmarks]
     cases += [(case, True) for case in task.benchmarks]
-    names = base.told_apart([base.spelled(case) for case, _ in cases])
+    names = told_apart([base.spelled(case) for case, _ in cases])
     workloads = [
         {"name": name, "case": {key: _as_sent(value) for key, value in case.items()}, "timed": timed}
         for name, (case, timed) in zip(names, cases, strict=True)

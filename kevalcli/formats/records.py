@@ -90,11 +90,12 @@ def _json(file: TextIO, wanted: Collection[str]) -> Iterator[Record]:
 
 def _csv(file: TextIO, wanted: Collection[str]) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
-    delimiter, titles = _header(file, wanted)
-    file.seek(0)
-    reader = csv.reader(islice(file, titles, None), delimiter=delimiter, strict=True, skipinitialspace=True)
-    line = titles + 1
+    line = 1
     try:
+        delimiter, titles = _header(file, wanted)
+        file.seek(0)
+        reader = csv.reader(islice(file, titles, None), delimiter=delimiter, strict=True, skipinitialspace=True)
+        line = titles + 1
         names = [_column(name) for name in next(reader, [])]
         if repeated := [name for name in wanted if names.count(name) > 1]:
             raise Unreadable(f"has two columns named {repeated[0]!r}. Keep one")
@@ -112,7 +113,9 @@ def _header(file: TextIO, wanted: Collection[str]) -> tuple[str, int]:
     lines = list(islice(file, _MAX_TITLE_LINES)) or [""]
 
     def names_found(choice: tuple[str, int]) -> int:
-        return len({_column(cell.strip().strip('"')) for cell in lines[choice[1]].split(choice[0])} & set(wanted))
+        delimiter, index = choice
+        cells = next(csv.reader([lines[index]], delimiter=delimiter, skipinitialspace=True), [])
+        return len(set(map(_column, cells)) & set(wanted))
 
     return max(((delimiter, index) for index in range(len(lines)) for delimiter in ",;\t|"), key=names_found)
 

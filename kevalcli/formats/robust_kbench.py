@@ -6,9 +6,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from kevalcli.core.compilers import included
+from kevalcli.core.cpp import included
 from kevalcli.core.sources import ADAPTER_MARK, Benchmark, Problem, Submission, WorkloadRecord
 from kevalcli.core.syntax import analyse, first_bound, parses
+from kevalcli.core.text import told_apart
 from kevalcli.formats import base
 from kevalcli.formats.text import Unreadable, printable, read_python
 
@@ -97,7 +98,7 @@ def _read(path: Path) -> Problem:
         cases = _cases(base.read_json(file := path.with_name(f"config_{direction}.json"), dict[str, Any]))
     except Unreadable as error:
         return base.refused(path, benchmark, f"{file.name} {error}")
-    names = base.told_apart([base.spelled(sizes | init) for init, sizes in cases])
+    names = told_apart([base.spelled(sizes | init) for init, sizes in cases])
     # A problem's check sees only the output, so the gradients get their tolerance from the workload.
     own = {"atol": _TOLERANCE, "rtol": _TOLERANCE} if backward else {}
     workloads = [

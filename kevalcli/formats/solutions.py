@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
-from kevalcli.core.compilers import included
+from kevalcli.core.cpp import included
 from kevalcli.core.notices import not_measured
 from kevalcli.core.sources import ADAPTER_MARK, SOLUTION_FOLDER, Submission
 from kevalcli.core.syntax import first_bound

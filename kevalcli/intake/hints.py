@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from kevalcli.core.backends import KERNEL_BACKENDS
 from kevalcli.core.sources import Submission
 from kevalcli.intake.imports import Imports, Summary
 
@@ -12,7 +13,6 @@ MAX_HINTS = 20
 _Hint = tuple[int, str]
 _Resolve = Callable[[ast.AST], str]
 
-BACKENDS = frozenset({"triton", "tilelang", "cutlass", "cupy", "numba", "pycuda", "cuda", "helion", "ctypes"})
 _TIMERS = re.compile(r"time\.|timeit\.|torch\.cuda\.(Event|synchronize|Stream|current_stream)|torch\.profiler")
 _PRECISION = "which changes the precision or the algorithms of torch's own operators"
 _CALLS = {
@@ -35,7 +35,7 @@ def static_hints(nodes: Sequence[ast.AST], imports: Imports, submission: Submiss
     """Each kind of hint, once, at its first line. `nodes` are those of the main file; `whole` covers all files."""
     resolve, builds = imports.resolve, imports.builds
     found = [*_patches(nodes, resolve), *_calls(nodes, resolve), *_builds(nodes, builds), *_launches(submission)]
-    if not whole.build_calls and not BACKENDS & whole.packages:
+    if not whole.build_calls and not KERNEL_BACKENDS & whole.packages:
         found.append((0, "no custom kernel: the file builds no extension and imports no kernel language"))
     first: dict[str, int] = {}
     for line, message in sorted(found):

@@ -7,15 +7,15 @@ from collections.abc import Callable, Collection
 from enum import Enum, auto
 from pathlib import Path
 
+from kevalcli.core.backends import KERNEL_BACKENDS
 from kevalcli.formats.text import Unreadable, read_python
 from kevalcli.intake.companions import left_out
-from kevalcli.intake.hints import BACKENDS
 from kevalcli.intake.imports import imported_among
 from kevalcli.intake.packages import Contents, read_package
 from kevalcli.intake.walk import is_python, visible_entries
 
 # A submission is often named after what it is written in, as in `relu/triton.py`.
-_INSTALLED = sys.stdlib_module_names | BACKENDS | {"torch", "numpy", "kevalcli"}
+_INSTALLED = sys.stdlib_module_names | KERNEL_BACKENDS | {"torch", "numpy", "kevalcli"}
 
 
 class Role(Enum):

@@ -63,6 +63,10 @@ class Prebuilt(Struct, frozen=True):
         return self.state in (BuildState.BUILT, BuildState.STOPPED_AFTER_BUILDS)
 
     @property
+    def ran_through(self) -> bool:
+        return self.state is BuildState.BUILT
+
+    @property
     def seconds(self) -> float | None:
         return round(sum(build.seconds for build in self.builds), 3) if self.builds else None
 

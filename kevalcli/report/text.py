@@ -2,11 +2,9 @@
 
 import re
 
-# Controls drive terminals and are illegal in XML, direction marks reorder what a reader sees, and surrogates and
-# non-characters cannot be written at all.
-_UNSAFE = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
+from kevalcli.core.text import UNSAFE_CHARACTERS
+
+_UNSAFE = re.compile(f"[{UNSAFE_CHARACTERS}]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _BACKTICKS = re.compile(r"`+")
 

@@ -8,13 +8,16 @@ import traceback
 
 import torch
 
-_GPU_FOLDERS = ("/torch/cuda/", "/triton/", "/tilelang/", "/cutlass/", "/cupy/")
+from kevalcli.core.backends import GPU_BACKENDS
+
+_GPU_PACKAGES = tuple(f"{name}." for name in ("torch.cuda", "cupy", *GPU_BACKENDS))
 
 
 def wants_a_gpu(error: BaseException, stack: traceback.StackSummary) -> bool:
     if isinstance(error, torch.AcceleratorError):
         return True
-    if any(folder in frame.filename for folder in _GPU_FOLDERS for frame in stack):
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
+    if any(f"{module}.".startswith(_GPU_PACKAGES) for module in modules):
         return True
     last = next((frame for frame in reversed(stack) if frame.filename.startswith(tempfile.gettempdir())), None)
     tree = _parsed(last.filename) if last else None

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-Z95 = 1.96
+Z95 = 1.959964
 _LONE_SAMPLE_ERROR = 0.05
 _MEDIAN_EFFICIENCY = 1.2533
 """A median's standard error over a mean's, for normal samples."""

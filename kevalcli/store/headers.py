@@ -9,7 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from kevalcli.core.compilers import INCLUDE, find_nvcc
+from kevalcli.core.compilers import find_nvcc
+from kevalcli.core.cpp import INCLUDE
 from kevalcli.core.sources import digest
 
 _MOST_BYTES, _MOST_NAMES, _LONGEST_NAME = 4 << 20, 500, 200

@@ -14,11 +14,11 @@ import msgspec
 
 from kevalcli.core.columns import COLUMNS, WORKLOAD_COLUMNS
 from kevalcli.core.result import ONLY_WORKLOAD, Result, WorkloadResult
+from kevalcli.core.text import UNSAFE_CHARACTERS
 
 MAX_CELL_CHARS = 32_000  # A spreadsheet's cell holds 32,767.
 
-# Controls, line separators, direction overrides and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = re.compile(rf"[\t\n{UNSAFE_CHARACTERS}]")
 # Where the decimal mark is a comma, a spreadsheet splits lines at semicolons, so a cell can also start after one.
 _FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])')
 _BATCH_ROWS = 4096

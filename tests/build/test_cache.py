@@ -27,3 +27,10 @@ def test_only_what_keval_made_is_removed(tmp_path, empty):
     assert [(tmp_path / name).stat().st_mtime for name in names] == [0] * len(names)
     assert cache.usage(tmp_path).entries == 0
     assert sorted(path.name for path in (tmp_path / "work").iterdir()) == ["thesis", "tmpabcd1234"]
+
+
+def test_entries_share_their_lock_files(tmp_path):
+    for number in range(5):
+        cache.Cache(tmp_path).put_bytes(f"{number:064x}", b"data")
+    assert len(list((tmp_path / "locks").iterdir())) <= 1
+    assert cache.usage(tmp_path).entries == 5

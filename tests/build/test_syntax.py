@@ -3,7 +3,8 @@
 import pytest
 
 from kevalcli.build.thin import syntax
-from kevalcli.build.thin.mentions import Mention, mentions, without_comments
+from kevalcli.build.thin.mentions import Mention, mentions
+from kevalcli.core.cpp import without_comments
 
 
 @pytest.mark.parametrize(

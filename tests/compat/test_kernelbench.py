@@ -7,7 +7,7 @@ import yaml
 from kevalcli import UsageError
 from kevalcli.compat import kernelbench
 from kevalcli.compat.kernelbench import eval_kernel_against_ref
-from tests.engine.kernels import PROBLEM, RIGHT, WRONG, model
+from tests.engine.kernels import DOUBLE, PROBLEM, RIGHT, WRONG, model
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -24,6 +24,16 @@ def test_a_timed_pass_carries_means():
     assert result.metadata["correctness_trials"] == "(3 / 3)" and result.metadata["excessive_speedup"]
     for mean, stats in ((result.runtime, result.runtime_stats), (result.ref_runtime, result.ref_runtime_stats)):
         assert 0 < stats["min"] <= mean == stats["mean"] <= stats["max"]
+
+
+def test_a_problem_with_workloads_has_times_too():
+    problem = f"{DOUBLE}\nWORKLOADS = [{{'n': 64}}, {{'n': 4096}}]"
+    result = eval_kernel_against_ref(
+        problem, "def kernel(x):\n    return x + x", measure_performance=True, device="cpu", time_budget=0.05
+    )
+    times = [each["time_ms"] for each in result.metadata["keval_workloads"]]
+    assert result.runtime == pytest.approx((times[0] * times[1]) ** 0.5)
+    assert result.ref_runtime > 0
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from kevalcli.core.notices import Code
 from kevalcli.core.status import Status
 from kevalcli.ipc.spawn import LOG_BYTES
 from kevalcli.sandbox.tree import MAX_PROCESSES
+from tests.engine.kernels import DOUBLE
 from tests.ipc.sources import AFFINE, CHECK_ONLY, RIGHT, TIMED, problem, rewriting, submission
 
 CRASHED, RAISED = Status.CRASHED, Status.RUNTIME_ERROR
@@ -103,6 +104,14 @@ def test_a_fault_costs_one_true_row(name, evaluate):
 def test_a_file_that_asks_for_a_gpu_is_skipped_on_the_cpu(forward, top, evaluate):
     result = evaluate(submission(forward, top), AFFINE, **CHECK_ONLY)
     assert (result.status, result.reason) == (Status.SKIPPED, "it needs a GPU")
+
+
+def test_a_folder_named_as_a_backend_excuses_no_error(evaluate, tmp_path):
+    (tmp_path / "mylib/triton").mkdir(parents=True)
+    (tmp_path / "mylib/__init__.py").touch()
+    (tmp_path / "mylib/triton/__init__.py").write_text("def kernel(x):\n    return x.cuda() if x.is_cuda else x[9999]")
+    result = evaluate("from mylib.triton import kernel", DOUBLE, packages=[tmp_path / "mylib"], **CHECK_ONLY)
+    assert result.status is Status.RUNTIME_ERROR and "IndexError" in result.reason
 
 
 @pytest.mark.slow

@@ -102,3 +102,17 @@ def test_a_kernel_is_not_credited_for_being_defined(backend, on_gpu, cost, codes
     notices = []
     check_ownership(OwnKernels(submission, [], frozenset({backend})), cost, Settings(), on_gpu, notices)
     assert [notice.code for notice in notices] == codes
+
+
+@pytest.mark.parametrize(
+    ("backend", "decorator", "symbol"),
+    [
+        ("helion", "helion.kernel(static_shapes=True)", "_helion_add"),
+        ("tilelang", "T.prim_func", "add_kernel"),
+        ("cutlass", "cute.kernel", "kernel_cutlass_add_0"),
+    ],
+)
+def test_a_kernel_is_known_under_its_backends_name_for_it(backend, decorator, symbol):
+    source = f"@{decorator}\ndef add(x): ..."
+    own = OwnKernels(Submission(name="s.py", source=source, problem=None), [], frozenset({backend}))
+    assert (own.any_code, own.launched_as(symbol), own.launched_as("vectorized_add")) == (True, "add", None)

@@ -47,9 +47,12 @@ def test_csv_holds_no_formula_for_a_spreadsheet_that_splits_at_semicolons(tmp_pa
 
 
 def test_csv_holds_no_control_character_and_no_huge_cell(tmp_path):
-    export([row(A, Status.CRASHED, reason="\x1b[2J\r\n\0\u202eé", warnings=("x" * 200_000,))], tmp_path / "results.csv")
+    export(
+        [row(A, Status.CRASHED, reason="\x1b[2J\r\n\0\u202e\u200f\té", warnings=("x" * 200_000,))],
+        tmp_path / "results.csv",
+    )
     (line,) = table(tmp_path)
-    assert line["reason"] == r"\x1b[2J\r\n\x00\u202eé"
+    assert line["reason"] == r"\x1b[2J\r\n\x00\u202e\u200f\té"
     assert len(line["warnings"]) < 32_767
 
 

@@ -3,10 +3,9 @@
 import re
 from typing import NamedTuple
 
-from kevalcli.build.thin import syntax
+from kevalcli.core.cpp import without_literals
 
 _TOKEN = re.compile(r"[A-Za-z_]\w*|::|->|\d[\w.']*|\.\.\.|\S")
-_COMMENT = re.compile(rf"{syntax.LITERAL}|//(?:.*\\\n)*.*|/\*(?s:.*?)(?:\*/|\Z)")
 _KEYWORDS_BEFORE_SCOPE = frozenset(
     {"return", "throw", "case", "const", "constexpr", "using", "else", "new", "typename"}
 )
@@ -21,7 +20,7 @@ class Mention(NamedTuple):
 
 
 def mentions(text: str) -> frozenset[Mention]:
-    tokens = ["", "", *(token for token in _TOKEN.findall(syntax.without_literals(text)) if token != "template"), ""]
+    tokens = ["", "", *(token for token in _TOKEN.findall(without_literals(text)) if token != "template"), ""]
     found = set()
     for index in range(2, len(tokens) - 1):
         word, before, after = tokens[index], tokens[index - 1], tokens[index + 1]
@@ -41,8 +40,3 @@ def mentions(text: str) -> frozenset[Mention]:
         elif qualifier == "." and before == "::" and tokens[index - 2] == ")":
             found.add(Mention(word, "", True))  # Perhaps a cast or a condition, then a global name.
     return frozenset(found)
-
-
-def without_comments(source: str) -> str:
-    """Lines keep their numbers."""
-    return _COMMENT.sub(lambda found: found[0] if found[0][0] != "/" else " " + "\n" * found[0].count("\n"), source)

@@ -9,6 +9,7 @@ from kevalcli.build.thin import cuts, syntax
 from kevalcli.build.thin.mentions import Mention, mentions
 from kevalcli.build.thin.syntax import Declaration
 from kevalcli.build.thin.view import namespace_of
+from kevalcli.core.cpp import without_literals
 
 if TYPE_CHECKING:
     from kevalcli.build.thin.library import Library
@@ -138,4 +139,4 @@ class Node:
     def signature_words(self) -> set[str]:
         is_function = self.declaration.kind == "function"
         head = syntax.signature(self.declaration) if is_function else self.declaration.head
-        return set(syntax.WORD.findall(syntax.without_literals(head)))
+        return set(syntax.WORD.findall(without_literals(head)))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from kevalcli.build.commands import Commands
-from kevalcli.build.folders import locked, work_folder
+from kevalcli.build.folders import locked, replacing, work_folder
 from kevalcli.build.messages import headline
 from kevalcli.build.request import BuildRequest
 from kevalcli.build.thin import support
@@ -98,17 +98,12 @@ class Preparation:
 
     def _prepare(self, one: Pass) -> None:
         try:
-            with work_folder(self.cache_dir) as work, self._workspace() as workspace:
-                made = work / "new"
-                made.mkdir()
+            target = Path(self.toolchain.folder, one.name)
+            with replacing(self.cache_dir, target) as made, self._workspace() as workspace:
                 library = (
                     self._prepare_host(workspace, made) if one == HOST else Library(index(self._read(one, workspace)))
                 )
                 (made / _VIEW).write_bytes(msgspec.msgpack.encode(library.view))
-                target = Path(self.toolchain.folder, one.name)
-                with contextlib.suppress(FileNotFoundError):
-                    target.rename(work / "old")
-                made.rename(target)
             self._libraries[one] = library
         except (Gap, OutOfTime, Unrepeatable, LookupError) as error:
             self._failures[one] = str(error)

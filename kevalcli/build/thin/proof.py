@@ -7,9 +7,9 @@ costs only time: the stock route then gives the verdict.
 import re
 
 from kevalcli.build.messages import Diagnostic, errors
-from kevalcli.build.thin import syntax
-from kevalcli.build.thin.mentions import mentions, without_comments
+from kevalcli.build.thin.mentions import mentions
 from kevalcli.build.thin.unit import Unit
+from kevalcli.core.cpp import without_comments, without_literals
 
 _NAME = r"""['"](?:[\w:]*::)?(\w+)['"]"""
 _UNDECLARED = re.compile(
@@ -79,7 +79,7 @@ def _is_unknown(name: str, unit: Unit, *, qualified: bool) -> bool:
 
 def _statement_at(error: Diagnostic, unit: Unit) -> str:
     lines = without_comments(unit.commands.request.files[error.file]).split("\n")
-    before = syntax.without_literals("\n".join(lines[max(error.line - _STATEMENT_LINES, 0) : error.line - 1]))
+    before = without_literals("\n".join(lines[max(error.line - _STATEMENT_LINES, 0) : error.line - 1]))
     return " ".join([re.split(r";|\)\s*\{", before)[-1], *lines[error.line - 1 : error.line]])
 
 

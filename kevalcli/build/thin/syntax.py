@@ -7,19 +7,12 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from kevalcli.core.cpp import LITERAL, without_literals
+
 Kind = Literal["class", "enum", "alias", "variable", "function", "macro", "directive", "assertion", "access"]
 
-# An unclosed literal runs to the end, so that no text is searched twice.
-LITERAL = "|".join(
-    [
-        r'R"(?P<fence>\w{0,16})\((?s:.*?)(?:\)(?P=fence)"|\Z)',
-        r'"(?:\\(?s:.)|[^"\\\n])*"?',
-        r"'(?:\\.[^'\n]{0,9}|[^'\\\n])'",
-    ]
-)
 WORD = re.compile(r"\b[A-Za-z_]\w*")
 
-_LITERAL = re.compile(LITERAL)
 _STRUCTURE = re.compile(rf"[(){{}};]|{LITERAL}")
 _BRACE = re.compile(rf"[{{}}]|{LITERAL}")
 _GAP = re.compile(r"(?:[\s;]+|#.*)*")
@@ -106,10 +99,6 @@ def signature(function: Declaration) -> str:
         if token[0] == ":" and seen and not depth:
             return function.head[: token.start()]
     return function.head
-
-
-def without_literals(text: str) -> str:
-    return _LITERAL.sub('""', text)
 
 
 @functools.lru_cache(maxsize=64)

@@ -9,10 +9,10 @@ from kevalcli.build.request import split_flags
 from kevalcli.build.thin import support, syntax
 from kevalcli.build.thin.headers import header_text
 from kevalcli.build.thin.library import IN_USE, Library
-from kevalcli.build.thin.mentions import without_comments
 from kevalcli.build.thin.prepare import HOST, Gap, Pass, Preparation, passes_for
 from kevalcli.build.thin.slicer import Slice
 from kevalcli.build.thin.view import is_own
+from kevalcli.core.cpp import without_comments, without_literals
 
 MAX_SOURCE_CHARACTERS = 1 << 20
 
@@ -44,7 +44,7 @@ class Unit:
         self.source = self._with_local_headers(name, set())
         if len(self.source) > MAX_SOURCE_CHARACTERS or "__has_include" in self.source:
             raise Gap("the source is very large, or asks which headers exist")
-        self.words = set(syntax.WORD.findall(syntax.without_literals(self.source)))
+        self.words = set(syntax.WORD.findall(without_literals(self.source)))
         self._check_features()
         self.libraries = prepared.libraries(passes_for(commands.compiler(name)) if self.is_cuda else [HOST], progress)
         self.library = next(iter(self.libraries.values()))

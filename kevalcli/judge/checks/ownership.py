@@ -7,8 +7,8 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from kevalcli.build.thin.mentions import without_comments
-from kevalcli.build.thin.syntax import without_literals
+from kevalcli.core.backends import JIT_BACKENDS
+from kevalcli.core.cpp import without_comments, without_literals
 from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import CostSection, KernelStat
 from kevalcli.core.settings import Settings
@@ -18,8 +18,6 @@ from kevalcli.core.syntax import dotted, nodes_of
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.measure.cost import Cost
-
-BACKENDS = frozenset({"triton", "tilelang", "cutlass", "cupy", "numba"})
 
 _ATTRIBUTE = re.compile(r"\b__(?:launch_bounds|cluster_dims|maxnreg|attribute)__\s*\((?:[^()]|\([^()]*\))*\)")
 _GLOBAL = re.compile(r"\b__global__\b[^(){};]{0,200}?(?<![#\w])(\w+)\s*\(")
@@ -40,7 +38,7 @@ class OwnKernels:
         code = (_ATTRIBUTE.sub(" ", without_literals(without_comments(text))) for text in native)
         self.declared = frozenset(name for text in code for name in _GLOBAL.findall(text))
         """The names after `__global__`, for notices and counters. They decide no verdict."""
-        self.jitted = frozenset(name for text in python if imports & BACKENDS for name in _jitted(text))
+        self.jitted = frozenset(name for text in python if imports & JIT_BACKENDS for name in _jitted(text))
         self.any_code = bool(built or self._for_cupy or self.jitted)
         self.needs_gpu = not built and "numba" not in imports
 
@@ -62,8 +60,7 @@ class OwnKernels:
             return None
         if name in self.jitted or any(name == text.partition("<")[0] for text in self._for_cupy):
             return name
-        # TileLang and CuTe DSL wrap a function's name in their own.
-        if wrapped := next((n for n in self.jitted if name == f"{n}_kernel" or f"_cutlass_{n}_" in f"{name}_"), None):
+        if wrapped := next((function for function in self.jitted if _wraps(name, function)), None):
             return str(wrapped)
         # A library holds each of its kernels' symbols: with its length in front, or bare under `extern "C"`.
         forms = [f"{len(name)}{name}", f"{name}\0"] if symbol == name else [f"{len(name)}{name}"]
@@ -72,6 +69,11 @@ class OwnKernels:
     @functools.cached_property
     def _binaries(self) -> list[bytes]:
         return [Path(library).read_bytes() for library in self._libraries]
+
+
+def _wraps(kernel: str, function: str) -> bool:
+    """TileLang, Helion and CuTe DSL wrap a function's name in their own."""
+    return kernel in (f"{function}_kernel", f"_helion_{function}") or f"_cutlass_{function}_" in f"{kernel}_"
 
 
 def _for_cupy(source: str) -> list[str]:

@@ -2,9 +2,8 @@
 
 import ast
 import inspect
-import itertools
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +13,7 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
+from kevalcli.core.text import told_apart
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Size
 from kevalcli.ipc.tensors import DTYPES
@@ -61,18 +61,8 @@ def read_workloads(module: types.ModuleType, problem: Problem, settings: Setting
         keys = sorted(entry, key=lambda key: (order.index(key) if key in order else len(order), key))
         workload = _workload({key: _typed(key, entry[key]) for key in keys}, functions, sizes)
         workloads.append(replace(workload, name=workload.name or f"#{number}"))
-    return list(_named_apart(workloads))
-
-
-def _named_apart(workloads: list[Workload]) -> Iterator[Workload]:
-    taken, seen = {workload.name for workload in workloads}, set()
-    for workload in workloads:
-        name = workload.name
-        if name in seen:
-            name = next(other for n in itertools.count(2) if (other := f"{workload.name} #{n}") not in taken)
-        taken.add(name)
-        seen.add(name)
-        yield replace(workload, name=name)
+    names = told_apart([workload.name for workload in workloads])
+    return [replace(workload, name=name) for workload, name in zip(workloads, names, strict=True)]
 
 
 def _workload(entry: dict[str, Any], functions: list[Callable[..., Any]], module_sizes: set[str]) -> Workload:

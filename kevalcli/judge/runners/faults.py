@@ -5,21 +5,13 @@ import importlib.util
 from collections.abc import Collection, Sequence
 
 from kevalcli.build.messages import explain
+from kevalcli.core.backends import GPU_BACKENDS
 from kevalcli.core.sources import Submission
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.core.syntax import nodes_of
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import file_name
-
-GPU_BACKENDS = {
-    "triton": "Triton",
-    "tilelang": "TileLang",
-    "cutlass": "CuTe DSL",
-    "helion": "Helion",
-    "flashinfer": "FlashInfer",
-    "cudnn": "cuDNN frontend",
-}
 
 _KINDS = {
     "device_fault": FailureKind.ILLEGAL_ACCESS,

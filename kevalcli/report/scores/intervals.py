@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import msgspec
 
-_Z = 1.959964
+from kevalcli.stats.estimate import Z95
 
 
 class Statistic(msgspec.Struct, frozen=True):
@@ -22,9 +22,9 @@ class Statistic(msgspec.Struct, frozen=True):
 
 def share(total: float, problems: int) -> Statistic:
     """Wilson's interval, which has a width at 0 and at 1. For pass@k's fractions it errs on the wide side."""
-    value, pull = total / problems, _Z**2 / problems
+    value, pull = total / problems, Z95**2 / problems
     centre = (value + pull / 2) / (1 + pull)
-    half = _Z * math.sqrt(max(value * (1 - value), 0) / problems + pull / (4 * problems)) / (1 + pull)
+    half = Z95 * math.sqrt(max(value * (1 - value), 0) / problems + pull / (4 * problems)) / (1 + pull)
     return Statistic(value, centre - half if value > 0 else 0.0, centre + half if value < 1 else 1.0)
 
 
@@ -35,7 +35,7 @@ def paired_shares(differences: Collection[float], problems: int) -> Statistic:
     """
     total, count = math.fsum(differences), problems + 2
     centre = total / count
-    half = _Z * math.sqrt(((math.fsum(d * d for d in differences) + 2) / count - centre**2) / count)
+    half = Z95 * math.sqrt(((math.fsum(d * d for d in differences) + 2) / count - centre**2) / count)
     return Statistic(total / problems, max(centre - half, -1.0), min(centre + half, 1.0))
 
 
@@ -55,4 +55,4 @@ def _student(freedom: int) -> float:
     """The 97.5% point of Student's t. From four degrees on, its series in 1/freedom is within 0.1%."""
     if freedom < 4:
         return (12.706, 4.303, 3.182)[freedom - 1]
-    return sum(term / freedom**power for power, term in enumerate((_Z, 2.37227, 2.82250, 2.55585, 1.58953)))
+    return sum(term / freedom**power for power, term in enumerate((Z95, 2.37227, 2.82250, 2.55585, 1.58953)))

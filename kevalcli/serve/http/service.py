@@ -1,6 +1,5 @@
 """The service, apart from HTTP: it takes work while there is room, evaluates each source once, and saves each row."""
 
-import collections
 import functools
 import logging
 import threading
@@ -11,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
+from cachetools import FIFOCache
 
 from kevalcli.core.errors import KevalError
 from kevalcli.core.result import Result
@@ -65,7 +65,7 @@ class Service:
         self._redact = PathRedactor(path.parent if path.is_file() else path for path in private_paths(engine.settings))
         self._lock = threading.RLock()
         self._unanswered: dict[str, Evaluation] = {}
-        self._answered: collections.OrderedDict[str, Answer] = collections.OrderedDict()
+        self._answered: FIFOCache[str, Answer] = FIFOCache(_REMEMBERED)
         self._saving = ThreadPoolExecutor(1)  # no judge waits for the disk
         self._usual_s = 1.0
 
@@ -139,8 +139,6 @@ class Service:
             evaluation.result = None
             if holds:  # a machine's fault is tried again, and so is a row that could not be saved
                 self._answered[evaluation.key] = answer
-                if len(self._answered) > _REMEMBERED:
-                    self._answered.popitem(last=False)
         evaluation.answer.set_result(answer)
 
     def _save(self, submission: Submission, result: Result) -> bool:

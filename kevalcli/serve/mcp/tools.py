@@ -1,6 +1,5 @@
 """The tools, apart from the protocol that carries them. Each docstring is what the model reads."""
 
-import collections
 import contextlib
 import dataclasses
 import threading
@@ -9,8 +8,11 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
+from cachetools import LRUCache
+
 from kevalcli.build.device_code import disassemble
 from kevalcli.build.toolchain import Unavailable
+from kevalcli.core.backends import GPU_BACKENDS
 from kevalcli.core.errors import KevalError, UsageError
 from kevalcli.core.notices import Code
 from kevalcli.core.result import Result
@@ -24,8 +26,7 @@ from kevalcli.engine.prebuild import may_build, triage
 from kevalcli.engine.workers import private_paths
 from kevalcli.formats.registry import format_of
 from kevalcli.intake import entry_point_names, inspect_source
-from kevalcli.judge.protocol import BuildState, Prebuilt
-from kevalcli.judge.runners.faults import GPU_BACKENDS
+from kevalcli.judge.protocol import Prebuilt
 from kevalcli.report import units
 from kevalcli.report.feedback import figures, structured
 from kevalcli.serve.mcp import replies
@@ -54,7 +55,7 @@ class Tools:
         self._run = open_run(settings, self._workers.machine)
         self._engine = Engine(settings, note=note, workers=self._workers)
         self._lock = threading.Lock()
-        self._builds: collections.OrderedDict[str, Prebuilt] = collections.OrderedDict()
+        self._builds: LRUCache[str, Prebuilt] = LRUCache(_REMEMBERED)
         self._self_checks: dict[str, Future[Result]] = {}
         self._engine.start()
         if len(problems.all) == 1:
@@ -202,7 +203,7 @@ class Tools:
         if prebuilt.compiled is False:
             return Result.of(submission, prebuilt.status, prebuilt.reason, detail=prebuilt.detail, compiled=False)
         # A dry run has no device: an import may have failed only for that, and a Triton error shows at the first call.
-        if prebuilt.state is not BuildState.BUILT or (self._workers.on_gpu and _compiles_late(submission)):
+        if not prebuilt.ran_through or (self._workers.on_gpu and _compiles_late(submission)):
             result = self._evaluate(submission, **_ONE_TRIAL)
             if not result.compiled:
                 return result
@@ -214,11 +215,9 @@ class Tools:
             prebuilt = self._builds.get(key)
         if prebuilt is None or not all(Path(library).exists() for library in prebuilt.libraries):
             prebuilt = self._engine.build(submission).result()
-        if prebuilt.status in (Status.OK, Status.COMPILE_ERROR):
+        if prebuilt.status is Status.OK:  # The build cache knows which failures would recur.
             with self._lock:
                 self._builds[key] = prebuilt
-                if len(self._builds) > _REMEMBERED:
-                    self._builds.popitem(last=False)
         return prebuilt
 
 
