@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from kevalcli.core.errors import UsageError
+from kevalcli.core.machine import CPU_PREFIX
 from kevalcli.core.result import Result
 from kevalcli.core.status import Status
 from kevalcli.report.text import one_line
@@ -53,7 +54,7 @@ def samples_of(result: Result) -> tuple[Sequence[float], Sequence[float]]:
 
 def _kind(hardware: str) -> str:
     """Empty for a file that its text alone decided."""
-    return hardware and ("cpu" if hardware.startswith("cpu") else "cuda")
+    return hardware and ("cpu" if hardware.startswith(CPU_PREFIX) else "cuda")
 
 
 def metadata(result: Result) -> dict[str, Any]:

@@ -2,6 +2,9 @@
 
 import msgspec
 
+CPU_PREFIX = "cpu"
+"""What the name of a CPU starts with, in a `Machine` and in a row."""
+
 
 class Machine(msgspec.Struct, frozen=True, kw_only=True):
     device: str

@@ -13,6 +13,8 @@ from kevalcli.core.status import FailureKind, Status
 
 ONLY_WORKLOAD = "default"
 """The name of the one workload of a problem that lists none."""
+FOR_RESUMING = ("problem_files", "includes", "missing_modules")
+"""The fields that only tell a run folder what a row depends on."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +93,8 @@ class Result(Outcome, BuildSection):
     """What the problem's code opened or imported, apart from libraries. The row holds only while they are unchanged."""
     includes: tuple[str, ...] = ()
     """What its builds take from the machine's headers. The row holds only while those are unchanged."""
+    missing_modules: tuple[str, ...] = ()
+    """What it or its problem failed to import. The row holds only while those are missing."""
     workloads: tuple[WorkloadResult, ...] = ()
     """Empty where the problem lists none, or none was reached."""
 

@@ -1,22 +1,19 @@
 """What the judge and the runner need from a device."""
 
-import ctypes
-import errno
 import platform
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 
 from kevalcli.device.tuning import Tuning, gpu_tuning
 
-_CUDA_ERROR_MEMORY_ALLOCATION = 2
-_errno = ctypes.CDLL(None)["__errno_location"]
-_errno.restype = ctypes.POINTER(ctypes.c_int)
+if TYPE_CHECKING:
+    from kevalcli.device.memory import MemoryBudget
 
 
 class Shared(ABC):
@@ -57,10 +54,7 @@ class Activity(NamedTuple):
 class Device(ABC):
     torch_device: torch.device
     total_memory: int
-    chunk: int
-    """How many elements to compare at a time."""
-    round_bytes: int
-    """How many bytes of inputs and outputs one timed round may hold."""
+    memory: "MemoryBudget"
     head_start_ms: float
     """How long the host can prepare work before the window opens."""
     tuning: Tuning
@@ -68,7 +62,10 @@ class Device(ABC):
 
     def __init__(self, *generators: torch.Generator) -> None:
         self._generators = (torch.default_generator, *generators)
-        self._harmless_failures = 0
+
+    @property
+    def chunk(self) -> int:
+        return self.tuning.chunk
 
     def seed(self, seed: int) -> None:
         """Seed every generator that a model may draw from. `torch.manual_seed` takes ten times as long."""
@@ -115,19 +112,6 @@ class Device(ABC):
         """Since this process began, caught ones too."""
         return 0
 
-    def had_low_memory(self) -> bool:
-        """Where a workspace does not fit, torch silently takes and keeps a cuDNN algorithm that rounds differently."""
-        return self.failed_allocations() > self._harmless_failures
-
-    @contextmanager
-    def failing_harmlessly(self) -> Iterator[None]:
-        """For work whose algorithms do not matter, so that its failed allocations do not count as low memory."""
-        before = self.failed_allocations()
-        try:
-            yield
-        finally:
-            self._harmless_failures += self.failed_allocations() - before
-
     @abstractmethod
     def peak_memory(self, call: Callable[[], Any]) -> int:
         """The most bytes that torch's allocator held during `call`, above what it held before."""
@@ -150,45 +134,6 @@ class Device(ABC):
         except RuntimeError:
             return False
         return True
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """By its type or code. torch's CPU allocator, cuBLAS and Triton give neither, so there the machine is asked.
-
-    The machine's state passes, so ask as soon as the error is caught. The first answer stays with the error.
-    """
-    if isinstance(error, torch.AcceleratorError):
-        return getattr(error, "error_code", None) == _CUDA_ERROR_MEMORY_ALLOCATION
-    if type(error) is not RuntimeError:
-        return isinstance(error, MemoryError | torch.OutOfMemoryError)
-    if "out_of_memory" not in vars(error):
-        vars(error)["out_of_memory"] = _take_errno() == errno.ENOMEM or _gpu_is_full()
-    return bool(vars(error)["out_of_memory"])
-
-
-@contextmanager
-def noting_out_of_memory() -> Iterator[None]:
-    """Settles `is_out_of_memory` for what the block raises, apart from whatever failed before it or fails later."""
-    _take_errno()
-    try:
-        yield
-    except Exception as error:
-        is_out_of_memory(error.__cause__ or error.__context__ or error)  # a wrapped error came first
-        is_out_of_memory(error)
-        raise
-
-
-def _take_errno() -> int:
-    """This thread's errno, which is then cleared."""
-    place = _errno()
-    code, place[0] = place[0], 0
-    return int(code)
-
-
-def _gpu_is_full() -> bool:
-    with suppress(RuntimeError):  # its context is lost
-        return torch.cuda.is_initialized() and torch.cuda.mem_get_info()[0] < open_gpu_tuning().least_free_bytes
-    return False
 
 
 def open_gpu_tuning() -> Tuning:

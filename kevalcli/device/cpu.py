@@ -14,13 +14,12 @@ import torch
 from kevalcli.core.resources import usable_cores, usable_memory
 from kevalcli.device import heap
 from kevalcli.device.base import Device, Reading, Shared, Stopwatch
+from kevalcli.device.memory import MemoryBudget
 from kevalcli.device.pages import SharedPages
 from kevalcli.device.tuning import CPU
 
 _libc = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_PERTURB = -1, -4, -6
-_RESERVED = 16
-"""The most that is held ready for a timed call, as the denominator of a share of the memory."""
 
 
 def _start_pinned_threads() -> None:
@@ -40,15 +39,13 @@ def _start_pinned_threads() -> None:
 
 class Cpu(Device):
     torch_device = torch.device("cpu")
-    chunk = 1 << 18
-    round_bytes = 128 << 20
     head_start_ms = 0.0
     tuning = CPU
     has_tf32 = False
 
     def __init__(self) -> None:
         super().__init__()
-        self.total_memory = usable_memory()
+        self.total_memory, self.memory = usable_memory(), MemoryBudget(self)
         _start_pinned_threads()
         # Keep freed memory, as the CUDA allocator does. Otherwise page faults decide a call's time.
         _libc.mallopt(_M_MMAP_MAX, 0)
@@ -87,7 +84,7 @@ class Cpu(Device):
         return measure
 
     def reserve(self, output_bytes: int) -> None:
-        heap.reserve(min(max(self._most_growth, output_bytes), self.total_memory // _RESERVED))
+        heap.reserve(min(max(self._most_growth, output_bytes), self.memory.reserved_bytes))
 
     @contextlib.contextmanager
     def poisoned(self, sizes: list[int]) -> Iterator[None]:

@@ -12,6 +12,7 @@ import torch
 
 from kevalcli.device import driver, switches, tracing
 from kevalcli.device.base import Activity, Device, Reading, Shared, Stopwatch, open_gpu_tuning
+from kevalcli.device.memory import MemoryBudget
 from kevalcli.device.tuning import HEAD_START_MS, QUICK_HOST_MS, SHORT_HEAD_START_MS
 
 _SCRATCH_SIZES = (1 << 19, 64 << 20)
@@ -22,8 +23,6 @@ _CLOCK_KHZ = 13
 
 class Cuda(Device):
     torch_device = torch.device("cuda", 0)
-    chunk = 1 << 25
-    round_bytes = 1 << 30
     has_tf32 = True
 
     def __init__(self) -> None:
@@ -33,9 +32,8 @@ class Cuda(Device):
         pooled = self.tuning.pooled_runners
         self.empty_windows_ms = {cold: collections.deque[float](maxlen=pooled) for cold in (False, True)}
         """The judge's usual window around an empty call, for each of the latest runners. A cold L2 adds 8 µs."""
-        self.total_memory = torch.cuda.mem_get_info()[1]
-        self.round_bytes = min(self.round_bytes, self.total_memory // 32)
-        self._flush_bytes = min(2 * self.tuning.cache_bytes, self.total_memory // 32)
+        self.total_memory, self.memory = torch.cuda.mem_get_info()[1], MemoryBudget(self)
+        self._flush_bytes = self.memory.flush_bytes
         self._flush_address = driver.new_handle("cuMemAlloc_v2", self._flush_bytes)
         self._copy = driver.bind("cuMemcpyDtoDAsync_v2")
         self._fill = driver.bind("cuMemsetD32Async")
@@ -99,7 +97,8 @@ class Cuda(Device):
     def empty_ms(self, cold: bool) -> float:
         """What the stopwatch reads with nothing to time: the least ever seen, as a waking card reads up to double."""
         stopwatch = self.stopwatch(cold)
-        self._empty_ms = min(self._empty_ms, *(stopwatch(lambda: None, lambda _: None).time_ms for _ in range(8)))
+        readings = [stopwatch(lambda: None, lambda _: None).time_ms for _ in range(self.tuning.wake_up_calls)]
+        self._empty_ms = min([self._empty_ms, *readings])
         return self._empty_ms
 
     @contextlib.contextmanager

@@ -11,7 +11,7 @@ import msgspec
 
 from kevalcli.core.compilers import compiler_versions
 from kevalcli.core.errors import KevalError, UsageError
-from kevalcli.core.machine import Machine
+from kevalcli.core.machine import CPU_PREFIX, Machine
 from kevalcli.core.resources import usable_cores
 from kevalcli.core.version import __version__
 from kevalcli.device.cards import Card, NoGpu, UnusableGpu, visible_cards
@@ -98,7 +98,7 @@ def _cpu_slots(count: int) -> list[Slot]:
     cores = allowed[first : first + usable]
     each = max(1, len(cores) // count)
     shares = [tuple(cores[(index * each + k) % len(cores)] for k in range(each)) for index in range(count)]
-    name = f"cpu: {_processor()}, {each} core{'s' * (each > 1)}"
+    name = f"{CPU_PREFIX}: {_processor()}, {each} core{'s' * (each > 1)}"
     return [Slot(f"cpu:{index}", name, cores=share) for index, share in enumerate(shares)]
 
 

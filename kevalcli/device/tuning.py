@@ -18,6 +18,13 @@ class Sensors(NamedTuple):
     """How long the power that it reports lags its load."""
     busy_percent: int
     """The least utilisation that it reports while its kernels never stop."""
+    poll_s: float = 0.002
+    agreement: float = 0.02
+    """Two steps of the counter that are this close, as a share, need no third."""
+    stuck_s: float = 1.5
+    """A counter that stands still for this long does not work."""
+    cool_down_s: float = 1.0
+    """The pause before a throttled card is timed again."""
 
 
 class Tuning(NamedTuple):
@@ -35,6 +42,12 @@ class Tuning(NamedTuple):
     """How much the time of the judge's own copies varies, as a share of it."""
     unresolved_ms: float
     """A difference between two runs that their samples cannot rule out, however many there are."""
+    chunk: int
+    """How many elements to compare at a time."""
+    round_bytes: int
+    """The inputs and outputs of a timed round that is long enough."""
+    context_bytes: int
+    """What the judge and its runners hold before they have a tensor."""
     agreement_share: float = 0.01
     """How far the two clocks usually differ over a long call, as a share of it."""
     alternates: bool = False
@@ -99,6 +112,12 @@ class Tuning(NamedTuple):
     """With less free, a library may find no room for its handle, its code or its workspace."""
     copy_queues: int = 8
     """For each copy engine. The default is CUDA's."""
+    wake_up_calls: int = 8
+    """After so many empty calls, a card that was idle reads as usual."""
+    least_loop_share: float = 0.1
+    """A loop over one input, warm in L2, may be this much faster than the audited calls. Any less is skipped work."""
+    first_call_busy_s: float = 40
+    """How long a first call may keep it busy only once, as when cuDNN tries its algorithms."""
 
 
 CPU = Tuning(
@@ -109,6 +128,9 @@ CPU = Tuning(
     cache_bytes=8 << 20,
     copies_scatter=0.1,
     unresolved_ms=0.002,  # one Python call
+    chunk=1 << 18,
+    round_bytes=128 << 20,
+    context_bytes=1 << 30,
     alternates=True,
 )
 GPU = Tuning(
@@ -119,6 +141,9 @@ GPU = Tuning(
     cache_bytes=128 << 20,
     copies_scatter=0.03,
     unresolved_ms=0.002,  # a short kernel's calls fall into groups about this far apart
+    chunk=1 << 25,
+    round_bytes=1 << 30,
+    context_bytes=2560 << 20,
     even_ms=0.3,  # about half of the calls of a 66 µs copy take 1.7 µs longer
     uneven_ms=0.003,
     most_in_a_mean=4,
@@ -143,11 +168,14 @@ GPU = Tuning(
     launch_gap_ms=0.004,
     idle_around_a_call_ms=0.01,
     launch_ms=0.005,
-    sensors=Sensors(step_s=0.1, jitter_s=0.035, rise_s=0.03, busy_percent=98),  # a read takes up to 12 ms
+    # A read takes up to 12 ms.
+    sensors=Sensors(step_s=0.1, jitter_s=0.035, rise_s=0.03, busy_percent=98, cool_down_s=0.2),
     profiler_slack_ms=0.1,
     negligible_bytes_per_ms=2 << 20,
     least_free_bytes=256 << 20,
     copy_queues=2,  # with 8, a runner's context takes 40 ms longer to create and to end
+    least_loop_share=0.25,
+    first_call_busy_s=10,
 )
 OTHER_GPU = Tuning(
     drift=(0.01, 0.001),
@@ -157,6 +185,9 @@ OTHER_GPU = Tuning(
     cache_bytes=128 << 20,  # the largest L2 that any card has
     copies_scatter=0.05,
     unresolved_ms=0.004,
+    chunk=1 << 25,
+    round_bytes=1 << 30,
+    context_bytes=1536 << 20,
     empty_calls=64,
     most_empty_ms=0.01,
     least_call_ms=0.0005,
@@ -211,6 +242,8 @@ HOST_BOUND_SHARE = 0.7
 """A call that keeps the host for this share of its head start and its time leaves the device waiting."""
 IDLE_FACTOR = 1.5
 """A call that takes this many times as long as its kernels is bound by the host."""
+LOOP_FACTOR = 2
+"""So is a loop of calls, each of which keeps the host this many times as long as the device."""
 PAUSED_ROUND_S, PAUSED_ROUND_FACTOR = 0.25, 4
 """A paused runner is needed if its round outlasts this wait, plus so many times what the round should take."""
 SLOW_HOST_MS = 0.6
@@ -219,8 +252,6 @@ LONG_PYTHON_MS = 0.3
 """A call that keeps the host this much longer than its kernels run can use up its head start on a slower core."""
 HANDING_OVER_MS = 50
 """More than keval's own steps add to a trial's call."""
-COOL_DOWN_S = 0.2
-"""The pause before a throttled card is timed again."""
 HOST_LAUNCH_MS = 0.05
 """What the host may take for a call of one launch."""
 HOST_DRIFT = 0.15
@@ -235,12 +266,18 @@ HOST_MARGINS = 10
 """The host's time differs between processes by about this many times a gate's default margin, whatever the code."""
 BUSY_HOST = 3
 """How many times as long the same Python has been seen to take beside a machine full of compilers."""
-FIRST_CALL_BUSY_S = 10
-"""A first call may keep the GPU busy for seconds only once, as when cuDNN tries its algorithms."""
 SLOW_CONSTRUCTOR_S = 0.1
 """Where one takes longer, weights that need not be the problem's own are drawn on the device."""
 MANY_ORDERS_MS = 20
 """One call this long has met more orders of its warps than a few short ones."""
+CORES_FOR_A_GPU = 3
+"""What a GPU's judge and runners need to keep it fed."""
+BUSY_CORES_SHARE = 0.5
+"""With more running threads than this share of the logical cores, they must share physical ones."""
+OPENMP_SPINS = 3000
+"""By default OpenMP's idle threads spin for milliseconds, on the cores that the other side needs."""
+FEW_WEIGHTS = 1 << 16
+"""So many are summed on the host in less time than CUDA takes to load the kernels for it."""
 
 LEAST_ROUNDS, LEAST_SAMPLES, MOST_SAMPLES = 3, 9, 1000
 OF_GROWING_DRIFT, OF_FIXED_DRIFT = 0.7, 0.25
@@ -282,13 +319,8 @@ FLOOR_SHARE = 0.75
 
 CALLS_FOR_COSTS = 6
 """The profile and the energy are left out unless this many calls fit in what is left of the time limit."""
-LEAST_LOOP_SHARE = 0.25
-"""A loop over one input, warm in L2, may be this much faster than the audited calls. Any less is skipped work."""
+COST_AGREEMENT = 2
+"""They stand only if their calls are within this factor of the audited time."""
 TOO_SLOW_FOR_ENERGY_MS = 2000
-ENERGY_POLL_S = 0.002
-ENERGY_AGREEMENT = 0.02
-"""Two steps of the counter that are this close need no third."""
-ENERGY_STUCK_S = 1.5
-"""A counter that stands still for this long does not work."""
 ENERGY_BURST_MS = 10
 """The calls that are queued between two looks at whether to stop."""

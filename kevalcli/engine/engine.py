@@ -23,9 +23,9 @@ from kevalcli.engine.backlog import Backlog, TaskFuture
 from kevalcli.engine.judges import DeviceLost, Died
 from kevalcli.engine.phases import Phases
 from kevalcli.engine.prebuild import may_build, triage
-from kevalcli.engine.retries import Done, RetryPolicy, Why
+from kevalcli.engine.retries import Done, Retry, RetryPolicy, Why
 from kevalcli.engine.workers import Judge, Workers, open_workers
-from kevalcli.judge.protocol import BuildState, MeasureAhead, Prebuilt, Task
+from kevalcli.judge.protocol import BuildState, Judged, MeasureAhead, MeasuredAhead, Prebuilt, Task
 from kevalcli.sandbox.holes import check_sandbox
 
 DeviceState = Literal["starting", "ready", "lost"]
@@ -229,9 +229,8 @@ class Engine:
             else:
                 if isinstance(answer, Died):
                     self._note(f"{judge.label} went away, and its work moves on: {answer.reason}")
-                future.task = outcome.task
-                self._offer(future, outcome.why)
-        return isinstance(answer, Died) or answer.is_last
+                self._offer(future, outcome)
+        return _is_gone(answer)
 
     def _retire(self, judge: Judge, future: TaskFuture | None, error: KevalError) -> None:
         with self._changed:
@@ -243,7 +242,7 @@ class Engine:
             return
         self._note(f"{judge.label} is retired, and its work moves on: {error}")
         if future:
-            self._offer(future, Why.DEVICE_FAILED)
+            self._offer(future, self._retry_policy.after_retirement(future.task))
 
     def _want_measured_ahead(self, future: TaskFuture) -> None:
         """A GPU that has nothing to evaluate studies the problems of files that are not built yet."""
@@ -253,11 +252,13 @@ class Engine:
                 self._to_measure_ahead[future] = MeasureAhead(problem, settings)
                 self._changed.notify_all()
 
-    def _offer(self, future: TaskFuture, retry: Why | None = None) -> None:
+    def _offer(self, future: TaskFuture, retry: Retry | None = None) -> None:
         with self._changed:
             self._to_measure_ahead.pop(future, None)
             if not future.done():
-                self.retries.update([retry] if retry else [])
+                if retry:
+                    future.task = retry.task
+                    self.retries[retry.why] += 1
                 self._ready.add(future, first=retry is not None)
                 self._changed.notify_all()
 
@@ -273,8 +274,16 @@ class Engine:
                     return future
                 request = self._to_measure_ahead.pop(future := next(iter(self._to_measure_ahead)))
             if self._retry_policy.worth_measuring_ahead(future.task):
-                with contextlib.suppress(Exception):  # the task meets the same error, and is handled there
-                    self._retry_policy.record(future.task, judge.measure_ahead(request))
+                self._measure_ahead(judge, future.task, request)
+
+    def _measure_ahead(self, judge: Judge, task: Task, request: MeasureAhead) -> None:
+        try:
+            answer = judge.measure_ahead(request)
+        except Exception:  # the task meets the same error, and is handled there
+            return
+        self._retry_policy.record(task, answer)
+        if _is_gone(answer):
+            self._start(judge)
 
     def _end(self, error: KevalError) -> None:
         with self._changed:
@@ -289,6 +298,11 @@ class Engine:
 
     def _turn(self, kind: str) -> contextlib.AbstractContextManager[None]:
         return self._phases.only(kind) if self._phases else contextlib.nullcontext()
+
+
+def _is_gone(answer: Judged | MeasuredAhead | Died) -> bool:
+    """Whether the process of the judge that gave it is."""
+    return isinstance(answer, Died) or answer.is_last
 
 
 def _finish(future: TaskFuture, outcome: Result | Prebuilt) -> None:

@@ -8,15 +8,13 @@ from kevalcli.core.resources import usable_cores
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.device.inventory import Slot, describe
+from kevalcli.device.tuning import CORES_FOR_A_GPU
 from kevalcli.engine.forks import Forks
 from kevalcli.engine.judges import JudgeProcess
 from kevalcli.engine.prebuild import Prebuilder
 from kevalcli.ipc import handle
 from kevalcli.judge import protocol
 from kevalcli.judge.protocol import Prebuilt
-
-CORES_FOR_A_GPU = 3
-"""What a GPU's judge and runners need to keep it fed."""
 
 
 class LocalWorkers:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from kevalcli.core.notices import Code
 from kevalcli.core.result import Result
 from kevalcli.core.sources import digest
 from kevalcli.core.status import Status
@@ -113,6 +114,11 @@ class RetryPolicy:
         exclusive = task.exclusive or why in _WANTS_THE_DEVICE_ALONE
         return Retry(why, replace(task, exclusive=exclusive, after_low_memory=Why.LOW_MEMORY in history.retries))
 
+    @staticmethod
+    def after_retirement(task: Task) -> Retry:
+        """The task that a lost device held moves on. That needs no limit, since each device is retired only once."""
+        return Retry(Why.DEVICE_FAILED, task)
+
     def worth_measuring_ahead(self, task: Task) -> bool:
         with self._lock:
             return _key(task) not in self._troubles
@@ -143,11 +149,16 @@ def _doubt(answer: Judged | Died) -> Why | None:
         return Why.FATAL_PROBE
     if answer.runner_failed:
         return Why.RUNNER_FAILED
-    if answer.low_memory_while_shared:
+    if answer.shared and answer.healthy and _may_be_from_low_memory(answer.result):
         return Why.LOW_MEMORY
     if not answer.healthy and answer.result.status is not Status.PROBLEM_ERROR:
         return Why.DEVICE_FAILED
     return Why.RUNNER_KILLED if answer.runner_killed else None
+
+
+def _may_be_from_low_memory(result: Result) -> bool:
+    statuses = (Status.OUT_OF_MEMORY, Status.PROBLEM_ERROR, Status.INTERNAL_ERROR)
+    return result.status in statuses or Code.LOW_MEMORY in result.notices
 
 
 def _key(task: Task) -> str:

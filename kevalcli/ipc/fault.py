@@ -16,11 +16,18 @@ class Fault(Exception):
         claim: Failed | None = None,
         kind: FailureKind = FailureKind.NONE,
         call: FailingCall | None = None,
+        missing_module: str = "",
     ) -> None:
         super().__init__(reason)
         self.status, self.reason, self.detail, self.claim = status, reason, detail, claim
         self.kind, self.call = kind or FailureKind.usual(status), call
+        self.missing_module = claim.missing_module if claim else missing_module
+
+    @property
+    def out_of_memory(self) -> bool:
+        """By the judge's verdict or by the runner's claim."""
+        return self.status is Status.OUT_OF_MEMORY or (self.claim is not None and self.claim.kind == "memory")
 
     def bare(self) -> "Fault":
         """Without its frames, which would keep their tensors on the device."""
-        return Fault(self.status, self.reason, self.detail, self.claim, self.kind, self.call)
+        return Fault(self.status, self.reason, self.detail, self.claim, self.kind, self.call, self.missing_module)

@@ -266,7 +266,8 @@ class Ran(_Message, frozen=True):
     host_ms: Annotated[list[_Duration], Meta(max_length=MAX_TURNS)]
     launch_error: _Name = ""
     tf32: _Name = ""
-    low_memory: bool = False
+    fell_back: bool = False
+    """Whether a library may have taken another algorithm, since an allocation failed."""
     wrote_outside: bool = False
     moved: bool = False
     """Whether an output was not where it had been located."""

@@ -12,6 +12,7 @@ import msgspec
 from typing_extensions import Self
 
 from kevalcli.core.errors import KevalError
+from kevalcli.device.tuning import OPENMP_SPINS
 from kevalcli.ipc.fork_server import Order
 from kevalcli.ipc.python import python_module
 from kevalcli.sandbox import libc
@@ -104,8 +105,7 @@ class ForkServer(Spawner):
                     "PYTHONUTF8": "1",
                     "PYTHONHASHSEED": "0",
                     "PYTHONUNBUFFERED": "1",
-                    # By default OpenMP's idle threads spin for milliseconds, on the cores that the other side needs.
-                    "GOMP_SPINCOUNT": "3000",
+                    "GOMP_SPINCOUNT": str(OPENMP_SPINS),
                 },
                 start_new_session=True,
             )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from kevalcli.core.status import FailureKind, Status
-from kevalcli.device.base import is_out_of_memory
+from kevalcli.device.out_of_memory import is_out_of_memory
 from kevalcli.intake import inspect_source
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Load
@@ -18,6 +18,7 @@ from kevalcli.judge.checks.probes import ReferenceBroke
 from kevalcli.judge.checks.trials import arch_hint
 from kevalcli.judge.draft import Draft, Stages
 from kevalcli.judge.problem.facts import ProblemFacts
+from kevalcli.judge.problem.guard import describe_error
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.workloads import Workload
@@ -42,15 +43,10 @@ class Attempt:
         self.model = RemoteModel(new_runner, load, judge.memory, timed_with=task.settings, after_start=self.start_spare)
         self.stage = Stages()
         self.drafts: list[Draft] = []
-        self.backward = task.settings.backward
         self.tool_logs = ""
         self._own_kernels: dict[int, OwnKernels] = {}
-        self._allocation_failed, self._facts_low_memory = judge.memory.watch(), False
-
-    @property
-    def low_memory(self) -> bool:
-        """Whether device memory ran short at any point, on either side."""
-        return self._allocation_failed() or self._facts_low_memory or self.model.low_memory
+        self.low_memory = judge.memory.watch()
+        """Tests whether device memory has run low at any point, on either side."""
 
     def each(self, *steps: Callable[["Attempt", Draft], None]) -> None:
         """Take each workload that is still standing through these steps."""
@@ -62,13 +58,12 @@ class Attempt:
 
     def open(self, draft: Draft) -> tuple[Reference, ProblemFacts]:
         """The reference at this workload, studied and on the device."""
-        problems = self.judge.problems
         with self.stage("problem"):
-            self.model.release_unless(problems.key(self.problem, draft.workload, self.settings))
-            reference, facts = problems.open(self.problem, draft.workload, self.settings)
+            reference, facts = self.judge.problems.open(self.problem, draft.workload, self.settings, [self.model])
             reference.construct()  # where the facts are earlier ones, it is not constructed yet
-        self.backward = reference.wants_backward
-        self._facts_low_memory |= facts.low_memory
+        if facts.low_memory:
+            self.judge.memory.note_low_memory()
+        draft.backward = reference.wants_backward
         draft.notices += notices.on_problem(facts)
         return reference, facts
 
@@ -147,5 +142,7 @@ class Attempt:
         except Fault as fault:
             return fault.bare()
         except (RuntimeError, MemoryError) as error:
-            return Fault(Status.PROBLEM_ERROR, f"the reference does not fit the device: {str(error)[:300]}")
-        return self.judge.memory.blame(facts.size, free_beside_runner, had_run)
+            return Fault(Status.PROBLEM_ERROR, describe_error(error))
+        if had_run and not self.judge.memory.runner_held_too_much(facts.size, free_beside_runner):
+            return Fault(Status.PROBLEM_ERROR, "the problem does not fit the device twice over; shrink it with `sizes`")
+        return Fault(Status.OUT_OF_MEMORY, "it holds so much memory that the reference cannot run beside it")

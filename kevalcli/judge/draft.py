@@ -22,6 +22,8 @@ from kevalcli.judge.problem.workloads import Workload
 @dataclass
 class Draft:
     workload: Workload
+    backward: bool = False
+    """Whether its reference asks for gradients."""
     trials: TrialSection = field(default_factory=TrialSection)
     probes: ProbeSection = field(default_factory=ProbeSection)
     time: TimeSection = field(default_factory=TimeSection)

@@ -118,10 +118,11 @@ def _row(attempt: Attempt, drafts: list[Draft], build: BuildSection) -> Result:
         attempt.task.submission,
         notices=outcome.each_notice(),
         device=attempt.judge.slot.name,
-        backward=attempt.backward,
+        backward=attempt.settings.backward or any(draft.backward for draft in attempt.drafts),
         workloads=tuple(results) if results[0].workload else (),
         problem_files=attempt.judge.problems.files(attempt.problem),
         includes=tuple(sorted({one.includes for one in outcomes} - {""})),
+        missing_modules=tuple(sorted({draft.fault.missing_module for draft in drafts if draft.fault} - {""})),
         stages_s=attempt.stage.seconds,
         eval_s=attempt.stage.total(),
         compiled=build.compiled,
@@ -130,4 +131,5 @@ def _row(attempt: Attempt, drafts: list[Draft], build: BuildSection) -> Result:
         log=build.log,
         **values,
     )
-    return row.with_notices(notices.on_row(row, attempt.task, attempt.source, attempt.model.builds, attempt.low_memory))
+    low_memory = attempt.low_memory()
+    return row.with_notices(notices.on_row(row, attempt.task, attempt.source, attempt.model.builds, low_memory))

@@ -143,8 +143,8 @@ class Ready(Struct, frozen=True, tag=True):
 class _WithHealth(Struct, frozen=True, tag=True, kw_only=True):
     healthy: bool = True
     """False if the judge's context is lost."""
-    low_memory: bool = False
-    """Whether an allocation failed in the judge, whose later references may then differ from a new process's."""
+    fell_back: bool = False
+    """Whether a library may have taken another algorithm, so that later references differ from a new process's."""
     runner_failed: bool = False
     """Whether a runner could not start. What the judge has learnt since may be wrong for that."""
     runner_killed: bool = False
@@ -153,15 +153,15 @@ class _WithHealth(Struct, frozen=True, tag=True, kw_only=True):
     @property
     def is_last(self) -> bool:
         """Whether the judge exits after it."""
-        return self.low_memory or self.runner_failed or not self.healthy
+        return self.fell_back or self.runner_failed or not self.healthy
 
 
 class Judged(_WithHealth, frozen=True):
     result: Result
     fatal_probe: str = ""
     """The probe on which the reference broke the device, if one did."""
-    low_memory_while_shared: bool = False
-    """Whether the row may be the doing of another run that held the GPU's memory."""
+    shared: bool = False
+    """Whether other runs could be on the GPU meanwhile."""
 
 
 class Audited(_WithHealth, frozen=True):

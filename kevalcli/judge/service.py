@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
-from kevalcli.device.base import is_out_of_memory
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.spawn import Spawner
 from kevalcli.ipc.wire import Channel
@@ -18,10 +17,9 @@ from kevalcli.judge.checks.probes import ReferenceBroke
 from kevalcli.judge.evaluation import evaluate
 from kevalcli.judge.measure.ahead import measure_ahead
 from kevalcli.judge.problem.audit import audit
-from kevalcli.judge.problem.guard import ProblemGuard
+from kevalcli.judge.problem.guard import ProblemGuard, describe_error
 from kevalcli.judge.protocol import Audited, AuditTask, Judged, MeasureAhead, MeasuredAhead, Ready, Request, Setup, Task
 from kevalcli.judge.runners.lease import lease
-from kevalcli.judge.runners.memory import may_have_lacked_memory
 from kevalcli.judge.runners.pool import Runners
 from kevalcli.judge.state import JudgeState
 
@@ -46,7 +44,7 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
             judge.measure_idle()
         answer = replace(
             _answer(task, judge),
-            low_memory=judge.device.had_low_memory(),
+            fell_back=judge.memory.may_have_fallen_back(),
             runner_failed=runners.failed_to_start,
             runner_killed=runners.end_task(),
         )
@@ -66,23 +64,24 @@ def _answer(task: Task | AuditTask | MeasureAhead, judge: JudgeState) -> Judged 
 
 
 def _evaluate_leased(task: Task, judge: JudgeState) -> Judged:
-    """Runs that only check share a GPU. What was learnt of a problem while memory was short is not kept."""
-    shared = task.settings.no_timing and judge.slot.is_gpu and not task.exclusive
+    """Runs that only check share a GPU. What was learnt of a problem under low memory is not kept."""
+    problem, shared = task.submission.problem, task.settings.no_timing and judge.slot.is_gpu and not task.exclusive
+    assert problem is not None
     with judge.lease(exclusive=not shared):
+        if task.after_low_memory:
+            judge.problems.forget(problem, task.settings)
         judged = _evaluate(task, judge)
-    if shared and judged.healthy and may_have_lacked_memory(judged.result):
-        assert task.submission.problem is not None
-        judge.problems.forget(task.submission.problem, task.settings)
-        return replace(judged, low_memory_while_shared=True)
-    return judged
+        if judged.healthy:
+            judge.problems.forget_if_fp64_fits_now(problem, task.settings)
+    return replace(judged, shared=shared)
 
 
 def _evaluate(task: Task, judge: JudgeState) -> Judged:
     try:
         result = evaluate(task, judge)
     except ReferenceBroke as broke:
-        result = Result.of(task.submission, Status.PROBLEM_ERROR, f"the {broke} probe broke the reference")
-        return Judged(result, healthy=False, fatal_probe=str(broke))
+        result = Result.of(task.submission, Status.PROBLEM_ERROR, str(broke))
+        return Judged(result, healthy=False, fatal_probe=broke.probe)
     return Judged(result, healthy=_tidied(judge))
 
 
@@ -107,5 +106,4 @@ def _audit(task: AuditTask, judge: JudgeState) -> Audited:
         except Fault as fault:
             return Audited(error=fault.reason, healthy=judge.device.healthy())
         except (RuntimeError, MemoryError) as error:
-            what = "the reference does not fit the device" if is_out_of_memory(error) else type(error).__name__
-            return Audited(error=f"{what}: {str(error)[:300]}", healthy=judge.device.healthy())
+            return Audited(error=describe_error(error), healthy=judge.device.healthy())

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from kevalcli.device.nvml import Meter, driver_version
 from kevalcli.device.opening import open_device
-from kevalcli.device.tuning import COOL_DOWN_S, TOO_SLOW_TO_RETAKE_MS
+from kevalcli.device.tuning import TOO_SLOW_TO_RETAKE_MS
 from kevalcli.judge.measure.baseline import Baselines
 from kevalcli.judge.measure.energy import average_power
 from kevalcli.judge.measure.floor import Ceilings
@@ -17,7 +17,6 @@ from kevalcli.judge.problem.cache import ProblemCache
 from kevalcli.judge.problem.guard import ProblemGuard
 from kevalcli.judge.protocol import Setup
 from kevalcli.judge.runners.lease import lease
-from kevalcli.judge.runners.memory import MemoryBudget
 from kevalcli.judge.runners.model import RemoteModel
 from kevalcli.judge.runners.pool import Runners
 
@@ -28,7 +27,7 @@ class JudgeState:
     def __init__(self, setup: Setup, runners: Runners, guard: ProblemGuard) -> None:
         self.slot, self.runners = setup.slot, runners
         self.device = open_device(self.slot.is_gpu)
-        self.memory = MemoryBudget(self.device)
+        self.memory = self.device.memory
         self.problems, self.baselines = ProblemCache(self.memory, guard), Baselines()
         self.meter = Meter(self.slot.uuid) if self.slot.is_gpu else None
         self.ceilings = Ceilings(self.device, self.slot.name, Path(setup.cache_dir))
@@ -52,7 +51,7 @@ class JudgeState:
         self.runners.settle()
         measured, trouble = measure(), self._trouble()
         if trouble and model.last_ms < TOO_SLOW_TO_RETAKE_MS:
-            time.sleep(COOL_DOWN_S)
+            time.sleep(self.device.tuning.sensors.cool_down_s)
             measured, trouble = measure(), self._trouble()
         return measured, trouble
 

@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils._pytree import tree_map_only
 
 from kevalcli.device.base import Device
+from kevalcli.device.tuning import FEW_WEIGHTS
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.messages import Weights
 from kevalcli.ipc.tensors import as_bits
@@ -20,8 +21,6 @@ PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat
 
 _NORMS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
 _MODAL = (nn.modules.batchnorm._BatchNorm, nn.modules.dropout._DropoutNd)
-_FEW_WEIGHTS = 1 << 16
-"""So many are summed on the host in less time than CUDA takes to load the kernels for it."""
 _FINGERPRINT_CHUNK = 1 << 23
 
 
@@ -95,7 +94,7 @@ def has_values(tensor: torch.Tensor) -> bool:
 
 def fingerprint(name: str, tensor: torch.Tensor, in_norm: bool = False) -> Fingerprint:
     bits = as_bits(tensor.detach())
-    parts = (bits.cpu() if bits.numel() <= _FEW_WEIGHTS else bits).real.reshape(-1).split(_FINGERPRINT_CHUNK)
+    parts = (bits.cpu() if bits.numel() <= FEW_WEIGHTS else bits).real.reshape(-1).split(_FINGERPRINT_CHUNK)
     digest = sum(int(part.float().contiguous().view(torch.int32).sum()) for part in parts) % 2**63
     return Fingerprint(name[:200], tensor.numel(), digest, in_norm)
 

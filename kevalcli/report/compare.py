@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kevalcli.core.errors import UsageError
+from kevalcli.core.machine import CPU_PREFIX
 from kevalcli.core.notices import Code
 from kevalcli.core.result import Outcome, Result
 from kevalcli.device.tuning import CPU, gpu_tuning
@@ -200,7 +201,7 @@ class _Runs:
         conditions = Conditions(
             margin=self._margin,
             workloads=max(sum(bool(w.time_ms) for w in new_row.workloads), 1),
-            tuning=CPU if new_row.device.startswith("cpu") else self._gpu_tuning,
+            tuning=CPU if new_row.device.startswith(CPU_PREFIX) else self._gpu_tuning,
             same_libraries=self._same_libraries,
             same_code=self._same_code(old_row, new_row),
         )

@@ -15,8 +15,12 @@ _MATCHED = {
 
 def facts(r: Result) -> list[tuple[str, str]]:
     """Only those with something measured."""
+    return [(label, text) for label, text in by_label(r).items() if text]
+
+
+def by_label(r: Result) -> dict[str, str]:
     labelled = {**_who(r), **_verdict(r), **_time(r), **_cost(r)}
-    return [(label, text) for label, parts in labelled.items() if (text := ", ".join(filter(None, parts)))]
+    return {label: ", ".join(filter(None, parts)) for label, parts in labelled.items()}
 
 
 def _say(template: str, *values: object) -> str:

@@ -5,16 +5,16 @@ from typing import Any
 
 import msgspec
 
-from kevalcli.core.result import Result
+from kevalcli.core.result import FOR_RESUMING, Result
 from kevalcli.core.sections import KernelStat
 from kevalcli.core.status import Status
 from kevalcli.report import rows, units
-from kevalcli.report.facts import facts
+from kevalcli.report.facts import by_label
 from kevalcli.report.text import clip, one_line, plain
 
 _DETAIL_CHARACTERS = 3000
 _KERNELS = 15
-_LEFT_OUT = ("samples_ms", "ref_samples_ms", "log", "problem_files", "includes")
+_LEFT_OUT = ("samples_ms", "ref_samples_ms", "log", *FOR_RESUMING)
 """Clients put the data into a model's context too."""
 
 
@@ -61,8 +61,8 @@ def precision(result: Result) -> str:
 
 
 def figures(result: Result, *labels: str) -> list[str]:
-    known = dict(facts(result))
-    return [f"{label[0].upper()}{label[1:]}: {known[label]}" for label in labels if label in known]
+    known = by_label(result)
+    return [f"{label[0].upper()}{label[1:]}: {known[label]}" for label in labels if known[label]]
 
 
 def findings_and_warnings(result: Result) -> list[str]:

@@ -35,7 +35,7 @@ def _by_workload(check: Check) -> Iterator[Check]:
     """A test for each workload, and one for the row where it has none or is at fault as a whole."""
     row = check.result
     results = {"": row}
-    if row and not rows.is_unjudged_throughout(row):
+    if row and not rows.needs_no_list(row):
         results |= {w.workload: at_workload(row, w.workload) for w in row.workloads}
     for name in dict.fromkeys((*results, *(objection.workload for objection in check.objections))):
         objections = tuple(f._replace(workload="") for f in check.objections if f.workload == name)

@@ -52,13 +52,18 @@ def parts(result: Result) -> list[tuple[str, Outcome]]:
 
 
 def is_unjudged_throughout(result: Result) -> bool:
-    """Whether one fault of the machine's hit every workload, so that to list them would say nothing more."""
-    return len({(w.status, w.reason) for w in result.workloads}) == 1 and result.workloads[0].status.machine_fault
+    """Whether a fault of the machine's or the problem's hit every workload."""
+    return bool(result.workloads) and all(w.status.machine_fault for w in result.workloads)
+
+
+def needs_no_list(result: Result) -> bool:
+    """Whether to list its workloads would only repeat one message."""
+    return is_unjudged_throughout(result) and len({w.reason for w in result.workloads}) == 1
 
 
 def failing_parts(result: Result) -> list[tuple[str, Outcome]]:
     """The workloads that fail, and first the row itself if none of them accounts for its status."""
-    if is_unjudged_throughout(result):
+    if needs_no_list(result):
         return [("", result.workloads[0])]
     failing: list[tuple[str, Outcome]] = [(w.workload, w) for w in result.workloads if not w.correct]
     accounted = result.correct or any(outcome.status is result.status for _, outcome in failing)

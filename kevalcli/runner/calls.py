@@ -104,8 +104,8 @@ class Caller:
         if order.tight:
             self._device.trim()
         tf32 = tf32_in_use() if self._device.has_tf32 else ""
-        low_memory = self._device.had_low_memory()
-        ran = Ran([reading.kept], [reading.time_ms], [reading.host_ms], launch_error, tf32, low_memory)
+        fell_back = self._device.memory.may_have_fallen_back()
+        ran = Ran([reading.kept], [reading.time_ms], [reading.host_ms], launch_error, tf32, fell_back)
         return replace(ran, wrote_outside=bool(guards and guards.overwritten()))
 
     def _occupy_other_places(self, order: Calls) -> list[torch.Tensor]:

@@ -9,7 +9,7 @@ import types
 
 from kevalcli.build.standin import BuildFailed, answered_falsely
 from kevalcli.core.sources import ADAPTER_MARK, SOLUTION_FOLDER
-from kevalcli.device.base import is_out_of_memory
+from kevalcli.device.out_of_memory import is_out_of_memory
 from kevalcli.formats.runtime import NoFunction
 from kevalcli.ipc.messages import ErrorKind, Failed
 from kevalcli.program.calling import NoGradient

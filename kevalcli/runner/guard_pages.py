@@ -21,7 +21,7 @@ _FILL = 0xA5
 class GuardPages(TorchDispatchMode):
     def __init__(self, device: Device, at_end: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._device, self._at_end, self._room = device, at_end, device.free_memory() // 4
+        self._device, self._at_end, self._room = device, at_end, device.memory.guarded_bytes()
         self._surroundings: list[tuple[torch.Tensor, torch.Tensor]] = []
 
     @contextlib.contextmanager

@@ -18,8 +18,8 @@ from kevalcli.build import standin
 from kevalcli.build.outcome import BuildOutcome
 from kevalcli.build.request import BuildRequest
 from kevalcli.device import chunks, driver
-from kevalcli.device.base import noting_out_of_memory
 from kevalcli.device.opening import open_device
+from kevalcli.device.out_of_memory import noting_out_of_memory
 from kevalcli.ipc import messages as m
 from kevalcli.ipc.convention import Convention
 from kevalcli.ipc.wire import Channel

@@ -28,7 +28,7 @@ _LEVELS_ABOVE = 3
 # A name too many costs one look-up, so these patterns may also match in a comment or a string.
 _IMPORT = re.compile(
     r"""\bfrom[ \t]+(\.*\w*)[\w.]*[ \t]+import\b|\bimport[ \t]+([\w., \t]+)"""
-    r"""|(?:import_module\(|__import__\(|find_spec\(|No module named )["'](\w+)"""
+    r"""|(?:import_module\(|__import__\(|find_spec\()["'](\w+)"""
 )
 _FILE_NAME = re.compile(r"""(?<![\w./-])([\w./-]*\.\w+)["']""")
 _FOLDER_NAME = re.compile(r"""["'}]/?([\w./-]+)["'{]""")
@@ -59,10 +59,11 @@ class Dependencies:
         files -= {problem.path} if problem else set()  # Its text is in the key.
         texts = submission.python_sources()
         trusted = [problem.source if problem else "", *(_text(file) for file in files if file.endswith(".py"))]
-        texts += [*trusted, result.reason]
+        texts += trusted
         own = {Path(name).parts[0].removesuffix(".py") for name in submission.files}
         names = [FILE + _portable(file, folder) for file in sorted(files)]
-        names += [_MODULE + name for name in sorted(self._modules(texts, own))]
+        missing = {name.partition(".")[0] for name in result.missing_modules}
+        names += [_MODULE + name for name in sorted(self._modules(texts, missing, own))]
         names += [_NAMED] if problem and (problem.path or "").endswith(".py") else []
         names += [_VARIABLE + name for name in sorted(_variables("\n".join(trusted)))]
         names += [_INCLUDES + described for described in result.includes]
@@ -100,15 +101,15 @@ class Dependencies:
         files = self._named_by(path, _text(path))
         return digest(sorted(os.fsencode(_portable(file, _folder(path))) for file in files))[:20]
 
-    def _modules(self, texts: Iterable[str], own: set[str]) -> set[str]:
+    def _modules(self, texts: Iterable[str], missing: set[str], own: set[str]) -> set[str]:
         """With what they import in turn, unless they are installed. The key covers the machine's main libraries."""
         known = {*own, *sys.stdlib_module_names, *self._machine.versions, "kevalcli"}
         found: set[str] = set()
-        waiting = list(texts)
+        waiting = [set(filter(str.isidentifier, missing)), *map(_imported, texts)]
         while waiting:
-            for name in _imported(waiting.pop()) - known - found:
+            for name in waiting.pop() - known - found:
                 found.add(name)
-                waiting += [_text(file) for place in _own_places(name) for file in _python_files(place)]
+                waiting += [_imported(_text(file)) for place in _own_places(name) for file in _python_files(place)]
         return found
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from kevalcli.core.errors import KevalError
 from kevalcli.core.notices import Code
-from kevalcli.core.result import Outcome, Result
+from kevalcli.core.result import FOR_RESUMING, Outcome, Result
 from kevalcli.core.status import FailureKind
 from kevalcli.store.format_1 import migrate_row
 from kevalcli.store.manifest import FORMAT_VERSION, Entry, ProblemInfo
@@ -52,7 +52,8 @@ _decode_parts = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 def encode(stamp: Stamp, result: Result) -> bytes:
     try:
         values = to_plain(msgspec.structs.replace(stamp, format=FORMAT_VERSION)) | to_plain(_without_defaults(result))
-        line = msgspec.json.encode(values) + b"\n"
+        # These two come first: they are how a torn line is known for keval's.
+        line = msgspec.json.encode({"key": stamp.key, "command": stamp.command} | values) + b"\n"
         _decode_result(line)  # A line that no reader accepts would be a row lost.
     except (TypeError, msgspec.MsgspecError) as error:
         raise KevalError(f"the row of {result.submission} cannot be stored: {error}. This is a bug in keval.") from None
@@ -62,13 +63,8 @@ def encode(stamp: Stamp, result: Result) -> bytes:
 def decode_row(line: bytes, stamp: Stamp, *, details: bool = True) -> Result:
     """Without `details`, the samples, kernels and long texts are dropped. They are most of a row's size."""
     result = _decode(line, stamp)
-    # In place, since nobody has seen the row yet, and a copy takes longer than reading it did.
-    for outcome in (result, *result.workloads):
-        if details:  # msgspec leaves a default to the class, where `vars` does not find it.
-            values = {name: getattr(outcome, name) for name in outcome.__dataclass_fields__}
-            vars(outcome).clear()
-            vars(outcome).update(values)
-        else:
+    if not details:  # In place, since nobody has seen the row yet, and a copy takes longer than reading it did.
+        for outcome in (result, *result.workloads):
             vars(outcome).update(_ROW_DETAILS if outcome is result else _DETAILS)
     return result
 
@@ -114,6 +110,6 @@ def _set_fields(outcome: Outcome) -> Iterable[tuple[str, Any]]:
     for field in dataclasses.fields(outcome):
         value = getattr(outcome, field.name)
         default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-        # The log has a file of its own, and the problem's files are in the stamp, without this machine's paths.
-        if field.name not in ("log", "problem_files", "includes") and value != default:
+        # The log has a file of its own, and what it depends on is in the stamp, without this machine's paths.
+        if field.name not in ("log", *FOR_RESUMING) and value != default:
             yield field.name, value

@@ -9,6 +9,7 @@ import pytest
 
 from kevalcli.device.inventory import find_slots
 from kevalcli.device.nvml import Meter
+from kevalcli.device.tuning import GPU
 from kevalcli.judge.state import JudgeState
 from tests.ipc.sources import AFFINE, RIGHT, TIMED, problem, submission
 
@@ -60,5 +61,6 @@ def test_a_throttled_timing_is_taken_once_more(causes, call_ms, outcome):
     """NVML's answers are stood in for, since a test cannot throttle a card."""
     judge = JudgeState.__new__(JudgeState)
     judge.meter = SimpleNamespace(throttled_by=iter(causes).__next__, processes=lambda: 2)
+    judge.device = SimpleNamespace(tuning=GPU)
     judge.runners = SimpleNamespace(settle=lambda: None, count=lambda: 1)
     assert judge.undisturbed(itertools.count(1).__next__, SimpleNamespace(last_ms=call_ms)) == outcome

@@ -9,6 +9,7 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import find_slots
+from kevalcli.device.tuning import GPU
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import MAIN_MODULE, WATCH_S
 from kevalcli.ipc.messages import Ack, Load
@@ -21,7 +22,7 @@ from tests.ipc.sources import AFFINE, RIGHT, submission
 
 def ended_after(busy, calls_after=5, timeout=180):
     runner = SimpleNamespace(remaining=timeout, activity="running trial 1")
-    overrun = Overrun(runner, calls_after, timeout, itertools.cycle(busy).__next__)
+    overrun = Overrun(runner, calls_after, timeout, itertools.cycle(busy).__next__, GPU)
     while runner.remaining > 0:
         runner.remaining -= WATCH_S
         if overrun():

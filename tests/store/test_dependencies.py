@@ -108,7 +108,7 @@ def test_a_library_that_is_installed_or_changes_its_version(tmp_path, monkeypatc
 
 def test_a_module_that_only_the_error_names(tmp_path, monkeypatch):
     with writer(tmp_path / "out", [PLAIN]) as run:
-        run.append(PLAIN, row(PLAIN, Status.RUNTIME_ERROR, reason="ModuleNotFoundError: No module named 'needed.x'"))
+        run.append(PLAIN, row(PLAIN, Status.RUNTIME_ERROR, reason="it failed", missing_modules=("needed.x",)))
     assert evaluate(tmp_path / "out", [PLAIN]) == []
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "needed.py").touch()

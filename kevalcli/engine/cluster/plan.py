@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import Settings
+from kevalcli.device.tuning import CORES_FOR_A_GPU
 from kevalcli.engine.in_flight import IN_FLIGHT
-from kevalcli.engine.local import CORES_FOR_A_GPU
 
 
 class Seat(NamedTuple):

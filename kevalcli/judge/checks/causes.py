@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 import torch
 
 from kevalcli.core.status import FailureKind
-from kevalcli.device.base import is_out_of_memory
 from kevalcli.ipc.tensors import Value, is_written
 from kevalcli.judge.checks.rounding import differs_only_in_ties
 from kevalcli.judge.checks.updates import is_unchanged
@@ -53,7 +52,7 @@ def deeper_cause(
 
     A probe can be the first to show a lack of bits, as where the trials' output is all zeros.
     """
-    try:
+    with reference.device.memory.if_it_fits():
         if tolerance.holds_codes(got[index]):
             if not call.change and differs_only_in_ties(got[index], want[index], index, call, reference):
                 return f"It only breaks ties in another way. {IF_FREE}", FailureKind.WRONG_VALUES
@@ -63,9 +62,6 @@ def deeper_cause(
             return "It is unchanged", FailureKind.WRONG_VALUES
         elif cause := _low_precision(got, want, index, call, reference):
             return f"{cause}, or set atol and rtol to allow it", FailureKind.LOW_PRECISION
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
-            raise
     return None
 
 

@@ -9,7 +9,7 @@ from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import ProbeSection
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import FailureKind, Status
-from kevalcli.device.base import is_out_of_memory
+from kevalcli.device.out_of_memory import is_out_of_memory
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Weights
 from kevalcli.ipc.tensors import Value, is_written
@@ -23,7 +23,6 @@ from kevalcli.judge.problem.inputs import CHANGES, Call, derive, trial_calls
 from kevalcli.judge.problem.patterns import OFFSET, SHRINKINGS
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.runners.exchange import Delivery
-from kevalcli.judge.runners.memory import ran_out_of_memory
 from kevalcli.judge.runners.model import RemoteModel
 
 _MOST_SINGLE_INPUTS = 4
@@ -36,6 +35,10 @@ _OUT_OF_RANGE = ("signed", "large")
 
 class ReferenceBroke(Exception):
     """A probe made the reference fail a device assert, which costs the judge its context."""
+
+    def __init__(self, probe: str) -> None:
+        super().__init__(f"the {probe} probe broke the reference")
+        self.probe = probe
 
 
 class _Inapplicable(Exception):
@@ -165,13 +168,13 @@ class Probes:
                 self._notices.append(not_measured(f"the probes from {probe.name} on", "its process had ended"))
                 break
             try:
-                if self._attempt(probe):
+                if self._apply(probe):
                     tally.applied |= probe.shows_robustness
             except Fault as fault:
                 if fault.status is Status.INTERNAL_ERROR:  # as when its next runner cannot start
                     raise
                 self._model.recover(fault)
-                if ran_out_of_memory(fault):
+                if fault.out_of_memory:
                     self._notices.append(Notice(Code.LOW_MEMORY, f"it ran out of memory in the {probe.name} probe"))
                 fault.reason = f"fails {probe.phrase}: {fault.reason}"
                 tally.failed[probe.name] = fault.bare()
@@ -182,7 +185,7 @@ class Probes:
                 tally.unfinished = True
                 self._notices.append(Notice(Code.LOW_MEMORY, f"the {probe.name} probe does not fit in memory"))
 
-    def _attempt(self, probe: _Probe) -> bool:
+    def _apply(self, probe: _Probe) -> bool:
         """Whether it applied."""
         try:
             if self._fatal & {probe.name, *probe.breaks_with}:

@@ -20,7 +20,6 @@ from kevalcli.judge.checks.verdict import check_probe, check_unseen
 from kevalcli.judge.draft import Draft
 from kevalcli.judge.problem.inputs import Call, trial_calls
 from kevalcli.judge.problem.opened import OWN_THREADS
-from kevalcli.judge.runners.memory import ran_out_of_memory
 from kevalcli.judge.runners.model import RemoteModel
 
 _CALLS = 4
@@ -139,7 +138,7 @@ class Races:
             model.close()
             if fault.status.machine_fault:
                 raise
-            if ran_out_of_memory(fault):
+            if fault.out_of_memory:
                 raise Unavailable("it ran out of memory") from None
             return fault.bare()
         return None

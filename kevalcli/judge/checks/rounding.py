@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 
-from kevalcli.device.base import is_out_of_memory
 from kevalcli.ipc.tensors import Value, as_bits
 from kevalcli.judge.compare import tolerance
 from kevalcli.judge.compare.spread import Spread
@@ -86,7 +85,7 @@ class Rounding:
     def settle(self, allowed: dict[int, Tolerance], slack: float = 1, noise: bool = True) -> dict[int, Difference]:
         """Those of the outputs in `allowed` that rounding explains, each with its distance from the truth."""
         self._slack = slack
-        try:
+        with self._reference.device.memory.if_it_fits():
             self._open = {i: Spread(*self._pair(i), allowed[i], self._chunk) for i in allowed}
             self._review(list(self._open))
             self._settle_steps()
@@ -94,9 +93,6 @@ class Rounding:
             self._settle_near_ties()
             if noise:
                 self._settle_noise()
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
         return self._settled
 
     def _settle_steps(self) -> None:

@@ -13,7 +13,6 @@ from kevalcli.core.notices import Code, Notice
 from kevalcli.core.sections import TrialSection
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import FailureKind, Status
-from kevalcli.device.base import is_out_of_memory
 from kevalcli.device.tuning import HANDING_OVER_MS
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.fault import Fault
@@ -55,7 +54,8 @@ class Trials:
             # A first call may try many kernels without a pause, so it has the whole limit.
             calls_after = 0 if number == 1 else settings.trials - number + (not settings.no_timing)
             try:
-                with runner.watched(Overrun(runner, calls_after, settings.timeout, self._judge.is_kept_busy)):
+                is_busy, tuning = self._judge.is_kept_busy, self._judge.device.tuning
+                with runner.watched(Overrun(runner, calls_after, settings.timeout, is_busy, tuning)):
                     self._trial(number, call)
             except Fault as fault:
                 fault.call = self._model.reference.recipe(call)
@@ -69,8 +69,14 @@ class Trials:
         model = self._model
         if self._failed is None or model.facts.tight:
             return False
+        with model.memory.if_it_fits():
+            return self._is_right_again(self._failed[0], self._failed[1].snapshot())
+        model.close()
+        return False
+
+    def _is_right_again(self, call: Call, wrong: Delivery) -> bool:
+        model = self._model
         try:
-            call, wrong = self._failed[0], self._failed[1].snapshot()
             for _ in range(_REPEATS):
                 expected = model.expect(call)
                 model.runner.renew()
@@ -81,10 +87,6 @@ class Trials:
                     return True
         except Fault as fault:  # the first failure stands
             model.recover(fault)
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            model.close()
         return False
 
     def section(self) -> TrialSection:

@@ -39,7 +39,7 @@ class OtherWeights:
             try:
                 self._construct(reference)
             except Fault as fault:
-                if fault.claim is None or fault.claim.kind == "memory" or not weights.on_device:
+                if fault.claim is None or fault.out_of_memory or not weights.on_device:
                     raise
                 # Its constructor may need the CPU, as one that calls NumPy does.
                 reference = self._reference.variant(replace(weights, on_device=False))

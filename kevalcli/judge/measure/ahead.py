@@ -6,6 +6,7 @@ from pathlib import Path
 from kevalcli.core.resources import usable_cores
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
+from kevalcli.device.tuning import BUSY_CORES_SHARE
 from kevalcli.judge.measure.reference_timer import ReferenceTimer
 from kevalcli.judge.problem.workloads import Workload
 from kevalcli.judge.state import JudgeState
@@ -56,4 +57,4 @@ def measure_ahead(judge: JudgeState, problem: Problem, settings: Settings) -> No
 def _host_is_busy() -> bool:
     """Whether so many threads are running, as compilers do, that they must share physical cores."""
     running = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0])
-    return running > usable_cores() / 2
+    return running > BUSY_CORES_SHARE * usable_cores()

@@ -8,8 +8,8 @@ from kevalcli.core.settings import MeasureOptions
 from kevalcli.device.nvml import Meter
 from kevalcli.device.tuning import (
     CALLS_FOR_COSTS,
+    COST_AGREEMENT,
     ENERGY_BURST_MS,
-    LEAST_LOOP_SHARE,
     SLOW_CALL_MS,
     TOO_SLOW_FOR_ENERGY_MS,
 )
@@ -75,9 +75,9 @@ def measure_cost(model: RemoteModel, meter: Meter | None, options: MeasureOption
     cost = profile(model, meter)
     if cost.activities is not None:
         gaps_ms = timing.tuning.launch_gap_ms * (1 + sum(activity.count for activity in cost.activities))
-        shorter = cost.busy_ms + gaps_ms + max(0, host_ms - model.device.head_start_ms / 2) < time_ms / 2
+        shorter = cost.busy_ms + gaps_ms + max(0, host_ms - model.device.head_start_ms / 2) < time_ms / COST_AGREEMENT
         # Streams can overlap, so only a single launch cannot outlast the call.
-        longest_ms = time_ms / LEAST_LOOP_SHARE + timing.tuning.profiler_slack_ms
+        longest_ms = time_ms / timing.tuning.least_loop_share + timing.tuning.profiler_slack_ms
         longer = any(activity.time_ms > activity.count * longest_ms for activity in cost.activities)
         if shorter or longer:
             cost.no_launches = f"a repeated input kept the GPU busy for {cost.busy_ms:.3g} ms, not {time_ms:.3g} ms"
@@ -107,8 +107,9 @@ def _energy(model: RemoteModel, meter: Meter, cost: Cost, time_ms: float, host_m
     finally:
         calls = runner.ask(Stop(), Looped).calls
     call_ms = (time.perf_counter() - started) * 1e3 / max(calls, 1)
-    slowest_ms = 2 * (time_ms + host_ms + model.device.head_start_ms)
-    if LEAST_LOOP_SHARE * (time_ms - model.device.tuning.launch_gap_ms) <= call_ms <= slowest_ms:
+    slowest_ms = COST_AGREEMENT * (time_ms + host_ms + model.device.head_start_ms)
+    quickest_ms = model.device.tuning.least_loop_share * (time_ms - model.device.tuning.launch_gap_ms)
+    if quickest_ms <= call_ms <= slowest_ms:
         cost.energy_mj, cost.power = power.watts * call_ms, power
     else:
         cost.no_energy = f"a call on a repeated input took {call_ms:.3g} ms, not {time_ms:.3g} ms"

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from kevalcli.device.tuning import ENERGY_AGREEMENT, ENERGY_POLL_S, ENERGY_STUCK_S, Sensors
+from kevalcli.device.tuning import Sensors
 
 
 class Power(NamedTuple):
@@ -27,7 +27,7 @@ def average_power(read_mj: Callable[[], int], window_s: float, sensors: Sensors)
     """
     time.sleep(sensors.rise_s)
     ticks: list[Tick] = []
-    for tick in _ticks(read_mj):
+    for tick in _ticks(read_mj, sensors):
         ticks.append(tick)
         if is_enough(ticks, window_s, sensors):
             break
@@ -39,7 +39,7 @@ def is_enough(ticks: Sequence[Tick], window_s: float, sensors: Sensors) -> bool:
     if len(ticks) < 2 or ticks[-1].time_s - ticks[0].time_s < window_s - sensors.jitter_s:
         return False
     steps = _steps(ticks)
-    return len(steps) != 2 or math.isclose(*steps, rel_tol=ENERGY_AGREEMENT)
+    return len(steps) != 2 or math.isclose(*steps, rel_tol=sensors.agreement)
 
 
 def power_between(ticks: Sequence[Tick], sensors: Sensors) -> Power:
@@ -57,13 +57,13 @@ def _steps(ticks: Sequence[Tick]) -> list[int]:
     return [later.energy_mj - earlier.energy_mj for earlier, later in itertools.pairwise(ticks)]
 
 
-def _ticks(read_mj: Callable[[], int]) -> Iterator[Tick]:
+def _ticks(read_mj: Callable[[], int], sensors: Sensors) -> Iterator[Tick]:
     value, changed = read_mj(), time.monotonic()
     while True:
-        time.sleep(ENERGY_POLL_S)
+        time.sleep(sensors.poll_s)
         current, now = read_mj(), time.monotonic()
         if current != value:
             value, changed = current, now
             yield Tick(now, value)
-        elif now - changed > ENERGY_STUCK_S:
+        elif now - changed > sensors.stuck_s:
             raise OSError("NVML's energy counter does not move")

@@ -9,7 +9,6 @@ import torch
 from kevalcli.core.notices import Code, Notice, not_measured
 from kevalcli.core.sections import Clock, CostSection, KernelStat, TimeSection
 from kevalcli.core.status import Status
-from kevalcli.device.base import is_out_of_memory
 from kevalcli.device.tuning import (
     FLOOR_SHARE,
     HEAD_START_MS,
@@ -17,6 +16,7 @@ from kevalcli.device.tuning import (
     HOST_LAUNCH_MS,
     IDLE_FACTOR,
     LONG_PYTHON_MS,
+    LOOP_FACTOR,
     NOISY_ERROR,
     Tuning,
 )
@@ -165,13 +165,10 @@ def _beyond_the_hosts_reach(
 
 
 def _floor_ms(time_ms: float, work: Work, judge: JudgeState, notices: list[Notice]) -> float | None:
-    try:
+    with judge.memory.if_it_fits():
         return judge.ceilings.floor_ms(work, time_ms)
-    except RuntimeError as error:
-        if not is_out_of_memory(error):
-            raise
-        notices.append(not_measured("the floor", "no room on the device to measure its ceilings"))
-        return None
+    notices.append(not_measured("the floor", "no room on the device to measure its ceilings"))
+    return None
 
 
 def _below_the_floor(
@@ -231,7 +228,7 @@ def _waiting(cost: Cost, timing: Timing) -> str:
             f"bound by Python or launches: the GPU works for {busy_ms:.3g} of its {time_ms:.3g} ms, "
             f"and the host takes {timing.host_ms:.3g} ms a call"
         )
-    if timing.host_ms > 2 * time_ms + HOST_LAUNCH_MS:
+    if timing.host_ms > LOOP_FACTOR * time_ms + HOST_LAUNCH_MS:
         return f"bound by Python or launches in a loop: the host takes {timing.host_ms:.3g} ms a call"
     return ""
 

@@ -162,9 +162,7 @@ class ReferenceTimer:
         return runner
 
     def _open(self, workload: Workload) -> tuple[Reference, ProblemFacts]:
-        for model in (self._eager, self._compiled):
-            model.release_unless(self._judge.problems.key(self._problem, workload, self._settings))
-        return self._judge.problems.open(self._problem, workload, self._settings)
+        return self._judge.problems.open(self._problem, workload, self._settings, (self._eager, self._compiled))
 
     @contextlib.contextmanager
     def _constructed(self, model: RemoteModel, workload: Workload, precision: str = "") -> Iterator[RemoteModel]:

@@ -1,20 +1,28 @@
 """What a judge knows of problems: one reference at a time on the device, and small facts about many."""
 
 import os
+from collections.abc import Iterable
+from typing import Protocol
 
 from cachetools import LRUCache
 
 from kevalcli.core.settings import InputOptions, Settings
 from kevalcli.core.sources import Problem, digest
 from kevalcli.device import switches
+from kevalcli.device.memory import MemoryBudget
 from kevalcli.judge.problem.facts import ProblemFacts, study
 from kevalcli.judge.problem.guard import ProblemGuard
 from kevalcli.judge.problem.opened import forget_modules
-from kevalcli.judge.problem.reference import Reference
+from kevalcli.judge.problem.reference import Behaviour, Reference
 from kevalcli.judge.problem.workloads import Workload, read_workloads
-from kevalcli.judge.runners.memory import MemoryBudget
 
 REMEMBERED = 4096
+
+
+class User(Protocol):
+    """Whatever keeps a reference, and so keeps its weights on the device."""
+
+    def release_unless(self, key: str) -> None: ...
 
 
 class ProblemCache:
@@ -53,14 +61,17 @@ class ProblemCache:
             self._workloads[key] = read_workloads(module, problem, settings)
         return self._workloads[key]
 
-    def open(self, problem: Problem, workload: Workload, settings: Settings) -> tuple[Reference, ProblemFacts]:
-        """The reference on the device, with its facts, found now or earlier."""
+    def open(
+        self, problem: Problem, workload: Workload, settings: Settings, users: Iterable[User] = ()
+    ) -> tuple[Reference, ProblemFacts]:
+        """The reference on the device, with its facts, found now or earlier. `users` first let go of any other."""
+        key = self.key(problem, workload, settings)
+        for user in users:
+            user.release_unless(key)
         reference = self.unstudied(problem, workload, settings)
-        if reference.key not in self._facts:
-            self._facts[reference.key] = study(reference, self._memory)
-        facts = self._facts[reference.key]
-        reference.behave_as(facts.traits, random=facts.random, stateful=facts.stateful, fp64=facts.fp64)
-        return reference, facts
+        if key not in self._facts:
+            self._facts[key] = study(reference)
+        return reference, self._facts[key]
 
     def unstudied(self, problem: Problem, workload: Workload, settings: Settings) -> Reference:
         """Enough to read its module, but not to run it. Any other leaves the device, and torch's switches are reset."""
@@ -71,9 +82,9 @@ class ProblemCache:
             if (opened := self._opened.setdefault(problem, set())) is not self._imports:
                 forget_modules(self._imports)  # another problem may have a module of the same name
                 self._imports = opened
-            self._on_device = Reference(
-                key, problem, workload, options, self._memory.device, self._guard.noting(opened)
-            )
+            behaviour = self._facts[key].behaviour if key in self._facts else Behaviour()
+            device, guard = self._memory.device, self._guard.noting(opened)
+            self._on_device = Reference(key, problem, workload, options, device, guard, behaviour)
         return self._on_device
 
     def is_studied(self, problem: Problem, workload: Workload, settings: Settings) -> bool:
@@ -81,9 +92,19 @@ class ProblemCache:
 
     def forget(self, problem: Problem, settings: Settings) -> None:
         """Study it anew next time."""
-        for workload in self._workloads.get(digest(problem, settings.values_of(InputOptions)), ()):
-            self._facts.pop(self.key(problem, workload, settings), None)
+        for key in self._studied(problem, settings):
+            del self._facts[key]
         self.release()
+
+    def forget_if_fp64_fits_now(self, problem: Problem, settings: Settings) -> None:
+        """A runner that held the memory during a study must not cost later submissions the exact reference."""
+        known = (self._facts[key] for key in self._studied(problem, settings))
+        if any(facts.low_memory and not facts.fp64_fits and self._memory.fits_fp64(facts.size) for facts in known):
+            self.forget(problem, settings)
+
+    def _studied(self, problem: Problem, settings: Settings) -> set[str]:
+        workloads = self._workloads.get(digest(problem, settings.values_of(InputOptions)), ())
+        return {key for workload in workloads if (key := self.key(problem, workload, settings)) in self._facts}
 
     def release(self) -> None:
         self._on_device = None

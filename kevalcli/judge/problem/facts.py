@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from kevalcli.core.status import Status
+from kevalcli.device.memory import Footprint
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import Value, as_bits, dense_bytes, flatten
@@ -13,12 +14,11 @@ from kevalcli.judge.checks.verdict import compare
 from kevalcli.judge.compare import together, tolerance
 from kevalcli.judge.compare.tensors import Scale, Tolerance, alike, pairs
 from kevalcli.judge.problem.inputs import Call, Features, changeable_dims, derive, sample_values
-from kevalcli.judge.problem.reference import Reference
+from kevalcli.judge.problem.reference import Behaviour, Reference
 from kevalcli.judge.problem.state import is_lazy, state_of
 from kevalcli.judge.problem.traits import Traits, Watch, leaves_unwritten
 from kevalcli.judge.problem.variations import EXACT, Nudge, Variation
 from kevalcli.judge.protocol import Weakness
-from kevalcli.judge.runners.memory import Footprint, MemoryBudget
 from kevalcli.program.models import fingerprints
 
 _UNSEEDED = (
@@ -44,11 +44,17 @@ class ProblemFacts:
     tight: bool
     """Whether its tensors are so large for the device that no copy or cache can be spared."""
     fp64: bool
+    fp64_fits: bool
+    """Whether there was room for it when the problem was studied."""
     low_memory: bool
-    """Whether fp64 may have been left out only because something else held the memory."""
+    """Whether memory ran low in the study, which may then have left fp64 out."""
     weights: list[Fingerprint]
     construct_s: float
     weaknesses: tuple[Weakness, ...]
+
+    @property
+    def behaviour(self) -> Behaviour:
+        return Behaviour(self.traits, self.random, self.stateful, self.fp64)
 
     @property
     def features(self) -> Features:
@@ -56,10 +62,11 @@ class ProblemFacts:
         return Features(dims, bool(self.weights), self.traits.multiplies, self.traits.reductions.takes_maximum)
 
 
-def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False) -> ProblemFacts:
-    device, model = reference.device, reference.model
+def study(reference: Reference, seeds_itself: bool = False) -> ProblemFacts:
+    """For a reference that has not run yet. It is left with the behaviour that was found."""
+    device, memory, model = reference.device, reference.device.memory, reference.model
     call = Call(derive(reference.options.seed, "study"))
-    allocation_failed = memory.watch()
+    low_memory = memory.watch()
     weights = fingerprints(model, buffers=False)
     weight_bytes = sum(p.nbytes for p in model.parameters()) if isinstance(model, torch.nn.Module) else 0
     reference.traits = Traits(seeds_itself=seeds_itself)
@@ -89,12 +96,16 @@ def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False
         first = [value.cloned() for value in first]
     if not (fp64_fits := memory.fits_fp64(size)):
         reference.forgo_fp64()
+        if memory.would_fit_fp64_alone(size):
+            memory.note_low_memory()
 
     audit = _Audit(reference, call, first)
     weaknesses = tuple(audit.weaknesses())
     if any(found.kind == "fixed_inputs" for found in weaknesses) and not (seeds_itself or reference.problem.benchmark):
-        return study(reference, memory, seeds_itself=True)
+        return study(reference, seeds_itself=True)
     reference.stateful |= lazy or state_of(model) != state
+    if not audit.has_fp64:
+        reference.forgo_fp64()
     return ProblemFacts(
         size=size,
         dtype=dtype or _floating(first),
@@ -107,7 +118,8 @@ def study(reference: Reference, memory: MemoryBudget, seeds_itself: bool = False
         noise=audit.noise,
         tight=tight,
         fp64=audit.has_fp64,
-        low_memory=(not fp64_fits and memory.would_fit_fp64_alone(size)) or allocation_failed(),
+        fp64_fits=fp64_fits,
+        low_memory=low_memory(),
         weights=weights,
         construct_s=reference.construct_s,
         weaknesses=weaknesses,

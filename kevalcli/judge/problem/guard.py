@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Iterator
 
 from kevalcli.core.status import Status
-from kevalcli.device.base import is_out_of_memory, noting_out_of_memory
+from kevalcli.device.out_of_memory import is_out_of_memory, noting_out_of_memory
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.problem.opened import recording
 from kevalcli.sandbox.policy import PACKAGE
@@ -37,7 +37,15 @@ class ProblemGuard:
             report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(str(PACKAGE))]
             first_line = next(iter(str(error).strip().splitlines()), "")[:400]
             reason = f"{what} raised {type(error).__name__}: {first_line}"
-            raise Fault(Status.PROBLEM_ERROR, reason, "".join(report.format())[-8000:]) from None
+            detail = "".join(report.format())[-8000:]
+            missing = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
+            raise Fault(Status.PROBLEM_ERROR, reason, detail, missing_module=missing) from None
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
             os.pwrite(self._flag, b"0", 0)
+
+
+def describe_error(error: BaseException) -> str:
+    """For one that running a reference raised outside the guard, or that the guard let pass."""
+    what = "the reference does not fit the device" if is_out_of_memory(error) else type(error).__name__
+    return f"{what}: {str(error)[:300]}"

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from kevalcli.device.base import is_out_of_memory
+from kevalcli.device.out_of_memory import is_out_of_memory
 from kevalcli.ipc.tensors import Labelled, Value, copy_of, is_returned, is_written, rebuilt
 from kevalcli.program.loading import axes_for
 

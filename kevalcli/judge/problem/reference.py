@@ -16,11 +16,12 @@ from kevalcli.core.sections import FailingCall
 from kevalcli.core.settings import InputOptions, Settings
 from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
-from kevalcli.device.base import Device, is_out_of_memory
+from kevalcli.device.base import Device
+from kevalcli.device.out_of_memory import is_out_of_memory
 from kevalcli.ipc.convention import Buffer, Convention
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Construct, Weights
-from kevalcli.ipc.tensors import Value, dense_bytes, flatten
+from kevalcli.ipc.tensors import Value, dense_bytes, flatten, is_returned
 from kevalcli.judge.problem.allocations import OnesForEmpty
 from kevalcli.judge.problem.domains import Domain, read_domains
 from kevalcli.judge.problem.gradients import Upstream, backward_convention
@@ -48,6 +49,16 @@ class Unset(NamedTuple):
     """The indices of the values in a result that depend on them."""
 
 
+class Behaviour(NamedTuple):
+    """What a study of a reference finds, and every later instance of it is constructed with."""
+
+    traits: Traits = Traits()
+    random: bool = False
+    stateful: bool = False
+    fp64: bool = True
+    """Whether it can run in fp64."""
+
+
 class Reference:
     def __init__(
         self,
@@ -57,6 +68,7 @@ class Reference:
         settings: Settings,
         device: Device,
         guard: ProblemGuard,
+        behaviour: Behaviour,
         weights: Weights | None = None,
     ) -> None:
         self.key, self.problem, self.workload, self.device, self._guard = key, problem, workload, device, guard
@@ -64,17 +76,17 @@ class Reference:
         """The only settings that `key` covers, so the only ones that may be read here."""
         self._settings = settings
         self.weights = weights or Weights(settings.seed, settings.precision, settings.sizes | workload.sizes)
-        self.random = self.stateful = False
+        self.traits, self.random, self.stateful = behaviour.traits, behaviour.random, behaviour.stateful
         self.unset: Unset | None = None
         """Found only to explain a failure."""
-        self.traits, self._precision = Traits(), ""
+        self._precision = ""
         self._draws_on_device = True
-        self._fp64_feasible = True
+        self._fp64_feasible = behaviour.fp64
         self._replay = Replay()
         self._model: Any = None
         self.construct_s = 0.0
-        self._form: Any = None
-        """What the latest call returned, without its tensors."""
+        self._forms: dict[tuple[str, ...], Any] = {}
+        """What calls returned, without the tensors, by the paths of those."""
         self.first_buffers: dict[str, Buffer] = {}
         with self._running("loading the problem"):
             self.module = loading.load_problem(problem, self.weights.sizes)
@@ -91,15 +103,12 @@ class Reference:
         self.any_float = self.has_check and getattr(self.module, "ANY_FLOAT", False) is True
         """Whether its check alone decides if an output may have another floating dtype than the reference's."""
 
-    def behave_as(self, traits: Traits, *, random: bool, stateful: bool, fp64: bool) -> None:
-        """Take on what a study of this problem found, perhaps of an earlier instance."""
-        self.traits, self.random, self.stateful = traits, random, stateful
-        self._fp64_feasible &= fp64
-
     def variant(self, weights: Weights) -> "Reference":
-        other = Reference(self.key, self.problem, self.workload, self._settings, self.device, self._guard, weights)
-        other.behave_as(self.traits, random=self.random, stateful=self.stateful, fp64=True)
-        return other
+        fp64 = self._fp64_feasible or weights.sizes != self.weights.sizes
+        behaviour = Behaviour(self.traits, self.random, self.stateful, fp64)
+        return Reference(
+            self.key, self.problem, self.workload, self._settings, self.device, self._guard, behaviour, weights
+        )
 
     def at_precision(self, precision: str) -> "Reference":
         """To be timed with "tf32" allowed, or under autocast to "fp16" or "bf16"."""
@@ -236,9 +245,9 @@ class Reference:
     def objection(self, got: list[Value], expected: list[Value], call: Call) -> str:
         """What the problem's own `check` has against these outputs, if anything."""
         inputs = self.draw(call)[: -1 if self.backward else None]
-        seconds = self._settings.timeout
+        seconds, form = self._settings.timeout, self._forms.get(_returned_paths(expected))
         with self._running("the problem's check()", limits=2):
-            return objection(self.module.check, self._form, got, expected, inputs, self.workload.axes, seconds)
+            return objection(self.module.check, form, got, expected, inputs, self.workload.axes, seconds)
 
     def restart(self) -> None:
         """A new instance of a submission begins, so the reference's state begins anew too."""
@@ -273,13 +282,15 @@ class Reference:
         if variation.wide and (self.random or not self._fp64_feasible):
             return None
         try:
-            with self.device.failing_harmlessly() if variation.wide else contextlib.nullcontext():
+            with self.device.memory.falling_back_harmlessly() if variation.wide else contextlib.nullcontext():
                 return self._run_in(variation, self._model_for(call, variation), call)
         except (Fault, RuntimeError, MemoryError) as error:
             if not self.device.healthy():
                 raise
-            if variation == EXACT and not call.change:
-                self._fp64_feasible = is_out_of_memory(error)  # another submission may leave more room
+            if is_out_of_memory(error):  # another submission may leave more room
+                self.device.memory.note_low_memory()
+            elif variation == EXACT and not call.change:
+                self.forgo_fp64()
         self.device.trim()
         return None
 
@@ -296,14 +307,15 @@ class Reference:
             with steps or contextlib.nullcontext():
                 output = call()
             outputs = flatten(output)
-            self._form = form_of(output) if self.has_check else None
+            if self.has_check:
+                self._forms[_returned_paths(outputs)] = form_of(output)
             self.device.synchronize()
-        return _settled(self.traits.with_kinds(outputs))
+        return _detached(self.traits.with_kinds(outputs))
 
     def written(self, model: Any, inputs: list[Any]) -> list[Value]:
         """Those of these inputs, and of the model's buffers, that a call writes to and does not return."""
         writes = self.convention.writes
-        return _settled(flatten(WrittenTensors(model, writes).reader(inputs)())) if writes else []
+        return _detached(flatten(WrittenTensors(model, writes).reader(inputs)())) if writes else []
 
     def repeat(self, times: int, around: Callable[[Callable[[], Any]], Any], call: Call) -> list[Any]:
         """Let `around` observe or time calls on one set of inputs, drawn again whenever a call has changed it."""
@@ -384,7 +396,11 @@ class Reference:
             yield
 
 
-def _settled(outputs: list[Value]) -> list[Value]:
+def _returned_paths(values: list[Value]) -> tuple[str, ...]:
+    return tuple(value.path for value in values if is_returned(value.path))
+
+
+def _detached(outputs: list[Value]) -> list[Value]:
     """Plain tensors that the next call does not change."""
     plain = [v if v.tensor is None else v._replace(tensor=v.tensor.detach().to_dense()) for v in outputs]
     return [value.cloned() if is_buffer(value.path) else value for value in plain]

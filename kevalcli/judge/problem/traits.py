@@ -77,11 +77,21 @@ class Watch:
 
         inputs, buffers = changed(self._before[0], self._inputs), changed(self._before[1], dict(_buffers(self._model)))
         stored = {path: one for path, one in _tensors(self._arguments).items() if one is not self._inputs.get(path)}
-        steps = self.steps.allocates, self.steps.rounds, self.steps.multiplies, self.steps.divides
         same = tuple((i, path) for i, one in enumerate(outputs) for path in inputs if _is(one.tensor, inputs[path]))
-        traits = Traits(unreturned(inputs | stored), unreturned(buffers), *steps, self._eps, self.steps.reductions)
-        traits = traits._replace(in_fp64=self._eps == torch.finfo(torch.float64).eps and not self.steps.narrows)
-        return traits._replace(changes_inputs=bool(inputs or stored), returned_inputs=same, stored_inputs=(*stored,))
+        return Traits(
+            written_inputs=unreturned(inputs | stored),
+            written_buffers=unreturned(buffers),
+            allocates=self.steps.allocates,
+            rounds=self.steps.rounds,
+            multiplies=self.steps.multiplies,
+            divides=self.steps.divides,
+            input_eps=self._eps,
+            reductions=self.steps.reductions,
+            changes_inputs=bool(inputs or stored),
+            returned_inputs=same,
+            stored_inputs=tuple(stored),
+            in_fp64=self._eps == torch.finfo(torch.float64).eps and not self.steps.narrows,
+        )
 
 
 class _Mark(NamedTuple):

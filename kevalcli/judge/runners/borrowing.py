@@ -5,9 +5,10 @@ import os
 import torch
 
 from kevalcli.core.status import Status
-from kevalcli.device.base import Shared, is_out_of_memory
+from kevalcli.device.base import Shared
 from kevalcli.device.chunks import Borrowed
 from kevalcli.device.latch import Copy
+from kevalcli.device.out_of_memory import is_out_of_memory
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
 from kevalcli.ipc.messages import Lend, Located

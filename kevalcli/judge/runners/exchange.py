@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from kevalcli.core.status import Status
 from kevalcli.device.base import Shared
+from kevalcli.device.memory import MemoryBudget
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
 from kevalcli.ipc.messages import Ack, Attach, Calls, Leaf, Ran, Take, Turn
@@ -25,7 +26,6 @@ from kevalcli.ipc.tensors import (
     storage_bytes,
     view_of,
 )
-from kevalcli.judge.runners.memory import MemoryBudget
 
 RoundInputs = Iterable[tuple[int, list[Any]]]
 """For each call, the model's random seed and its inputs."""

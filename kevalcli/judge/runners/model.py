@@ -10,6 +10,7 @@ from typing_extensions import Self
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
 from kevalcli.device.cuda import Cuda
+from kevalcli.device.memory import MemoryBudget
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.fault import Fault
@@ -22,7 +23,6 @@ from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.runners.device_clock import DeviceClock
 from kevalcli.judge.runners.exchange import Exchange, Round, RoundInputs
 from kevalcli.judge.runners.host_clock import HostClock
-from kevalcli.judge.runners.memory import MemoryBudget
 
 _SHORT_MESSAGE_BYTES = 16 << 10
 
@@ -48,7 +48,7 @@ class RemoteModel:
         """
         self.memory, self.device = memory, memory.device
         self.weights: list[Fingerprint] = []
-        self.eval_mode = self.low_memory = self.imported = False
+        self.eval_mode = self.imported = False
         self.calls = self.room = 0
         self.host_ms = 0.0
         """The least that one of its latest calls kept the host, by its own word."""
@@ -206,12 +206,13 @@ class RemoteModel:
 
     @property
     def _calls_that_fit(self) -> int:
-        return self.device.round_bytes // max(1, self.facts.size.inputs + aligned(self.room))
+        return self.memory.round_bytes // max(1, self.facts.size.inputs + aligned(self.room))
 
     def recover(self, fault: Fault) -> None:
         """After a fault, keep the runner only if it just raised an exception, and its device still works."""
         judges_own = fault.claim is None and fault.status in (Status.INCORRECT, Status.PROBLEM_ERROR)
-        if self._posted or not (judges_own or (fault.claim and fault.claim.kind not in ("device_fault", "memory"))):
+        only_raised = fault.claim is not None and fault.claim.kind != "device_fault" and not fault.out_of_memory
+        if self._posted or not (judges_own or only_raised):
             self.close()
 
     def release_unless(self, key: str) -> None:
@@ -265,7 +266,8 @@ class RemoteModel:
 
     def _count(self, done: Round) -> Round:
         self.calls += len(done.deliveries)
-        self.low_memory |= done.ran.low_memory
+        if done.ran.fell_back and self._checked:
+            self.memory.note_low_memory()
         self.last_ms = done.waiting_ms / len(done.deliveries)
         self.host_ms = min(done.ran.host_ms)
         if not self.facts.traits.in_fp64:

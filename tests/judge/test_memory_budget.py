@@ -1,0 +1,53 @@
+"""What a lack of memory leaves behind in a judge. A judge's state stays in a process of its own."""
+
+import subprocess
+import sys
+from textwrap import dedent
+
+from tests.engine.kernels import DOUBLE
+
+JUDGE = f"""
+import os, torch
+from kevalcli.core.settings import Settings
+from kevalcli.device.cpu import Cpu
+from kevalcli.intake import load_problem
+from kevalcli.judge.problem.cache import ProblemCache
+from kevalcli.judge.problem.guard import ProblemGuard
+
+device, settings, problem = Cpu(), Settings(), load_problem({DOUBLE!r})
+problems = ProblemCache(device.memory, ProblemGuard(os.open(os.devnull, os.O_WRONLY)))
+
+def opened():
+    return problems.open(problem, problems.workloads(problem, settings)[0], settings)
+"""
+
+
+def in_a_judge(code):
+    return subprocess.run(
+        [sys.executable, "-c", JUDGE + dedent(code)], check=True, stdout=subprocess.PIPE, text=True
+    ).stdout.splitlines()
+
+
+def test_fp64_that_was_left_out_for_want_of_room_comes_back_with_the_room():
+    printed = in_a_judge("""
+        for free in (0, 0, 1 << 30):
+            device.free_memory = lambda: free
+            problems.forget_if_fp64_fits_now(problem, settings)
+            reference, facts = opened()
+            print(facts.fp64, facts.low_memory, reference.variant(reference.weights)._fp64_feasible)
+    """)
+    assert printed == ["False True False", "False True False", "True False True"]
+
+
+def test_work_that_is_left_out_for_want_of_memory_is_noted_and_other_errors_pass():
+    printed = in_a_judge("""
+        low_memory = device.memory.watch()
+        for size in (-1, 1, 1 << 60):
+            try:
+                with device.memory.if_it_fits():
+                    torch.empty(size, dtype=torch.uint8)
+                print(low_memory())
+            except RuntimeError:
+                print("raised")
+    """)
+    assert printed == ["raised", "False", "True"]
