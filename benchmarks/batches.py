@@ -16,7 +16,7 @@ from utilisation import sampled
 from kevalcli.core.paths import JOURNAL, MANIFEST
 from kevalcli.core.result import Result
 from kevalcli.core.sources import Problem, Submission
-from kevalcli.store import read_run
+from kevalcli.store import load_run
 
 CALIBRATION = Path(__file__).resolve().with_name("calibration")
 _OWN_REFERENCE = """
@@ -109,4 +109,4 @@ def _write_table(path: Path, sources: Iterable[tuple[Problem, str]]) -> None:
 
 def _rows(out: Path) -> list[Result]:
     """A command that was interrupted early leaves no run folder."""
-    return read_run(out).results if (out / MANIFEST).exists() and (out / JOURNAL).exists() else []
+    return load_run(out).results if (out / MANIFEST).exists() and (out / JOURNAL).exists() else []

@@ -20,7 +20,7 @@ from command import timed_keval
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
 from kevalcli.intake import discover
-from kevalcli.store import read_run
+from kevalcli.store import load_run
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -28,7 +28,7 @@ ROOT = Path(__file__).resolve().parents[1]
 def one_round(files: Path, problems: Path, device: str, cache: Path, out: Path) -> dict[str, float]:
     evaluate = ("eval", files, "--problems", problems, "--device", device, "--out", out)
     seconds = {"--help": timed_keval(cache, "--help"), "first run": timed_keval(cache, *evaluate)}
-    if unmeasured := [result for result in read_run(out).results if result.status is not Status.OK]:
+    if unmeasured := [result for result in load_run(out).results if result.status is not Status.OK]:
         named = ", ".join(f"{result.submission} is {result.status}" for result in unmeasured)
         raise click.ClickException(f"Only files that pass go through every stage, and {named}.")
     return seconds | {"rerun": timed_keval(cache, *evaluate)}
@@ -55,7 +55,7 @@ def saves(files: Path, problems: Path, device: str, cache: Path, rounds: int) ->
                 (folder / "watched.py").write_text(f"{first.source}\n# {index}\n")
                 next(verdicts)
                 readings["save"].append(seconds := time.perf_counter() - started)
-                readings["less eval_s"].append(seconds - read_run(out).results[0].eval_s)
+                readings["less eval_s"].append(seconds - load_run(out).results[0].eval_s)
         finally:
             watching.terminate()
     return readings

@@ -25,7 +25,7 @@ import kevalcli.client
 from kevalcli.core.paths import cache_dir
 from kevalcli.core.settings import Settings
 from kevalcli.intake import discover
-from kevalcli.store import read_run
+from kevalcli.store import load_run
 
 CLIENTS = """
 import itertools, json, runpy, sys
@@ -125,8 +125,8 @@ def main(
         answers, served_s, counted = serve(table, count, max(requests or 0, count), clients, kills, flags)
         click.echo(f"keval serve  {served_s:7.1f} s  {count / served_s:.2f} replies a second  {counted}")
         eval_s = timed_keval(cache_dir(), "eval", table, "--out", Path(scratch, "evaluated"), *flags)
-        rows = sorted(read_run(Path(scratch, "evaluated")).results, key=lambda row: row.sample)
-        saved = len(read_run(Path(scratch, "served")).results)
+        rows = sorted(load_run(Path(scratch, "evaluated")).results, key=lambda row: row.sample)
+        saved = len(load_run(Path(scratch, "served")).results)
     click.echo(f"keval eval   {eval_s:7.1f} s  {count / eval_s:.2f} replies a second")
     click.echo(
         f"The service has {eval_s / served_s:.0%} of its throughput, and saved {saved} rows for {count} replies."

@@ -12,11 +12,11 @@ from kevalcli.core.result import Result
 from kevalcli.core.sections import FailingCall
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
-from kevalcli.report.output import Kind
+from kevalcli.report.output import OutputKind
 from kevalcli.report.text import one_line
 
 _FIRST_LINE = "# Written by `keval repro`."
-SCRIPT = Kind("repro script", _FIRST_LINE.encode())
+SCRIPT = OutputKind("repro script", _FIRST_LINE.encode())
 
 _BORROWED = {
     "kevalcli.build.toolchain": ("cuda_home", "link_wheel_libraries", "wheel_includes"),
@@ -32,7 +32,7 @@ _BORROWED = {
     "kevalcli.judge.problem.patterns": ("row_axes",),
     "kevalcli.judge.problem.variations": ("is_narrow",),
     "kevalcli.program.calling": ("on_aliases",),
-    "kevalcli.program.loading": ("arguments_from", "as_size", "axes_for", "load_problem", "reference_factory"),
+    "kevalcli.program.loading": ("arguments_from", "as_size", "axes_for", "import_problem", "reference_factory"),
     "kevalcli.program.models": ("construct", "init_arguments", "is_arithmetic", "place"),
 }
 

@@ -22,7 +22,7 @@ from kevalcli.build.messages import headline
 from kevalcli.build.outcome import BuildOutcome
 from kevalcli.build.request import BuildRequest
 
-Build = Callable[[BuildRequest], tuple[BuildOutcome, bytes]]
+BuildFunction = Callable[[BuildRequest], tuple[BuildOutcome, bytes]]
 
 
 class BuildFailed(RuntimeError):
@@ -64,17 +64,17 @@ def preload() -> Any:
         cuda.is_available = is_available
 
 
-def install(build: Build, scratch: Path) -> None:
+def install(build: BuildFunction, scratch: Path) -> None:
     _StandIn(build, scratch, dry=False).install()
 
 
-def install_dry(build: Build, scratch: Path) -> None:
+def install_dry(build: BuildFunction, scratch: Path) -> None:
     """Like `install`, but a library is only checked for whether it would load."""
     _StandIn(build, scratch, dry=True).install()
 
 
 class _StandIn:
-    def __init__(self, build: Build, scratch: Path, *, dry: bool) -> None:
+    def __init__(self, build: BuildFunction, scratch: Path, *, dry: bool) -> None:
         self.build = build
         self.scratch = Path(os.path.abspath(scratch))
         self.folder = self.scratch / ".keval-build"

@@ -46,9 +46,9 @@ def command(old: Path, new: Path, margin: float, verdicts_only: bool, as_json: b
     from rich.console import Console
 
     from kevalcli.report import compare, compare_table, records
-    from kevalcli.store import read_run
+    from kevalcli.store import load_run
 
-    before, after = read_run(old, details=False), read_run(new, details=False)
+    before, after = load_run(old, details=False), load_run(new, details=False)
     comparisons = compare.compare(before, after, margin / 100, verdicts_only=verdicts_only)
     notes = [*compare.renames(comparisons), *compare.caveats(before, after)]
     if as_json:

@@ -69,8 +69,8 @@ def _gpus() -> Iterator[_Check]:
         yield "GPU", "broken", str(error)
         return
     for index, card in enumerate(cards):
-        if card.fault:
-            yield f"cuda:{index}", "broken", f"{card.name}: {card.fault}"
+        if card.why_unusable:
+            yield f"cuda:{index}", "broken", f"{card.name}: {card.why_unusable}"
             continue
         facts = f"{card.name}, {card.memory_gb} GiB, compute capability {card.arch}, driver {driver_version()}"
         yield f"cuda:{index}", "ok", facts

@@ -71,15 +71,15 @@ def command(
     from rich.console import Console
 
     from kevalcli.report import annotations, compare, detail, gate, junit, markdown, output
-    from kevalcli.store import read_run
+    from kevalcli.store import load_run
 
     if baseline is None and (allow_known_failures or verdicts_only):
         raise UsageError("--allow-known-failures and --verdicts-only need a run to compare with: add --baseline RUN.")
-    new = read_run(run, details=False)
+    new = load_run(run, details=False)
     comparisons: list[compare.Comparison] = []
     notes: list[str] = []
     if baseline and new.results:
-        old = read_run(baseline, details=False)
+        old = load_run(baseline, details=False)
         comparisons = compare.compare(old, new, margin / 100, verdicts_only=verdicts_only)
         if not verdicts_only:
             compare.refuse_doubtful(comparisons)

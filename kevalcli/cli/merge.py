@@ -26,9 +26,9 @@ def command(runs: tuple[Path, ...], out: Path, partial: bool) -> None:
       keval eval submissions/ --shard 2/2 --out shards/2
       keval merge shards/* --out results/
     """
-    from kevalcli.store import absent_shards, merge, read_run
+    from kevalcli.store import absent_shards, load_run, merge
 
-    parts = [read_run(path, details=False) for path in runs]
+    parts = [load_run(path, details=False) for path in runs]
     absent = ", ".join(absent_shards(parts))
     # An earlier merge, or a whole run, may hold the shard.
     if absent and not partial and all(part.settings.shard for part in parts):

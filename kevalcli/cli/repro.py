@@ -42,9 +42,9 @@ def command(run: Path, submission: str, workload: str | None, output: Path, prob
     from kevalcli.report import detail
     from kevalcli.report.output import write_text
     from kevalcli.report.text import one_line
-    from kevalcli.store import read_run
+    from kevalcli.store import load_run
 
-    stored = read_run(run, details=False)
+    stored = load_run(run, details=False)
     row = stored.whole(detail.find(stored.results, submission))
     result = detail.at_workload(row, workload) if workload else row
     if not row.problem or not stored.source(row):

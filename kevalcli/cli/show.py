@@ -26,11 +26,11 @@ def command(
     from rich.console import Console
 
     from kevalcli.report import detail, records, table
-    from kevalcli.store import read_run
+    from kevalcli.store import load_run
 
     if submission is None and (workload or whole_log or source or as_json):
         raise click.UsageError("these options need a SUBMISSION. `keval export` writes a whole run.")
-    stored = read_run(run, details=False)
+    stored = load_run(run, details=False)
     if submission is None:
         table.print_table(stored.results, Console())
         return

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-Limit = Literal[
+Bottleneck = Literal[
     "uncoalesced", "bank_conflicts", "spills", "occupancy", "memory", "compute", "latency", "launch_overhead"
 ]
 
@@ -30,7 +30,7 @@ class KernelCounters(msgspec.Struct, frozen=True, kw_only=True):
     """The share of its memory traffic that is local memory: spilled registers and arrays indexed at run time."""
     top_stall: str
     """Why its warps most often wait, by Nsight Compute's name."""
-    limit: Limit
+    limit: Bottleneck
     advice: str
 
     def figures(self) -> str:

@@ -173,7 +173,7 @@ class Settings(RunOptions, Limits, MeasureOptions, CheckOptions, InputOptions):
         """The settings that can change a row. Runs that differ here are not comparable."""
         return {name: getattr(self, name) for name in PROBLEM_NAMES}
 
-    def fingerprint(self) -> str:
+    def verdict_digest(self) -> str:
         return digest(self.verdict_values())
 
     def _updated(self, values: Mapping[str, Any], allowed: tuple[str, ...], where: str) -> "Settings":

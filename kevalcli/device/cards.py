@@ -34,7 +34,7 @@ class Card(NamedTuple):
     uuid: str
     arch: str
     memory_gb: float | None
-    fault: str
+    why_unusable: str
     """Why keval cannot use it. Empty if it can."""
 
 

@@ -44,8 +44,8 @@ def find_slots(device: str, cpu_slots: int = 1) -> list[Slot]:
         cards = visible_cards()
         wanted = _positions(device, len(cards))
         for index in wanted:
-            if cards[index].fault:
-                raise UnusableGpu(f"cuda:{index} ({cards[index].name}) cannot be used: {cards[index].fault}")
+            if cards[index].why_unusable:
+                raise UnusableGpu(f"cuda:{index} ({cards[index].name}) cannot be used: {cards[index].why_unusable}")
     except NoGpu as error:
         if device == "auto":
             return _cpu_slots(cpu_slots)

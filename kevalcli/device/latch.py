@@ -32,7 +32,7 @@ class Copies(NamedTuple):
     outputs: Sequence[Copy] = ()
 
 
-class Gaps(NamedTuple):
+class WindowTimes(NamedTuple):
     call_ms: float
     """From setting GO until DONE was seen, with two switches between the processes."""
     steps_ms: float
@@ -73,7 +73,7 @@ class JudgesLatch(_Latch):
         self._context = driver.new_handle("cuCtxGetCurrent")
         self._events: list[list[int]] = []
 
-    def time(self, first: int, calls: Sequence[Copies], queued: bool) -> list[Gaps]:
+    def time(self, first: int, calls: Sequence[Copies], queued: bool) -> list[WindowTimes]:
         """Let these calls through, one at a time. It returns only once DONE is set, so it needs a thread of its own.
 
         Calls that are not `queued` yet each get a head start, of which the switches are a part.
@@ -99,7 +99,7 @@ class JudgesLatch(_Latch):
             record(after, 0)
         device.synchronize()
         return [
-            Gaps(_between(start, end), _between(before, start) + _between(end, after))
+            WindowTimes(_between(start, end), _between(before, start) + _between(end, after))
             for before, start, end, after in self._events[: len(calls)]
         ]
 

@@ -13,12 +13,12 @@ def driver_version() -> str:
 class Meter:
     def __init__(self, uuid: str) -> None:
         """By UUID, since NVML's numbering ignores CUDA_VISIBLE_DEVICES."""
-        self._problem = ""
+        self._error = ""
         try:
             pynvml.nvmlInit()
             self._card = pynvml.nvmlDeviceGetHandleByUUID(uuid)
         except pynvml.NVMLError as error:
-            self._card, self._problem = None, str(error)
+            self._card, self._error = None, str(error)
 
     def energy_mj(self) -> int:
         """The card's energy counter. Raises `OSError` with the reason where there is none."""
@@ -26,8 +26,8 @@ class Meter:
             if self._card is not None:
                 return int(pynvml.nvmlDeviceGetTotalEnergyConsumption(self._card))
         except pynvml.NVMLError as error:
-            self._problem = str(error)
-        raise OSError(f"NVML has no energy counter for this card ({self._problem})")
+            self._error = str(error)
+        raise OSError(f"NVML has no energy counter for this card ({self._error})")
 
     def throttled_by(self) -> str:
         try:

@@ -17,7 +17,7 @@ from kevalcli.report.progress import Progress
 from kevalcli.report.terminal import emit
 from kevalcli.report.text import one_line
 from kevalcli.report.units import plural
-from kevalcli.store import Run, RunWriter, read_run
+from kevalcli.store import Run, RunWriter, load_run
 
 
 def run_batch(paths: Sequence[Path], settings: Settings, console: Console) -> Run:
@@ -42,4 +42,4 @@ def run_batch(paths: Sequence[Path], settings: Settings, console: Console) -> Ru
         for submission, result in as_finished((submission, engine.submit(submission)) for submission in run.pending):
             run.append(submission, result)
             progress.advance(result)
-    return read_run(out, details=False)
+    return load_run(out, details=False)

@@ -25,7 +25,7 @@ from kevalcli.engine.phases import Phases
 from kevalcli.engine.prebuild import may_build, triage
 from kevalcli.engine.retries import Done, Retry, RetryPolicy, Why
 from kevalcli.engine.workers import Judge, Workers, open_workers
-from kevalcli.judge.protocol import BuildState, Judged, MeasureAhead, MeasuredAhead, Prebuilt, Task
+from kevalcli.judge.protocol import DryRunEnd, Judged, MeasureAhead, MeasuredAhead, Prebuilt, Task
 from kevalcli.sandbox.holes import check_sandbox
 
 DeviceState = Literal["starting", "ready", "lost"]
@@ -176,7 +176,7 @@ class Engine:
                     prebuilt, future.packed_builds = self._workers.build(task.submission, task.settings)
             except Exception as error:
                 row = _internal_error(task, error)
-                failed = Prebuilt(BuildState.FAILED_EVERYWHERE, row.status, row.reason, row.detail)
+                failed = Prebuilt(DryRunEnd.FAILED_EVERYWHERE, row.status, row.reason, row.detail)
                 _finish(future, failed if future.build_only else row)
                 continue
             if future.build_only:

@@ -25,11 +25,11 @@ class Forks(Spawner):
     def spawn(self, order: Order, fds: Sequence[int]) -> Child:
         return self.spawn_from(order, fds)[1]
 
-    def spawn_from(self, order: Order, fds: Sequence[int], lend: int | None = None) -> tuple[ForkServer, Child]:
-        """Also returns the server. Its socket joins `fds` at the position `lend`, for a child that forks others."""
+    def spawn_from(self, order: Order, fds: Sequence[int], control_at: int | None = None) -> tuple[ForkServer, Child]:
+        """Also returns the server. Its socket joins `fds` at the index `control_at`, for a child that forks others."""
 
         def spawn_on(server: ForkServer) -> tuple[ForkServer, Child]:
-            given = fds if lend is None else [*fds[:lend], server.control.fileno(), *fds[lend:]]
+            given = fds if control_at is None else [*fds[:control_at], server.control.fileno(), *fds[control_at:]]
             self._children.add(child := server.spawn(order, given))
             return server, child
 

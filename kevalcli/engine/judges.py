@@ -103,7 +103,7 @@ class JudgeProcess:
         env = trusted_environment() | {"CUDA_VISIBLE_DEVICES": self.slot.uuid, "PWD": os.getcwd()}
         with far:
             order = Order(MAIN_MODULE, Sandbox(), env, self.slot.cores)
-            self._server, child = self._forks.spawn_from(order, [far.fileno(), flag], lend=1)
+            self._server, child = self._forks.spawn_from(order, [far.fileno(), flag], control_at=1)
         channel = Channel(near, JudgeReply, trusted=True)
         self._running = child, channel, flag
         try:

@@ -21,7 +21,7 @@ from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner, runner_order
 from kevalcli.ipc.messages import Ack, Compiling, DryRun, Load, PackTritonCache, Ping, TritonCache
 from kevalcli.ipc.spawn import Spawner
-from kevalcli.judge.protocol import BuildState, Prebuilt
+from kevalcli.judge.protocol import DryRunEnd, Prebuilt
 from kevalcli.judge.runners import faults
 from kevalcli.sandbox.policy import Policy
 
@@ -159,13 +159,13 @@ def _summary(
 ) -> Prebuilt:
     builds = runner.builds
     state = _state(builds, failure, imported, build_calls)
-    if state is BuildState.BUILT and (failure := faults.build_failure(submission, builds)):
-        state, failure.reason = BuildState.CAUGHT, f"it caught its own failed build: {failure.reason}"
-    elif failure and state is BuildState.STOPPED and (imported or _lacked_extension(failure)):
+    if state is DryRunEnd.BUILT and (failure := faults.build_failure(submission, builds)):
+        state, failure.reason = DryRunEnd.CAUGHT, f"it caught its own failed build: {failure.reason}"
+    elif failure and state is DryRunEnd.STOPPED and (imported or _lacked_extension(failure)):
         failure.reason = f"without a device it does not get as far as its build: {failure.reason}"
     elif failure and _lacked_extension(failure):
         failure.reason = f"its import needs an answer from its extension, so the rest was not checked: {failure.reason}"
-    carried_on = state in (BuildState.BUILT, BuildState.CAUGHT)
+    carried_on = state in (DryRunEnd.BUILT, DryRunEnd.CAUGHT)
     return Prebuilt(
         state,
         status=failure.status if failure else Status.OK,
@@ -177,21 +177,21 @@ def _summary(
     )
 
 
-def _state(builds: Sequence[Build], failure: Fault | None, imported: bool, build_calls: int) -> BuildState:
+def _state(builds: Sequence[Build], failure: Fault | None, imported: bool, build_calls: int) -> DryRunEnd:
     if failure is None:
-        return BuildState.BUILT
+        return DryRunEnd.BUILT
     last = builds[-1].outcome.status if builds else "built"
     build_failed = failure.status is Status.COMPILE_ERROR and bool(builds)
     if last == "timeout" or isinstance(failure, _SlowCompile) or (last == "failed" and build_failed and not imported):
-        return BuildState.FAILED_EVERYWHERE
+        return DryRunEnd.FAILED_EVERYWHERE
     if imported and not build_failed and (last == "built" or failure.claim):
         # The constructor or `forward` may have failed only for want of real tensors.
-        return BuildState.STOPPED if build_calls and not builds else BuildState.BUILT
+        return DryRunEnd.STOPPED if build_calls and not builds else DryRunEnd.BUILT
     if failure.status in (Status.COMPILE_ERROR, Status.TIMEOUT):
-        return BuildState.FAILED
+        return DryRunEnd.FAILED
     all_asked = len(builds) >= build_calls if _lacked_extension(failure) else failure.status is Status.SKIPPED
     built = any(build.outcome.library for build in builds)
-    return BuildState.STOPPED_AFTER_BUILDS if built and all_asked else BuildState.STOPPED
+    return DryRunEnd.STOPPED_AFTER_BUILDS if built and all_asked else DryRunEnd.STOPPED
 
 
 def _lacked_extension(failure: Fault) -> bool:

@@ -162,4 +162,4 @@ def _may_be_from_low_memory(result: Result) -> bool:
 
 
 def _key(task: Task) -> str:
-    return digest(task.submission.problem, task.settings.fingerprint())
+    return digest(task.submission.problem, task.settings.verdict_digest())

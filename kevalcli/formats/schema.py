@@ -65,7 +65,7 @@ class Spec(Struct):
     compile_options: CompileOptions | None = None
 
 
-class Source(Struct):
+class SourceFile(Struct):
     path: str
     content: str | None = None
 
@@ -74,5 +74,5 @@ class Solution(Struct):
     name: str
     definition: str
     spec: Spec
-    sources: list[Source]
+    sources: list[SourceFile]
     author: str = ""

@@ -10,7 +10,7 @@ from kevalcli.core.notices import not_measured
 from kevalcli.core.sources import ADAPTER_MARK, SOLUTION_FOLDER, Submission
 from kevalcli.core.syntax import first_bound
 from kevalcli.formats import base
-from kevalcli.formats.schema import CompileOptions, Solution, Source
+from kevalcli.formats.schema import CompileOptions, Solution, SourceFile
 from kevalcli.formats.text import Unreadable, declaring_utf8, read_text
 
 INTERFACE = base.Interface(
@@ -112,7 +112,7 @@ def _plain(submission: Submission) -> Submission:
     return replace(submission, source=submission.source + ADAPTER_MARK + _PLAIN.format(function=function))
 
 
-def _files(sources: list[Source], beside: Path | None) -> dict[str, str]:
+def _files(sources: list[SourceFile], beside: Path | None) -> dict[str, str]:
     files: dict[str, str] = {}
     for source in sources:
         path = PurePosixPath(source.path)

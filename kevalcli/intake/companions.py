@@ -52,7 +52,7 @@ class _Home:
                     yield from names
 
 
-class Neighbours:
+class Companions:
     """The files of one tree, indexed once so that a folder of thousands of submissions costs no more a file."""
 
     def __init__(self, files: Iterable[Path]) -> None:

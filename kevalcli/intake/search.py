@@ -10,7 +10,7 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.formats.records import TABLE_SUFFIXES
-from kevalcli.intake.companions import SUFFIXES, Neighbours
+from kevalcli.intake.companions import SUFFIXES, Companions
 from kevalcli.intake.layouts import Layout
 from kevalcli.intake.packages import Packages
 from kevalcli.intake.precision import stated_precision
@@ -33,7 +33,7 @@ class Search:
         self.packages = Packages(settings.packages, hidden)
         self._siblings = Siblings(layout.role_of, hidden, self.packages.folders)
         self._precision = functools.cache(stated_precision)
-        self._around: dict[Path, Neighbours] = {}
+        self._around: dict[Path, Companions] = {}
         self._read: dict[Path, Submission] = {}
 
     def add(self, root: Path, home: Path, origin: str, entrant: str) -> None:
@@ -51,7 +51,7 @@ class Search:
             self.notes.append(f"files that a submission imports are part of it, and get no row: {listed}")
         return self._read.values()
 
-    def _in_folder(self, root: Path) -> tuple[list[Path], Neighbours]:
+    def _in_folder(self, root: Path) -> tuple[list[Path], Companions]:
         listing = walk(root, self._problems | set(self.packages.folders.values()))
         self.notes += listing.notes
         files = [file for file in listing.files if self._layout.is_submission(file)]
@@ -59,13 +59,13 @@ class Search:
             self.notes.append(f"{root} is a folder, not a table; give the files in it as paths")
         elif not files:
             self.notes.append(f"{root} holds no submission")
-        return files, Neighbours(listing.files)
+        return files, Companions(listing.files)
 
-    def _alone(self, file: Path) -> tuple[list[Path], Neighbours]:
+    def _alone(self, file: Path) -> tuple[list[Path], Companions]:
         if file.suffix.lower() in _OTHER_FORMATS and not self._layout.benchmarks.takes(file):
             raise UsageError(
                 f"{file} is not a submission. Give a folder, a .py file, or a JSONL, CSV or Parquet table."
             )
         if file.parent not in self._around:
-            self._around[file.parent] = Neighbours(files_around(file))
+            self._around[file.parent] = Companions(files_around(file))
         return [file], self._around[file.parent]

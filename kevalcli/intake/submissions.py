@@ -11,7 +11,7 @@ from kevalcli.core.sources import Problem, Submission
 from kevalcli.formats.base import MAX_JSON_BYTES
 from kevalcli.formats.registry import format_of
 from kevalcli.formats.text import Unreadable, from_string, looks_like_path, printable, read_python, read_text
-from kevalcli.intake.companions import Neighbours
+from kevalcli.intake.companions import Companions
 from kevalcli.intake.entry_points import written_entry_points
 from kevalcli.intake.fences import clean
 from kevalcli.intake.layouts import Layout
@@ -37,10 +37,10 @@ def load_submission(
     blank = layout.place(path, home, printable(home.name), alone=True)
     blank = replace(blank, precision=stated_precision(path.parent, home))
     siblings = Siblings(layout.role_of, hidden, given.folders)
-    return given.add_to(with_file(blank, path, Neighbours(files_around(path)), siblings))
+    return given.add_to(with_file(blank, path, Companions(files_around(path)), siblings))
 
 
-def with_file(blank: Submission, path: Path, neighbours: Neighbours, siblings: Siblings) -> Submission:
+def with_file(blank: Submission, path: Path, neighbours: Companions, siblings: Siblings) -> Submission:
     """`blank` with the file's cleaned text and its own Python, C++ and CUDA files."""
     try:
         # The source ends up in reports, so a link must not bring in a key or a password file.

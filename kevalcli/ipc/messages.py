@@ -12,7 +12,7 @@ from kevalcli.core.sources import Problem, Submission
 from kevalcli.ipc.convention import Convention, Fingerprint
 
 MAX_LEAVES = 4096
-MAX_TURNS = 24
+MAX_CALLS = 24
 MAX_CHUNKS = 8192
 MAX_TRITON_CACHE_BYTES = 8 << 20
 
@@ -58,7 +58,7 @@ class Leaf(Struct, frozen=True, array_like=True):
     """From the start of its area. None if there was no room."""
 
 
-class Turn(Struct, frozen=True, array_like=True):
+class CallLayout(Struct, frozen=True, array_like=True):
     """One call of the model."""
 
     tree: bytes
@@ -69,7 +69,7 @@ class Turn(Struct, frozen=True, array_like=True):
     output_size: int
 
 
-class Weights(Struct, frozen=True):
+class WeightsRecipe(Struct, frozen=True):
     """How to construct a model. The judge and the runner follow the same recipe."""
 
     seed: int
@@ -136,7 +136,7 @@ class PackTritonCache(_Message, frozen=True):
 
 
 class Construct(_Message, frozen=True):
-    weights: Weights
+    weights: WeightsRecipe
     arguments: bytes | None
     """The pickled result of `get_init_inputs()`; None where the runner has to call it itself."""
     axes: bytes = b""
@@ -150,7 +150,7 @@ class Attach(_Message, frozen=True):
 
 
 class Calls(_Message, frozen=True):
-    turns: list[Turn]
+    layouts: list[CallLayout]
     convention: Convention = Convention()
     inspect: bool = False
     """Poison free memory before the call, and look for failed launches after it."""
@@ -163,7 +163,7 @@ class Calls(_Message, frozen=True):
     """Memory is short: use the inputs where they lie, and cache nothing after an inspected call."""
 
 
-class Take(_Message, frozen=True):
+class KeepInputs(_Message, frozen=True):
     """Keep these inputs for `Profile` and `Loop`."""
 
     run: Calls
@@ -183,7 +183,7 @@ class QueueEmpty(_Message, frozen=True):
 class Locate(_Message, frozen=True):
     """Make one call, and say where its outputs were."""
 
-    turn: Turn
+    layout: CallLayout
     convention: Convention
     own_inputs: bool
 
@@ -198,7 +198,7 @@ class Lend(_Message, frozen=True):
 class Queue(_Message, frozen=True):
     """Queue timed calls behind the latch. It is answered twice: before the first call, and after the last."""
 
-    turns: list[Turn]
+    layouts: list[CallLayout]
     first: int
     convention: Convention
     own_inputs: bool
@@ -215,7 +215,7 @@ class Drain(_Message, frozen=True):
 class Arm(_Message, frozen=True):
     """Make ready for one timed call on the CPU, whose inputs are not there yet."""
 
-    turn: Turn
+    layout: CallLayout
     convention: Convention
     own_inputs: bool
     """Call it on copies, since it may keep them."""
@@ -261,9 +261,9 @@ class Constructed(_Message, frozen=True):
 
 
 class Ran(_Message, frozen=True):
-    outputs: Annotated[list[Annotated[list[Leaf], Meta(max_length=MAX_LEAVES)]], Meta(max_length=MAX_TURNS)]
-    times_ms: Annotated[list[_Duration], Meta(max_length=MAX_TURNS)]
-    host_ms: Annotated[list[_Duration], Meta(max_length=MAX_TURNS)]
+    outputs: Annotated[list[Annotated[list[Leaf], Meta(max_length=MAX_LEAVES)]], Meta(max_length=MAX_CALLS)]
+    times_ms: Annotated[list[_Duration], Meta(max_length=MAX_CALLS)]
+    host_ms: Annotated[list[_Duration], Meta(max_length=MAX_CALLS)]
     launch_error: _Name = ""
     tf32: _Name = ""
     fell_back: bool = False
@@ -283,7 +283,7 @@ class Located(_Message, frozen=True):
     """The sizes of the pieces of the runner's memory that hold them."""
 
 
-class Traced(Struct, frozen=True, array_like=True):
+class ActivityTotal(Struct, frozen=True, array_like=True):
     kind: Literal["kernel", "copy", "memset"]
     name: _Name
     count: _Size
@@ -292,7 +292,7 @@ class Traced(Struct, frozen=True, array_like=True):
 
 class Profiled(_Message, frozen=True):
     peak_bytes: _Size
-    activities: Annotated[list[Traced], Meta(max_length=2000)] | None
+    activities: Annotated[list[ActivityTotal], Meta(max_length=2000)] | None
     repeatable: bool = True
     lone_call_ms: _Duration = 0
 
@@ -329,7 +329,7 @@ Command = (
     | Construct
     | Attach
     | Calls
-    | Take
+    | KeepInputs
     | Profile
     | Loop
     | StartProfiler

@@ -13,7 +13,7 @@ from kevalcli.intake import inspect_source
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Load
 from kevalcli.judge import notices
-from kevalcli.judge.checks.ownership import OwnKernels
+from kevalcli.judge.checks.own_kernels import OwnKernels
 from kevalcli.judge.checks.probes import ReferenceBroke
 from kevalcli.judge.checks.trials import arch_hint
 from kevalcli.judge.draft import Draft, Stages

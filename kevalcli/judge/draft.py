@@ -12,8 +12,8 @@ from kevalcli.core.result import WorkloadResult
 from kevalcli.core.sections import CostSection, ProbeSection, TimeSection, TrialSection
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.ipc.fault import Fault
-from kevalcli.ipc.messages import Weights
-from kevalcli.judge.checks.verdict import Verdict
+from kevalcli.ipc.messages import WeightsRecipe
+from kevalcli.judge.checks.verdict import CallCheck
 from kevalcli.judge.measure.cost import Cost
 from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.problem.workloads import Workload
@@ -35,12 +35,12 @@ class Draft:
     """What makes it no pass, though it is measured."""
     intermittent: bool = False
     """Whether a trial failed, and was right when it was made again."""
-    verdicts: list[Verdict] = field(default_factory=list)
+    verdicts: list[CallCheck] = field(default_factory=list)
     """Of the trials."""
-    quick_weights: Weights | None = None
+    quick_weights: WeightsRecipe | None = None
     """As the probes found them."""
     timing: Timing | None = None
-    profile: Cost | None = None
+    measured_cost: Cost | None = None
     """With `timing`, the submission's own figures, until the reference's are there to put beside them."""
 
     def result(self) -> WorkloadResult:

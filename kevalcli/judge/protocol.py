@@ -24,7 +24,7 @@ class Setup(Struct, frozen=True, tag=True):
     """Wait until no other run is on the GPU, since one may hold the memory that a context needs."""
 
 
-class BuildState(Enum):
+class DryRunEnd(Enum):
     """How a submission's dry run ended."""
 
     BUILT = "built"
@@ -43,7 +43,7 @@ class BuildState(Enum):
 class Prebuilt(Struct, frozen=True):
     """What a dry run, which imports a submission with no device, built and found."""
 
-    state: BuildState = BuildState.BUILT
+    state: DryRunEnd = DryRunEnd.BUILT
     status: Status = Status.OK
     reason: str = ""
     detail: str = ""
@@ -58,13 +58,13 @@ class Prebuilt(Struct, frozen=True):
     @property
     def compiled(self) -> bool | None:
         """None where only a run on a device can tell."""
-        if self.state is BuildState.STOPPED:
+        if self.state is DryRunEnd.STOPPED:
             return None
-        return self.state in (BuildState.BUILT, BuildState.STOPPED_AFTER_BUILDS)
+        return self.state in (DryRunEnd.BUILT, DryRunEnd.STOPPED_AFTER_BUILDS)
 
     @property
     def ran_through(self) -> bool:
-        return self.state is BuildState.BUILT
+        return self.state is DryRunEnd.BUILT
 
     @property
     def seconds(self) -> float | None:
@@ -81,10 +81,10 @@ class Prebuilt(Struct, frozen=True):
     def verdict(self, gpu: bool) -> Result | None:
         """The row's verdict and build, where building has settled them for a judge with or without a GPU."""
         cannot_run = self.cuda and not gpu
-        unbuilt = (self.state is BuildState.FAILED and self.status is Status.COMPILE_ERROR) or (
+        unbuilt = (self.state is DryRunEnd.FAILED and self.status is Status.COMPILE_ERROR) or (
             self.status is Status.SKIPPED and not self.libraries
         )
-        if self.state is BuildState.FAILED_EVERYWHERE or (cannot_run and unbuilt):
+        if self.state is DryRunEnd.FAILED_EVERYWHERE or (cannot_run and unbuilt):
             status, reason, detail = self.status, self.reason, self.detail
             compiled = False if status is Status.COMPILE_ERROR else None
         elif cannot_run:

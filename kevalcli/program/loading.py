@@ -20,7 +20,7 @@ from kevalcli.ipc.tensors import DTYPES
 PROBLEM_MODULE = "keval_problem"
 
 
-def load_problem(problem: Problem, sizes: Mapping[str, Size]) -> types.ModuleType:
+def import_problem(problem: Problem, sizes: Mapping[str, Size]) -> types.ModuleType:
     """Run the problem's file, with `sizes` in place of its own, so that sizes derived from them follow."""
     filename = problem.path or f"{problem.name}.py"
     tree = ast.parse(problem.source, filename)

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map_only
 from kevalcli.device.base import Device
 from kevalcli.device.tuning import FEW_WEIGHTS
 from kevalcli.ipc.convention import Fingerprint
-from kevalcli.ipc.messages import Weights
+from kevalcli.ipc.messages import WeightsRecipe
 from kevalcli.ipc.tensors import as_bits
 from kevalcli.program.filling import filling_in_parallel
 from kevalcli.program.loading import arguments_from
@@ -24,12 +24,14 @@ _MODAL = (nn.modules.batchnorm._BatchNorm, nn.modules.dropout._DropoutNd)
 _FINGERPRINT_CHUNK = 1 << 23
 
 
-def init_arguments(problem: types.ModuleType, axes: Mapping[str, Any], weights: Weights, device: Device) -> list[Any]:
+def init_arguments(
+    problem: types.ModuleType, axes: Mapping[str, Any], weights: WeightsRecipe, device: Device
+) -> list[Any]:
     device.seed(weights.seed)
     return arguments_from(problem.get_init_inputs, axes) if hasattr(problem, "get_init_inputs") else []
 
 
-def construct(factory: Any, arguments: list[Any], weights: Weights, device: Device) -> Any:
+def construct(factory: Any, arguments: list[Any], weights: WeightsRecipe, device: Device) -> Any:
     """KernelBench's rule: seed, construct on the CPU, move, and stay in training mode."""
     arguments = place(arguments, device, weights.precision)
     device.seed(weights.seed)

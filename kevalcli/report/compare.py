@@ -10,7 +10,7 @@ from kevalcli.core.result import Outcome, Result
 from kevalcli.device.tuning import CPU, gpu_tuning
 from kevalcli.report import rows, slowdown, units
 from kevalcli.report.pairing import Pair, pair_rows
-from kevalcli.report.slowdown import Change, Conditions, Gain, Judgement
+from kevalcli.report.slowdown import Change, ChangeFound, Conditions, Gain
 from kevalcli.store import Run, environment
 
 # These change the work that is timed, so that a time under one value says nothing about a time under another.
@@ -157,12 +157,12 @@ class _Runs:
         blameless = any(not r.correct and all(w.correct for w in r.workloads) for r in (old, new))
         blameless |= any(map(rows.is_unjudged_throughout, (old, new)))
         if blameless or not (old.workloads or new.workloads):
-            change, why, gain = self._judge(old, new, old, new)
+            change, why, gain = self._change(old, new, old, new)
             lost = change is Change.FAILING and any(w.correct for w in old.workloads) and not new.workloads
             return Comparison(*pair, Change.BROKEN if lost else change, why, gain, (), unchanged, self._same_device)
         before, after = ({w.workload: w for w in r.each_workload()} for r in (old, new))
         workloads = tuple(
-            WorkloadComparison(name, was, now, *self._judge(was, now, old, new))
+            WorkloadComparison(name, was, now, *self._change(was, now, old, new))
             for name in after | before
             for was, now in [(before.get(name), after.get(name))]
         )
@@ -178,26 +178,26 @@ class _Runs:
     def _same_problem(self, old: Result, new: Result) -> bool:
         return old.problem == new.problem and new.problem not in self._edited
 
-    def _judge(self, old: Outcome | None, new: Outcome | None, old_row: Result, new_row: Result) -> Judgement:
+    def _change(self, old: Outcome | None, new: Outcome | None, old_row: Result, new_row: Result) -> ChangeFound:
         if old is None or new is None:
-            return Judgement(Change.ADDED if new else Change.REMOVED)
+            return ChangeFound(Change.ADDED if new else Change.REMOVED)
         if verdict := _verdicts(old, new):
             return verdict
         if self._margin is None:
-            return Judgement(Change.SAME)
+            return ChangeFound(Change.SAME)
         if not old.time_ms or not new.time_ms:
             # A failing row need not be timed, and a workload may be one that is only checked.
             only_checked = not old.time_ms and old_row.time_ms and new_row.time_ms
             if only_checked or not (old_row.correct and new_row.correct):
-                return Judgement(Change.SAME)
-            return Judgement(Change.INCONCLUSIVE, "not timed in both runs")
+                return ChangeFound(Change.SAME)
+            return ChangeFound(Change.INCONCLUSIVE, "not timed in both runs")
         if Code.OUTDATED in old_row.notices:
-            return Judgement(Change.INCONCLUSIVE, "the baseline's row is out of date. Evaluate the baseline again")
+            return ChangeFound(Change.INCONCLUSIVE, "the baseline's row is out of date. Evaluate the baseline again")
         if Code.OUTDATED in new_row.notices:
-            return Judgement(Change.INCONCLUSIVE, "its row is out of date")
+            return ChangeFound(Change.INCONCLUSIVE, "its row is out of date")
         if not self._same_problem(old_row, new_row):
             why = "its problem changed, so the times do not compare. Evaluate the baseline on the new problem"
-            return Judgement(Change.INCONCLUSIVE, why)
+            return ChangeFound(Change.INCONCLUSIVE, why)
         conditions = Conditions(
             margin=self._margin,
             workloads=max(sum(bool(w.time_ms) for w in new_row.workloads), 1),
@@ -205,7 +205,7 @@ class _Runs:
             same_libraries=self._same_libraries,
             same_code=self._same_code(old_row, new_row),
         )
-        return slowdown.judge(old, new, conditions)
+        return slowdown.compare_times(old, new, conditions)
 
 
 def _code(run: Run) -> dict[tuple[str, str], object]:
@@ -217,20 +217,20 @@ def _code(run: Run) -> dict[tuple[str, str], object]:
     }
 
 
-def _worst(workloads: Sequence[WorkloadComparison], of_rows: Judgement | None) -> Judgement:
+def _worst(workloads: Sequence[WorkloadComparison], of_rows: ChangeFound | None) -> ChangeFound:
     worst = min(workloads, key=lambda w: (list(Change).index(w.change), w.gain.value if w.gain else 0))
     if worst.change in (Change.BROKEN, Change.SLOWER, Change.INCONCLUSIVE):
-        return Judgement(worst.change, f"{worst.name}: {worst.why}")
+        return ChangeFound(worst.change, f"{worst.name}: {worst.why}")
     if worst.change in (Change.ADDED, Change.REMOVED):
-        return of_rows or Judgement(Change.INCONCLUSIVE, "the runs have no workload in common")
-    return of_rows or Judgement(worst.change)
+        return of_rows or ChangeFound(Change.INCONCLUSIVE, "the runs have no workload in common")
+    return of_rows or ChangeFound(worst.change)
 
 
-def _verdicts(old: Outcome, new: Outcome) -> Judgement | None:
+def _verdicts(old: Outcome, new: Outcome) -> ChangeFound | None:
     """The change, unless both passed."""
     for when, result in (("now", new), ("before", old)):
         if result.status.machine_fault:
-            return Judgement(Change.INCONCLUSIVE, f"not judged {when}: {result.status}")
+            return ChangeFound(Change.INCONCLUSIVE, f"not judged {when}: {result.status}")
     if not new.correct:
-        return Judgement(Change.BROKEN if old.correct else Change.FAILING, f"{new.status}: {new.reason}")
-    return None if old.correct else Judgement(Change.FIXED, f"was {old.status}")
+        return ChangeFound(Change.BROKEN if old.correct else Change.FAILING, f"{new.status}: {new.reason}")
+    return None if old.correct else ChangeFound(Change.FIXED, f"was {old.status}")

@@ -13,7 +13,7 @@ from kevalcli.core.notices import Code
 from kevalcli.core.result import Outcome, Result
 from kevalcli.core.sections import KernelStat
 from kevalcli.report import rows, units
-from kevalcli.report.facts import facts
+from kevalcli.report.sentences import facts
 from kevalcli.report.terminal import block, emit, grid, paragraph, status_style
 from kevalcli.report.text import clip, one_line
 from kevalcli.store import Run

@@ -9,7 +9,7 @@ from kevalcli.core.result import FOR_RESUMING, Result
 from kevalcli.core.sections import KernelStat
 from kevalcli.core.status import Status
 from kevalcli.report import rows, units
-from kevalcli.report.facts import by_label
+from kevalcli.report.sentences import by_label
 from kevalcli.report.text import clip, one_line, plain
 
 _DETAIL_CHARACTERS = 3000

@@ -9,7 +9,7 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.result import Result
 from kevalcli.core.sources import Benchmark
 from kevalcli.report.selection import Chosen, Selection, choose
-from kevalcli.store import Entry, Run, read_run
+from kevalcli.store import Entry, Run, load_run
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Field:
 
     @classmethod
     def read(cls, paths: Sequence[Path], selection: Selection | None = None) -> "Field":
-        runs = list({run.path.resolve(): run for run in (read_run(path, details=False) for path in paths)}.values())
+        runs = list({run.path.resolve(): run for run in (load_run(path, details=False) for path in paths)}.values())
         return cls(runs, choose(runs, selection or Selection()))
 
     def results(self) -> Iterator[Result]:

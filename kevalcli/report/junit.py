@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 
 from kevalcli.report import rows
 from kevalcli.report.detail import at_workload
-from kevalcli.report.facts import facts
 from kevalcli.report.gate import Check, Grade
+from kevalcli.report.sentences import facts
 from kevalcli.report.text import clip, one_line, plain
 
 _DETAIL_LIMIT = 8000

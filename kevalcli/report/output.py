@@ -17,14 +17,14 @@ from kevalcli.core.paths import cache_dir
 from kevalcli.core.sources import digest
 from kevalcli.store.disk import keep_a_copy, replacing, writing
 from kevalcli.store.hashes import hash_file
-from kevalcli.store.ownership import belongs_to_a_run, is_keval_parquet
+from kevalcli.store.own_files import belongs_to_a_run, is_keval_parquet
 
 _HEAD_BYTES = 1 << 16
 _HASHES_A_PATH = 100
 _PROSE = (".md", ".markdown", ".txt")
 
 
-class Kind(NamedTuple):
+class OutputKind(NamedTuple):
     """A kind of output, and how a file shows that keval wrote it as one."""
 
     name: str
@@ -38,22 +38,24 @@ class Kind(NamedTuple):
         return bool(re.match(self.mark, head, re.DOTALL)) and (not head.startswith(b"PAR1") or is_keval_parquet(path))
 
 
-CSV = Kind("CSV export", rb"submission,(problem,entrant,level,sample,device|origin,problem,entrant,workload),status,")
-PARQUET = Kind("Parquet export", rb"PAR1")
-JSON = Kind("JSON export", rb'\{\s*"runs?":\s*\[?\s*\{\s*"format_version":\s*\d+,\s*"keval_version"')
-JUNIT = Kind("JUnit file", rb'<\?xml [^>]*>\s*<testsuites name="keval"')
-MARKDOWN = Kind("Markdown export", rb"\*\*[\d,]+ submissions?\b.*\n\| submission \| status \|")
-SUMMARY = Kind("gate summary", rb"### The gate (passed|failed)")
-PAGE = Kind(
+CSV = OutputKind(
+    "CSV export", rb"submission,(problem,entrant,level,sample,device|origin,problem,entrant,workload),status,"
+)
+PARQUET = OutputKind("Parquet export", rb"PAR1")
+JSON = OutputKind("JSON export", rb'\{\s*"runs?":\s*\[?\s*\{\s*"format_version":\s*\d+,\s*"keval_version"')
+JUNIT = OutputKind("JUnit file", rb'<\?xml [^>]*>\s*<testsuites name="keval"')
+MARKDOWN = OutputKind("Markdown export", rb"\*\*[\d,]+ submissions?\b.*\n\| submission \| status \|")
+SUMMARY = OutputKind("gate summary", rb"### The gate (passed|failed)")
+PAGE = OutputKind(
     "HTML report", rb'<!doctype html>.*(<meta name="generator" content="keval|JavaScript\. <code>keval export<)'
 )
-KERNELBENCH = Kind("KernelBench export", rb'\{\s*"\d+":\s*\[.*"keval_status"')
-TRACES = Kind("traces", rb'\{"definition":[^\n]*?"evaluation":\{"status":"\w+","log":"keval: ')
-BASELINE = Kind("baseline export", rb'\{\s*"level\d+":[^\[]*?("mean":\s*\d+\.\d{7}|"num_trials":\s*0\b)')
+KERNELBENCH = OutputKind("KernelBench export", rb'\{\s*"\d+":\s*\[.*"keval_status"')
+TRACES = OutputKind("traces", rb'\{"definition":[^\n]*?"evaluation":\{"status":"\w+","log":"keval: ')
+BASELINE = OutputKind("baseline export", rb'\{\s*"level\d+":[^\[]*?("mean":\s*\d+\.\d{7}|"num_trials":\s*0\b)')
 """KernelBench's own has the same keys, and times of three digits."""
 
 
-def check(path: Path, kind: Kind) -> None:
+def check(path: Path, kind: OutputKind) -> None:
     """Raise unless `opened` would accept the path. A command calls this before work that takes long."""
     if _is_stdout(path):
         return
@@ -69,7 +71,7 @@ def check(path: Path, kind: Kind) -> None:
 
 
 @contextmanager
-def opened(path: Path, kind: Kind) -> Iterator[BinaryIO]:
+def opened(path: Path, kind: OutputKind) -> Iterator[BinaryIO]:
     """A file to write the output to, in any number of pieces. "-" is standard output."""
     check(path, kind)
     if _is_stdout(path):
@@ -86,7 +88,7 @@ def opened(path: Path, kind: Kind) -> Iterator[BinaryIO]:
             _remember(path)
 
 
-def write_text(path: Path, text: str, kind: Kind) -> None:
+def write_text(path: Path, text: str, kind: OutputKind) -> None:
     with opened(path, kind) as file:
         file.write(text.encode())
 

@@ -44,7 +44,7 @@ class File:
         return self.entry.level, self.entry.problem
 
     @property
-    def slot(self) -> tuple[str, ProblemKey, int]:
+    def score_key(self) -> tuple[str, ProblemKey, int]:
         """Files that have the same slot are rivals for one place in the scores."""
         return self.entrant, self.problem, self.entry.sample or 0
 
@@ -118,13 +118,15 @@ def _group(files: Sequence[File], runs: Sequence[Run], group_by: str | None) -> 
 
 def _split_rivals(files: Sequence[File], runs: Sequence[Run]) -> list[str]:
     """Two models' folders under one PATH have one entrant's name, and only one file of each pair could count."""
-    uses = Counter(file.slot for file in files)
+    uses = Counter(file.score_key for file in files)
     ambiguous = {entrant for (entrant, problem, _), number in uses.items() if number > 1 and problem[1]}
     split = []
     for entrant in sorted(ambiguous):
         own = [file for file in files if file.entrant == entrant and file.entry.problem]
         folders = _folders(own, runs)
-        homes = Counter(slot for slot, _ in {(file.slot, folder) for file, folder in zip(own, folders, strict=True)})
+        homes = Counter(
+            score_key for score_key, _ in {(file.score_key, folder) for file, folder in zip(own, folders, strict=True)}
+        )
         if max(homes.values()) > 1:
             split.append(entrant)
             for file, folder in zip(own, folders, strict=True):
@@ -182,9 +184,9 @@ def _tell_runs_apart(files: Sequence[File], runs: Sequence[Run]) -> None:
     """Runs that share an entrant are its shards or levels, unless both hold the same attempt: then each competes."""
     shards, names = are_shards(runs), run_names(runs)
     # Files that share a sample number can lie in different shards.
-    held = {(file.run, file.slot, file.entry.name if shards or not file.entry.problem else "") for file in files}
-    uses = Counter((slot, name) for _, slot, name in held)
-    repeated = {slot[0] for (slot, _), number in uses.items() if number > 1}
+    held = {(file.run, file.score_key, file.entry.name if shards or not file.entry.problem else "") for file in files}
+    uses = Counter((score_key, name) for _, score_key, name in held)
+    repeated = {score_key[0] for (score_key, _), number in uses.items() if number > 1}
     for file in files:
         if file.entrant in repeated:
             file.entrant = f"{file.entrant} ({names[file.run]})"

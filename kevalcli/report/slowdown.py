@@ -52,7 +52,7 @@ class Gain:
         return Gain(self.value, low, high)
 
 
-class Judgement(NamedTuple):
+class ChangeFound(NamedTuple):
     change: Change
     why: str = ""
     gain: Gain | None = None
@@ -70,11 +70,11 @@ class Conditions:
     same_code: bool
 
 
-def judge(old: Outcome, new: Outcome, conditions: Conditions) -> Judgement:
+def compare_times(old: Outcome, new: Outcome, conditions: Conditions) -> ChangeFound:
     """Both have a time."""
     gain = time_gain(old, new)
     if gain is None:
-        return Judgement(Change.INCONCLUSIVE, "a time has no interval")
+        return ChangeFound(Change.INCONCLUSIVE, "a time has no interval")
     shows_the_machine = conditions.same_libraries and not any(map(_only_the_reference_waits, (old, new)))
     relative = _speedup_gain(old, new) if shows_the_machine else None
     judged = _unchanged if conditions.same_code and conditions.same_libraries else _changed
@@ -86,7 +86,7 @@ def judge(old: Outcome, new: Outcome, conditions: Conditions) -> Judgement:
         why = f"{times}: {why}"
     elif change is Change.SAME and not why and gain.excludes_one:
         why = _why_same(gain, conditions)
-    return Judgement(change, why, gain)
+    return ChangeFound(change, why, gain)
 
 
 def _why_same(gain: Gain, c: Conditions) -> str:

@@ -11,7 +11,7 @@ import torch
 from msgspec.structs import replace
 
 from kevalcli.device.base import Device, Shared
-from kevalcli.ipc.messages import Leaf, Turn
+from kevalcli.ipc.messages import CallLayout, Leaf
 from kevalcli.ipc.tensors import DTYPES, aligned, flatten, span_bytes, storage_bytes, view_of
 
 _Base = torch._C.TensorBase
@@ -38,59 +38,59 @@ class ExchangeBuffer:
             self._shared.close()
         self._shared = self._device.attach(fd, size)
 
-    def stage(self, turn: Turn, in_place: bool) -> list[torch.Tensor]:
+    def stage(self, layout: CallLayout, in_place: bool) -> list[torch.Tensor]:
         """New tensors for each call, as a real caller has: a model may keep them, or write to them."""
-        tensors = self.allocate(turn, in_place)
+        tensors = self.allocate(layout, in_place)
         if not in_place:
-            self.fill(turn, tensors)
+            self.fill(layout, tensors)
         return tensors
 
-    def allocate(self, turn: Turn, in_place: bool) -> list[torch.Tensor]:
-        self._device.seed(turn.random_seed)
+    def allocate(self, layout: CallLayout, in_place: bool) -> list[torch.Tensor]:
+        self._device.seed(layout.random_seed)
         with _no_functions(), _no_dispatch():
             if in_place:
-                return [view_of(self._lent(leaf), leaf) for leaf in turn.tensors]
+                return [view_of(self._given(leaf), leaf) for leaf in layout.tensors]
             where = self._device.torch_device
-            return [_empty_strided(t.shape, t.strides, dtype=DTYPES[t.dtype], device=where) for t in turn.tensors]
+            return [_empty_strided(t.shape, t.strides, dtype=DTYPES[t.dtype], device=where) for t in layout.tensors]
 
-    def fill(self, turn: Turn, tensors: list[torch.Tensor]) -> None:
+    def fill(self, layout: CallLayout, tensors: list[torch.Tensor]) -> None:
         with _no_functions(), _no_dispatch():
-            for tensor, leaf in zip(tensors, turn.tensors, strict=True):
+            for tensor, leaf in zip(tensors, layout.tensors, strict=True):
                 self._device.copy(_Base.data_ptr(tensor), self.shared.address + (leaf.offset or 0), span_bytes(leaf))
 
     def is_changed(self, tensor: torch.Tensor, leaf: Leaf) -> bool:
         with _no_functions(), _no_dispatch():
-            return not _equal(storage_bytes(tensor), self._lent(leaf))
+            return not _equal(storage_bytes(tensor), self._given(leaf))
 
-    def hand_back(self, turn: Turn, tensors: list[torch.Tensor]) -> None:
+    def hand_back(self, layout: CallLayout, tensors: list[torch.Tensor]) -> None:
         """A comparison here would cost each runner 60 ms, for CUDA to load torch's kernels."""
         with _no_functions(), _no_dispatch():
-            for tensor, leaf in zip(tensors, turn.tensors, strict=True):
+            for tensor, leaf in zip(tensors, layout.tensors, strict=True):
                 now = storage_bytes(tensor)[: span_bytes(leaf)]
-                _Base.copy_(self._lent(leaf)[: len(now)], now)
+                _Base.copy_(self._given(leaf)[: len(now)], now)
         self._device.synchronize()
 
-    def deliver(self, turn: Turn, output: Any) -> list[Leaf]:
-        return self._walk(turn, output, self._device.copy)
+    def deliver(self, layout: CallLayout, output: Any) -> list[Leaf]:
+        return self._walk(layout, output, self._device.copy)
 
-    def locate(self, turn: Turn, output: Any) -> tuple[list[Leaf], list[tuple[int, int]]]:
+    def locate(self, layout: CallLayout, output: Any) -> tuple[list[Leaf], list[tuple[int, int]]]:
         """The leaves that `deliver` would give, and the address and size of each that is plain device memory."""
         spans: list[tuple[int, int]] = []
-        return self._walk(turn, output, lambda _, address, size: spans.append((address, size))), spans
+        return self._walk(layout, output, lambda _, address, size: spans.append((address, size))), spans
 
-    def _lent(self, leaf: Leaf) -> torch.Tensor:
+    def _given(self, leaf: Leaf) -> torch.Tensor:
         return self.shared.view(leaf.offset or 0, span_bytes(leaf))
 
-    def _walk(self, turn: Turn, output: Any, copy: _Copy) -> list[Leaf]:
+    def _walk(self, layout: CallLayout, output: Any, copy: _Copy) -> list[Leaf]:
         leaves, used = [], 0
         with _no_functions(), _no_dispatch():
             for path, kind, tensor in flatten(output):
-                leaf = Leaf(path, kind) if tensor is None else self._put(Leaf(path, kind), tensor, turn, used, copy)
+                leaf = Leaf(path, kind) if tensor is None else self._put(Leaf(path, kind), tensor, layout, used, copy)
                 used += 0 if leaf.offset is None else aligned(span_bytes(leaf))
                 leaves.append(leaf)
         return leaves
 
-    def _put(self, leaf: Leaf, tensor: torch.Tensor, turn: Turn, offset: int, copy: _Copy) -> Leaf:
+    def _put(self, leaf: Leaf, tensor: torch.Tensor, layout: CallLayout, offset: int, copy: _Copy) -> Leaf:
         if _nested(tensor):
             return Leaf(leaf.path, "a nested tensor")
         if _layout(tensor) != _strided:
@@ -100,12 +100,12 @@ class ExchangeBuffer:
         size, address = _Base.numel(tensor) * dtype.itemsize, _Base.data_ptr(tensor)
         if size and not address:
             return Leaf(leaf.path, "a tensor with no memory of its own")
-        if offset + size > turn.output_size:
+        if offset + size > layout.output_size:
             return leaf
         plain = where == self._device.torch_device and not (_Base.is_conj(tensor) or _Base.is_neg(tensor))
         if plain and span_bytes(leaf) <= size:
-            copy(self.shared.address + turn.output_offset + offset, address, span_bytes(leaf))
+            copy(self.shared.address + layout.output_offset + offset, address, span_bytes(leaf))
         else:  # a view with gaps, or a value on the host
             leaf = replace(leaf, strides=_empty(shape, device="meta").stride())
-            _Base.copy_(view_of(self.shared.view(turn.output_offset + offset, size), leaf), tensor)
+            _Base.copy_(view_of(self.shared.view(layout.output_offset + offset, size), leaf), tensor)
         return replace(leaf, offset=offset)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from kevalcli.device.base import Device, Reading
 from kevalcli.device.switches import tf32_in_use
-from kevalcli.ipc.messages import Arm, Calls, Leaf, Ran, Turn
+from kevalcli.ipc.messages import Arm, CallLayout, Calls, Leaf, Ran
 from kevalcli.ipc.tensors import join_arguments, span_bytes
 from kevalcli.program.calling import Program
 from kevalcli.runner.buffer import ExchangeBuffer
@@ -26,9 +26,9 @@ class Bare(NamedTuple):
     """After a call: whether its inputs are still valid. Other floating values are; other indices or shapes are not."""
 
 
-def bind(model: Program, turn: Turn, tensors: list[torch.Tensor], timed: bool = False) -> Callable[[], Any]:
+def bind(model: Program, layout: CallLayout, tensors: list[torch.Tensor], timed: bool = False) -> Callable[[], Any]:
     _set_grad(False)
-    return model.bind(join_arguments(turn.tree, tensors), timed)
+    return model.bind(join_arguments(layout.tree, tensors), timed)
 
 
 @contextlib.contextmanager
@@ -53,21 +53,21 @@ class Caller:
             if order.inspect:
                 return self._inspect(model, order)
             occupied = self._occupy_other_places(order)
-            readings = [self._call(model, turn, self._buffer.stage(turn, order.tight)) for turn in order.turns]
+            readings = [self._call(model, layout, self._buffer.stage(layout, order.tight)) for layout in order.layouts]
             del occupied
         return Ran([r.kept for r in readings], [r.time_ms for r in readings], [r.host_ms for r in readings])
 
     def arm(self, model: Program, order: Arm) -> Callable[[], Ran]:
         """Do all that needs no input values, and return the rest."""
-        turn, buffer = order.turn, self._buffer
-        tensors = buffer.allocate(turn, in_place=not order.own_inputs)
-        call, deliver = bind(model, turn, tensors, timed=True), functools.partial(buffer.deliver, turn)
-        self._device.reserve(turn.output_size)
+        layout, buffer = order.layout, self._buffer
+        tensors = buffer.allocate(layout, in_place=not order.own_inputs)
+        call, deliver = bind(model, layout, tensors, timed=True), functools.partial(buffer.deliver, layout)
+        self._device.reserve(layout.output_size)
 
         def go() -> Ran:
             with without_collection():
                 if order.own_inputs:
-                    buffer.fill(turn, tensors)
+                    buffer.fill(layout, tensors)
                 reading = self._stopwatch(call, deliver)
             return Ran([reading.kept], [reading.time_ms], [reading.host_ms])
 
@@ -76,31 +76,31 @@ class Caller:
     def bare(self, model: Program) -> Bare:
         """A call on the last inputs, with nothing else around it."""
         assert self._last is not None
-        turn = self._last.turns[-1]
-        tensors = self._buffer.stage(turn, self._last.tight)
+        layout = self._last.layouts[-1]
+        tensors = self._buffer.stage(layout, self._last.tight)
 
         def spoiled(tensor: torch.Tensor, leaf: Leaf) -> bool:
             if (tensor.shape, tensor.stride()) != (leaf.shape, leaf.strides):
                 return True
             return not tensor.is_floating_point() and self._buffer.is_changed(tensor, leaf)
 
-        return Bare(bind(model, turn, tensors), lambda: not any(map(spoiled, tensors, turn.tensors)))
+        return Bare(bind(model, layout, tensors), lambda: not any(map(spoiled, tensors, layout.tensors)))
 
     def take(self, order: Calls) -> None:
         """Keep these as the last inputs, without a call."""
         self._last = order
 
     def _inspect(self, model: Program, order: Calls) -> Ran:
-        (turn,) = order.turns
-        tensors = self._buffer.stage(turn, order.tight)
+        (layout,) = order.layouts
+        tensors = self._buffer.stage(layout, order.tight)
         guards = GuardPages(self._device, at_end=order.guarded_side == "end") if order.guarded_side else None
         if guards:
             tensors = [guards.moved(tensor) for tensor in tensors]
         with self._device.poisoned(order.poison), guards.raised() if guards else contextlib.nullcontext():
-            reading = self._call(model, turn, tensors)
+            reading = self._call(model, layout, tensors)
         launch_error = self._device.launch_error()
         if order.hand_back:
-            self._buffer.hand_back(turn, tensors)
+            self._buffer.hand_back(layout, tensors)
         if order.tight:
             self._device.trim()
         tf32 = tf32_in_use() if self._device.has_tf32 else ""
@@ -113,9 +113,9 @@ class Caller:
 
         Short rounds stay where they are: a model may do work for each new address, such as capturing a graph.
         """
-        tuning, first, where = self._device.tuning, order.turns[0], self._device.torch_device
+        tuning, first, where = self._device.tuning, order.layouts[0], self._device.torch_device
         places, least = tuning.places, tuning.place_bytes
-        if order.tight or not 1 < places <= len(order.turns):
+        if order.tight or not 1 < places <= len(order.layouts):
             return []
         sizes = [size for size in (*map(span_bytes, first.tensors), first.output_size) if size >= least]
         blocks = [[torch.empty(size, dtype=torch.uint8, device=where) for _ in range(places)] for size in sizes]
@@ -125,5 +125,5 @@ class Caller:
             del alike[free]
         return [block for alike in blocks for block in alike]
 
-    def _call(self, model: Program, turn: Turn, tensors: list[torch.Tensor]) -> Reading:
-        return self._stopwatch(bind(model, turn, tensors), functools.partial(self._buffer.deliver, turn))
+    def _call(self, model: Program, layout: CallLayout, tensors: list[torch.Tensor]) -> Reading:
+        return self._stopwatch(bind(model, layout, tensors), functools.partial(self._buffer.deliver, layout))

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 from kevalcli.ipc.messages import Ack, DryRun, Load, Reply
-from kevalcli.program.loading import arguments_from, load_problem
+from kevalcli.program.loading import arguments_from, import_problem
 from kevalcli.program.models import PRECISIONS, cast, cast_tensor
 from kevalcli.runner.importing import import_model
 
@@ -33,7 +33,7 @@ def dry_run(order: DryRun, send: Callable[[Reply], None]) -> None:
 
 def _construct_and_call(factory: Any, load: Load, dtype: torch.dtype | None) -> None:
     """With no problem, as under `keval build`, small stand-ins get most files as far as their builds."""
-    problem = load_problem(load.problem, load.sizes) if load.problem.source else None
+    problem = import_problem(load.problem, load.sizes) if load.problem.source else None
     axes = dict(next(iter(getattr(problem, "WORKLOADS", None) or [{}])))
     arguments = (
         arguments_from(getattr(problem, "get_init_inputs", lambda: []), axes) if problem else _stand_ins(factory, _SIZE)

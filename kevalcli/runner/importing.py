@@ -10,11 +10,11 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from kevalcli.ipc.messages import Load, Size
-from kevalcli.program.loading import PROBLEM_MODULE, beside, function_factory, load_problem, reference_factory
+from kevalcli.program.loading import PROBLEM_MODULE, beside, function_factory, import_problem, reference_factory
 
 MODULE = "keval_submission"
 _ENTRY_POINTS = ("ModelNew", "kernel")
-_lent: dict[str, Any] = {}
+_borrowed: dict[str, Any] = {}
 """What the submission was given of the problem's names."""
 _for_life = contextlib.ExitStack()
 
@@ -41,7 +41,7 @@ def import_model(load: Load) -> Callable[..., Any]:
     """What constructs the submission's model or, with no source, the problem's."""
     if load.source is None:
         _for_life.enter_context(beside(load.problem))  # its calls may import too
-        factory = reference_factory(load_problem(load.problem, load.sizes))
+        factory = reference_factory(import_problem(load.problem, load.sizes))
         assert factory is not None
         return factory
     for name, text in load.files.items():
@@ -55,8 +55,8 @@ def import_model(load: Load) -> Callable[..., Any]:
     sys.meta_path.insert(0, _OwnModules(path.parent, load.files))
     # The problem runs here too, so that what it sets in torch holds for both sides.
     problem = _problem_names(load, load.sizes)
-    _lent.update({name: problem[name] for name in load.borrowed if name in problem and name not in _ENTRY_POINTS})
-    vars(module).update(_lent)
+    _borrowed.update({name: problem[name] for name in load.borrowed if name in problem and name not in _ENTRY_POINTS})
+    vars(module).update(_borrowed)
     sys.argv = [load.filename]
     exec(compile(load.source, path, "exec", dont_inherit=True), vars(module))
     if callable(model := vars(module).get("ModelNew")):
@@ -68,16 +68,16 @@ def import_model(load: Load) -> Callable[..., Any]:
     return function_factory(kernel)
 
 
-def lend_again(load: Load, sizes: Mapping[str, Size]) -> None:
+def refresh_borrowed(load: Load, sizes: Mapping[str, Size]) -> None:
     """Names that the submission borrows from the problem, and has not set itself, follow a workload's sizes."""
-    names = vars(sys.modules[MODULE]) if _lent else {}
-    if unchanged := [name for name, value in _lent.items() if names.get(name) is value]:
+    names = vars(sys.modules[MODULE]) if _borrowed else {}
+    if unchanged := [name for name, value in _borrowed.items() if names.get(name) is value]:
         problem = _problem_names(load, sizes)
-        _lent.update({name: problem[name] for name in unchanged if name in problem})
-        names.update({name: _lent[name] for name in unchanged})
+        _borrowed.update({name: problem[name] for name in unchanged if name in problem})
+        names.update({name: _borrowed[name] for name in unchanged})
 
 
 def _problem_names(load: Load, sizes: Mapping[str, Size]) -> dict[str, Any]:
     with contextlib.suppress(Exception):  # its data files and the caller's environment are out of reach
-        load_problem(load.problem, sizes)
+        import_problem(load.problem, sizes)
     return vars(sys.modules[PROBLEM_MODULE]) if PROBLEM_MODULE in sys.modules else {}

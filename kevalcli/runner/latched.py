@@ -10,7 +10,7 @@ import torch
 from kevalcli.device import chunks
 from kevalcli.device.base import Device
 from kevalcli.device.latch import RunnersLatch
-from kevalcli.ipc.messages import Leaf, Lend, Locate, Located, Queue, QueueEmpty, Ran, Turn
+from kevalcli.ipc.messages import CallLayout, Leaf, Lend, Locate, Located, Queue, QueueEmpty, Ran
 from kevalcli.program.calling import Program
 from kevalcli.runner.buffer import ExchangeBuffer
 from kevalcli.runner.calls import bind, without_collection
@@ -35,10 +35,10 @@ class LatchedCaller:
 
     def locate(self, model: Program, order: Locate) -> Located:
         """Call it once, to see where its outputs land. The allocator will give the next calls the same places."""
-        turn, shared = order.turn, self._buffer.shared
+        layout, shared = order.layout, self._buffer.shared
         with without_collection():
-            tensors = self._buffer.stage(turn, not order.own_inputs)
-            leaves, spans = self._located = self._buffer.locate(turn, bind(model, turn, tensors, timed=True)())
+            tensors = self._buffer.stage(layout, not order.own_inputs)
+            leaves, spans = self._located = self._buffer.locate(layout, bind(model, layout, tensors, timed=True)())
         self._device.synchronize()
         self._frees = chunks.frees()
         if len(spans) != sum(bool(leaf.dtype) for leaf in leaves):
@@ -69,27 +69,29 @@ class LatchedCaller:
     def queue(self, model: Program, order: Queue, ready: Callable[[], None]) -> Ran:
         ready()
         with without_collection():
-            calls = [self._call(model, order, turn, number) for number, turn in enumerate(order.turns, order.first)]
+            calls = [
+                self._call(model, order, layout, number) for number, layout in enumerate(order.layouts, order.first)
+            ]
         outputs, host_ms, stayed = map(list, zip(*calls, strict=True))
         moved = order.located and not (all(stayed) and chunks.frees() == self._frees)
         return Ran(outputs, [0.0] * len(calls), host_ms, moved=moved)
 
-    def _call(self, model: Program, order: Queue, turn: Turn, number: int) -> tuple[list[Leaf], float, bool]:
+    def _call(self, model: Program, order: Queue, layout: CallLayout, number: int) -> tuple[list[Leaf], float, bool]:
         """Nothing is queued inside the latch but the call, since a forger would leave out the rest."""
         buffer, latch = self._buffer, self._latch
-        tensors = buffer.allocate(turn, in_place=not order.own_inputs)
-        call = bind(model, turn, tensors, timed=True)
+        tensors = buffer.allocate(layout, in_place=not order.own_inputs)
+        call = bind(model, layout, tensors, timed=True)
         latch.enter(number)
         if order.hold:
             latch.hold_other_streams()
         if order.own_inputs:
-            buffer.fill(turn, tensors)
+            buffer.fill(layout, tensors)
         began = _clock()
         output = call()
         host_ms = (_clock() - began) / 1e6
         if order.located:
             latch.leave(number)
-            return [], host_ms, buffer.locate(turn, output) == self._located
-        leaves = buffer.deliver(turn, output)
+            return [], host_ms, buffer.locate(layout, output) == self._located
+        leaves = buffer.deliver(layout, output)
         latch.leave(number)
         return leaves, host_ms, True

@@ -25,12 +25,12 @@ from kevalcli.ipc.convention import Convention
 from kevalcli.ipc.wire import Channel
 from kevalcli.program import models
 from kevalcli.program.calling import Program, matching_parameters
-from kevalcli.program.loading import load_problem
+from kevalcli.program.loading import import_problem
 from kevalcli.runner import autotuning, failures, triton_cache
 from kevalcli.runner.buffer import ExchangeBuffer
 from kevalcli.runner.calls import Caller
 from kevalcli.runner.dry_run import dry_run
-from kevalcli.runner.importing import import_model, lend_again
+from kevalcli.runner.importing import import_model, refresh_borrowed
 from kevalcli.runner.latched import LatchedCaller
 from kevalcli.runner.profiling import profile, profile_once
 from kevalcli.sandbox import landlock, renames
@@ -98,7 +98,7 @@ class Handler:
                 return self._latched.queue(program, command, ready=lambda: self._commands.send(m.Ack()))
             case m.Drain():
                 self._device.synchronize()
-            case m.Take():
+            case m.KeepInputs():
                 self._program_for(command.run.convention)
                 self._caller.take(command.run)
             case m.Profile():
@@ -122,12 +122,12 @@ class Handler:
         weights, self._model = command.weights, None
         self._made, self._armed = None, None
         if weights.sizes != self._sizes:
-            lend_again(self._load, weights.sizes)
+            refresh_borrowed(self._load, weights.sizes)
             self._sizes = weights.sizes
             if self._load.source is None:
                 self._factory = import_model(replace(self._load, sizes=weights.sizes))
         if command.arguments is None:
-            problem = load_problem(self._load.problem, weights.sizes)
+            problem = import_problem(self._load.problem, weights.sizes)
             arguments = models.init_arguments(problem, pickle.loads(command.axes), weights, self._device)
         else:
             arguments = pickle.loads(command.arguments)

@@ -59,10 +59,10 @@ def profile_once(device: Device, new_call: Callable[[], Bare], cold: bool) -> m.
     return calls[0].answer(traces, calls[0].bare.repeatable())
 
 
-def _typical(traces: list[list[Activity]]) -> list[m.Traced]:
+def _typical(traces: list[list[Activity]]) -> list[m.ActivityTotal]:
     """The call whose device time is the median, summed by name."""
     totals = [sum(activity.time_ms for activity in trace) for trace in traces]
     by_name: dict[tuple[Any, str], list[float]] = collections.defaultdict(list)
     for kind, name, time_ms in traces[totals.index(statistics.median_low(totals))]:
         by_name[kind, name[:400]].append(time_ms)
-    return [m.Traced(kind, name, len(times), sum(times)) for (kind, name), times in by_name.items()][:2000]
+    return [m.ActivityTotal(kind, name, len(times), sum(times)) for (kind, name), times in by_name.items()][:2000]

@@ -4,7 +4,7 @@ from kevalcli.store.appender import Appender
 from kevalcli.store.environment import environment, unlike
 from kevalcli.store.manifest import FORMAT_VERSION, Entry, ProblemInfo
 from kevalcli.store.merging import absent_shards, merge
-from kevalcli.store.run import Run, read_run
+from kevalcli.store.run import Run, load_run
 from kevalcli.store.tables import RESULTS, WORKLOADS, csv_cell, write_csv, write_parquet
 from kevalcli.store.writer import RunWriter
 
@@ -20,8 +20,8 @@ __all__ = [
     "absent_shards",
     "csv_cell",
     "environment",
+    "load_run",
     "merge",
-    "read_run",
     "unlike",
     "write_csv",
     "write_parquet",

@@ -9,7 +9,7 @@ from kevalcli.core.machine import Machine
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
-from kevalcli.store.command import Command
+from kevalcli.store.command import Invocation
 from kevalcli.store.folder import Folder
 
 _WAIT_S = 60
@@ -34,7 +34,7 @@ class Appender:
     def append(self, submission: Submission, result: Result, *, more_follow: bool = False) -> None:
         """Store a row, durably. It replaces any other of the same origin and name. Tables wait while `more_follow`."""
         with self._mutex, self._folder.hold(_WAIT_S):
-            command = Command(self._folder, self._settings, self._machine)  # A new one sees files as they are now.
+            command = Invocation(self._folder, self._settings, self._machine)  # A new one sees files as they are now.
             if not command.is_latest():
                 command.begin((), ())
             self._folder.remove_tables()

@@ -22,7 +22,7 @@ from kevalcli.store.manifest import Entry, Identity, Manifest
 from kevalcli.store.resume import Keys
 
 
-class Command:
+class Invocation:
     """The caller holds the folder."""
 
     def __init__(self, folder: Folder, settings: Settings, machine: Machine) -> None:

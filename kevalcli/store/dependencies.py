@@ -17,7 +17,7 @@ from kevalcli.core.result import Result
 from kevalcli.core.sources import Problem, Submission, digest
 from kevalcli.store.hashes import ABSENT, code_files, hash_file, hash_package
 from kevalcli.store.headers import hash_includes
-from kevalcli.store.ownership import belongs_to_a_run
+from kevalcli.store.own_files import belongs_to_a_run
 
 FILE, _MODULE, _VARIABLE, _INCLUDES, _COMPILERS = "file:", "module:", "variable:", "includes:", "compilers"
 _NAMED = "named files"

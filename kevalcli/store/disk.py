@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from kevalcli.core.errors import KevalError, UsageError
 
-DRAFTS = f".{'[0-9a-f]' * 12}.keval-draft"
+TEMP_FILES = f".{'[0-9a-f]' * 12}.keval-draft"
 """A glob for the files that `replacing` leaves if it is killed."""
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _WRONG_PLACE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG)

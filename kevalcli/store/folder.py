@@ -12,12 +12,12 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.paths import LOCK, MANIFEST
 from kevalcli.core.result import Result
 from kevalcli.store import texts
-from kevalcli.store.disk import DRAFTS, inherit, keep_a_copy, replacing, writing
+from kevalcli.store.disk import TEMP_FILES, inherit, keep_a_copy, replacing, writing
 from kevalcli.store.hashes import hash_file
 from kevalcli.store.journal import Journal, read_journal
 from kevalcli.store.lines import Stamp, encode
 from kevalcli.store.manifest import Manifest, read_manifest, write_manifest
-from kevalcli.store.ownership import own_tables, require_own_journal, require_own_tables
+from kevalcli.store.own_files import own_tables, require_own_journal, require_own_tables
 from kevalcli.store.run import Run, load
 from kevalcli.store.tables import RESULTS, WORKLOADS, write_csv, write_parquet
 
@@ -81,7 +81,7 @@ class Folder:
         with writing(self.path):
             (self.path / texts.LOGS).mkdir(exist_ok=True)
             for part in ("", texts.LOGS, texts.SOURCES):
-                for draft in (self.path / part).glob(DRAFTS):
+                for draft in (self.path / part).glob(TEMP_FILES):
                     draft.unlink(missing_ok=True)
         self._record(replace(manifest, tables={}))
 

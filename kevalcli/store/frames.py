@@ -24,7 +24,7 @@ def read_run(folder: str | os.PathLike[str], table: Literal["results", "workload
     tables = {each.name: each for each in (RESULTS, WORKLOADS)}
     if table not in tables:
         raise UsageError(f"a run has no table {table!r}. Choose 'results' or 'workloads'")
-    stored = run.read_run(os.fspath(folder), details=False)
+    stored = run.load_run(os.fspath(folder), details=False)
     if stored.missing:
         logging.getLogger("kevalcli").warning(
             f"warning: {stored.path} is unfinished; submissions without a row: {len(stored.missing):,}"

@@ -24,7 +24,7 @@ class Keys:
         self._installation = _installation(keval_digest(), machine)
         self._hash = functools.cache(hash_file)
         self._hash_package = functools.cache(hash_code)
-        self._fingerprint = functools.cache(lambda problem: settings.for_problem(problem).fingerprint())
+        self._settings_digest = functools.cache(lambda problem: settings.for_problem(problem).verdict_digest())
         self._infos: dict[tuple[str, str | None, str], ProblemInfo] = {}
 
     def entry(self, submission: Submission, command: int) -> Entry:
@@ -47,13 +47,13 @@ class Keys:
         )
 
     def conditions(self, problem: ProblemInfo | None) -> str:
-        judged = problem and (asdict(replace(problem, file=None, benchmark=None)), self._fingerprint(problem.name))
+        judged = problem and (asdict(replace(problem, file=None, benchmark=None)), self._settings_digest(problem.name))
         return digest(self._installation, judged)[:12]
 
     def describe(self, manifest: Manifest) -> bool:
         """Whether what that run.json says of settings and machine is true of this command too."""
         ours, theirs = self._settings, manifest.settings
-        same_settings = (ours.fingerprint(), ours.per_problem) == (theirs.fingerprint(), theirs.per_problem)
+        same_settings = (ours.verdict_digest(), ours.per_problem) == (theirs.verdict_digest(), theirs.per_problem)
         return same_settings and self._installation == _installation(manifest.keval_digest, manifest.machine)
 
     def on_disk(self, path: str, others: tuple[str, ...] = ()) -> OnDisk:

@@ -128,7 +128,7 @@ class Run:
         return files
 
 
-def read_run(path: Path | str, *, details: bool = True) -> Run:
+def load_run(path: Path | str, *, details: bool = True) -> Run:
     """`path` is a run folder, or a table or record in it.
 
     Without `details`, the samples, kernels and long error texts stay on disk, and `Run.whole` reads them.

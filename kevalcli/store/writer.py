@@ -13,7 +13,7 @@ from kevalcli.core.machine import Machine
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
-from kevalcli.store.command import Command
+from kevalcli.store.command import Invocation
 from kevalcli.store.folder import Folder
 
 
@@ -40,7 +40,7 @@ class RunWriter:
         self._mutex = threading.Lock()
         self._closed = False
         self._folder = Folder(out)
-        self._command = Command(self._folder, settings, machine)
+        self._command = Invocation(self._folder, settings, machine)
         with self._folder.hold() as held:
             self._command.begin(problems, submissions, paths)
             self._held = held.pop_all()

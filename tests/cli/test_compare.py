@@ -7,7 +7,7 @@ from kevalcli.cli.compare import command
 from kevalcli.core.errors import UsageError
 from kevalcli.core.status import Status
 from kevalcli.device.tuning import GPU
-from kevalcli.report.slowdown import Conditions, judge
+from kevalcli.report.slowdown import Conditions, compare_times
 from tests.report.made_up import HOSTILE, assert_inert, failed, invoke, passed
 from tests.report.versions import fragile, twelve, write_version
 
@@ -201,4 +201,6 @@ def test_same_has_a_reason_where_its_interval_excludes_1(tmp_path, old, new, cod
 @pytest.mark.parametrize("same_code", [False, True])
 def test_a_reference_that_waits_for_the_host_hides_no_slowdown(clock, same_code):
     conditions = Conditions(margin=0.05, workloads=1, tuning=GPU, same_libraries=True, same_code=same_code)
-    assert judge(beside(0.74, True, 0.033, clock), beside(0.74, True, 0.165, clock), conditions).change == "slower"
+    assert (
+        compare_times(beside(0.74, True, 0.033, clock), beside(0.74, True, 0.165, clock), conditions).change == "slower"
+    )

@@ -14,8 +14,8 @@ from kevalcli.device.tuning import GPU
 from kevalcli.engine.prebuild import triage
 from kevalcli.report.gate import Rules, check, failures
 from kevalcli.report.markdown import gate_markdown
-from kevalcli.report.slowdown import Change, Conditions, judge
-from kevalcli.store import read_run
+from kevalcli.report.slowdown import Change, Conditions, compare_times
+from kevalcli.store import load_run
 from tests.report.made_up import DEVICE, HOSTILE, assert_inert, failed, invoke, passed, write_run
 from tests.report.versions import fragile, over, twelve, write_version
 from tests.store.rows import RELU
@@ -37,7 +37,7 @@ def gate(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("status", [status for status in Status if status is not Status.OK])
 def test_only_ok_and_allowed_skips_pass(tmp_path, status):
-    run = read_run(write_run(tmp_path, [passed(), failed(status=status, reason="why")]))
+    run = load_run(write_run(tmp_path, [passed(), failed(status=status, reason="why")]))
     assert failures(run, allow_skipped=False) == [f"relu/b.py: {status}: why"]
     assert bool(failures(run, allow_skipped=True)) == (status is not Status.SKIPPED)
 
@@ -137,7 +137,7 @@ def test_a_row_that_is_skipped_throughout_is_one_skipped_test(gate):
 
 def test_the_gate_of_eval_needs_a_verdict_and_every_row(tmp_path):
     def failure(results, **options):
-        return failures(read_run(write_run(tmp_path, results, **options)), allow_skipped=True)[0]
+        return failures(load_run(write_run(tmp_path, results, **options)), allow_skipped=True)[0]
 
     assert "nothing was judged" in failure([])
     assert "nothing was judged" in failure([failed(status=Status.SKIPPED)])
@@ -178,7 +178,7 @@ def test_a_call_that_the_host_bounds_is_judged_by_its_kernels(time, ref, noise, 
     old = passed(time=0.2, ref=0.25, kernel_ms=0.02, host_ms=0.15, clock=clock)
     new = passed(time=time, ref=ref, noise=noise, kernel_ms=kernel_ms, host_ms=0.15, clock=clock)
     conditions = Conditions(margin=0.05, workloads=12, tuning=GPU, same_libraries=True, same_code=False)
-    assert judge(old, new, conditions).change is change
+    assert compare_times(old, new, conditions).change is change
 
 
 def test_renamed_files_are_followed_by_their_lines(gate):
@@ -218,7 +218,7 @@ def test_an_edit_that_changes_no_time_seldom_fails_any_of_twelve_workloads():
 
     conditions = Conditions(margin=0.05, workloads=12, tuning=GPU, same_libraries=True, same_code=False)
     times = [0.003 * 2**power for power in range(12)]
-    gates = [{judge(measured(ms), measured(ms), conditions).change for ms in times} for _ in range(200)]
+    gates = [{compare_times(measured(ms), measured(ms), conditions).change for ms in times} for _ in range(200)]
     assert sum(bool(changes & {Change.SLOWER, Change.INCONCLUSIVE}) for changes in gates) <= 4
 
 
@@ -316,12 +316,12 @@ def test_a_slightly_slower_host_may_change_the_clock_but_a_new_wait_is_slower(ol
     old = passed(time=0.02, ref=0.5, kernel_ms=0.018, host_ms=old_host_ms, clock="device")
     new = passed(time=0.3, ref=0.5, kernel_ms=0.018, host_ms=1.0, clock="device+host")
     conditions = Conditions(margin=0.05, workloads=12, tuning=GPU, same_libraries=True, same_code=False)
-    assert judge(old, new, conditions).change is change
+    assert compare_times(old, new, conditions).change is change
 
 
 @pytest.mark.parametrize(("others", "helps"), [([passed()], True), ([failed("relu/c.py")], False), ([], False)])
 def test_allow_skipped_is_named_where_it_would_pass_the_gate(gate, monkeypatch, others, helps):
     gated = gate([failed(status=Status.SKIPPED), *others])
-    monkeypatch.setattr("kevalcli.engine.batch.run_batch", lambda *_: read_run(Path("new")))
+    monkeypatch.setattr("kevalcli.engine.batch.run_batch", lambda *_: load_run(Path("new")))
     for result in (gated, invoke(evaluate, ".", "--gate")):
         assert (result.exit_code, "--allow-skipped" in result.output) == (1, helps)

@@ -4,7 +4,7 @@ from click.testing import CliRunner
 from kevalcli.cli import gate
 from kevalcli.cli.merge import command
 from kevalcli.core.errors import UsageError
-from kevalcli.store import read_run
+from kevalcli.store import load_run
 from tests.store.rows import evaluate, submission, table, writer
 
 
@@ -31,7 +31,7 @@ def test_an_absent_shard_and_an_unfinished_one_are_named(tmp_path):
     result = run(tmp_path, "1", "3", flags=["--partial"])
     assert "shard 2/3 is not among the runs" in result.output
     assert "without a row: 1" in result.output
-    assert [entry.name for entry in read_run(tmp_path / "merged").missing] == ["relu/b.py"]
+    assert [entry.name for entry in load_run(tmp_path / "merged").missing] == ["relu/b.py"]
 
 
 def test_help_has_an_example():

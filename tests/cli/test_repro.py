@@ -11,7 +11,7 @@ import pytest
 from kevalcli.build import toolchain
 from kevalcli.cli.repro import command
 from kevalcli.core.errors import UsageError
-from kevalcli.store import read_run
+from kevalcli.store import load_run
 from tests.judge.sources import problem, submission
 from tests.report.made_up import invoke
 
@@ -83,7 +83,7 @@ def run_script():
 
 @pytest.mark.parametrize("name", WRONG)
 def test_the_script_sees_the_very_error_that_the_judge_saw(name):
-    (row,) = [row for row in read_run("results").results if name in row.submission]
+    (row,) = [row for row in load_run("results").results if name in row.submission]
     got, expected = map(float, re.search(r"got (\S+), expected ([-\d.e]+)", row.reason).groups())
     invoke(command, "results", name)
     done = run_script()

@@ -32,6 +32,6 @@ def test_a_problem_has_its_own_values():
 
 
 def test_the_fingerprint_follows_only_what_can_change_a_row():
-    assert Settings(jobs=4, out="there", gate=True).fingerprint() == Settings().fingerprint()
-    assert Settings(seed=1).fingerprint() != Settings().fingerprint()
-    assert Settings(sizes={"a": 1, "b": 2}).fingerprint() == Settings(sizes={"b": 2, "a": 1}).fingerprint()
+    assert Settings(jobs=4, out="there", gate=True).verdict_digest() == Settings().verdict_digest()
+    assert Settings(seed=1).verdict_digest() != Settings().verdict_digest()
+    assert Settings(sizes={"a": 1, "b": 2}).verdict_digest() == Settings(sizes={"b": 2, "a": 1}).verdict_digest()

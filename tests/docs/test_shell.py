@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from kevalcli.build.toolchain import find_tool
-from kevalcli.store import read_run
+from kevalcli.store import load_run
 from tests.docs.pages import PAGES, blocks, shell_lines
 from tests.docs.reader import Reader, environment, is_typed
 from tests.engine.kernels import wait_until
@@ -22,7 +22,7 @@ NEED_A_CHECKOUT = {page for page, path in PAGES.items() if path.parent.name == "
 
 
 def statuses(run):
-    return {row.submission: row.status for row in read_run(run).results}
+    return {row.submission: row.status for row in load_run(run).results}
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if any(map(is_typed, shell_lines(p))) and p not in NEED_A_CHECKOUT])
@@ -65,7 +65,7 @@ def test_a_wrong_file_is_explained(follow):
 
 def test_the_example_problem_is_sound_and_its_submission_robust(follow):
     reader = follow("problems")
-    (row,) = read_run(reader.folder / "results").results
+    (row,) = load_run(reader.folder / "results").results
     assert (row.problem, row.entrant, row.status, row.robust) == ("scaled_norm", "fused", "ok", True)
     assert "scaled_norm  no weakness" in reader.output("keval audit")
 
@@ -87,7 +87,7 @@ def test_a_model_is_scored_for_a_paper(follow):
 
 def test_a_competition_refuses_torch_calls_and_publishes_no_workload(follow):
     folder = follow("competition").folder
-    (row,) = [row for row in read_run(folder / "results").results if row.entrant == "torch"]
+    (row,) = [row for row in load_run(folder / "results").results if row.entrant == "torch"]
     assert row.failure_kind == "no_own_kernels"
     assert "3000017" in (folder / "results/workloads.csv").read_text()
     assert not re.search("3,?000,?017", (folder / "board.html").read_text())

@@ -3,7 +3,7 @@ import signal
 import subprocess
 import sys
 
-from kevalcli.store import read_run
+from kevalcli.store import load_run
 from tests.engine.kernels import wait_until
 
 PROBLEM = """\
@@ -62,4 +62,4 @@ def test_each_save_that_matters_gets_one_verdict(tmp_path):
     finally:
         process.kill()
     assert verdicts() == expected and "Since the last attempt: incorrect -> ok." in log.read_text()
-    assert [row.status for row in read_run(tmp_path / "results").results] == ["ok"]
+    assert [row.status for row in load_run(tmp_path / "results").results] == ["ok"]

@@ -15,7 +15,7 @@ from kevalcli.build.toolchain import find_tool
 from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import Settings
 from kevalcli.intake import load_problem
-from kevalcli.store import read_run
+from kevalcli.store import load_run
 from tests.formats.test_definitions import TORCH, WRITES, flashinfer, sol, solution
 from tests.formats.test_gpu_mode import RIGHT, tasks
 from tests.formats.test_robust_kbench import task
@@ -77,7 +77,7 @@ def test_a_run_is_gated_scored_reported_exported_and_resumed(checkout, flashinfe
     def seed_after_eval():
         done = keval("eval", "set/solutions", "--problems", "set", "--device", "cpu", "--time-budget", "0.02", "--gate")
         assert done.returncode == 0, done.stderr
-        return read_run("results").results[0].workloads[0].secret_seed
+        return load_run("results").results[0].workloads[0].secret_seed
 
     checkout.write("set/solutions/a.json", solution(WRITES))
     first = seed_after_eval()

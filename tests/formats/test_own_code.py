@@ -17,7 +17,7 @@ from kevalcli.core.status import Status
 from kevalcli.engine.prebuild import triage
 from kevalcli.intake import load_problem, load_submission
 from kevalcli.serve.problems import Problems
-from kevalcli.store import merging, read_run
+from kevalcli.store import load_run, merging
 from tests.engine.kernels import PROBLEM
 from tests.formats.test_definitions import WRITES, flashinfer, solution
 from tests.formats.test_gpu_mode import tasks
@@ -34,8 +34,8 @@ def stored(item, **fields):
     """Through a merge, which has to carry the files along."""
     with writer(Path("part"), [item]) as run:
         run.append(item, replace(row(item, Status.INCORRECT), **fields))
-    merging.merge([read_run("part", details=False)], Path("run"))
-    run = read_run("run")
+    merging.merge([load_run("part", details=False)], Path("run"))
+    run = load_run("run")
     return run.own_files(run.results[0])
 
 

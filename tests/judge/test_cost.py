@@ -6,16 +6,16 @@ import pytest
 
 from kevalcli.core.settings import Settings
 from kevalcli.device.tuning import GPU
-from kevalcli.ipc.messages import Profiled, Traced
+from kevalcli.ipc.messages import ActivityTotal, Profiled
 from kevalcli.judge.measure.cost import measure_cost
 
 
 def cost_of(kernels, time_ms):
-    traced = [Traced("kernel", f"k{index}", count, sum_ms) for index, (count, sum_ms) in enumerate(kernels)]
+    traced = [ActivityTotal("kernel", f"k{index}", count, sum_ms) for index, (count, sum_ms) in enumerate(kernels)]
     model = SimpleNamespace(
         runner=SimpleNamespace(remaining=180, ask=lambda *_: Profiled(0, traced)),
         last_ms=time_ms,
-        lend=lambda call: None,
+        keep_inputs=lambda call: None,
         device=SimpleNamespace(head_start_ms=0.3),
     )
     timing = SimpleNamespace(estimate=SimpleNamespace(value=time_ms), host_ms=0.02, tuning=GPU)

@@ -156,6 +156,12 @@ def test_a_kept_judge_notices_that_a_problems_module_changed(evaluate, tmp_path)
     assert evaluate(kernel("x + x"), scaled, no_timing=True).status == "incorrect"
 
 
+def test_a_row_names_the_module_that_either_side_failed_to_import(evaluate):
+    lacking = "import importlib\nimportlib.import_module('not' + '_there')\n"
+    for source, problem in ((lacking + COPY, RELU), (COPY, lacking + RELU)):
+        assert evaluate(source, problem, no_timing=True).missing_modules == ("not_there",)
+
+
 def test_a_check_without_its_inputs_is_not_passed_over(evaluate):
     result = evaluate(COPY, f"{RELU}def check(got, expected):\n    return False\n", no_timing=True)
     assert result.status == "problem_error" and "got, expected, inputs" in result.reason

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 
 from kevalcli.judge.problem.domains import Domain
 from kevalcli.judge.problem.inputs import Call, changed
-from kevalcli.judge.problem.variations import Steps, Variation
+from kevalcli.judge.problem.variations import Variation, VariationMode
 
 PATTERNS = ["spikes", "offset", "shrunk", "vanishing"]
 LAYER_NORM = "F.layer_norm(x, x.shape[-1:], w, b)"
@@ -83,7 +83,7 @@ def test_a_sum_that_skips_an_element_fails(judge, reduction, inputs):
     ],
 )
 def test_a_references_reductions_are_seen(forward, longest, centred):
-    with Steps(Variation()) as steps:
+    with VariationMode(Variation()) as steps:
         forward(torch.rand(4, 6, 50))
     assert (steps.reductions.longest, steps.reductions.centred) == (longest, centred)
 

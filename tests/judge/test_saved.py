@@ -5,7 +5,7 @@ import torch
 
 from kevalcli.core.sections import Clock
 from kevalcli.device.tuning import GPU
-from kevalcli.ipc.messages import Traced
+from kevalcli.ipc.messages import ActivityTotal
 from kevalcli.judge.measure.baseline import Baseline
 from kevalcli.judge.measure.cost import Cost
 from kevalcli.judge.measure.energy import Power
@@ -19,7 +19,7 @@ def baseline(trouble=""):
     own = Timing(GPU, Clock.DEVICE, rounds=[[0.1, 0.11]], host=[0.01] * 2)
     windows = [Window(0.4, 0.07, 64)] * 2
     timing = DeviceTiming(GPU, Clock.DEVICE, rounds=[[0.1, 0.1]], windows=windows, host=[0.01] * 2, own=own)
-    cost = Cost([Traced("kernel", "k", 1, 0.1)], 2.0, 30.0, Power(300.0, 0.2))
+    cost = Cost([ActivityTotal("kernel", "k", 1, 0.1)], 2.0, 30.0, Power(300.0, 0.2))
     return Baseline(timing, trouble, Work(64, 8, torch.bfloat16), 0.1, 0.0, cost=cost)
 
 

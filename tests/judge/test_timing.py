@@ -6,7 +6,7 @@ import pytest
 
 from kevalcli.core.sections import Clock, CostSection, TimeSection
 from kevalcli.device.tuning import GPU
-from kevalcli.ipc.messages import Traced
+from kevalcli.ipc.messages import ActivityTotal
 from kevalcli.judge.measure.cost import Cost
 from kevalcli.judge.measure.figures import with_launches, with_slow_python
 from kevalcli.judge.measure.timing import DeviceTiming, Timing
@@ -87,7 +87,7 @@ def test_a_disturbed_empty_call_of_the_references_changes_neither_time(empty):
 
 
 def profiled(launches, busy, host):
-    return Cost([Traced("kernel", "k", launches, busy / 1e3)], lone_call_ms=host / 1e3)
+    return Cost([ActivityTotal("kernel", "k", launches, busy / 1e3)], lone_call_ms=host / 1e3)
 
 
 def section(time, reference, clock):

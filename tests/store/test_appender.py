@@ -7,7 +7,7 @@ from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
-from kevalcli.store import Appender, read_run
+from kevalcli.store import Appender, load_run
 from tests.store.rows import MACHINE, MATMUL, RELU, row, submission, table
 
 A, B, C = submission("a"), submission("b"), submission("c", MATMUL)
@@ -29,7 +29,7 @@ def test_a_small_run_has_its_tables_after_each_row_and_its_rows_after_a_restart(
     add(tmp_path, A, status=Status.INCORRECT)
     add(tmp_path, replace(A, source="# mended\n"), C)
     assert [(line["submission"], line["status"]) for line in table(tmp_path)] == [(C.name, "ok"), (A.name, "ok")]
-    assert {problem.name for problem in read_run(tmp_path).problems} == {"relu", "matmul"}
+    assert {problem.name for problem in load_run(tmp_path).problems} == {"relu", "matmul"}
 
 
 def test_a_row_of_a_large_run_reads_and_rewrites_nothing(tmp_path, large, monkeypatch):
@@ -40,7 +40,7 @@ def test_a_row_of_a_large_run_reads_and_rewrites_nothing(tmp_path, large, monkey
         for name in ("folder.read_manifest", "folder.write_manifest", "folder.load", "journal.read_journal"):
             patch.setattr(f"kevalcli.store.{name}", None)
         list(pool.map(lambda i: servers[i % 2].append(many[i], row(many[i])), range(20)))
-    assert len(read_run(tmp_path).results) == 23  # As after a kill.
+    assert len(load_run(tmp_path).results) == 23  # As after a kill.
     assert not (tmp_path / "results.csv").exists()
     servers[0].close()
     assert len(table(tmp_path)) == 23
@@ -53,14 +53,14 @@ def test_rows_of_another_version_of_a_problem_are_outdated(tmp_path, large, chan
     add(tmp_path, A, C)
     settings = {name: value for name, value in change.items() if name != "problem"}
     add(tmp_path, replace(B, problem=change.get("problem", RELU)), **settings)
-    assert [result.notices for result in read_run(tmp_path).results] == [(), (Code.OUTDATED,), ()]
+    assert [result.notices for result in load_run(tmp_path).results] == [(), (Code.OUTDATED,), ()]
 
 
 def test_a_damaged_line_that_run_json_does_not_know_is_a_lost_row(tmp_path, large):
     add(tmp_path, A, B)
     journal = tmp_path / "results.jsonl"
     journal.write_bytes(journal.read_bytes().replace(b"{", b"?", 1))
-    run = read_run(tmp_path)
+    run = load_run(tmp_path)
     assert (run.damaged, run.lost_rows, len(run.results)) == ((1,), True, 1)
 
 
@@ -81,7 +81,7 @@ def test_a_table_that_a_user_saves_meanwhile_is_kept_and_costs_no_row(tmp_path, 
     for item in (A, B, C):
         server.append(item, row(item))
     server.close()
-    assert len(read_run(tmp_path).results) == 3 and mine.read_text() == "mine"
+    assert len(load_run(tmp_path).results) == 3 and mine.read_text() == "mine"
     assert caplog.text.count("Move it") == 1
     mine.unlink()
     server.close()

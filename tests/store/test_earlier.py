@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from kevalcli.core.status import Status
-from kevalcli.store import read_run
+from kevalcli.store import load_run
 from tests.store.rows import MATMUL, evaluate, saved, submission, table, writer
 
 
@@ -32,7 +32,7 @@ def test_the_rows_of_unchanged_files_stay(project, settings):
     out, good, bad = project
     evaluate(out, [good], **settings)
     assert rows(out) == {"good": "ok", "bad": "incorrect"}
-    assert ({problem.name for problem in read_run(out).problems}, read_run(out).settings.shard) == (
+    assert ({problem.name for problem in load_run(out).problems}, load_run(out).settings.shard) == (
         {"relu", "matmul"},
         None,
     )
@@ -47,14 +47,14 @@ def test_a_changed_file_has_no_row_until_it_is_given(project, name):
         with writer(out, [good]) as run:
             assert run.notes[0] == "Changed since they were judged, and without a row until given again: 1 submission."
         assert rows(out) == {"good": "ok"}
-        assert [entry.name for entry in read_run(out).missing] == [bad.name]
+        assert [entry.name for entry in load_run(out).missing] == [bad.name]
 
 
 def test_a_deleted_file_leaves_the_run(project):
     out, good, bad = project
     Path(bad.path).unlink()
     evaluate(out, [good])
-    assert (rows(out), read_run(out).missing) == ({"good": "ok"}, [])
+    assert (rows(out), load_run(out).missing) == ({"good": "ok"}, [])
 
 
 def test_a_file_that_its_folder_no_longer_counts_as_a_submission_leaves_the_run(project):
@@ -105,4 +105,4 @@ def test_a_row_leaves_the_run_when_its_table_loses_it_but_not_when_a_filter_skip
     assert rows(tmp_path / "results") == {"a": "ok", "b": "ok"}
     (tmp_path / "replies.jsonl").write_text("one row")
     evaluate(tmp_path / "results", [a])
-    assert (rows(tmp_path / "results"), read_run(tmp_path / "results").missing) == ({"a": "ok"}, [])
+    assert (rows(tmp_path / "results"), load_run(tmp_path / "results").missing) == ({"a": "ok"}, [])

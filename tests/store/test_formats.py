@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from kevalcli.cli.main import main
 from kevalcli.core.notices import Code
 from kevalcli.core.status import FailureKind
-from kevalcli.store import read_run
+from kevalcli.store import load_run
 from kevalcli.store.format_1 import migrate_row
 from tests.store.rows import evaluate, saved, table
 
@@ -22,7 +22,7 @@ def old(tmp_path):
 
 
 def test_format_1_is_read_whole_with_its_own_statuses():
-    run = read_run(SAMPLES / "format_1")
+    run = load_run(SAMPLES / "format_1")
     fragile, right, shape, wrong = run.results
     assert (fragile.status, fragile.correct, fragile.robust) == ("ok", True, False)
     assert right.notices == (Code.CLEANED, Code.NO_OWN_KERNELS, Code.NOISY, Code.NOT_MEASURED)
@@ -64,7 +64,7 @@ def test_every_command_opens_it(tmp_path, sample, command, code, said):
     result = CliRunner().invoke(main, arguments)
     assert (result.exit_code, said in result.output) == (code, True), result.output
     if command.startswith("merge"):
-        assert read_run(tmp_path / "out").results == read_run(SAMPLES / sample).results
+        assert load_run(tmp_path / "out").results == load_run(SAMPLES / sample).results
 
 
 def test_notes_in_a_table_of_format_1_are_not_lost(old):

@@ -3,15 +3,15 @@ from msgspec.structs import replace
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.status import Status
-from kevalcli.store import merging, read_run
+from kevalcli.store import load_run, merging
 from tests.store.rows import MACHINE, MATMUL, RELU, evaluate, row, saved, submission, table, writer
 
 A, B, C = submission("a"), submission("b"), submission("c", MATMUL)
 
 
 def merge(paths, out):
-    merging.merge([read_run(path, details=False) for path in paths], out)
-    return read_run(out)
+    merging.merge([load_run(path, details=False) for path in paths], out)
+    return load_run(out)
 
 
 def test_merged_shards_equal_one_run_and_resume(tmp_path):

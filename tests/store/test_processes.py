@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from kevalcli.core.errors import UsageError
-from kevalcli.store import read_run
+from kevalcli.store import load_run
 from tests.store.rows import evaluate, submission, table
 
 ROOT = Path(__file__).parents[2]
@@ -20,7 +20,7 @@ def start(*arguments):
 
 
 def stored(out):
-    return [result.submission for result in read_run(out).results]
+    return [result.submission for result in load_run(out).results]
 
 
 def test_a_run_killed_again_and_again_ends_with_one_row_a_file(tmp_path):
@@ -34,7 +34,7 @@ def test_a_run_killed_again_and_again_ends_with_one_row_a_file(tmp_path):
             shown += process.stdout.read().split()
         assert process.returncode == -signal.SIGKILL
         assert set(shown) <= set(stored(tmp_path))
-        assert len(stored(tmp_path)) + len(read_run(tmp_path).missing) == 150
+        assert len(stored(tmp_path)) + len(load_run(tmp_path).missing) == 150
         assert not (tmp_path / "results.csv").exists()
 
     with start(tmp_path, 150) as process:

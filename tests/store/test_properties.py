@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from kevalcli.core.status import Status
-from kevalcli.store import read_run
+from kevalcli.store import load_run
 from tests.store.rows import evaluate, row, saved, submission, table, writer
 
 seeded = settings(
@@ -28,7 +28,7 @@ def test_any_row_comes_back_as_it_went_in(name, reason, log, error, samples):
         out = Path(folder)
         with writer(out, [item]) as run:
             run.append(item, result)
-        stored = read_run(out)
+        stored = load_run(out)
         assert repr(stored.results) == repr([replace(result, log="")])  # By repr, as NaN does not equal itself.
         assert (stored.log(result), stored.source(result)) == (log, log)
         (typed,) = pq.read_table(out / "results.parquet").to_pylist()
@@ -41,7 +41,7 @@ def test_half_of_a_surrogate_pair_is_escaped(tmp_path):
     item = submission("a")
     with writer(tmp_path, [item], problems="caf\udce9") as run:
         run.append(item, row(item, Status.CRASHED, reason="\ud800", log="\ud800"))
-    assert read_run(tmp_path).results[0].reason == r"\ud800"
+    assert load_run(tmp_path).results[0].reason == r"\ud800"
 
 
 @seeded
@@ -55,7 +55,7 @@ def test_a_journal_cut_anywhere_resumes(share, padding):
         left = data[: round(share * len(data))] + padding
         (out / "results.jsonl").write_bytes(left)
         whole = sum(line.endswith(b"}") for line in left.split(b"\n"))
-        assert len(read_run(out).results) == whole
+        assert len(load_run(out).results) == whole
         assert evaluate(out, submissions) == [item.name for item in submissions[whole:]]
         assert len(table(out)) == len((out / "results.jsonl").read_bytes().splitlines()) == 3
 
@@ -86,7 +86,7 @@ def test_any_history_of_interrupted_commands_matches_a_dictionary(history):
                     expected[item.name] = status
                     if not status.machine_fault:
                         verdicts[keys[item.name]] = status
-            stored = read_run(folder)
+            stored = load_run(folder)
             assert [(result.submission, result.status) for result in stored.results] == sorted(expected.items())
             assert [(line["submission"], line["status"]) for line in table(Path(folder))] == sorted(expected.items())
             assert {entry.name for entry in stored.missing} == keys.keys() - expected.keys()

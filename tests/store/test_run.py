@@ -6,7 +6,7 @@ import pytest
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code
-from kevalcli.store import read_run
+from kevalcli.store import load_run
 from tests.store.rows import evaluate, submission, writer
 
 SAMPLE = Path(__file__).parent / "samples/format_2"
@@ -27,8 +27,8 @@ def test_a_later_keval_may_add_fields_within_the_format(sample):
     edit(sample / "run.json", lambda values: values["settings"].update(new=1, per_problem={"relu": {"new": 2}}))
     journal = sample / "results.jsonl"
     journal.write_text(journal.read_text().replace('"status"', '"new":[1],"status"').replace('"cleaned"', '"unheard"'))
-    run = read_run(sample)
-    assert [row.warnings for row in run.results] == [row.warnings for row in read_run(SAMPLE).results]
+    run = load_run(sample)
+    assert [row.warnings for row in run.results] == [row.warnings for row in load_run(SAMPLE).results]
     assert Code.OTHER in run.results[1].notices
     assert run.settings.for_problem("relu").trials == 3
 
@@ -36,7 +36,7 @@ def test_a_later_keval_may_add_fields_within_the_format(sample):
 def test_a_newer_format_is_refused_and_left_untouched(sample):
     edit(sample / "run.json", lambda values: values.update(format_version=3, keval_version="7.0", submissions="new"))
     before = {path: path.read_bytes() for path in sample.rglob("*.*")}
-    for attempt in (read_run, lambda path: writer(path, [])):
+    for attempt in (load_run, lambda path: writer(path, [])):
         with pytest.raises(UsageError, match=r"keval 7\.0 in format 3.*Upgrade"):
             attempt(sample)
     assert {path: path.read_bytes() for path in sample.rglob("*.*")} == before
@@ -46,7 +46,7 @@ def test_the_advice_for_a_damaged_manifest_works(tmp_path):
     evaluate(tmp_path, [submission("a")])
     (tmp_path / "run.json").write_text('{"format_ver')
     with pytest.raises(UsageError, match="delete that one file"):
-        read_run(tmp_path)
+        load_run(tmp_path)
     (tmp_path / "run.json").unlink()
     assert evaluate(tmp_path, [submission("a")]) == []
 
@@ -59,16 +59,16 @@ def test_a_strangers_folder_cannot_name_files_outside_it(sample):
     journal = sample / "results.jsonl"
     (log,) = (sample / "logs").iterdir()
     journal.write_text(journal.read_text().replace(f"logs/{log.name}", "../secret"))
-    run = read_run(sample)
+    run = load_run(sample)
     assert (run.source(run.results[1]), run.log(run.results[1])) == ("", "")
 
 
 def test_a_wrong_path_gets_directions(sample):
-    assert read_run(sample / "results.csv").path == sample
+    assert load_run(sample / "results.csv").path == sample
     with pytest.raises(UsageError, match=r"Did you mean .*run\?"):
-        read_run(sample.parent)
+        load_run(sample.parent)
     with pytest.raises(UsageError, match="does not exist"):
-        read_run(sample / "nothing")
+        load_run(sample / "nothing")
 
 
 @pytest.mark.parametrize(
@@ -79,16 +79,16 @@ def test_a_damaged_line_is_named_and_costs_its_own_row_only(tmp_path, caplog, da
     evaluate(tmp_path, submissions)
     first, second, last = (tmp_path / "results.jsonl").read_bytes().splitlines()
     (tmp_path / "results.jsonl").write_bytes(b"\xef\xbb\xbf" + b"\r\n".join([first, damage(second), b"", last]))
-    assert [entry.name for entry in read_run(tmp_path).missing] == ["relu/b.py"]
+    assert [entry.name for entry in load_run(tmp_path).missing] == ["relu/b.py"]
     assert "results.jsonl has lines that cannot be read (2)" in caplog.text
     assert evaluate(tmp_path, submissions) == ["relu/b.py"]
-    assert len(read_run(tmp_path).results) == 3
+    assert len(load_run(tmp_path).results) == 3
 
 
 def test_details_can_stay_on_disk_until_they_are_asked_for():
-    run = read_run(SAMPLE, details=False)
+    run = load_run(SAMPLE, details=False)
     assert not any(row.samples_ms or row.detail for row in run.results)
-    assert list(run.each_whole()) == read_run(SAMPLE).results
+    assert list(run.each_whole()) == load_run(SAMPLE).results
     assert run.whole(run.results[1]).samples_ms
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from kevalcli.core.errors import KevalError, UsageError
 from kevalcli.core.status import Status
-from kevalcli.store import read_run, texts
+from kevalcli.store import load_run, texts
 from tests.store.rows import MACHINE, MATMUL, RELU, evaluate, row, submission, table, writer
 
 A, B, C = submission("a"), submission("b"), submission("c", MATMUL)
@@ -74,7 +74,7 @@ def test_a_moved_project_resumes(tmp_path):
 @pytest.mark.parametrize("status", Status)
 def test_only_the_machines_faults_are_tried_again(tmp_path, status):
     evaluate(tmp_path, [A], status)
-    assert read_run(tmp_path).results[0].status is status
+    assert load_run(tmp_path).results[0].status is status
     assert bool(evaluate(tmp_path, [A])) == (status in ("skipped", "problem_error", "internal_error"))
 
 
@@ -84,13 +84,13 @@ def test_an_interrupted_fresh_run_does_not_fall_back_on_old_rows(tmp_path):
         run.append(A, row(A, time_ms=2.0))
         raise KeyboardInterrupt
     assert names(tmp_path) == [A.name]
-    assert [entry.name for entry in read_run(tmp_path).missing] == [B.name]
+    assert [entry.name for entry in load_run(tmp_path).missing] == [B.name]
     assert evaluate(tmp_path, [A, B]) == [B.name]
 
 
 def test_files_of_one_name_under_two_paths_keep_a_row_each(tmp_path):
     evaluate(tmp_path, [A, replace(A, origin="other", source="# other\n")])
-    run = read_run(tmp_path)
+    run = load_run(tmp_path)
     assert [run.source(result) for result in run.results] == ["# other\n", A.source]
     with pytest.raises(KevalError, match="share an origin and a name"):
         writer(tmp_path, [A, A])
@@ -126,14 +126,14 @@ def test_details_stay_on_disk(tmp_path):
     assert held < 1_000_000
     with writer(tmp_path, many) as run:
         assert {result.detail for result in run.kept} == {""}
-    assert {len(result.detail) for result in read_run(tmp_path).results} == {100_000}
+    assert {len(result.detail) for result in load_run(tmp_path).results} == {100_000}
 
 
 def test_a_log_is_cut_in_the_middle_and_stays_in_its_folder(tmp_path):
     hostile = replace(A, name="../../\x1b" + "é" * 400 + ".py")
     with writer(tmp_path / "run", [hostile]) as run:
         run.append(hostile, row(hostile, log="first" + "x" * 2 * texts.MAX_LOG_CHARS + "last"))
-    stored = read_run(tmp_path / "run")
+    stored = load_run(tmp_path / "run")
     log = stored.log(stored.results[0])
     assert log.startswith("first") and log.endswith("last") and "characters cut" in log
     assert len(log) <= texts.MAX_LOG_CHARS
@@ -145,7 +145,7 @@ def test_numpy_scalars_are_stored_and_nonsense_is_refused(tmp_path):
         run.append(A, row(A, time_ms=np.float64(1.5), launches=np.int64(3), robust=np.True_))
         with pytest.raises(KevalError, match="launches"):
             run.append(B, row(B, launches="many"))
-    assert [(r.time_ms, r.launches, r.robust) for r in read_run(tmp_path).results] == [(1.5, 3, True)]
+    assert [(r.time_ms, r.launches, r.robust) for r in load_run(tmp_path).results] == [(1.5, 3, True)]
 
 
 def test_a_closed_or_deleted_run_takes_no_row_in_silence(tmp_path):

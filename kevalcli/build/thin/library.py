@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from kevalcli.build.thin.conditions import conditions
 from kevalcli.build.thin.node import Node
-from kevalcli.build.thin.view import View, is_own, namespace_of
+from kevalcli.build.thin.view import HeaderIndex, is_own, namespace_of
 
 _NO_VALUES = ("std", "at::_ops", "at::native", "at::meta")
 """The classes that torch has in these are traits and tags, and many share a name with a function."""
@@ -17,8 +17,8 @@ IN_USE = threading.Lock()
 `cached_property` lets two threads each make their own. A slice would then lack members, even virtual ones."""
 
 
-class Library:
-    def __init__(self, view: View, *, wide: bool = False) -> None:
+class HeaderLookup:
+    def __init__(self, view: HeaderIndex, *, wide: bool = False) -> None:
         """A wide library makes none of the cuts that can leave a valid source without something that it needs."""
         self.view = view
         self.wide = wide
@@ -61,8 +61,8 @@ class Library:
         self.provider = functools.cache(self._provider)
 
     @functools.cached_property
-    def widened(self) -> "Library":
-        return Library(self.view, wide=True)
+    def widened(self) -> "HeaderLookup":
+        return HeaderLookup(self.view, wide=True)
 
     def _family(self, name: str) -> frozenset[str]:
         """A class or alias, and every class that it may inherit members from."""

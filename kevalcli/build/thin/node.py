@@ -12,7 +12,7 @@ from kevalcli.build.thin.view import namespace_of
 from kevalcli.core.cpp import without_literals
 
 if TYPE_CHECKING:
-    from kevalcli.build.thin.library import Library
+    from kevalcli.build.thin.library import HeaderLookup
 
 _PURE = re.compile(r"(\)|const|noexcept)\s*=\s*0\s*;")
 _INLINE = re.compile(r"\binline\b|__attribute__\(\((__)?always_inline(__)?\)\)")
@@ -22,7 +22,7 @@ _INLINE = re.compile(r"\binline\b|__attribute__\(\((__)?always_inline(__)?\)\)")
 class Node:
     """A declaration in a namespace, or a member of a class."""
 
-    library: "Library"
+    library: "HeaderLookup"
     declaration: Declaration
     file: int
     scopes: tuple[str, ...]

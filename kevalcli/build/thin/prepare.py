@@ -16,8 +16,8 @@ from kevalcli.build.folders import locked, replacing, work_folder
 from kevalcli.build.messages import headline
 from kevalcli.build.request import BuildRequest
 from kevalcli.build.thin import support
-from kevalcli.build.thin.library import Library
-from kevalcli.build.thin.view import Preprocessed, View, index
+from kevalcli.build.thin.library import HeaderLookup
+from kevalcli.build.thin.view import HeaderIndex, Preprocessed, index
 from kevalcli.build.toolchain import Toolchain
 from kevalcli.build.workspace import OutOfTime, Unrepeatable, Workspace
 
@@ -56,11 +56,11 @@ class Preparation:
         self.cache_dir = cache_dir
         self.toolchain = toolchain
         self.support = Path(toolchain.folder, HOST.name)
-        self._libraries: dict[Pass, Library] = {}
+        self._libraries: dict[Pass, HeaderLookup] = {}
         self._failures: dict[Pass, str] = {}
         self._lock = threading.Lock()
 
-    def libraries(self, passes: Sequence[Pass], progress: Callable[[str], None]) -> dict[Pass, Library]:
+    def libraries(self, passes: Sequence[Pass], progress: Callable[[str], None]) -> dict[Pass, HeaderLookup]:
         """Prepares whatever is missing or damaged, once for all the processes that share the cache.
 
         A build that needs none of that does not wait for it.
@@ -93,7 +93,7 @@ class Preparation:
             for one in readable - set(self._libraries):
                 with contextlib.suppress(OSError, msgspec.DecodeError):
                     data = Path(self.toolchain.folder, one.name, _VIEW).read_bytes()
-                    self._libraries[one] = Library(msgspec.msgpack.decode(data, type=View))
+                    self._libraries[one] = HeaderLookup(msgspec.msgpack.decode(data, type=HeaderIndex))
             return [one for one in dict.fromkeys(passes) if one not in self._libraries and one not in self._failures]
 
     def _prepare(self, one: Pass) -> None:
@@ -101,20 +101,22 @@ class Preparation:
             target = Path(self.toolchain.folder, one.name)
             with replacing(self.cache_dir, target) as made, self._workspace() as workspace:
                 library = (
-                    self._prepare_host(workspace, made) if one == HOST else Library(index(self._read(one, workspace)))
+                    self._prepare_host(workspace, made)
+                    if one == HOST
+                    else HeaderLookup(index(self._read(one, workspace)))
                 )
                 (made / _VIEW).write_bytes(msgspec.msgpack.encode(library.view))
             self._libraries[one] = library
         except (Gap, OutOfTime, Unrepeatable, LookupError) as error:
             self._failures[one] = str(error)
 
-    def _prepare_host(self, workspace: Workspace, made: Path) -> Library:
+    def _prepare_host(self, workspace: Workspace, made: Path) -> HeaderLookup:
         compiler = self._commands().compiler("binder.cpp")
         with self._workspace() as beside, ThreadPoolExecutor(max_workers=1) as pool:
             flags = [*support.FLAGS, "-fvisibility=hidden"]
             binder = pool.submit(_run, beside, [*compiler, *flags, "-c", str(support.HERE / "binder.cpp")])
             source = self._read(HOST, workspace)
-            library = Library(index(source))
+            library = HeaderLookup(index(source))
             (workspace.read_only / "inlines.ii").write_text(support.inlines_source(source, library))
             _run(workspace, [*compiler, *support.FLAGS, "-c", str(workspace.read_only / "inlines.ii")])
             binder.result()

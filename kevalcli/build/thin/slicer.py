@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 
 from kevalcli.build.thin import cuts
-from kevalcli.build.thin.library import Library
+from kevalcli.build.thin.library import HeaderLookup
 from kevalcli.build.thin.mentions import Mention, mentions
 from kevalcli.build.thin.node import Node
 
@@ -16,7 +16,7 @@ _DEVICE_NAME = re.compile(r'"(cuda|cpu|meta)\b')
 
 
 class Slice:
-    def __init__(self, library: Library, visible: frozenset[int], source: str) -> None:
+    def __init__(self, library: HeaderLookup, visible: frozenset[int], source: str) -> None:
         """`source` has no comments."""
         self.library = library
         self.visible = visible

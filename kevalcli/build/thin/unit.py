@@ -8,7 +8,7 @@ from kevalcli.build.commands import Commands
 from kevalcli.build.request import split_flags
 from kevalcli.build.thin import support, syntax
 from kevalcli.build.thin.headers import header_text
-from kevalcli.build.thin.library import IN_USE, Library
+from kevalcli.build.thin.library import IN_USE, HeaderLookup
 from kevalcli.build.thin.prepare import HOST, Gap, Pass, Preparation, passes_for
 from kevalcli.build.thin.slicer import Slice
 from kevalcli.build.thin.view import is_own
@@ -108,7 +108,7 @@ class Unit:
                 raise Gap(f"<{header}> is not among the headers that the thin route covers")
         return headers
 
-    def visible_in(self, library: Library) -> frozenset[int]:
+    def visible_in(self, library: HeaderLookup) -> frozenset[int]:
         return frozenset().union(*(library.included_by(library.ids[header]) for header in self.headers))
 
     def _check_features(self) -> None:

@@ -27,7 +27,7 @@ class Declared(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Its offset in `Preprocessed.code`."""
 
 
-class View(msgspec.Struct, frozen=True):
+class HeaderIndex(msgspec.Struct, frozen=True):
     files: list[str]
     """torch's own by the name that includes them, and all others by their absolute path."""
     includes: list[list[int]]
@@ -102,7 +102,7 @@ class Preprocessed:
         return next((path[len(root) + 1 :] for root in self.torch_dirs if path.startswith(f"{root}/")), path)
 
 
-def index(source: Preprocessed) -> View:
+def index(source: Preprocessed) -> HeaderIndex:
     files = source.files
     includes, public = _include_graph(source)
     # binder.h stands in for these.
@@ -142,7 +142,7 @@ def index(source: Preprocessed) -> View:
             texts[file] += re.findall(
                 r"#\s*(?:el)?if(?:.*\\\n)*.*", Path(source.paths[file]).read_text(errors="replace")
             )
-    return View(
+    return HeaderIndex(
         files=files,
         includes=includes,
         sizes=sizes,

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from kevalcli.core.counters import KernelCounters, Limit
+from kevalcli.core.counters import Bottleneck, KernelCounters
 
 _STALLS = {
     "long_scoreboard": "for global memory. Load several values per thread before using any, as with float4",
@@ -97,7 +97,7 @@ def _counters(name: str, m: Mapping[str, float], launch_ms: float) -> KernelCoun
     # Each kind of waste is weighed against all the kernel's traffic, so that a rare access is not blamed.
     local = m["local_loads"] + m["local_stores"]
     traffic = max(1.0, m["sectors"] + local + _SECTORS_A_WAVEFRONT * m["wavefronts"])
-    waste: dict[Limit, float] = {
+    waste: dict[Bottleneck, float] = {
         "uncoalesced": (m["sectors"] - m["ideal_sectors"]) / traffic,
         "bank_conflicts": _SECTORS_A_WAVEFRONT * (m["wavefronts"] - m["ideal_wavefronts"]) / traffic,
         "spills": local / traffic,
@@ -113,7 +113,7 @@ def _counters(name: str, m: Mapping[str, float], launch_ms: float) -> KernelCoun
         "top_stall": max(_STALLS, key=m.__getitem__),
     }
     is_short = figures["time_ms"] < launch_ms
-    limits: list[Limit] = ["launch_overhead"] if is_short else _limits(m, waste, figures["occupancy_limiter"])
+    limits: list[Bottleneck] = ["launch_overhead"] if is_short else _limits(m, waste, figures["occupancy_limiter"])
     advice = " ".join(_sentence(limit, figures) for limit in limits[:2])
     return KernelCounters(name=name, limit=limits[0], advice=advice, **figures)
 
@@ -126,7 +126,7 @@ def _occupancy_limiter(m: Mapping[str, float]) -> str:
     return scarcest if m[f"blocks_by_{scarcest}"] < m["blocks_by_warps"] else ""
 
 
-def _limits(m: Mapping[str, float], waste: Mapping[Limit, float], limiter: str) -> list[Limit]:
+def _limits(m: Mapping[str, float], waste: Mapping[Bottleneck, float], limiter: str) -> list[Bottleneck]:
     """At least one, with the one that costs most first."""
     if m["compute"] >= _NEAR_PEAK_PCT and m["compute"] > m["memory"]:
         return ["compute"]
@@ -138,7 +138,7 @@ def _limits(m: Mapping[str, float], waste: Mapping[Limit, float], limiter: str) 
     return limits or ["latency"]
 
 
-def _sentence(limit: Limit, f: Mapping[str, Any]) -> str:
+def _sentence(limit: Bottleneck, f: Mapping[str, Any]) -> str:
     match limit:
         case "launch_overhead":
             return "It runs for less time than a launch takes, so only fusing it with its neighbours can gain much."

@@ -44,7 +44,7 @@ def _profile(attempt: Attempt, draft: Draft) -> tuple[KernelCounters, ...]:
     if (program := find_tool("ncu")) is None:
         raise _NoCounters(counter_reports.NOT_INSTALLED)
     own = attempt.own_kernels()
-    launched = own.launched(draft.profile)
+    launched = own.launched(draft.measured_cost)
     if not (names := "|".join((launched or sorted(own.declared | own.jitted))[:_MOST_NAMES])):
         raise _NoCounters("no kernel of its own")
     pattern = f"regex:^({names})(_kernel)?$|_cutlass_({names})(_|$)"  # TileLang and CuTe DSL add to a name

@@ -23,7 +23,7 @@ _MOST_HIDDEN = 0.5
 """A higher score may show through a mask that is added to it."""
 
 
-class _Scores(TorchFunctionMode):
+class _ScoreRange(TorchFunctionMode):
     """Notes the range of the values that a maximum is taken of."""
 
     lowest, highest = math.inf, -math.inf
@@ -50,8 +50,8 @@ def reaches_its_mask(reference: Reference, call: Call) -> bool:
     return False
 
 
-def _scores(_: list[Any], call: Callable[[], Any]) -> _Scores:
-    scores = _Scores()
+def _scores(_: list[Any], call: Callable[[], Any]) -> _ScoreRange:
+    scores = _ScoreRange()
     with scores:
         call()
     return scores

@@ -11,11 +11,11 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.out_of_memory import is_out_of_memory
 from kevalcli.ipc.fault import Fault
-from kevalcli.ipc.messages import Weights
+from kevalcli.ipc.messages import WeightsRecipe
 from kevalcli.ipc.tensors import Value, is_written
 from kevalcli.judge.checks import masks, shapes, shares
 from kevalcli.judge.checks.causes import REDUCED, joined
-from kevalcli.judge.checks.verdict import Verdict, check_probe, compare, is_as_coarse_as_before
+from kevalcli.judge.checks.verdict import CallCheck, check_probe, compare, is_as_coarse_as_before
 from kevalcli.judge.checks.weights import OtherWeights
 from kevalcli.judge.compare import explain, tolerance
 from kevalcli.judge.compare.tensors import alike, chunks, pairs
@@ -75,7 +75,7 @@ class Probes:
         settings: Settings,
         fatal: tuple[str, ...],
         notices: list[Notice],
-        trials: list[Verdict],
+        trials: list[CallCheck],
         has_own_code: bool,
     ) -> None:
         self._has_own_code, self._trials = has_own_code, trials
@@ -86,7 +86,7 @@ class Probes:
         self._findings: list[str] = []
         self._inapplicable: set[str] = set()
         self._activity = "running the probes"
-        self.quick_weights: Weights | None = None
+        self.quick_weights: WeightsRecipe | None = None
         """Weights that it has passed with and that are drawn on the device, in place of a slow constructor's."""
         (self._known,) = trial_calls(settings.seed, 1)
         self._repeats: list[Delivery] = []
@@ -149,7 +149,7 @@ class Probes:
             yield _Probe("bounds", "with unmapped memory around its tensors", self._bounds, False)
         if not self._facts.stateful:
             yield _Probe("repeat", "on a repeated input", self._repeat, False)
-        if self._facts.weights:
+        if self._facts.fingerprints:
             yield _Probe("weights", "with other weights", self._other_weights)
 
     def _shape_probes(self) -> Iterator[_Probe]:

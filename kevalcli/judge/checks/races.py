@@ -14,7 +14,7 @@ from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.tuning import MANY_ORDERS_MS
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
-from kevalcli.ipc.messages import Weights
+from kevalcli.ipc.messages import WeightsRecipe
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.verdict import check_probe, check_unseen
 from kevalcli.judge.draft import Draft
@@ -119,7 +119,7 @@ class Races:
             if is_suspect:
                 yield draft
 
-    def _run(self, model: RemoteModel, draft: Draft, weights: Weights | None = None) -> None:
+    def _run(self, model: RemoteModel, draft: Draft, weights: WeightsRecipe | None = None) -> None:
         call_ms = draft.time.time_ms or self._attempt.model.last_ms
         model.runner.renew()
         reference, facts = self._attempt.open(draft)

@@ -80,22 +80,22 @@ class Rounding:
         self._exact, self._truth = truth
         self._chunk = reference.device.chunk
         self._open: dict[int, Spread] = {}
-        self._settled: dict[int, Difference] = {}
+        self._explained: dict[int, Difference] = {}
 
-    def settle(self, allowed: dict[int, Tolerance], slack: float = 1, noise: bool = True) -> dict[int, Difference]:
+    def explain(self, allowed: dict[int, Tolerance], slack: float = 1, noise: bool = True) -> dict[int, Difference]:
         """Those of the outputs in `allowed` that rounding explains, each with its distance from the truth."""
         self._slack = slack
         with self._reference.device.memory.if_it_fits():
             self._open = {i: Spread(*self._pair(i), allowed[i], self._chunk) for i in allowed}
             self._review(list(self._open))
-            self._settle_steps()
-            self._settle_quotients()
-            self._settle_near_ties()
+            self._explain_steps()
+            self._explain_quotients()
+            self._explain_near_ties()
             if noise:
-                self._settle_noise()
-        return self._settled
+                self._explain_noise()
+        return self._explained
 
-    def _settle_steps(self) -> None:
+    def _explain_steps(self) -> None:
         """A value that lies at the boundary between two codes may get either."""
         if not (self._open and self._reference.traits.rounds):
             return
@@ -119,7 +119,7 @@ class Rounding:
         own = spread.beyond_steps(_tensor(self._expected[index]))
         return own.wrong > _FEW * own.size and spread.difference().wrong <= tolerance.NOISE_MARGIN * own.wrong
 
-    def _settle_quotients(self) -> None:
+    def _explain_quotients(self) -> None:
         """So may a quotient that a table or a search turns into a code."""
         if not self._reference.traits.divides:
             return
@@ -137,7 +137,7 @@ class Rounding:
         is_shifted = not self._pair(index)[0].is_floating_point() and all(_is_shifted(got, base) for base in bases)
         return is_clamped or is_shifted or all(_least_gain(got, base) > _MOST_GAIN for base in bases)
 
-    def _settle_near_ties(self) -> None:
+    def _explain_near_ties(self) -> None:
         """So may one that a comparison picks from two that rounding cannot tell apart. An exact tie is not that."""
         for stream in (1, -1, 2, -2) if self._exact.wide and self._reference.traits.input_eps else ():
             few = {i: spread.difference() for i, spread in self._open.items() if tolerance.holds_codes(self._values[i])}
@@ -150,7 +150,7 @@ class Rounding:
                 self._open[i].add_steps(_tensor(runs[0][i]), unless=_tensor(runs[1][i]))
             self._review(indices)
 
-    def _settle_noise(self) -> None:
+    def _explain_noise(self) -> None:
         """Where terms cancel, an element has the rounding error of the terms, in the reference as in any kernel."""
         floats = [i for i in self._open if not tolerance.holds_codes(self._values[i])]
         typical = {i: scale_of(_tensor(self._expected[i]), self._chunk).rms for i in floats}
@@ -182,7 +182,7 @@ class Rounding:
         found = {i: self._open[i].difference(by_element, self._slack) for i in indices}
         for i in indices:
             if not found[i].wrong and self._open[i].is_typical(self._slack):
-                self._settled[i] = found[i]
+                self._explained[i] = found[i]
                 del self._open[i]
         return found
 

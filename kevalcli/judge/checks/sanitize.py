@@ -26,7 +26,7 @@ _TOOLS: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {
 
 
 @dataclass
-class Report:
+class SanitizerResult:
     errors: list[str] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     log: str = ""
@@ -41,14 +41,14 @@ class Report:
 
 def sanitize(
     judge: JudgeState, task: Task, load: Load, reference: Reference, facts: ProblemFacts, names: Sequence[str] | None
-) -> Report:
+) -> SanitizerResult:
     """Check the kernels of these names. With None, as where no profile shows its own, the tool checks every kernel."""
     program = find_tool("compute-sanitizer") if judge.slot.is_gpu else None
     if program is None or not (names or names is None):
         why = "no kernel of its own" if program else "compute-sanitizer is missing" if judge.slot.is_gpu else "no GPU"
-        return Report(notices=[not_measured("sanitizer findings", why)], complete=False)
+        return SanitizerResult(notices=[not_measured("sanitizer findings", why)], complete=False)
     filters = [word for name in names or () for word in ("--kernel-name", f"kns={name}")]
-    report = Report()
+    report = SanitizerResult()
     for tool, (flags, env) in _TOOLS.items():
         wrapper = (program, "--tool", tool, "--print-limit", "40", "--report-api-errors", "no", *flags, *filters)
         runner, failure = judge.runners.wrapped(task.settings, wrapper, env), None

@@ -9,7 +9,7 @@ from kevalcli.build.messages import source_line
 from kevalcli.core.sources import Submission
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.messages import file_name
-from kevalcli.judge.checks.ownership import TORCH_NAMESPACE
+from kevalcli.judge.checks.own_kernels import TORCH_NAMESPACE
 
 PREFIX = "========="
 _RACE = "Race reported"

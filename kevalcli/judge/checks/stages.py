@@ -65,7 +65,7 @@ def run_sanitizer(attempt: Attempt, draft: Draft) -> None:
         return
     reference, facts = attempt.open(draft)
     with attempt.stage("sanitize"):
-        names = attempt.own_kernels().launched(draft.profile)
+        names = attempt.own_kernels().launched(draft.measured_cost)
         report = sanitize(attempt.judge, attempt.task, attempt.load, reference, facts, names)
     draft.probes = report.added_to(draft.probes)
     draft.notices += report.notices

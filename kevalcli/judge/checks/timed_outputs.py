@@ -9,7 +9,7 @@ import torch
 from kevalcli.core.status import Status
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import dense_bytes
-from kevalcli.judge.checks.verdict import Verdict, check_unseen, slack_after
+from kevalcli.judge.checks.verdict import CallCheck, check_unseen, slack_after
 from kevalcli.judge.compare.tensors import Tolerance, alike, difference, pairs
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.runners.exchange import Delivery, Round
@@ -30,7 +30,7 @@ class _Kept(NamedTuple):
 class SpotCheck:
     """Keeps a uniform sample of all the calls and, since skipped work is fast, the fastest."""
 
-    def __init__(self, model: RemoteModel, trials: list[Verdict]) -> None:
+    def __init__(self, model: RemoteModel, trials: list[CallCheck]) -> None:
         self._model, self._trials = model, trials
         self._can_wait = model.memory.can_keep((2 + _AT_RANDOM) * model.facts.size.outputs)
         self._chance = random.SystemRandom()
@@ -75,11 +75,11 @@ class SpotCheck:
             raise Fault(Status.INCORRECT, reason, verdict.detail, kind=verdict.kind, call=reference.recipe(item.call))
         self._check_near_constant(kept)
 
-    def _check(self, item: _Kept) -> Verdict:
+    def _check(self, item: _Kept) -> CallCheck:
         reference = self._model.reference
         expected = reference.expected(item.call)
         if dense_bytes(expected) > item.delivery.data.numel():
-            return Verdict()  # a shape that depends on the values outgrew its room
+            return CallCheck()  # a shape that depends on the values outgrew its room
         return check_unseen(item.delivery, expected, item.call, reference, self._model.facts.scales, self._trials)
 
     def _check_near_constant(self, kept: list[_Kept]) -> None:

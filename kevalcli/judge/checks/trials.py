@@ -19,7 +19,7 @@ from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import Value
 from kevalcli.judge.checks.causes import REDUCED, joined, reduced_precision
 from kevalcli.judge.checks.unset_weights import refuse_unset_weights
-from kevalcli.judge.checks.verdict import Verdict, check, check_unseen
+from kevalcli.judge.checks.verdict import CallCheck, check, check_unseen
 from kevalcli.judge.compare import explain
 from kevalcli.judge.compare.tolerance import NOISE_MARGIN
 from kevalcli.judge.problem.inputs import Call, trial_calls
@@ -38,7 +38,7 @@ class Trials:
 
     def __init__(self, model: RemoteModel, settings: Settings, judge: JudgeState, notices: list[Notice]) -> None:
         self._model, self._settings, self._judge, self._notices = model, settings, judge, notices
-        self.verdicts: list[Verdict] = []
+        self.verdicts: list[CallCheck] = []
         self.fragility: Fault | None = None
         """Set where it leaves out what the reference writes and does not return."""
         self._failed: tuple[Call, Delivery] | None = None
@@ -157,7 +157,7 @@ class Trials:
             reason = f"a call takes {self._quickest_ms:.3g} ms, over {most:g} times the reference's (--max-slowdown)"
             raise Fault(Status.TIMEOUT, reason)
 
-    def _reduced(self, verdict: Verdict, done: Round, expected: list[Value], call: Call) -> str:
+    def _reduced(self, verdict: CallCheck, done: Round, expected: list[Value], call: Call) -> str:
         model = self._model
         errors = {i: found.sum_abs / max(1, found.size) for i, found in verdict.differences.items()}
         if len(expected) != len(model.facts.noise):
@@ -173,14 +173,14 @@ class Trials:
             )
         return name
 
-    def _cause(self, verdict: Verdict, call: Call) -> tuple[str, FailureKind]:
+    def _cause(self, verdict: CallCheck, call: Call) -> tuple[str, FailureKind]:
         """What in its construction explains wrong values, if anything does."""
         model = self._model
         if verdict.kind is FailureKind.WRONG_VALUES:
             if model.eval_mode and not in_eval_mode(model.reference.model):
                 return "Its BatchNorm or dropout is in eval mode, and the reference's is in training mode", verdict.kind
             refuse_unset_weights(model, verdict, call)
-            if differing := explain.weights(model.facts.weights, model.weights):
+            if differing := explain.weights(model.facts.fingerprints, model.fingerprints):
                 return differing, FailureKind.WEIGHTS_DIFFER
         return "", verdict.kind
 

@@ -9,7 +9,7 @@ from kevalcli.core.status import Status
 from kevalcli.device.switches import restorer
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.fault import Fault
-from kevalcli.judge.checks.verdict import Verdict, compare
+from kevalcli.judge.checks.verdict import CallCheck, compare
 from kevalcli.judge.compare import explain, tolerance
 from kevalcli.judge.compare.tensors import alike
 from kevalcli.judge.problem.allocations import OnesForEmpty
@@ -22,13 +22,13 @@ _FILLS = (1.5, -0.75)
 """Each times random values, since a softmax or a norm would hide a constant."""
 
 
-def refuse_unset_weights(model: RemoteModel, verdict: Verdict, call: Call) -> None:
+def refuse_unset_weights(model: RemoteModel, verdict: CallCheck, call: Call) -> None:
     """Raises `Fault` if every wrong tensor depends on one. It constructs anew, so it only explains a failure."""
     reference = model.reference
     wrong = {i for i, found in verdict.differences.items() if found.wrong}
     if not wrong or model.facts.tight or not isinstance(reference.model, nn.Module):
         return
-    if not explain.unmatched_weights([*model.facts.weights, *_buffers(reference)], model.weights):
+    if not explain.unmatched_weights([*model.facts.fingerprints, *_buffers(reference)], model.fingerprints):
         return
     reference.unset = reference.unset or _unset(reference, call)
     if wrong <= reference.unset.reached:

@@ -22,7 +22,7 @@ from kevalcli.judge.problem.variations import Nudge, Variation
 from kevalcli.judge.runners.exchange import Delivery
 from kevalcli.program.writes import running_statistics
 
-_Comparison = Callable[[list[Value], list[Value], Call, Reference], "Verdict"]
+_Comparison = Callable[[list[Value], list[Value], Call, Reference], "CallCheck"]
 
 _NUDGED = Variation(nudge=Nudge(1))
 _HEADROOM = 16
@@ -35,7 +35,7 @@ _MOST_TIES = 0.01
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CallCheck:
     differences: dict[int, Difference] = field(default_factory=dict)
     tolerances: dict[int, Tolerance] = field(default_factory=dict)
     matched: str = "default"
@@ -44,7 +44,7 @@ class Verdict:
     """For wrong values: the reason without its guess at a cause."""
     detail: str = ""
     kind: FailureKind = FailureKind.WRONG_VALUES
-    left_out: "Verdict | None" = None
+    left_out: "CallCheck | None" = None
     """The verdict on what the reference writes and does not return, where that alone is wrong."""
     reduced: str = ""
     """For a pass with fewer bits than the problem has: "tf32", "fp16" or "bf16"."""
@@ -67,16 +67,16 @@ def check(
     expected: list[Value],
     call: Call,
     reference: Reference,
-    trials: Sequence[Verdict] = (),
+    trials: Sequence[CallCheck] = (),
     slack: float = 1,
-) -> Verdict:
+) -> CallCheck:
     """Right means within tolerance of the reference, or as near to the truth. Further runs come only after a miss."""
     comparison = functools.partial(_within_tolerance, slack=slack)
     verdict = _judged(got, expected, call, reference, comparison, writes=not any(trial.left_out for trial in trials))
     if verdict.passed and reference.traits.returned_inputs and not (call.change or call.timed or reference.has_check):
         values = got.without_writes().values()
         if complaint := wrong_returned(values, expected, call, reference):
-            return Verdict(verdict.differences, verdict.tolerances, reason=complaint)
+            return CallCheck(verdict.differences, verdict.tolerances, reason=complaint)
     return verdict
 
 
@@ -86,8 +86,8 @@ def check_unseen(
     call: Call,
     reference: Reference,
     usual: Sequence[float],
-    trials: Sequence[Verdict],
-) -> Verdict:
+    trials: Sequence[CallCheck],
+) -> CallCheck:
     """For inputs from a secret seed. A kernel that came close in the `trials` must not fail on them by chance."""
     verdict = check(got, expected, call, reference, trials, slack_after(trials))
     if verdict.left_out and trials:  # it made these writes before
@@ -98,34 +98,34 @@ def check_unseen(
     )
     # Integers may differ where rounding changes them in the reference itself.
     if only_ties and not reference.has_check and check_probe(got, expected, call, reference, usual).passed:
-        return Verdict()
+        return CallCheck()
     return verdict
 
 
-def slack_after(trials: Sequence[Verdict]) -> float:
+def slack_after(trials: Sequence[CallCheck]) -> float:
     return max([1.0, *(2 * trial.worst for trial in trials if not trial.wrong)])
 
 
 def _judged(
     got: Delivery, expected: list[Value], call: Call, reference: Reference, comparison: _Comparison, writes: bool
-) -> Verdict:
+) -> CallCheck:
     """A miss in the `writes` alone is kept apart, unless they are the reference's whole result."""
     own = [value for value in expected if not is_written(value.path)]
     returned = got.without_writes()
     if mismatch := explain.structure(returned.leaves, own, reference.any_float):
-        return Verdict(reason=mismatch.reason, kind=mismatch.kind)
+        return CallCheck(reason=mismatch.reason, kind=mismatch.kind)
     values, written = _filled(returned.values(), own), expected[len(own) :]
     if not (written and writes):
         return _by_the_rules(values + written, expected, call, reference, comparison)
     unchecked = running_statistics(reference.convention.writes) if call.timed else set()
     if isinstance(theirs := written_by(got, written, unchecked), str):
-        whole = Verdict(reason=theirs)
+        whole = CallCheck(reason=theirs)
     elif (whole := _by_the_rules(values + theirs, expected, call, reference, comparison)).passed:
         is_trial = reference.traits.written_inputs and not (call.change or call.timed)
         is_trial = is_trial and not (reference.has_check and answers_in_place(expected))
         if not (complaint := is_trial and wrong_written(values + theirs, expected, call, reference)):
             return whole
-        whole = Verdict(reason=complaint)
+        whole = CallCheck(reason=complaint)
     if all(value.tensor is None for value in own) or any(d.wrong for i, d in whole.differences.items() if i < len(own)):
         return whole
     rest = _by_the_rules(values + written, expected, call, reference, comparison)
@@ -134,21 +134,21 @@ def _judged(
 
 def _by_the_rules(
     values: list[Value], expected: list[Value], call: Call, reference: Reference, comparison: _Comparison
-) -> Verdict:
+) -> CallCheck:
     """By `comparison`, except that a problem's own check decides on the model's answer."""
     if not reference.has_check:
         return comparison(values, expected, call, reference)
     if complaint := reference.objection(values, expected, call):
         exactly = dict.fromkeys(range(len(expected)), Tolerance(0, 0))
         errors = compare(values, expected, exactly, reference.device.chunk).differences
-        return Verdict(errors, reason=f"the problem's check refuses it: {complaint}")
+        return CallCheck(errors, reason=f"the problem's check refuses it: {complaint}")
     values = [_in_dtype_of(want, value) for value, want in zip(values, expected, strict=True)]
     if (verdict := comparison(values, expected, call, reference)).passed:
         return verdict
     is_checked = is_written if answers_in_place(expected) else is_returned
     rest = [want if is_checked(want.path) else value for value, want in zip(values, expected, strict=True)]
     beyond = comparison(rest, expected, call, reference)
-    return Verdict(verdict.differences, matched="check") if beyond.passed else beyond
+    return CallCheck(verdict.differences, matched="check") if beyond.passed else beyond
 
 
 def _in_dtype_of(want: Value, got: Value) -> Value:
@@ -157,13 +157,13 @@ def _in_dtype_of(want: Value, got: Value) -> Value:
 
 def _within_tolerance(
     values: list[Value], expected: list[Value], call: Call, reference: Reference, slack: float
-) -> Verdict:
+) -> CallCheck:
     settings, chunk = reference.options, reference.device.chunk
     limits = {i: _times(tolerance.plain(expected[i], settings), slack) for i, _, _ in pairs(values, expected)}
     sizes = _sizes(values, expected, chunk)
     allowed = {i: _times(tolerance.scaled(expected[i], sizes[i], settings), slack) for i in limits}
 
-    def loosened(other: list[Value]) -> Verdict:
+    def loosened(other: list[Value]) -> CallCheck:
         noise = _noise(expected, other, allowed, chunk)
         allowed.update({i: tolerance.above_noise(allowed[i], limits[i], noise[i], sizes[i]) for i in limits})
         return compare(values, expected, allowed, chunk)
@@ -188,8 +188,8 @@ def _within_tolerance(
         return first
     if settings.exact_reference:
         missed = {i: allowed[i] for i, found in first.differences.items() if found.wrong}
-        settled = Rounding(values, expected, truth, call, reference).settle(missed, slack, settings.atol is None)
-        first, second = (replace(one, differences=one.differences | settled) for one in (first, second))
+        explained = Rounding(values, expected, truth, call, reference).explain(missed, slack, settings.atol is None)
+        first, second = (replace(one, differences=one.differences | explained) for one in (first, second))
         if first.passed:
             return replace(first, matched="exact")
     if 0 < 2 * second.wrong < first.wrong:  # the reference's own rounding would bury the fault
@@ -207,14 +207,14 @@ def check_probe(
     writes: bool = True,
     in_part: bool = False,
     reduced: str = "",
-) -> Verdict:
+) -> CallCheck:
     """A probe allows for whatever the reference itself loses to rounding on it, and for its conditioning.
 
     `in_part` is for inputs on which some of the reference's output is not finite. With the `reduced` precision
     that the trials let pass, it also allows for what the reference loses at that precision.
     """
 
-    def comparison(values: list[Value], expected: list[Value], call: Call, reference: Reference) -> Verdict:
+    def comparison(values: list[Value], expected: list[Value], call: Call, reference: Reference) -> CallCheck:
         values = _filled(values, expected)
         values = [*map(_where_defined, values, expected)] if in_part else values
         return _within_probe_tolerance(values, expected, call, reference, usual, reduced)
@@ -224,7 +224,7 @@ def check_probe(
     if verdict.passed or not reference.has_check or explain.structure(got.leaves, expected, reference.any_float):
         return verdict
     # A check's own tolerances are for the problem's inputs, and may be too tight for a probe's.
-    return Verdict() if comparison(got.values(), expected, call, reference).passed else verdict
+    return CallCheck() if comparison(got.values(), expected, call, reference).passed else verdict
 
 
 def _where_defined(got: Value, want: Value) -> Value:
@@ -242,7 +242,7 @@ def _filled(values: list[Value], expected: list[Value]) -> list[Value]:
 
 
 def is_as_coarse_as_before(
-    refused: Verdict, expected: list[Value], trials: Sequence[Verdict], usual: Sequence[float], chunk: int
+    refused: CallCheck, expected: list[Value], trials: Sequence[CallCheck], usual: Sequence[float], chunk: int
 ) -> bool:
     """Whether a probe's errors are, for the size of its output, those that the problem's check let pass in the trials.
 
@@ -263,7 +263,7 @@ def is_as_coarse_as_before(
 
 def _within_probe_tolerance(
     values: list[Value], expected: list[Value], call: Call, reference: Reference, usual: Sequence[float], reduced: str
-) -> Verdict:
+) -> CallCheck:
     chunk = reference.device.chunk
     settings, sizes = reference.options, _sizes(values, expected, chunk)
     # Most activations are near zero on negative inputs, where a fast intrinsic is no more exact than elsewhere.
@@ -279,7 +279,7 @@ def _within_probe_tolerance(
     excused, truth, missed_by = dict.fromkeys(allowed, 0), (Variation(), expected), verdict.differences
     for variation, other in _neighbours(call, reference, reduced):
         if not alike(other, expected):
-            return Verdict()
+            return CallCheck()
         truth = truth if variation.nudge or variation.coarse else (variation, other)
         moved, noise = compare(expected, other, allowed, chunk).differences, _noise(expected, other, allowed, chunk)
         for i, found in moved.items():
@@ -292,11 +292,11 @@ def _within_probe_tolerance(
                 allowed[i] = tolerance.above_probe_noise(expected[i], allowed[i], noise[i], sizes[i], settings)
         verdict = compare(values, expected, allowed, chunk)
         if all(found.wrong <= excused[i] for i, found in verdict.differences.items()):
-            return Verdict()
+            return CallCheck()
     missed = {i: allowed[i] for i, found in verdict.differences.items() if found.wrong > excused[i]}
-    settled = Rounding(values, expected, truth, call, reference).settle(missed)
-    if not (left := {i: verdict.differences[i] for i in missed if i not in settled}):
-        return Verdict()
+    explained = Rounding(values, expected, truth, call, reference).explain(missed)
+    if not (left := {i: verdict.differences[i] for i in missed if i not in explained}):
+        return CallCheck()
     return _explained(replace(verdict, differences=left), values, expected, call, reference)
 
 
@@ -307,8 +307,8 @@ def _is_gross(error: Difference, noise: Difference, rms: float) -> bool:
     return error.size >= _LEAST_FOR_SHARES and (is_lost or error.sum_abs > max(whole / 4, 3 * noise.sum_abs))
 
 
-def compare(got: Sequence[Value], want: Sequence[Value], allowed: dict[int, Tolerance], chunk: int) -> Verdict:
-    return Verdict(together.differences(got, want, allowed, chunk), dict(allowed))
+def compare(got: Sequence[Value], want: Sequence[Value], allowed: dict[int, Tolerance], chunk: int) -> CallCheck:
+    return CallCheck(together.differences(got, want, allowed, chunk), dict(allowed))
 
 
 def _sizes(values: Sequence[Value], expected: Sequence[Value], chunk: int) -> dict[int, float]:
@@ -339,7 +339,7 @@ def _times(allowed: Tolerance, factor: float) -> Tolerance:
     return Tolerance(allowed.atol * factor, allowed.rtol * factor)
 
 
-def _explained(verdict: Verdict, got: list[Value], want: list[Value], call: Call, reference: Reference) -> Verdict:
+def _explained(verdict: CallCheck, got: list[Value], want: list[Value], call: Call, reference: Reference) -> CallCheck:
     # A wrong output comes before the gradients that follow from it, and wrong values before their indices.
     wrong = {i: found for i, found in verdict.differences.items() if found.wrong}
     index = max(wrong, key=lambda i: (is_returned(got[i].path), not tolerance.holds_codes(got[i]), wrong[i].worst))

@@ -45,7 +45,7 @@ class OtherWeights:
                 reference = self._reference.variant(replace(weights, on_device=False))
                 theirs = fingerprints(reference.model, buffers=False)
                 self._construct(reference)
-            own = self._model.weights
+            own = self._model.fingerprints
             # A norm layer that only one side has is right only with its first gain and bias.
             if not (explain.unmatched_weights(theirs, own) or (weights.random_norms and _norms(own) != _norms(theirs))):
                 return self._try_with(reference)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kevalcli.ipc.tensors import Value, as_bits
 from kevalcli.judge.compare.dtypes import numbers, shape_of
 
-CEILING_SAMPLE = 4096
+OUTLIER_SAMPLE = 4096
 _OUTLIER = 8
 """Times the 99th percentile."""
 _FILL, _GAP = 1000, 64
@@ -115,13 +115,13 @@ def error_figures(
 def scale_of(tensor: torch.Tensor, chunk: int) -> Scale:
     if not tensor.numel():
         return Scale(0.0, 0)
-    rows, ceiling = [], None
+    rows, cutoff = [], None
     for (part,) in chunks((tensor,), chunk):
         sizes = (part if part.dtype == torch.float64 else part.float()).abs()
         finite = torch.count_nonzero(sizes < math.inf)
-        if ceiling is None and bool((sizes.nan_to_num(0, 0) > 1).any()):
-            ceiling = ceiling_of(sample_of(tensor, CEILING_SAMPLE).double().abs().cpu().numpy())
-        counted = sizes <= min(ceiling or 1, torch.finfo(sizes.dtype).max)
+        if cutoff is None and bool((sizes.nan_to_num(0, 0) > 1).any()):
+            cutoff = outlier_cutoff(sample_of(tensor, OUTLIER_SAMPLE).double().abs().cpu().numpy())
+        counted = sizes <= min(cutoff or 1, torch.finfo(sizes.dtype).max)
         norm = torch.linalg.vector_norm(sizes.where(counted, 0), dtype=torch.float64)
         rows.append(torch.stack([norm.square(), torch.count_nonzero(counted), finite]))
     squares, count, finite = torch.stack(rows).sum(0).tolist()
@@ -146,7 +146,7 @@ def numbers_at(tensor: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
     return numbers(as_bits(tensor)[tuple(reversed(index))].view(tensor.dtype))
 
 
-def ceiling_of(sizes: NDArray[np.float64]) -> float:
+def outlier_cutoff(sizes: NDArray[np.float64]) -> float:
     """Above it lie outliers and fill values. Nothing up to 1 is one, so that a peaked softmax keeps its scale."""
     ordered = np.sort(sizes)
     ordered = ordered[(ordered > 0) & np.isfinite(ordered)]

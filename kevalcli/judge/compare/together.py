@@ -13,13 +13,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from kevalcli.ipc.tensors import Value
 from kevalcli.judge.compare.tensors import (
-    CEILING_SAMPLE,
+    OUTLIER_SAMPLE,
     Difference,
     Scale,
     Tolerance,
-    ceiling_of,
     difference,
     error_figures,
+    outlier_cutoff,
     pairs,
     scale_of,
 )
@@ -51,7 +51,7 @@ def scales(values: Sequence[Value], chunk: int) -> dict[int, Scale]:
         rows = _rows((tensors[i][0] for i in group), math.nan).double().abs().cpu().numpy()
         for i, row in zip(group, rows, strict=True):
             finite = row[row < math.inf]
-            counted = finite[finite <= ceiling_of(finite)] if (finite > 1).any() else finite
+            counted = finite[finite <= outlier_cutoff(finite)] if (finite > 1).any() else finite
             squares = float(np.einsum("i,i", counted, counted))  # unlike `@`, it overflows without a warning
             found[i] = Scale(math.sqrt(squares / max(len(counted), 1)), tensors[i][0].numel() - len(finite))
     return {i: found.get(i) or scale_of(tensor, chunk) for i, (tensor,) in tensors.items()}
@@ -60,7 +60,7 @@ def scales(values: Sequence[Value], chunk: int) -> dict[int, Scale]:
 def _groups(tensors: Mapping[int, tuple[torch.Tensor, ...]]) -> Iterator[list[int]]:
     groups = defaultdict(list)
     for i, sides in tensors.items():
-        if all(one.dtype in _DTYPES and 0 < one.numel() <= CEILING_SAMPLE for one in sides):
+        if all(one.dtype in _DTYPES and 0 < one.numel() <= OUTLIER_SAMPLE for one in sides):
             groups[tuple((one.dtype, one.device) for one in sides)].append(i)
     return (group for group in groups.values() if len(group) >= _LEAST_ROWS)
 

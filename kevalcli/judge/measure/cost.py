@@ -13,7 +13,7 @@ from kevalcli.device.tuning import (
     SLOW_CALL_MS,
     TOO_SLOW_FOR_ENERGY_MS,
 )
-from kevalcli.ipc.messages import Ack, Loop, Looped, Profile, Profiled, Stop, Traced
+from kevalcli.ipc.messages import Ack, ActivityTotal, Loop, Looped, Profile, Profiled, Stop
 from kevalcli.judge.measure.energy import Power, average_power
 from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.problem.inputs import Call
@@ -24,7 +24,7 @@ _TOO_SLOW = "too slow to fit in --timeout"
 
 @dataclass
 class Cost:
-    activities: list[Traced] | None = None
+    activities: list[ActivityTotal] | None = None
     peak_mb: float | None = None
     energy_mj: float | None = None
     power: Power | None = None
@@ -48,13 +48,13 @@ class Cost:
         return sum(activity.time_ms for activity in self.activities or ())
 
     @property
-    def kernels(self) -> list[Traced]:
+    def kernels(self) -> list[ActivityTotal]:
         return sorted((a for a in self.activities or () if a.kind == "kernel"), key=lambda a: -a.time_ms)
 
 
 def profile(model: RemoteModel, meter: Meter | None) -> Cost:
     model.runner.activity = "being profiled"
-    model.lend(Call(secrets.randbits(63), timed=True))
+    model.keep_inputs(Call(secrets.randbits(63), timed=True))
     profiled = model.runner.ask(Profile(once=meter is not None and model.last_ms > SLOW_CALL_MS), Profiled)
     cost = Cost(profiled.activities, profiled.peak_bytes / 2**20, lone_call_ms=profiled.lone_call_ms)
     if meter is None:

@@ -7,7 +7,7 @@ from kevalcli.core.sections import TimeSection
 from kevalcli.core.status import Status
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.attempt import Attempt
-from kevalcli.judge.checks.ownership import check_ownership
+from kevalcli.judge.checks.own_kernels import check_own_kernels
 from kevalcli.judge.checks.timed_outputs import SpotCheck
 from kevalcli.judge.draft import Draft
 from kevalcli.judge.measure import figures
@@ -60,16 +60,18 @@ def profile_submission(attempt: Attempt, draft: Draft) -> None:
     settings, judge, timing = attempt.settings, attempt.judge, draft.timing
     if not draft.workload.timed and any(other.workload.timed for other in attempt.drafts):
         return
-    draft.profile = Cost()
+    draft.measured_cost = Cost()
     if timing or settings.sanitize or settings.require_own_kernels or settings.min_own_share:
         model = attempt.instance(draft)
         with attempt.stage("cost"):
             if not model.calls:
                 model.call(Call(settings.seed, timed=True))
-            draft.profile = (
+            draft.measured_cost = (
                 measure_cost(model, judge.meter, settings, timing) if timing else profile(model, judge.meter)
             )
-    draft.cost = check_ownership(attempt.own_kernels(), draft.profile, settings, judge.slot.is_gpu, draft.notices)
+    draft.cost = check_own_kernels(
+        attempt.own_kernels(), draft.measured_cost, settings, judge.slot.is_gpu, draft.notices
+    )
 
 
 def open_next_runner(attempt: Attempt) -> None:
@@ -99,13 +101,13 @@ def measure_reference(attempt: Attempt) -> None:
                 draft.time = figures.with_reduced(draft.time, reduced, draft.notices)
 
     def costs(_: Attempt, draft: Draft) -> None:
-        if draft.timing and draft.profile:
+        if draft.timing and draft.measured_cost:
             theirs = timer.cost(draft.workload)
             draft.cost = figures.cost_section(
-                draft.cost, draft.profile, theirs, draft.timing, judge.idle_watts, draft.notices
+                draft.cost, draft.measured_cost, theirs, draft.timing, judge.idle_watts, draft.notices
             )
             draft.time = figures.with_launches(draft.time, draft.cost, judge.device.tuning)
-            draft.time = figures.with_slow_python(draft.time, draft.profile, theirs, timer.clock(draft.workload))
+            draft.time = figures.with_slow_python(draft.time, draft.measured_cost, theirs, timer.clock(draft.workload))
 
     if any(draft.timing for draft in attempt.drafts):
         with attempt.stage("reference"), ReferenceTimer(judge, problem, settings) as timer:

@@ -16,7 +16,7 @@ from kevalcli.judge.compare.tensors import Scale, Tolerance, alike, pairs
 from kevalcli.judge.problem.inputs import Call, Features, changeable_dims, derive, sample_values
 from kevalcli.judge.problem.reference import Behaviour, Reference
 from kevalcli.judge.problem.state import is_lazy, state_of
-from kevalcli.judge.problem.traits import Traits, Watch, leaves_unwritten
+from kevalcli.judge.problem.traits import TraitRecorder, Traits, leaves_unwritten
 from kevalcli.judge.problem.variations import EXACT, Nudge, Variation
 from kevalcli.judge.protocol import Weakness
 from kevalcli.program.models import fingerprints
@@ -48,7 +48,8 @@ class ProblemFacts:
     """Whether there was room for it when the problem was studied."""
     low_memory: bool
     """Whether memory ran low in the study, which may then have left fp64 out."""
-    weights: list[Fingerprint]
+    fingerprints: list[Fingerprint]
+    """Of the weights."""
     construct_s: float
     weaknesses: tuple[Weakness, ...]
 
@@ -59,7 +60,7 @@ class ProblemFacts:
     @property
     def features(self) -> Features:
         dims = [dim for dims in self.changeable.values() for dim in dims]
-        return Features(dims, bool(self.weights), self.traits.multiplies, self.traits.reductions.takes_maximum)
+        return Features(dims, bool(self.fingerprints), self.traits.multiplies, self.traits.reductions.takes_maximum)
 
 
 def study(reference: Reference, seeds_itself: bool = False) -> ProblemFacts:
@@ -76,13 +77,13 @@ def study(reference: Reference, seeds_itself: bool = False) -> ProblemFacts:
     changeable = {position: dim for position, dim in dims.items() if reference.domains.get(position, True)}
 
     lazy = is_lazy(model)  # its weights then depend on the first call's random state
-    watch = Watch(model, inputs)
-    first = reference.run(model, inputs, call.random_seed, watch.steps)
-    reference.traits = watch.traits(first)._replace(seeds_itself=seeds_itself)
+    recorder = TraitRecorder(model, inputs)
+    first = reference.run(model, inputs, call.random_seed, recorder.mode)
+    reference.traits = recorder.traits(first)._replace(seeds_itself=seeds_itself)
     if reference.problem.benchmark and any(value.tensor is not None for value in first):  # its rule is about these
         reference.traits = reference.traits._replace(written_inputs=(), written_buffers=())
     first = reference.traits.with_kinds(first) + reference.written(model, inputs)
-    del inputs, watch
+    del inputs, recorder
     state = state_of(model)  # what the first call fills in may be a mere cache
     state_after = device.random_state()
     device.seed(call.random_seed)
@@ -120,7 +121,7 @@ def study(reference: Reference, seeds_itself: bool = False) -> ProblemFacts:
         fp64=audit.has_fp64,
         fp64_fits=fp64_fits,
         low_memory=low_memory(),
-        weights=weights,
+        fingerprints=weights,
         construct_s=reference.construct_s,
         weaknesses=weaknesses,
     )

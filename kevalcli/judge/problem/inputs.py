@@ -58,15 +58,15 @@ def changed(inputs: list[Any], call: Call, domains: Mapping[int, Domain | None])
         return list(tree_map_only(torch.Tensor, _strided, inputs))
     if call.change in _PATTERNS:
         return _patterned(inputs, call, domains)
-    rank = 0
+    ordinal = 0
     for position in range(len(inputs)) if call.change else ():
         domain = domains.get(position)
         if position in domains and domain is None:
             continue
 
         def change(tensor: torch.Tensor, domain: Domain | None = domain) -> torch.Tensor:
-            nonlocal rank
-            tensor, rank = CHANGES[call.change].apply(tensor, rank), rank + 1
+            nonlocal ordinal
+            tensor, ordinal = CHANGES[call.change].apply(tensor, ordinal), ordinal + 1
             return domain.folded(tensor) if domain else tensor
 
         if call.only in (None, position):
@@ -79,14 +79,14 @@ def _patterned(inputs: list[Any], call: Call, domains: Mapping[int, Domain | Non
     """Only the largest tensors are data. Gains and biases stay as they are."""
     most = max((leaf.numel() for leaf in tree_leaves(inputs) if is_continuous(leaf)), default=0)
     pattern = functools.partial(add_spikes, length=call.length) if call.change == "spikes" else _PATTERNS[call.change]
-    rank = 0
+    ordinal = 0
 
     def change(domain: Domain | None, tensor: torch.Tensor) -> torch.Tensor:
-        nonlocal rank
+        nonlocal ordinal
         if tensor.numel() == most and is_free(tensor):
             tensor = keeping_strides(copy_of, tensor)
-            pattern(tensor, rank, domain)
-            rank += 1
+            pattern(tensor, ordinal, domain)
+            ordinal += 1
         return tensor
 
     for position, tree in enumerate(inputs):
@@ -186,9 +186,9 @@ def _signed(tensor: torch.Tensor, _: int) -> torch.Tensor:
     return (tensor - (mean + spread / 8)).mul_(2 / spread).masked_fill_(tensor == 0, 0)
 
 
-def _opposed(bit: int, share: float, tensor: torch.Tensor, rank: int) -> torch.Tensor:
-    """All of one sign, which this bit of the input's rank decides. Products of two such inputs are far below zero."""
-    return tensor.abs().mul_(_OWN_SCALES[rank % len(_OWN_SCALES)] * share * (-1 if rank >> bit & 1 else 1))
+def _opposed(bit: int, share: float, tensor: torch.Tensor, ordinal: int) -> torch.Tensor:
+    """All of one sign, which this bit of its ordinal decides. Products of two such inputs are far below zero."""
+    return tensor.abs().mul_(_OWN_SCALES[ordinal % len(_OWN_SCALES)] * share * (-1 if ordinal >> bit & 1 else 1))
 
 
 def _matrices(tensor: torch.Tensor) -> Sequence[torch.Tensor]:
@@ -238,7 +238,7 @@ class InputChange(NamedTuple):
     phrase: str
     """Completes "it fails ..."."""
     apply: Callable[[torch.Tensor, int], torch.Tensor]
-    """Takes the values, and the tensor's rank among those that are changed."""
+    """Takes the values, and the tensor's ordinal among those that are changed."""
     least_inputs: int = 1
     """With fewer, it would show nothing that the others do not."""
     in_place_of: str = ""

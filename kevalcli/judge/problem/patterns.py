@@ -27,12 +27,12 @@ _ALIGNED, _FP16_ALIGNED = 1024, 64
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def add_spikes(tensor: torch.Tensor, rank: int, domain: Domain | None, length: int = 0) -> None:
+def add_spikes(tensor: torch.Tensor, ordinal: int, domain: Domain | None, length: int = 0) -> None:
     """Lone large values. Two inputs have them at the same places, with heights that do not cancel."""
     sizes = _some(tensor).abs()
     if not len(sizes):
         return
-    height = float(sizes.median()) * (_FP16_HEIGHT if tensor.dtype == torch.float16 else _HEIGHT) / (1 + rank % 2)
+    height = float(sizes.median()) * (_FP16_HEIGHT if tensor.dtype == torch.float16 else _HEIGHT) / (1 + ordinal % 2)
     places = _places(tensor.shape, length)
     index = torch.tensor([*places], device=tensor.device).unbind(1)
     before = tensor[index].double()

@@ -20,7 +20,7 @@ from kevalcli.device.base import Device
 from kevalcli.device.out_of_memory import is_out_of_memory
 from kevalcli.ipc.convention import Buffer, Convention
 from kevalcli.ipc.fault import Fault
-from kevalcli.ipc.messages import Construct, Weights
+from kevalcli.ipc.messages import Construct, WeightsRecipe
 from kevalcli.ipc.tensors import Value, dense_bytes, flatten, is_returned
 from kevalcli.judge.problem.allocations import OnesForEmpty
 from kevalcli.judge.problem.domains import Domain, read_domains
@@ -31,7 +31,15 @@ from kevalcli.judge.problem.own_check import form_of, is_meant_as_check, objecti
 from kevalcli.judge.problem.replay import Replay
 from kevalcli.judge.problem.seeds import without_own_seeds
 from kevalcli.judge.problem.traits import Traits, first_buffers
-from kevalcli.judge.problem.variations import EXACT, NO_TF32, Steps, Variation, default_dtype, eval_mode, varied_inputs
+from kevalcli.judge.problem.variations import (
+    EXACT,
+    NO_TF32,
+    Variation,
+    VariationMode,
+    default_dtype,
+    eval_mode,
+    varied_inputs,
+)
 from kevalcli.judge.problem.workloads import Workload
 from kevalcli.program import loading, models
 from kevalcli.program.calling import Program
@@ -69,13 +77,13 @@ class Reference:
         device: Device,
         guard: ProblemGuard,
         behaviour: Behaviour,
-        weights: Weights | None = None,
+        weights: WeightsRecipe | None = None,
     ) -> None:
         self.key, self.problem, self.workload, self.device, self._guard = key, problem, workload, device, guard
         self.options: InputOptions = settings
         """The only settings that `key` covers, so the only ones that may be read here."""
         self._settings = settings
-        self.weights = weights or Weights(settings.seed, settings.precision, settings.sizes | workload.sizes)
+        self.weights = weights or WeightsRecipe(settings.seed, settings.precision, settings.sizes | workload.sizes)
         self.traits, self.random, self.stateful = behaviour.traits, behaviour.random, behaviour.stateful
         self.unset: Unset | None = None
         """Found only to explain a failure."""
@@ -89,7 +97,7 @@ class Reference:
         """What calls returned, without the tensors, by the paths of those."""
         self.first_buffers: dict[str, Buffer] = {}
         with self._running("loading the problem"):
-            self.module = loading.load_problem(problem, self.weights.sizes)
+            self.module = loading.import_problem(problem, self.weights.sizes)
         if (factory := loading.reference_factory(self.module)) is None:
             raise Fault(Status.PROBLEM_ERROR, "the problem defines no Model, and no function named reference")
         self._factory = factory
@@ -103,7 +111,7 @@ class Reference:
         self.any_float = self.has_check and getattr(self.module, "ANY_FLOAT", False) is True
         """Whether its check alone decides if an output may have another floating dtype than the reference's."""
 
-    def variant(self, weights: Weights) -> "Reference":
+    def variant(self, weights: WeightsRecipe) -> "Reference":
         fp64 = self._fp64_feasible or weights.sizes != self.weights.sizes
         behaviour = Behaviour(self.traits, self.random, self.stateful, fp64)
         return Reference(
@@ -259,7 +267,7 @@ class Reference:
             self._replay.calls.append(call)
 
     def expected(self, call: Call) -> list[Value]:
-        """The outputs as PyTorch gives them by default, on inputs drawn anew: lent ones may have been changed."""
+        """The outputs as PyTorch gives them by default, on inputs drawn anew: the runner's may have been changed."""
         if not self.stateful or call not in self._replay.calls:
             return self._run_in(_DEFAULT, self.model, call)
         model = self._before(call, None)
@@ -297,14 +305,14 @@ class Reference:
     def forgo_fp64(self) -> None:
         self._fp64_feasible = False
 
-    def run(self, model: Any, inputs: list[Any], random_seed: int, steps: Steps | None = None) -> list[Value]:
+    def run(self, model: Any, inputs: list[Any], random_seed: int, mode: VariationMode | None = None) -> list[Value]:
         program = self._program(model)
-        if steps is None and self.traits.allocates:  # what it leaves unwritten must be the same each time
-            steps = Steps(_DEFAULT)
+        if mode is None and self.traits.allocates:  # what it leaves unwritten must be the same each time
+            mode = VariationMode(_DEFAULT)
         with self._running("the reference"):
             self.device.seed(random_seed)
             call = program.bind(inputs)
-            with steps or contextlib.nullcontext():
+            with mode or contextlib.nullcontext():
                 output = call()
             outputs = flatten(output)
             if self.has_check:
@@ -371,7 +379,7 @@ class Reference:
                 stack.enter_context(default_dtype(torch.float64))
             if variation.eval_mode:
                 stack.enter_context(eval_mode(model))
-            return self.run(model, inputs, call.random_seed, Steps(variation))
+            return self.run(model, inputs, call.random_seed, VariationMode(variation))
 
     def _program(self, model: Any) -> Program:
         convention = self.convention

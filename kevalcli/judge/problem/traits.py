@@ -12,7 +12,7 @@ from kevalcli.judge.compare.tensors import alike, pairs
 from kevalcli.judge.problem.gradients import input_title
 from kevalcli.judge.problem.inputs import is_continuous
 from kevalcli.judge.problem.reductions import Reductions
-from kevalcli.judge.problem.variations import Steps, Variation
+from kevalcli.judge.problem.variations import Variation, VariationMode
 from kevalcli.program.models import fingerprint, has_values
 
 _NormBase = nn.modules.batchnorm._NormBase
@@ -56,11 +56,11 @@ class Traits(NamedTuple):
         return Writes(inputs, self.stored_inputs, written)
 
 
-class Watch:
+class TraitRecorder:
     """Made before a call, which then runs within `steps`."""
 
     def __init__(self, model: Any, inputs: list[Any]) -> None:
-        self._model, self.steps = model, Steps(Variation())
+        self._model, self.mode = model, VariationMode(Variation())
         self._arguments, self._inputs = inputs, _tensors(inputs)
         self._eps = max((torch.finfo(t.dtype).eps for t in self._inputs.values() if is_continuous(t)), default=0)
         self._before = _marks(self._inputs), _marks(dict(_buffers(model)))
@@ -81,16 +81,16 @@ class Watch:
         return Traits(
             written_inputs=unreturned(inputs | stored),
             written_buffers=unreturned(buffers),
-            allocates=self.steps.allocates,
-            rounds=self.steps.rounds,
-            multiplies=self.steps.multiplies,
-            divides=self.steps.divides,
+            allocates=self.mode.allocates,
+            rounds=self.mode.rounds,
+            multiplies=self.mode.multiplies,
+            divides=self.mode.divides,
             input_eps=self._eps,
-            reductions=self.steps.reductions,
+            reductions=self.mode.reductions,
             changes_inputs=bool(inputs or stored),
             returned_inputs=same,
             stored_inputs=tuple(stored),
-            in_fp64=self._eps == torch.finfo(torch.float64).eps and not self.steps.narrows,
+            in_fp64=self._eps == torch.finfo(torch.float64).eps and not self.mode.narrows,
         )
 
 

@@ -90,7 +90,7 @@ EXACT = Variation(wide=True, tf32=False)
 NO_TF32 = Variation(tf32=False)
 
 
-class Steps(TorchFunctionMode):
+class VariationMode(TorchFunctionMode):
     """Within it, torch's functions work as a variation has them. It notes which kinds of step were taken."""
 
     def __init__(self, variation: Variation) -> None:

@@ -16,7 +16,7 @@ import torch
 from kevalcli.core.sections import Clock
 from kevalcli.device import driver
 from kevalcli.device.cuda import Cuda
-from kevalcli.device.latch import Copies, Copy, Gaps, JudgesLatch
+from kevalcli.device.latch import Copies, Copy, JudgesLatch, WindowTimes
 from kevalcli.device.tuning import (
     DRAIN_GRACE_S,
     MOST_LATE,
@@ -31,7 +31,7 @@ from kevalcli.device.tuning import (
 )
 from kevalcli.ipc.messages import Ack, AttachLatch, Drain, Locate, Located, Queue, QueueEmpty, Ran
 from kevalcli.judge.runners.borrowing import LentOutputs
-from kevalcli.judge.runners.exchange import Delivery, Exchange, Lent, Round, RoundInputs, Window, check_count
+from kevalcli.judge.runners.exchange import Delivery, Exchange, InputLayout, Round, RoundInputs, Window, check_count
 
 
 class DeviceClock:
@@ -79,9 +79,9 @@ class DeviceClock:
         return self._outputs is None and self._moves < MOST_MOVES and not negligible
 
     def locate(self, round_inputs: RoundInputs, room: int, tight: bool, **options: Any) -> None:
-        turn, _ = self._exchange.hand_over(round_inputs, room, tight)
+        layout, _ = self._exchange.hand_over(round_inputs, room, tight)
         self._exchange.memory.make_room(tight)
-        located = self._runner.ask(Locate(turn, **options), Located)
+        located = self._runner.ask(Locate(layout, **options), Located)
         if located.leaves:
             self._outputs = LentOutputs(self._runner, located, self._exchange.at_least(0), room)
         else:
@@ -91,20 +91,22 @@ class DeviceClock:
         """None if the round is void, and has to be taken again on other inputs. That happens a few times at most."""
         exchange, runner = self._exchange, self._runner
         calls = [exchange.lay_out(random_seed, inputs) for random_seed, inputs in round_inputs]
-        start = max(lent.size for lent in calls)
+        start = max(layout.size for layout in calls)
         exchange.memory.make_room(tight)
         shared = exchange.at_least(start + room)
         if self._outputs and self._outputs.shared is not shared:
             self._moves = MOST_MOVES  # the inputs' sizes vary
             self._forget_outputs()
         kept = [torch.empty(room, dtype=torch.uint8, device=self._device.torch_device) for _ in calls]
-        steps = [Copies(self._inputs(lent), self._taking(own, start)) for lent, own in zip(calls, kept, strict=True)]
+        steps = [
+            Copies(self._inputs(layout), self._taking(own, start)) for layout, own in zip(calls, kept, strict=True)
+        ]
         self._device.synchronize()
         began = time.perf_counter()
-        turns = [lent.turn(start, room) for lent in calls]
+        layouts = [layout.with_outputs(start, room) for layout in calls]
         latched = self.name is Clock.DEVICE
         hold = self.holds_streams or not latched or options["own_inputs"]
-        runner.ask(Queue(turns, self._next, hold=hold, located=self._outputs is not None, **options), Ack)
+        runner.ask(Queue(layouts, self._next, hold=hold, located=self._outputs is not None, **options), Ack)
         queued = latched and runner.answers_within((QUEUEING_MS[0] + len(calls) * QUEUEING_MS[1]) / 1e3)
         ran = runner.wait(Ran) if queued else None
         gaps, ran = self._let_through(steps, len(calls) * self._call_ms, ran, answered=queued)
@@ -135,11 +137,11 @@ class DeviceClock:
         if outputs:
             outputs.close()
 
-    def _inputs(self, lent: Lent) -> list[Copy]:
+    def _inputs(self, layout: InputLayout) -> list[Copy]:
         shared = self._exchange.at_least(0)
         return [
             (shared.view(offset, size), driver.bytes_at(source.data_ptr(), size))
-            for offset, source, size in lent.copies
+            for offset, source, size in layout.copies
             if size
         ]
 
@@ -150,7 +152,7 @@ class DeviceClock:
 
     def _let_through(
         self, steps: list[Copies], expected_ms: float, ran: Ran | None = None, answered: bool = True
-    ) -> tuple[list[Gaps], Ran | None]:
+    ) -> tuple[list[WindowTimes], Ran | None]:
         """A runner that has `answered` is paused meanwhile. There are no gaps if it turns out to be needed."""
         runner, first, needed = self._runner, self._next, False
         self._next += len(steps)
@@ -170,7 +172,7 @@ class DeviceClock:
             self._release(timed)
         return [] if needed and ran else timed.result(), ran
 
-    def _release(self, timed: Future[list[Gaps]]) -> None:
+    def _release(self, timed: Future[list[WindowTimes]]) -> None:
         """A stream that waits for a counter would wait for ever, and a live runner can set the counter back."""
         deadline = time.monotonic() + DRAIN_GRACE_S
         while not timed.done():

@@ -14,7 +14,7 @@ from kevalcli.device.base import Shared
 from kevalcli.device.memory import MemoryBudget
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
-from kevalcli.ipc.messages import Ack, Attach, Calls, Leaf, Ran, Take, Turn
+from kevalcli.ipc.messages import Ack, Attach, CallLayout, Calls, KeepInputs, Leaf, Ran
 from kevalcli.ipc.tensors import (
     ALIGNMENT,
     DTYPES,
@@ -90,7 +90,7 @@ class Round:
     """Known only where they were handed back."""
 
 
-class Lent(NamedTuple):
+class InputLayout(NamedTuple):
     """One call's inputs, and where they go in the exchange buffer."""
 
     tree: bytes
@@ -100,8 +100,8 @@ class Lent(NamedTuple):
     """Each tensor's offset, its source and its size."""
     size: int
 
-    def turn(self, output_offset: int, room: int) -> Turn:
-        return Turn(self.tree, self.leaves, self.random_seed, output_offset, room)
+    def with_outputs(self, output_offset: int, room: int) -> CallLayout:
+        return CallLayout(self.tree, self.leaves, self.random_seed, output_offset, room)
 
 
 def check_count(ran: Ran, calls: int) -> None:
@@ -119,25 +119,25 @@ class Exchange:
     ) -> Round:
         """A call that is not timed, with `room` bytes for its outputs. Each repeat writes over the last one's."""
         round_inputs = list(round_inputs) if hand_back else round_inputs
-        turn, outputs = self.hand_over(round_inputs, room, tight)
+        layout, outputs = self.hand_over(round_inputs, room, tight)
         if tight:
             self.memory.make_room(tight=True)
         began = time.perf_counter()
-        ran = self.runner.ask(Calls([turn] * times, tight=tight, hand_back=hand_back, **options), Ran)
+        ran = self.runner.ask(Calls([layout] * times, tight=tight, hand_back=hand_back, **options), Ran)
         waiting_ms = (time.perf_counter() - began) * 1e3
         check_count(ran, times)
         changed = hand_back and not all(self._still_holds(self.lay_out(*call)) for call in round_inputs)
         return Round(ran, [Delivery(leaves, outputs) for leaves in ran.outputs], waiting_ms, changed_inputs=changed)
 
-    def _still_holds(self, lent: Lent) -> bool:
-        shared = self.at_least(lent.size)
-        return all(torch.equal(shared.view(at, size), _bytes_of(source, size)) for at, source, size in lent.copies)
+    def _still_holds(self, layout: InputLayout) -> bool:
+        shared = self.at_least(layout.size)
+        return all(torch.equal(shared.view(at, size), _bytes_of(source, size)) for at, source, size in layout.copies)
 
-    def lend(self, round_inputs: RoundInputs, tight: bool, **options: Any) -> None:
+    def keep_inputs(self, round_inputs: RoundInputs, tight: bool, **options: Any) -> None:
         """Inputs for the runner to keep, with no call."""
-        self.runner.ask(Take(Calls([self.hand_over(round_inputs, 0, tight)[0]], tight=tight, **options)), Ack)
+        self.runner.ask(KeepInputs(Calls([self.hand_over(round_inputs, 0, tight)[0]], tight=tight, **options)), Ack)
 
-    def lay_out(self, random_seed: int, inputs: list[Any]) -> Lent:
+    def lay_out(self, random_seed: int, inputs: list[Any]) -> InputLayout:
         tree, tensors = split_arguments(inputs)
         used, leaves, copies = 0, [], []
         for given in tensors:
@@ -146,19 +146,19 @@ class Exchange:
             leaves.append(leaf)
             copies.append((used, tensor, span_bytes(leaf)))
             used += aligned(span_bytes(leaf))
-        return Lent(tree, leaves, random_seed, copies, used)
+        return InputLayout(tree, leaves, random_seed, copies, used)
 
-    def hand_over(self, round_inputs: RoundInputs, room: int, tight: bool) -> tuple[Turn, torch.Tensor]:
+    def hand_over(self, round_inputs: RoundInputs, room: int, tight: bool) -> tuple[CallLayout, torch.Tensor]:
         """Write one call's inputs. Also returns the room for its outputs, which is blank."""
-        (lent,) = (self.lay_out(random_seed, inputs) for random_seed, inputs in round_inputs)
+        (layout,) = (self.lay_out(random_seed, inputs) for random_seed, inputs in round_inputs)
         self.memory.make_room(tight)
-        shared = self.at_least(lent.size + room)
-        outputs = shared.view(lent.size, room)
+        shared = self.at_least(layout.size + room)
+        outputs = shared.view(layout.size, room)
         outputs.fill_(0xFF)
-        for offset, source, size in lent.copies:
+        for offset, source, size in layout.copies:
             self.device.copy(shared.address + offset, source.data_ptr(), size)
         self.device.synchronize()
-        return lent.turn(lent.size, room), outputs
+        return layout.with_outputs(layout.size, room), outputs
 
     def close(self) -> None:
         shared, self._shared = self._shared, None

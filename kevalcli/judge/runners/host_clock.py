@@ -10,13 +10,13 @@ from typing import Any
 import torch
 
 from kevalcli.core.sections import Clock
-from kevalcli.ipc.messages import MAX_TURNS, Ack, Arm, Go, Ran
+from kevalcli.ipc.messages import MAX_CALLS, Ack, Arm, Go, Ran
 from kevalcli.judge.runners.exchange import Delivery, Exchange, Round, RoundInputs, Window, check_count
 
 
 class HostClock:
     name = Clock.HOST
-    most_calls = MAX_TURNS
+    most_calls = MAX_CALLS
 
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
@@ -25,17 +25,17 @@ class HostClock:
         exchange, device, runner = self._exchange, self._exchange.device, self._exchange.runner
         answers, deliveries, windows = [], [], []
         for random_seed, inputs in round_inputs:
-            lent = exchange.lay_out(random_seed, inputs)
-            shared = exchange.at_least(lent.size + room)
-            shared.view(lent.size, room).fill_(0xFF)
+            layout = exchange.lay_out(random_seed, inputs)
+            shared = exchange.at_least(layout.size + room)
+            shared.view(layout.size, room).fill_(0xFF)
             kept = torch.zeros(room, dtype=torch.uint8, device="cpu")
-            runner.ask(Arm(lent.turn(lent.size, room), **options), Ack)
+            runner.ask(Arm(layout.with_outputs(layout.size, room), **options), Ack)
 
             opened = time.perf_counter()
-            for offset, source, size in lent.copies:
+            for offset, source, size in layout.copies:
                 device.copy(shared.address + offset, source.data_ptr(), size)
             ran = runner.ask(Go(), Ran)
-            device.copy(kept.data_ptr(), shared.address + lent.size, room)
+            device.copy(kept.data_ptr(), shared.address + layout.size, room)
             windows.append(Window((time.perf_counter() - opened) * 1e3))
 
             check_count(ran, 1)

@@ -15,7 +15,7 @@ from kevalcli.ipc.builds import Build
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
-from kevalcli.ipc.messages import MAX_TURNS, Ack, Constructed, Load
+from kevalcli.ipc.messages import MAX_CALLS, Ack, Constructed, Load
 from kevalcli.ipc.tensors import Value, aligned, dense_bytes
 from kevalcli.judge.problem.facts import ProblemFacts
 from kevalcli.judge.problem.inputs import Call
@@ -47,7 +47,7 @@ class RemoteModel:
         `after_start` is for work that would disturb a new runner's clock, such as starting the next runner.
         """
         self.memory, self.device = memory, memory.device
-        self.weights: list[Fingerprint] = []
+        self.fingerprints: list[Fingerprint] = []
         self.eval_mode = self.imported = False
         self.calls = self.room = 0
         self.host_ms = 0.0
@@ -141,7 +141,7 @@ class RemoteModel:
                 raise
             self.close()  # some constructors work once in a process, as one that registers an operator does
             return self.construct(reference, facts)
-        self.weights, self.eval_mode = constructed.fingerprints, constructed.eval_mode
+        self.fingerprints, self.eval_mode = constructed.fingerprints, constructed.eval_mode
         self._reference = self._instance = reference
         self.facts, self.calls, self.room, self.host_ms = facts, 0, facts.size.outputs, 0.0
         if self._checked:
@@ -168,9 +168,9 @@ class RemoteModel:
         self._follow([call] * times)
         return self._run(call, self.room, times)
 
-    def lend(self, call: Call) -> None:
+    def keep_inputs(self, call: Call) -> None:
         """Inputs for the profile and the energy meter."""
-        self._exchange.lend(self._draw([call]), self.facts.tight, convention=self.reference.convention)
+        self._exchange.keep_inputs(self._draw([call]), self.facts.tight, convention=self.reference.convention)
 
     def locate(self, call: Call) -> None:
         """One call that shows a GPU's clock where its outputs land, if that needs one."""
@@ -202,7 +202,7 @@ class RemoteModel:
     @property
     def most_repeats(self) -> int:
         """A runner moves the tensors of a longer round between several places, so they have to be small."""
-        return MAX_TURNS if self._calls_that_fit > 1 and not self.facts.tight else 1
+        return MAX_CALLS if self._calls_that_fit > 1 and not self.facts.tight else 1
 
     @property
     def _calls_that_fit(self) -> int:

@@ -18,8 +18,8 @@ import numpy as np
 from kevalcli.core.resources import usable_cores
 from kevalcli.core.result import Result, WorkloadResult
 from kevalcli.core.sections import KernelStat
-from kevalcli.report.facts import facts
 from kevalcli.report.html.public import public
+from kevalcli.report.sentences import facts
 from kevalcli.report.text import clip, one_line, plain
 from kevalcli.sandbox import libc
 from kevalcli.store import Run

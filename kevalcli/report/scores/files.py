@@ -10,12 +10,12 @@ from kevalcli.report.scores import tables
 from kevalcli.report.scores.score import Scores
 from kevalcli.store import csv_cell
 
-_FIGURE = output.Kind("fast_p figure", rb".*Written by keval score")
+_FIGURE = output.OutputKind("fast_p figure", rb".*Written by keval score")
 _KINDS = {
-    "json": output.Kind("JSON scores", rb'\{\s*"scores": \[\s*(\]|\{\s*"entrant":.*"machine_faults":)'),
-    "csv": output.Kind("CSV scores", ",".join(tables.CSV_COLUMNS).encode()),
-    "markdown": output.Kind("Markdown scores", rb"<!-- Written by keval score"),
-    "latex": output.Kind("LaTeX scores", rb"% Written by keval score"),
+    "json": output.OutputKind("JSON scores", rb'\{\s*"scores": \[\s*(\]|\{\s*"entrant":.*"machine_faults":)'),
+    "csv": output.OutputKind("CSV scores", ",".join(tables.CSV_COLUMNS).encode()),
+    "markdown": output.OutputKind("Markdown scores", rb"<!-- Written by keval score"),
+    "latex": output.OutputKind("LaTeX scores", rb"% Written by keval score"),
 }
 
 

@@ -100,10 +100,13 @@ def _about_entrants(field: Field) -> Iterator[str]:
             f"Taken for one entrant across several runs: {units.first_few(joined)}. "
             "If they are not, add `--group-by run`."
         )
-    uses = Counter(file.slot for file in files if file.entry.problem)
-    if shared := sorted((file for file in files if uses[file.slot] > 1), key=lambda file: file.entry.name):
-        repeats, counted = Counter(file.entry.name for file in shared), {file.slot: file for file in reversed(shared)}
-        dropped = [file.entry for file in shared if file is not counted[file.slot]]
+    uses = Counter(file.score_key for file in files if file.entry.problem)
+    if shared := sorted((file for file in files if uses[file.score_key] > 1), key=lambda file: file.entry.name):
+        repeats, counted = (
+            Counter(file.entry.name for file in shared),
+            {file.score_key: file for file in reversed(shared)},
+        )
+        dropped = [file.entry for file in shared if file is not counted[file.score_key]]
         names = [f"{e.origin}/{e.name}" if repeats[e.name] > 1 else e.name for e in dropped]
         yield (
             f"Left out of fast_p and geomean: {units.plural(len(dropped), 'file')} ({units.first_few(names)}). Of an "

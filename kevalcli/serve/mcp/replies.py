@@ -14,28 +14,28 @@ from kevalcli.report.text import clip, one_line, plain
 _SASS_CHARACTERS = 24_000
 
 
-class Reply(NamedTuple):
+class ToolReply(NamedTuple):
     text: str
     passed: bool
     data: dict[str, Any]
     machine_fault: bool = False
 
 
-def passed(tool: str, summary: str, lines: Iterable[str] = (), **data: Any) -> Reply:
-    return Reply(_text([f"{tool} PASSED: {summary}", *lines]), True, data)
+def passed(tool: str, summary: str, lines: Iterable[str] = (), **data: Any) -> ToolReply:
+    return ToolReply(_text([f"{tool} PASSED: {summary}", *lines]), True, data)
 
 
-def failed(tool: str, reason: str, lines: Iterable[str] = (), *, machine_fault: bool = False, **data: Any) -> Reply:
-    return Reply(_text([f"{tool} FAILED: {reason}", *lines]), False, data, machine_fault)
+def failed(tool: str, reason: str, lines: Iterable[str] = (), *, machine_fault: bool = False, **data: Any) -> ToolReply:
+    return ToolReply(_text([f"{tool} FAILED: {reason}", *lines]), False, data, machine_fault)
 
 
-def rejected(tool: str, result: Result, more: Iterable[str] = ()) -> Reply:
+def rejected(tool: str, result: Result, more: Iterable[str] = ()) -> ToolReply:
     """The reply to any row that is not ok."""
     lines = [*failure(result), *more, *findings_and_warnings(result)]
     return failed(tool, result.reason, lines, machine_fault=result.status.machine_fault, result=structured(result))
 
 
-def checked(tool: str, result: Result, more: Iterable[str] = (), **data: Any) -> Reply:
+def checked(tool: str, result: Result, more: Iterable[str] = (), **data: Any) -> ToolReply:
     if not result.correct:
         reply = rejected(tool, result, more)
         return reply._replace(data=reply.data | data)
@@ -45,7 +45,7 @@ def checked(tool: str, result: Result, more: Iterable[str] = (), **data: Any) ->
     )
 
 
-def profiled(tool: str, result: Result) -> Reply:
+def profiled(tool: str, result: Result) -> ToolReply:
     """A fragile kernel fails, with its figures."""
     if not result.status.measured:
         return rejected(tool, result)
@@ -56,7 +56,7 @@ def profiled(tool: str, result: Result) -> Reply:
     return passed(tool, summary, [*lines, *findings_and_warnings(result)], result=structured(result))
 
 
-def disassembled(tool: str, kernels: Sequence[Kernel]) -> Reply:
+def disassembled(tool: str, kernels: Sequence[Kernel]) -> ToolReply:
     lines = [
         f"{one_line(k.name, 200)} ({k.arch}): {k.registers} registers, {k.shared_bytes} bytes of static shared memory, "
         f"{k.stack_bytes} bytes of stack, {k.spill_stores} spill stores, {k.spill_loads} spill loads"

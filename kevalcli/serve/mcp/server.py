@@ -13,7 +13,7 @@ from pydantic import Field
 from kevalcli.core.errors import KevalError, UsageError
 from kevalcli.core.version import __version__
 from kevalcli.serve.mcp import replies
-from kevalcli.serve.mcp.replies import Reply
+from kevalcli.serve.mcp.replies import ToolReply
 from kevalcli.serve.mcp.tools import Tools
 
 _INSTRUCTIONS = (
@@ -50,7 +50,7 @@ def _is_hang_up(error: BaseException) -> bool:
     return all(map(_is_hang_up, inner)) if inner else isinstance(error, BrokenPipeError)
 
 
-def _handler(tool: Callable[..., Reply], only: str | None) -> Callable[..., Awaitable[CallToolResult]]:
+def _handler(tool: Callable[..., ToolReply], only: str | None) -> Callable[..., Awaitable[CallToolResult]]:
     """The SDK reads a tool's arguments from its handler's signature, and names them after the handler."""
     names = list(inspect.signature(tool).parameters)
     fixed = {"problem": only} if only and "problem" in names else {}
@@ -65,7 +65,7 @@ def _handler(tool: Callable[..., Reply], only: str | None) -> Callable[..., Awai
     return handler
 
 
-async def _call(tool: Callable[..., Reply], arguments: dict[str, Any]) -> CallToolResult:
+async def _call(tool: Callable[..., ToolReply], arguments: dict[str, Any]) -> CallToolResult:
     try:
         reply = await anyio.to_thread.run_sync(functools.partial(tool, **arguments), abandon_on_cancel=True)
     except UsageError as error:

@@ -30,7 +30,7 @@ from kevalcli.judge.protocol import Prebuilt
 from kevalcli.report import units
 from kevalcli.report.feedback import figures, structured
 from kevalcli.serve.mcp import replies
-from kevalcli.serve.mcp.replies import Reply
+from kevalcli.serve.mcp.replies import ToolReply
 from kevalcli.serve.mcp.specs import device_specs
 from kevalcli.serve.mcp.warm_up import reference_itself, unbuilt_cuda
 from kevalcli.serve.problems import Problems
@@ -63,12 +63,12 @@ class Tools:
         self._warming = threading.Thread(target=self._warm_builds, daemon=True)
         self._warming.start()
 
-    def list_problems(self) -> Reply:
+    def list_problems(self) -> ToolReply:
         """The names of the problems. Every other tool but get_gpu_specs takes one."""
         names = [problem.name for problem in self._problems.all]
-        return Reply("\n".join(names), True, {"problems": names})
+        return ToolReply("\n".join(names), True, {"problems": names})
 
-    def compile_kernel(self, problem: str, kernel_code: str) -> Reply:
+    def compile_kernel(self, problem: str, kernel_code: str) -> ToolReply:
         """Compile the kernel and report the compiler's errors. Later calls with the same source reuse the build."""
         submission = self._load(problem, kernel_code)
         prebuilt = self._compile(submission)
@@ -77,12 +77,12 @@ class Tools:
         built = {"compiled": True, "build_s": prebuilt.seconds, "build_route": prebuilt.route}
         return replies.passed("compile_kernel", "kernel compiled without errors.", result=built)
 
-    def run_correctness(self, problem: str, kernel_code: str) -> Reply:
+    def run_correctness(self, problem: str, kernel_code: str) -> ToolReply:
         """Compare the kernel with the reference on seeded inputs, then probe it with others. Nothing is timed."""
         result = self._evaluate(self._load(problem, kernel_code), no_timing=True)
         return replies.checked("run_correctness", result)
 
-    def submit_kernel(self, problem: str, kernel_code: str) -> Reply:
+    def submit_kernel(self, problem: str, kernel_code: str) -> ToolReply:
         """Check, probe and time the kernel, and save the result. Call it with your final version."""
         submission, out = self._load(problem, kernel_code), Path(self._settings.out)
         whole = self._evaluate_whole(submission)
@@ -95,11 +95,11 @@ class Tools:
             return replies.failed("submit_kernel", reason, lines, machine_fault=True, result=structured(result))
         return replies.checked("submit_kernel", result, [*lines, f"Saved as {submission.name} in {out}."], run=str(out))
 
-    def profile_kernel(self, problem: str, kernel_code: str) -> Reply:
+    def profile_kernel(self, problem: str, kernel_code: str) -> ToolReply:
         """Time a correct kernel: each GPU kernel's share and counters, and how far it is from the device's limit."""
         return replies.profiled("profile_kernel", self._evaluate(self._load(problem, kernel_code), **_PROFILE))
 
-    def disassemble_kernel(self, problem: str, kernel_code: str) -> Reply:
+    def disassemble_kernel(self, problem: str, kernel_code: str) -> ToolReply:
         """Show the SASS, registers, shared memory and spills of each CUDA kernel that load_inline builds."""
         prebuilt = self._compile(self._load(problem, kernel_code))
         if isinstance(prebuilt, Result):
@@ -113,7 +113,7 @@ class Tools:
             return replies.failed("disassemble_kernel", reason)
         return replies.disassembled("disassemble_kernel", kernels)
 
-    def static_check(self, problem: str, kernel_code: str) -> Reply:
+    def static_check(self, problem: str, kernel_code: str) -> ToolReply:
         """Look for likely mistakes without compiling or running anything. Warnings never decide a verdict."""
         submission = self._load(problem, kernel_code)
         if decided := triage(submission):
@@ -125,7 +125,7 @@ class Tools:
         summary = f"{units.plural(len(warnings), 'warning')}." if warnings else "no warnings."
         return replies.passed("static_check", summary, (f"Warning: {text}" for text in warnings), warnings=warnings)
 
-    def get_problem(self, problem: str) -> Reply:
+    def get_problem(self, problem: str) -> ToolReply:
         """The reference's source, and what a faster version of it must define and match."""
         found = self._problems.named(problem)
         settings = self._settings.for_problem(found.name)
@@ -154,12 +154,12 @@ class Tools:
         data: dict[str, Any] = {"name": found.name, "source": found.source, "warnings": weaknesses}
         data |= {"atol": checked.atol, "rtol": checked.rtol, "trials": settings.trials}
         data["warm"] = not self._warming.is_alive()
-        return Reply("\n".join(lines), True, data)
+        return ToolReply("\n".join(lines), True, data)
 
-    def get_gpu_specs(self) -> Reply:
+    def get_gpu_specs(self) -> ToolReply:
         """The device that kernels run on: its architecture, memory and limits, and the library versions."""
         specs = device_specs(self._workers.slots[0]) | self._engine.machine.versions
-        return Reply("\n".join(f"{name}: {value}" for name, value in specs.items()), True, {"specs": specs})
+        return ToolReply("\n".join(f"{name}: {value}" for name, value in specs.items()), True, {"specs": specs})
 
     def close(self) -> None:
         self._engine.close(wait_for_compilers=False)

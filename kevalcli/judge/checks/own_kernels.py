@@ -95,7 +95,7 @@ def _jitted(source: str, in_text: bool = False) -> Iterator[str]:
                 yield from _jitted(textwrap.dedent(text), in_text=True)
 
 
-def check_ownership(
+def check_own_kernels(
     own: OwnKernels, cost: Cost, settings: Settings, on_gpu: bool, notices: list[Notice]
 ) -> CostSection:
     """Raises `Fault` where the settings demand its own kernels, and they did not do the work."""

@@ -7,7 +7,7 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.fault import Fault
-from kevalcli.judge.checks.ownership import OwnKernels, check_ownership
+from kevalcli.judge.checks.own_kernels import OwnKernels, check_own_kernels
 from kevalcli.judge.measure.cost import Cost
 
 NATIVE = """
@@ -79,8 +79,8 @@ def test_a_demand_for_own_kernels_is_not_met_without_a_profile():
     own, cost = OwnKernels(submission, [], frozenset({"triton"})), Cost(no_launches="lost")
     settings, notices = Settings(require_own_kernels=True), []
     with pytest.raises(Fault, match=r"no profile shows that its own kernels ran \(lost\)"):
-        check_ownership(own, cost, settings, True, notices)
-    check_ownership(own, cost, settings, False, notices)
+        check_own_kernels(own, cost, settings, True, notices)
+    check_own_kernels(own, cost, settings, False, notices)
     assert notices == [
         ("not_measured", "not measured: whether its own code did the work (no GPU)"),
         ("no_own_kernels", "its kernels need a GPU, so torch calls did the work"),
@@ -100,7 +100,7 @@ def test_a_demand_for_own_kernels_is_not_met_without_a_profile():
 def test_a_kernel_is_not_credited_for_being_defined(backend, on_gpu, cost, codes):
     submission = Submission(name="s.py", source=f"@{backend}.jit\ndef add(x): ...", problem=None)
     notices = []
-    check_ownership(OwnKernels(submission, [], frozenset({backend})), cost, Settings(), on_gpu, notices)
+    check_own_kernels(OwnKernels(submission, [], frozenset({backend})), cost, Settings(), on_gpu, notices)
     assert [notice.code for notice in notices] == codes
 
 

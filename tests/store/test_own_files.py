@@ -4,7 +4,7 @@ import pytest
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.settings import Settings
-from kevalcli.store import Appender, merge, read_run
+from kevalcli.store import Appender, load_run, merge
 from kevalcli.store.tables import TABLE_FILES
 from tests.store.rows import MACHINE, evaluate, row, submission, table, writer
 
@@ -14,7 +14,7 @@ THEIRS = '{"key":"mine","command":1}\n{"key":"no line break at the end"'
 
 def by_merge(out):
     evaluate(out.parent / "part", [A])
-    merge([read_run(out.parent / "part")], out)
+    merge([load_run(out.parent / "part")], out)
 
 
 WAYS = {
@@ -57,7 +57,7 @@ def test_a_file_that_appears_during_the_run_is_kept_too(tmp_path):
     with pytest.raises(UsageError, match=r"results\.csv"), writer(tmp_path, [A]) as run:
         run.append(A, row(A))
         (tmp_path / "results.csv").write_text("mine")
-    assert ((tmp_path / "results.csv").read_text(), len(read_run(tmp_path).results)) == ("mine", 1)
+    assert ((tmp_path / "results.csv").read_text(), len(load_run(tmp_path).results)) == ("mine", 1)
 
 
 def test_other_files_in_the_folder_stay_and_a_killed_draft_goes(tmp_path):
