@@ -167,9 +167,8 @@ class Builder:
         result = outcome(status, compiled.route, compiled.log, compiled.reason)
         if compiled.library is None:
             check_compilers(self.cache_dir, commands.toolchain, self.arch, cuda=commands.request.cuda)
-            # Installing something, or trying again, may mend any failure but an ordinary error at a line.
-            if not any(error.line and not error.fatal for error in errors(compiled.log)):
-                return result
+            if not any(error.recurs for error in errors(compiled.log)):
+                return result  # Installing something, or trying again, may mend it.
         return self._cache.put(result, compiled.library or b"")
 
     def _take_route(self, commands: Commands, workspace: Workspace) -> routes.Compilation:

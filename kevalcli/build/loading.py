@@ -9,9 +9,6 @@ import types
 import warnings
 from pathlib import Path
 
-_LIBRARY_NAME = re.compile(rb"(?<=\0)lib[\w+.-]{1,100}\.so[.\d]*(?=\0)")
-"""As it stands in the string table of a library that needs it."""
-
 
 def import_library(path: Path, init_name: str, name: str) -> types.ModuleType:
     # Python calls PyInit_<last part>, while pybind11 remembers modules by their whole name, which must thus be unique.
@@ -24,7 +21,7 @@ def import_library(path: Path, init_name: str, name: str) -> types.ModuleType:
 
 
 def check_symbols(path: Path, init_name: str | None) -> None:
-    """Raises `ImportError` if it does not load. It passes if it needs a library that only a GPU's machine may have.
+    """Raises `ImportError` if the library is at fault. Another that it needs may lack only for want of a GPU.
 
     A child process tries, since a library's static initialisers can abort.
     """
@@ -38,8 +35,7 @@ def check_symbols(path: Path, init_name: str | None) -> None:
             if init_name is not None:
                 getattr(library, f"PyInit_{init_name}")
         except (OSError, AttributeError) as error:
-            if all(map(_loads, _LIBRARY_NAME.findall(path.read_bytes()))):
-                os.write(write, str(error).encode()[:4000])
+            os.write(write, str(error).encode()[:4000])
         finally:
             os._exit(0)
     os.close(write)
@@ -47,16 +43,8 @@ def check_symbols(path: Path, init_name: str | None) -> None:
         complaint = pipe.read()
     with contextlib.suppress(ChildProcessError):
         os.waitpid(child, 0)
-    if complaint:
+    if complaint.startswith(f"{path}: "):  # The loader names the file that it failed on first.
         raise ImportError(complaint)
-
-
-def _loads(name: bytes) -> bool:
-    try:
-        ctypes.CDLL(name.decode())
-    except OSError:
-        return False
-    return True
 
 
 def readable(complaint: str) -> str:

@@ -19,6 +19,7 @@ _UNLOCATED = re.compile(
     r"(?:(?:nvcc|ptxas|nvlink|fatbinary)\b.*?\b(?:error|fatal) *: |(?:\S+: )?(?:fatal )?error: "
     r"|.*?(?=undefined reference|multiple definition|cannot find -l))(?P<text>.+)"
 )
+_PTX_ERROR = re.compile(r"ptxas\b[^:]*\berror *: ")
 _ORIGIN = re.compile(
     r"([^\s:]+):(\d+)(?::\d+:\s+required from here|:\d+: note: in expansion|[:,]$)|line (\d+) of (\S+)"
 )
@@ -33,8 +34,8 @@ class Diagnostic:
     """Other places that the compiler named for it: where the template was used, or the header included."""
     details: tuple[str, ...] = ()
     """nvcc gives the types of a call's arguments on lines of their own."""
-    fatal: bool = False
-    """The compiler could not go on, as for want of a header or of memory."""
+    recurs: bool = False
+    """Whether the source alone causes it. A fatal error or the linker's may be for want of a file or of memory."""
 
 
 def errors(log: str) -> list[Diagnostic]:
@@ -50,9 +51,9 @@ def errors(log: str) -> list[Diagnostic]:
             places = tuple((origin[0] or origin[3], int(origin[1] or origin[2])) for origin in origins)
             own_lines = itertools.takewhile(lambda text: not _LOCATED.match(text), after)
             details = tuple(text.strip() for text in own_lines if re.match(r"\s+\w+ types? (are|is): ", text))
-            found.append(Diagnostic(match["text"], match["file"], number, places, details, bool(match["fatal"])))
+            found.append(Diagnostic(match["text"], match["file"], number, places, details, recurs=not match["fatal"]))
         elif (match := _UNLOCATED.match(line)) and "ld returned" not in line:
-            found.append(Diagnostic(match["text"].strip()))
+            found.append(Diagnostic(match["text"].strip(), recurs=bool(_PTX_ERROR.match(line))))
     unique: dict[tuple[str, str, int], Diagnostic] = {}
     for error in found:
         unique.setdefault((error.text, error.file, error.line), error)

@@ -68,15 +68,15 @@ class Cuda(Device):
         hold_other_streams, join_other_streams = stream_waits(start)
         milliseconds = ctypes.c_float()
         into, reading = ctypes.byref(milliseconds), Reading
-        lead_ms = HEAD_START_MS
+        spin_ms = HEAD_START_MS
 
         def measure(call: Callable[[], Any], keep: Callable[[Any], Any]) -> Reading:
-            nonlocal lead_ms
+            nonlocal spin_ms
             # No synchronisation follows, so the GPU is still busy when the call is queued: with an empty queue,
             # events measure Python.
             if cold:
                 forget_persisting()
-            spin(lead_ms)
+            spin(spin_ms)
             if cold:
                 flush()
             record(start, 0)
@@ -89,7 +89,7 @@ class Cuda(Device):
             kept = keep(result)
             synchronize()
             elapsed(into, start, end)
-            lead_ms = SHORT_HEAD_START_MS if host_ns < QUICK_HOST_MS * 1e6 else HEAD_START_MS
+            spin_ms = SHORT_HEAD_START_MS if host_ns < QUICK_HOST_MS * 1e6 else HEAD_START_MS
             return reading(milliseconds.value, host_ns / 1e6, kept)
 
         return measure

@@ -115,9 +115,11 @@ class Tuning(NamedTuple):
     wake_up_calls: int = 8
     """After so many empty calls, a card that was idle reads as usual."""
     least_loop_share: float = 0.1
-    """A loop over one input, warm in L2, may be this much faster than the audited calls. Any less is skipped work."""
+    """A loop over one input, warm in L2, may be this much faster than the checked calls. Any less is skipped work."""
     first_call_busy_s: float = 40
     """How long a first call may keep it busy only once, as when cuDNN tries its algorithms."""
+    many_orders_ms: float = 80
+    """One call this long has met more orders of its warps than a few short ones."""
 
 
 CPU = Tuning(
@@ -176,6 +178,7 @@ GPU = Tuning(
     copy_queues=2,  # with 8, a runner's context takes 40 ms longer to create and to end
     least_loop_share=0.25,
     first_call_busy_s=10,
+    many_orders_ms=20,
 )
 OTHER_GPU = Tuning(
     drift=(0.01, 0.001),
@@ -268,8 +271,6 @@ BUSY_HOST = 3
 """How many times as long the same Python has been seen to take beside a machine full of compilers."""
 SLOW_CONSTRUCTOR_S = 0.1
 """Where one takes longer, weights that need not be the problem's own are drawn on the device."""
-MANY_ORDERS_MS = 20
-"""One call this long has met more orders of its warps than a few short ones."""
 CORES_FOR_A_GPU = 3
 """What a GPU's judge and runners need to keep it fed."""
 BUSY_CORES_SHARE = 0.5
@@ -320,7 +321,7 @@ FLOOR_SHARE = 0.75
 CALLS_FOR_COSTS = 6
 """The profile and the energy are left out unless this many calls fit in what is left of the time limit."""
 COST_AGREEMENT = 2
-"""They stand only if their calls are within this factor of the audited time."""
+"""They stand only if their calls are within this factor of the timing."""
 TOO_SLOW_FOR_ENERGY_MS = 2000
 ENERGY_BURST_MS = 10
 """The calls that are queued between two looks at whether to stop."""

@@ -160,13 +160,13 @@ class Calls(_Message, frozen=True):
     guarded_side: Literal["", "start", "end"] = ""
     """In an inspected call: the side of each tensor that touches unmapped memory."""
     tight: bool = False
-    """Memory is short: use the inputs where they lie, and cache nothing after an inspected call."""
+    """It nearly fills the device: use the inputs where they lie, and cache nothing after an inspected call."""
 
 
 class KeepInputs(_Message, frozen=True):
     """Keep these inputs for `Profile` and `Loop`."""
 
-    run: Calls
+    calls: Calls
 
 
 class AttachLatch(_Message, frozen=True):

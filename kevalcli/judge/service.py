@@ -7,6 +7,7 @@ import socket
 import torch
 from msgspec.structs import replace
 
+from kevalcli.core.notices import Code
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
@@ -71,7 +72,9 @@ def _evaluate_leased(task: Task, judge: JudgeState) -> Judged:
         if task.after_low_memory:
             judge.problems.forget(problem, task.settings)
         judged = _evaluate(task, judge)
-        if judged.healthy:
+        if judged.healthy and shared and Code.LOW_MEMORY in judged.result.notices:
+            judge.problems.forget(problem, task.settings)  # another judge may get the next try
+        elif judged.healthy:
             judge.problems.forget_if_fp64_fits_now(problem, task.settings)
     return replace(judged, shared=shared)
 

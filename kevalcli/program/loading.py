@@ -118,3 +118,9 @@ def arguments_from(function: Callable[..., Any], axes: Mapping[str, Any]) -> lis
     """What `get_inputs` or `get_init_inputs` gives. A lone tensor is one argument, and not a list of its rows."""
     arguments = function(**axes_for(function, axes))
     return [arguments] if isinstance(arguments, torch.Tensor) else list(arguments)
+
+
+def missing_module(error: BaseException) -> str:
+    """The module that a failed import did not find, also where a library has raised its own `ImportError` for that."""
+    causes = (error, error.__cause__ or error.__context__) if isinstance(error, ImportError) else ()
+    return next((cause.name or "" for cause in causes if isinstance(cause, ModuleNotFoundError)), "")

@@ -72,4 +72,4 @@ class Field:
                 yield result if name == result.entrant else dataclasses.replace(result, entrant=name)
 
     def _entrants(self, run: int) -> dict[tuple[str, str], str]:
-        return {file.entry.identity: file.entrant for file in self.chosen.files if file.run == run}
+        return {file.entry.identity: file.entrant for file in self.chosen.files if file.run_index == run}

@@ -1,6 +1,5 @@
 """Results as JSON."""
 
-import dataclasses
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +14,7 @@ _UNPRINTABLE = re.compile(r"[^\x00-\x7e]+")
 
 def record(result: Result) -> dict[str, Any]:
     """Every field, so that a reader need not know the defaults that the stored form leaves out."""
-    return {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}
+    return dict(vars(result))
 
 
 def to_json(value: object, indent: int | None = 2) -> str:

@@ -35,7 +35,7 @@ class Selection:
 class File:
     """One submission of one run."""
 
-    run: int
+    run_index: int
     entry: Entry
     entrant: str
 
@@ -107,7 +107,7 @@ def _group(files: Sequence[File], runs: Sequence[Run], group_by: str | None) -> 
     if group_by == "run":
         names = run_names(runs)
         for file in files:
-            file.entrant = names[file.run]
+            file.entrant = names[file.run_index]
     elif group_by == "folder":
         for file, folder in zip(files, _folders(files, runs), strict=True):
             file.entrant = folder
@@ -184,12 +184,14 @@ def _tell_runs_apart(files: Sequence[File], runs: Sequence[Run]) -> None:
     """Runs that share an entrant are its shards or levels, unless both hold the same attempt: then each competes."""
     shards, names = are_shards(runs), run_names(runs)
     # Files that share a sample number can lie in different shards.
-    held = {(file.run, file.score_key, file.entry.name if shards or not file.entry.problem else "") for file in files}
+    held = {
+        (file.run_index, file.score_key, file.entry.name if shards or not file.entry.problem else "") for file in files
+    }
     uses = Counter((score_key, name) for _, score_key, name in held)
     repeated = {score_key[0] for (score_key, _), number in uses.items() if number > 1}
     for file in files:
         if file.entrant in repeated:
-            file.entrant = f"{file.entrant} ({names[file.run]})"
+            file.entrant = f"{file.entrant} ({names[file.run_index]})"
 
 
 def _matching(flag: str, entrants: Iterable[str], patterns: Sequence[str]) -> set[str]:

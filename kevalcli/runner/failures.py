@@ -13,6 +13,7 @@ from kevalcli.device.out_of_memory import is_out_of_memory
 from kevalcli.formats.runtime import NoFunction
 from kevalcli.ipc.messages import ErrorKind, Failed
 from kevalcli.program.calling import NoGradient
+from kevalcli.program.loading import missing_module
 from kevalcli.runner.importing import NoModel
 from kevalcli.runner.no_gpu import wants_a_gpu
 from kevalcli.sandbox.policy import PACKAGE
@@ -39,9 +40,8 @@ def describe(error: BaseException, filename: str, device_lost: bool) -> Failed:
     elif own:
         summary += f" ({files.place(own[-1], has_message=bool(lines))})"
     text = "".join(report.format()).replace(files.home, "").replace(files.scratch, "")
-    missing = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
     text = text if len(text) <= 16_000 else f"{text[:6000]}\n[cut]\n{text[-10_000:]}"
-    return Failed(kind, _encodable(summary[:900]), _encodable(text), _encodable(missing[:200]))
+    return Failed(kind, _encodable(summary[:900]), _encodable(text), _encodable(missing_module(error)[:200]))
 
 
 class _Files:

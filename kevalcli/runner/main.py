@@ -99,8 +99,8 @@ class Handler:
             case m.Drain():
                 self._device.synchronize()
             case m.KeepInputs():
-                self._program_for(command.run.convention)
-                self._caller.take(command.run)
+                self._program_for(command.calls.convention)
+                self._caller.take(command.calls)
             case m.Profile():
                 take = profile_once if command.once else profile
                 return take(self._device, lambda: self._caller.bare(self._program), self._cold)

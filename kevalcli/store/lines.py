@@ -63,8 +63,13 @@ def encode(stamp: Stamp, result: Result) -> bytes:
 def decode_row(line: bytes, stamp: Stamp, *, details: bool = True) -> Result:
     """Without `details`, the samples, kernels and long texts are dropped. They are most of a row's size."""
     result = _decode(line, stamp)
-    if not details:  # In place, since nobody has seen the row yet, and a copy takes longer than reading it did.
-        for outcome in (result, *result.workloads):
+    # In place, since nobody has seen the row yet, and a copy takes longer than reading it did.
+    for outcome in (result, *result.workloads):
+        if details:  # msgspec leaves a default to the class, where `vars` does not find it.
+            values = {name: getattr(outcome, name) for name in outcome.__dataclass_fields__}
+            vars(outcome).clear()
+            vars(outcome).update(values)
+        else:
             vars(outcome).update(_ROW_DETAILS if outcome is result else _DETAILS)
     return result
 

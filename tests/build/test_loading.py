@@ -22,6 +22,13 @@ def test_a_symbol_that_nothing_defines_is_named(link):
         check_symbols(link("a.so", "int nowhere(); int f() { return nowhere(); }"), None)
 
 
+def test_also_beside_a_library_that_it_finds_itself_or_only_names(link, tmp_path):
+    link("libown.so", "int own() { return 0; }")
+    source = 'const char* name = "libabsent.so.1"; int own(), nowhere(); int f() { return own() + nowhere(); }'
+    with pytest.raises(ImportError, match="nowhere"):
+        check_symbols(link("a.so", source, "-lown", f"-Wl,-rpath,{tmp_path}"), None)
+
+
 def test_a_module_needs_its_init_function(link):
     library = link("a.so", 'extern "C" void PyInit_mine() {}')
     check_symbols(library, "mine")

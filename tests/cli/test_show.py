@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from kevalcli.cli.show import command
 from kevalcli.core.counters import KernelCounters
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code
+from kevalcli.core.result import WorkloadResult
 from kevalcli.core.sections import KernelStat
 from kevalcli.core.status import Status
 from tests.report.made_up import HOSTILE, assert_inert, failed, invoke, passed, write_run
@@ -117,3 +119,9 @@ for module in pkgutil.walk_packages(kevalcli.report.__path__, "kevalcli.report."
 print("kevalcli.report.html.page" in sys.modules, "torch" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "True False\n"
+
+
+def test_json_has_every_field_of_a_workload(tmp_path):
+    run = write_run(tmp_path / "run", [twelve()])
+    row = json.loads(invoke(command, run, twelve().submission, "--json").output)
+    assert list(row["workloads"][0]) == [field.name for field in dataclasses.fields(WorkloadResult)]

@@ -12,7 +12,7 @@ from kevalcli.formats.runtime import drawing
 from kevalcli.formats.runtime.rule import objection
 from kevalcli.formats.schema import ToleranceSchema
 from kevalcli.intake import load_problem
-from kevalcli.program.loading import load_problem as run_problem
+from kevalcli.program.loading import import_problem
 
 SCALE = {
     "name": "scale",
@@ -205,7 +205,7 @@ def test_sols_data_set_is_read_as_it_is_published(checkout):
     found = checkout.find("subs", problems="hub")
     whole, torn = found.problems
     assert found.submissions[0].problem == whole and "row 2 of L1.parquet is not valid JSON" in torn.benchmark.refusal
-    module = run_problem(whole, {})
+    module = import_problem(whole, {})
     inputs = module.get_inputs(module.WORKLOADS[0]["workload"])
     assert inputs[0].shape == (4, 256) and module.reference(*inputs).equal(3 * inputs[0])
     with pytest.raises(UsageError, match="holds 2 problems"):
@@ -260,7 +260,7 @@ def test_custom_inputs_get_derived_axes_and_follow_kevals_seed(checkout):
     path = checkout.write(
         "p/definition.json", SCALE | {"axes": axes, "reference": reference, "custom_inputs_entrypoint": "make"}
     )
-    module = run_problem(load_problem(path), {})
+    module = import_problem(load_problem(path), {})
     good, empty = (one["workload"] for one in module.WORKLOADS)
     first, second = module.get_inputs(good)[0], module.get_inputs(good)[0]
     assert first.shape == (3, 7) and not first.equal(second) and module.DOMAINS == {0: "fixed", 1: "fixed"}

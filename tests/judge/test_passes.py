@@ -158,8 +158,9 @@ def test_a_kept_judge_notices_that_a_problems_module_changed(evaluate, tmp_path)
 
 def test_a_row_names_the_module_that_either_side_failed_to_import(evaluate):
     lacking = "import importlib\nimportlib.import_module('not' + '_there')\n"
-    for source, problem in ((lacking + COPY, RELU), (COPY, lacking + RELU)):
-        assert evaluate(source, problem, no_timing=True).missing_modules == ("not_there",)
+    wrapped = "try:\n    import not_there\nexcept ImportError as error:\n    raise ImportError(str(error))\n"
+    for source, reference in ((lacking + COPY, RELU), (COPY, lacking + RELU), (wrapped + COPY, RELU)):
+        assert evaluate(source, reference, no_timing=True).missing_modules == ("not_there",)
 
 
 def test_a_check_without_its_inputs_is_not_passed_over(evaluate):

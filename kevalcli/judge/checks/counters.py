@@ -10,6 +10,7 @@ from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Ack, Open, StartProfiler
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks import counter_reports
+from kevalcli.judge.checks.own_kernels import kernel_pattern
 from kevalcli.judge.draft import Draft
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.runners.model import RemoteModel
@@ -45,9 +46,9 @@ def _profile(attempt: Attempt, draft: Draft) -> tuple[KernelCounters, ...]:
         raise _NoCounters(counter_reports.NOT_INSTALLED)
     own = attempt.own_kernels()
     launched = own.launched(draft.measured_cost)
-    if not (names := "|".join((launched or sorted(own.declared | own.jitted))[:_MOST_NAMES])):
+    if not (names := (launched or sorted(own.declared | own.jitted))[:_MOST_NAMES]):
         raise _NoCounters("no kernel of its own")
-    pattern = f"regex:^({names})(_kernel)?$|_cutlass_({names})(_|$)"  # TileLang and CuTe DSL add to a name
+    pattern = f"regex:{kernel_pattern(names)}"
     printed = _run(attempt, draft, (program, *_FLAGS, *_SCOPE, "--kernel-name", pattern, *counter_reports.FLAGS))
     kernels = counter_reports.parse(printed, attempt.judge.device.tuning.launch_ms)
     # One of torch's kernels may have the same name in another namespace.

@@ -60,7 +60,9 @@ class OwnKernels:
             return None
         if name in self.jitted or any(name == text.partition("<")[0] for text in self._for_cupy):
             return name
-        if wrapped := next((function for function in self.jitted if _wraps(name, function)), None):
+        if wrapped := next(
+            (one for one in self.jitted if one in name and re.search(kernel_pattern([one]), name)), None
+        ):
             return str(wrapped)
         # A library holds each of its kernels' symbols: with its length in front, or bare under `extern "C"`.
         forms = [f"{len(name)}{name}", f"{name}\0"] if symbol == name else [f"{len(name)}{name}"]
@@ -71,9 +73,10 @@ class OwnKernels:
         return [Path(library).read_bytes() for library in self._libraries]
 
 
-def _wraps(kernel: str, function: str) -> bool:
-    """TileLang, Helion and CuTe DSL wrap a function's name in their own."""
-    return kernel in (f"{function}_kernel", f"_helion_{function}") or f"_cutlass_{function}_" in f"{kernel}_"
+def kernel_pattern(functions: Sequence[str]) -> str:
+    """Finds the names of their kernels. TileLang, Helion and CuTe DSL wrap a function's name in their own."""
+    names = "|".join(functions)
+    return f"^(_helion_)?({names})(_kernel)?$|_cutlass_({names})(_|$)"
 
 
 def _for_cupy(source: str) -> list[str]:

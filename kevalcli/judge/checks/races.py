@@ -11,7 +11,6 @@ from kevalcli.build.toolchain import Unavailable
 from kevalcli.core.notices import not_measured
 from kevalcli.core.sections import FailingCall
 from kevalcli.core.status import FailureKind, Status
-from kevalcli.device.tuning import MANY_ORDERS_MS
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
 from kevalcli.ipc.messages import WeightsRecipe
@@ -124,7 +123,8 @@ class Races:
         model.runner.renew()
         reference, facts = self._attempt.open(draft)
         model.construct(reference.variant(weights) if weights else reference, facts)
-        for call in trial_calls(self._attempt.settings.seed, _CALLS if call_ms < MANY_ORDERS_MS else 1):
+        is_short = call_ms < self._attempt.judge.device.tuning.many_orders_ms
+        for call in trial_calls(self._attempt.settings.seed, _CALLS if is_short else 1):
             _try(model, call, draft)
 
     def _failure(self, draft: Draft, bits: int) -> Fault | None:

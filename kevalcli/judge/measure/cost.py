@@ -68,7 +68,7 @@ def profile(model: RemoteModel, meter: Meter | None) -> Cost:
 
 
 def measure_cost(model: RemoteModel, meter: Meter | None, options: MeasureOptions, timing: Timing) -> Cost:
-    """Both passes reuse one input, unchecked, so their figures stand only if they agree with the audited time."""
+    """Both passes reuse one input, unchecked, so their figures stand only if they agree with the timing."""
     if model.runner.remaining < CALLS_FOR_COSTS * model.last_ms / 1e3:
         return Cost(no_launches=_TOO_SLOW, no_energy=_TOO_SLOW)
     time_ms, host_ms = timing.estimate.value, timing.host_ms

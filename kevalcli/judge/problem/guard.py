@@ -10,6 +10,7 @@ from kevalcli.core.status import Status
 from kevalcli.device.out_of_memory import is_out_of_memory, noting_out_of_memory
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.problem.opened import recording
+from kevalcli.program.loading import missing_module
 from kevalcli.sandbox.policy import PACKAGE
 
 
@@ -38,8 +39,7 @@ class ProblemGuard:
             first_line = next(iter(str(error).strip().splitlines()), "")[:400]
             reason = f"{what} raised {type(error).__name__}: {first_line}"
             detail = "".join(report.format())[-8000:]
-            missing = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
-            raise Fault(Status.PROBLEM_ERROR, reason, detail, missing_module=missing) from None
+            raise Fault(Status.PROBLEM_ERROR, reason, detail, missing_module=missing_module(error)) from None
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
             os.pwrite(self._flag, b"0", 0)

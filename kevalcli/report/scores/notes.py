@@ -93,7 +93,7 @@ def _about_entrants(field: Field) -> Iterator[str]:
             f"Split into an entrant for each folder, since the folders answer the same problems: "
             f"{units.first_few(field.chosen.split)}. `--group-by entrant` takes them for one entrant's samples."
         )
-    held = Counter(name for name, _ in {(file.entrant, file.run) for file in files})
+    held = Counter(name for name, _ in {(file.entrant, file.run_index) for file in files})
     joined = sorted(name for name, runs in held.items() if runs > 1)
     if joined and not are_shards(field.runs):
         yield (
