@@ -70,13 +70,19 @@ def test_a_code_may_differ_only_where_rounding_decides_it(judge, inputs, forward
             "(x / s.bfloat16()).round().clamp(-127, 127).char()",
             "(x / s.bfloat16().float()).round().clamp(-127, 127).char()",
         ),
-        ("(x / s).to(torch.float8_e5m2)", "(x * (1.000001 / s)).to(torch.float8_e5m2)"),
         (f"y = x / (s * 127 / 6); {FP4}", f"y = x * (6.000001 / 127 / s); {FP4}"),
     ],
-    ids=["dequantised_again", "divided_in_bf16", "fp8", "by_thresholds"],
+    ids=["dequantised_again", "divided_in_bf16", "by_thresholds"],
 )
 def test_other_kinds_of_quantiser(judge, reference, forward):
     result = judge(SCALED + reference, SCALED + forward, "torch.randn(128, 512).bfloat16()")
+    assert (result.status, result.matched) == ("ok", "exact"), result.reason
+
+
+def test_an_fp8_code_may_differ_at_a_boundary(judge):
+    """e5m2 has few boundaries, so it takes many values for some to lie within a millionth of one."""
+    reference, forward = (f"{SCALED}({y}).to(torch.float8_e5m2)" for y in ("x / s", "x * (1.000001 / s)"))
+    result = judge(reference, forward, "torch.randn(512, 1024)")
     assert (result.status, result.matched) == ("ok", "exact"), result.reason
 
 
