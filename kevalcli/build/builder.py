@@ -14,9 +14,9 @@ import msgspec
 from kevalcli.build import routes, toolchain
 from kevalcli.build.cache import Cache
 from kevalcli.build.commands import Commands, arch_flags
+from kevalcli.build.diagnostics import errors
 from kevalcli.build.folders import work_folder
 from kevalcli.build.gather import folders_in
-from kevalcli.build.messages import errors
 from kevalcli.build.outcome import BuildOutcome, BuildStatus
 from kevalcli.build.request import BuildRequest, InvalidRequest
 from kevalcli.build.self_check import check_compilers, check_driver

@@ -1,63 +1,15 @@
 """Compiler output, cut to its errors and mapped to the lines of the submission's own file."""
 
 import difflib
-import itertools
 import re
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from kevalcli.build.diagnostics import errors
 from kevalcli.build.gather import LOCAL
 from kevalcli.build.request import BuildRequest
 
 MAX_ERRORS = 5
 _MAX_LINE = 300
-_CONTEXT_LINES = 40
-
-_LOCATION = r"(?P<file>[^\s:(][^:(]*)(?:\((?P<nvcc_line>\d+)\)|:(?P<gcc_line>\d+)(?::\d+)?)"
-_LOCATED = re.compile(rf"{_LOCATION}: (?P<fatal>fatal |catastrophic )?error(?: #[\w-]+)?: (?P<text>.*)")
-_UNLOCATED = re.compile(
-    r"(?:(?:nvcc|ptxas|nvlink|fatbinary)\b.*?\b(?:error|fatal) *: |(?:\S+: )?(?:fatal )?error: "
-    r"|.*?(?=undefined reference|multiple definition|cannot find -l))(?P<text>.+)"
-)
-_PTX_ERROR = re.compile(r"ptxas\b[^:]*\berror *: ")
-_ORIGIN = re.compile(
-    r"([^\s:]+):(\d+)(?::\d+:\s+required from here|:\d+: note: in expansion|[:,]$)|line (\d+) of (\S+)"
-)
-
-
-@dataclass(frozen=True)
-class Diagnostic:
-    text: str
-    file: str = ""
-    line: int = 0
-    origins: tuple[tuple[str, int], ...] = ()
-    """Other places that the compiler named for it: where the template was used, or the header included."""
-    details: tuple[str, ...] = ()
-    """nvcc gives the types of a call's arguments on lines of their own."""
-    recurs: bool = False
-    """Whether the source alone causes it. A fatal error or the linker's may be for want of a file or of memory."""
-
-
-def errors(log: str) -> list[Diagnostic]:
-    """The errors of nvcc, ptxas, GCC and the linker, in order, without repeats."""
-    lines = [line[:2000] for line in log.splitlines()]
-    found = []
-    for index, line in enumerate(lines):
-        if match := _LOCATED.match(line):
-            number = int(match["nvcc_line"] or match["gcc_line"])
-            after, before = lines[index + 1 : index + _CONTEXT_LINES], lines[max(index - _CONTEXT_LINES, 0) : index]
-            near = after if match["nvcc_line"] else before[::-1] + after
-            origins = (origin for text in near for origin in _ORIGIN.findall(text))
-            places = tuple((origin[0] or origin[3], int(origin[1] or origin[2])) for origin in origins)
-            own_lines = itertools.takewhile(lambda text: not _LOCATED.match(text), after)
-            details = tuple(text.strip() for text in own_lines if re.match(r"\s+\w+ types? (are|is): ", text))
-            found.append(Diagnostic(match["text"], match["file"], number, places, details, recurs=not match["fatal"]))
-        elif (match := _UNLOCATED.match(line)) and "ld returned" not in line:
-            found.append(Diagnostic(match["text"].strip(), recurs=bool(_PTX_ERROR.match(line))))
-    unique: dict[tuple[str, str, int], Diagnostic] = {}
-    for error in found:
-        unique.setdefault((error.text, error.file, error.line), error)
-    return list(unique.values())
 
 
 def headline(log: str) -> str:

@@ -1,7 +1,7 @@
 import pytest
 
 from kevalcli.build.device_code import flag_at_fault
-from kevalcli.build.messages import errors, explain, headline, source_line
+from kevalcli.build.messages import explain, headline, source_line
 from kevalcli.build.request import BuildRequest
 
 SUBMISSION = '''import torch
@@ -80,17 +80,3 @@ def test_each_tool_has_a_headline(log, expected):
 )
 def test_the_flag_at_fault_is_named(plain, flags, guilty):
     assert flag_at_fault(plain(cuda_cflags=("-O3", *flags)), "9.0") == (" ".join(flags) if guilty else None)
-
-
-@pytest.mark.parametrize(
-    ("line", "recurs"),
-    [
-        ("ptxas error   : Entry function 'k' uses too much shared data (0x40000 bytes, 0xc000 max)", True),
-        ("ptxas /tmp/cuda.ptx, line 30; error   : Unknown modifier '.x'", True),
-        ("ptxas fatal   : Memory allocation failure", False),
-        ("nvcc error   : 'cicc' died due to signal 9 (Kill signal)", False),
-        ("cuda.cu(7): catastrophic error: out of memory", False),
-    ],
-)
-def test_only_what_the_source_causes_is_known_to_recur(line, recurs):
-    assert [error.recurs for error in errors(line)] == [recurs]

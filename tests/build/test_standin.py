@@ -1,5 +1,6 @@
 import ctypes
 import runpy
+import subprocess
 
 import pytest
 import torch
@@ -8,8 +9,17 @@ from kevalcli.build import standin
 from kevalcli.build.outcome import BuildOutcome
 
 
-def unbuilt(request):
-    return BuildOutcome("0" * 64, "built")
+@pytest.fixture
+def unbuilt(tmp_path_factory):
+    """In place of a build: a library that has only the init function."""
+
+    def build(request):
+        path = tmp_path_factory.mktemp("library") / "library.so"
+        source = f"void PyInit_{request.name}() {{}}"
+        subprocess.run(["g++", "-shared", "-xc", "-", "-o", path], input=source, text=True, check=True)
+        return BuildOutcome("0" * 64, "built", library=str(path))
+
+    return build
 
 
 def test_one_name_serves_two_sources(builder, standing_in, tmp_path):
@@ -101,7 +111,7 @@ def test_a_packages_sources_build_once_wherever_it_lies(source, builder, standin
     assert outcomes[0].key == outcomes[1].key and outcomes[1].cached
 
 
-def test_requests_hold_neither_the_folder_nor_the_name(standing_in, tmp_path):
+def test_requests_hold_neither_the_folder_nor_the_name(unbuilt, standing_in, tmp_path):
     requests = []
     for name, header in (("a", "1"), ("b", "1"), ("c", "2")):
         scratch = tmp_path / name
@@ -115,14 +125,14 @@ def test_requests_hold_neither_the_folder_nor_the_name(standing_in, tmp_path):
     assert requests[0].cuda
 
 
-def test_a_name_that_the_source_uses_is_kept(standing_in, tmp_path):
+def test_a_name_that_the_source_uses_is_kept(unbuilt, standing_in, tmp_path):
     with standing_in(unbuilt, tmp_path, standin.install_dry) as (extension, seen):
         module = extension.load_inline("ops", "TORCH_LIBRARY(TORCH_EXTENSION_NAME, m) {}")
     assert seen[0][0].name == "ops"
     assert module.anything(1, key=2) is None
 
 
-def test_wrong_arguments_fail_as_in_torch(standing_in, tmp_path):
+def test_wrong_arguments_fail_as_in_torch(unbuilt, standing_in, tmp_path):
     with standing_in(unbuilt, tmp_path, standin.install_dry) as (extension, seen):
         with pytest.raises(TypeError, match="cuda_source"):
             extension.load_inline("x", "", cuda_source="")

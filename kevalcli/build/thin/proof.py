@@ -1,32 +1,16 @@
-"""Tells the errors that the real headers would give too from those that a gap in a slice may have caused.
-
-The compilers give their errors no codes, so their wording is matched, under LC_ALL=C. An error that is not recognised
-costs only time: the stock route then gives the verdict.
-"""
+"""Tells the errors that the real headers would give too from those that a gap in a slice may have caused."""
 
 import re
 
-from kevalcli.build.messages import Diagnostic, errors
+from kevalcli.build.diagnostics import Diagnostic, ErrorCode, errors
 from kevalcli.build.thin.mentions import mentions
 from kevalcli.build.thin.unit import Unit
 from kevalcli.core.cpp import without_comments, without_literals
 
-_NAME = r"""['"](?:[\w:]*::)?(\w+)['"]"""
-_UNDECLARED = re.compile(
-    rf"identifier {_NAME} is undefined|{_NAME} (?:was not declared in this scope|does not name a type"
-    r"|has not been declared)"
-)
-_NOT_A_MEMBER = re.compile(
-    rf".* has no member (?:named )?{_NAME}|{_NAME} (?:is not a member of|in namespace '.*' does not name a)"
-)
-_ABOUT_HEADERS = re.compile(
-    r"\b(?:at|c10|torch|caffe2|std|pybind11|py|keval\w*|thrust|__half\w*|__nv_\w+)\b|incomplete"
-)
-_ABOUT_CUTS = re.compile(
-    r"incomplete|\bstd\b(?!::nullptr_t)|List|Impl|Half|BFloat|Sym|undefined|declared|member|brace|\{"
-)
+_HEADERS_NAME = re.compile(r"\b(?:at|c10|torch|caffe2|std|pybind11|py|keval\w*|thrust|__half\w*|__nv_\w+)\b")
+_CUT_TYPE = re.compile(r"\bstd\b(?!::nullptr_t)|List|Impl|Half|BFloat|Sym")
+_MODULES_FUNCTION = re.compile(r"(PyInit|keval_fill)_")
 _PLAIN_USE = re.compile(r"\b(?:torch|at)::Tensor\b(?!\s*[(:{])|\.(?:data_ptr<[\w ]+>|size|numel|dim)(?=\()")
-_PUNCTUATION = re.compile(r"""expected (a "\W"|a member name|'\W' before)""")
 _STATEMENT_LINES = 40
 
 
@@ -35,34 +19,46 @@ def is_the_submissions(log: str, unit: Unit) -> bool:
     found = errors(log)
     if not found:
         return False
-    error = found[0]
+    error, codes = found[0], found[0].codes
     if not error.file:
-        return bool(re.search(r"^ptxas\b.*(error|fatal)", log, re.MULTILINE))  # The front end had no complaint.
-    if re.match(r"redefinition of .*(PyInit|keval_fill)_|function \"PyInit_\w+\" has already been defined", error.text):
+        return any(ErrorCode.PTX in one.codes for one in found)
+    if ErrorCode.REDEFINED in codes and _MODULES_FUNCTION.search(error.text):
         return True
     if error.file not in unit.commands.request.files or not unit.sees_no_more_than_indexed:
         return False
-    if missing := re.match(r"(\S+): No such file or directory", error.text):
-        return missing[1] in unit.source  # A header of torch's would have been met as a gap before.
-    if undeclared := _UNDECLARED.match(error.text):
-        return _is_unknown(undeclared[1] or undeclared[2], unit, qualified="::" in undeclared[0])
-    if absent := _NOT_A_MEMBER.match(error.text):
-        is_plain_struct = re.match(r"(class |'(const )?struct )", error.text) and not _ABOUT_HEADERS.search(error.text)
-        return bool(is_plain_struct) or _is_unknown(absent[1] or absent[2], unit, qualified=True)
+    if ErrorCode.NO_HEADER in codes:
+        return error.name in unit.source  # A header of torch's would have been met as a gap before.
+    _, scope, name = error.name.rpartition("::")
+    if ErrorCode.UNDECLARED in codes:
+        return _is_unknown(name, unit, qualified=bool(scope))
+    if ErrorCode.NO_MEMBER in codes:
+        is_plain_struct = ErrorCode.OF_A_STRUCT in codes and not _HEADERS_NAME.search(error.text)
+        return is_plain_struct or _is_unknown(name, unit, qualified=True)
     statement = _PLAIN_USE.sub(" + ", _statement_at(error, unit))
-    if _PUNCTUATION.match(error.text):  # A missing template or macro could derail the parser, but nothing else.
+    if ErrorCode.PUNCTUATION in codes:  # A missing template or macro could derail the parser, but nothing else.
         return not re.search(r"\w<|\b(?:AT|C10|TORCH|HANDLE)_\w+", statement.replace("<<<", " "))
-    message = " ".join([error.text, *error.details])
-    if re.search("conver(t|sion)|incompatible", error.text):  # No slice leaves out a conversion to or from a tensor.
-        message = re.sub(r"\b(at|torch)::Tensor\b", "", message)
-    return not _ABOUT_HEADERS.search(message) and not _uses_headers(statement, unit)
+    quoted = " ".join([error.text, *error.details])
+    if ErrorCode.CONVERSION in codes:  # No slice leaves out a conversion to or from a tensor.
+        quoted = re.sub(r"\b(at|torch)::Tensor\b", "", quoted)
+    return not (ErrorCode.INCOMPLETE_TYPE in codes or _HEADERS_NAME.search(quoted) or _uses_headers(statement, unit))
 
 
 def may_yield_to_a_wide_slice(log: str, unit: Unit) -> bool:
-    """Whether the first error speaks of something that a narrow slice leaves out. If not, a wide one is time lost."""
+    """Whether the first error is about something that a narrow slice leaves out. If not, a wide one is time lost."""
     return any(
-        error.file not in unit.commands.request.files or _ABOUT_CUTS.search(" ".join([error.text, *error.details]))
+        error.file not in unit.commands.request.files
+        or ErrorCode.LOOK_UP in error.codes
+        or _CUT_TYPE.search(" ".join([error.text, *error.details]))
         for error in errors(log)[:1]
+    )
+
+
+def is_the_submissions_link_error(log: str) -> bool:
+    """The support library cannot clash with a module's init function, or with a function outside any namespace."""
+    return any(
+        ErrorCode.NO_LIBRARY in error.codes
+        or (ErrorCode.DEFINED_TWICE in error.codes and re.match(r"PyInit_|_Z\d", error.name))
+        for error in errors(log)
     )
 
 

@@ -1,20 +1,17 @@
 """Compiles each source against its slice of torch's headers, and links the support library in."""
 
-import re
 from collections.abc import Callable, Sequence
 
 from kevalcli.build.commands import Commands
+from kevalcli.build.diagnostics import unresolved_symbols, without_unresolved
 from kevalcli.build.messages import headline
 from kevalcli.build.routes import LIBRARY, Compilation, object_names
 from kevalcli.build.thin import support
 from kevalcli.build.thin.library import IN_USE
 from kevalcli.build.thin.prepare import Gap, Preparation
-from kevalcli.build.thin.proof import is_the_submissions, may_yield_to_a_wide_slice
+from kevalcli.build.thin.proof import is_the_submissions, is_the_submissions_link_error, may_yield_to_a_wide_slice
 from kevalcli.build.thin.unit import Unit
 from kevalcli.build.workspace import Workspace, write_files
-
-_UNRESOLVED = re.compile(r"undefined reference to [`'](\w+)")
-_SUBMISSIONS_LINK_ERROR = re.compile(r"cannot find -l|multiple definition of [`'](PyInit_|_Z\d)")
 
 
 class Unproven(Gap):
@@ -68,13 +65,11 @@ def _link(commands: Commands, prepared: Preparation, workspace: Workspace, log: 
     listing = ["-Wl,-z,defs,--warn-unresolved-symbols,--no-demangle"]
     (result,) = workspace.run(commands.linker([*options, *listing, *inputs], LIBRARY))
     if result.returncode:
-        lines = "".join(line for line in result.output.splitlines(keepends=True) if "undefined reference" not in line)
-        if _SUBMISSIONS_LINK_ERROR.search(lines):
-            return Compilation(
-                "thin", log + "".join(line for line in lines.splitlines(keepends=True) if "in function" not in line)
-            )
+        lines = without_unresolved(result.output)
+        if is_the_submissions_link_error(lines):
+            return Compilation("thin", log + lines)
         raise Gap(f"the link failed: {headline(lines)}")
-    for symbol in _UNRESOLVED.findall(result.output):
+    for symbol in unresolved_symbols(result.output):
         if support.TORCH_SYMBOL.match(symbol) and symbol not in prepared.exports:
             raise Gap(f"neither torch nor the support library defines {symbol}")
     return Compilation("thin", log, workspace.read(LIBRARY))
