@@ -50,7 +50,7 @@ def pytest_xdist_auto_num_workers():
 
 
 def pytest_configure(config):
-    """Workers inherit the variable, so the fast route is prepared once for all of them."""
+    """Workers inherit the variable, so the thin route is prepared once for all of them."""
     if "KEVAL_TEST_CACHE" not in os.environ:
         fresh = tempfile.TemporaryDirectory(prefix="keval-test-cache-")
         config.add_cleanup(fresh.cleanup)

@@ -24,7 +24,7 @@ from kevalcli.build.thin.prepare import Gap, Pass, passes_for, shared
 from kevalcli.build.thin.route import Unproven, thin
 from kevalcli.build.toolchain import Toolchain, Unavailable
 from kevalcli.build.workspace import OutOfTime, Unrepeatable, Workspace
-from kevalcli.sandbox.policy import Policy
+from kevalcli.sandbox.policy import SandboxPolicy
 from kevalcli.store.headers import describe_includes, hash_includes
 
 MAX_LOG_CHARACTERS = 200_000
@@ -91,7 +91,7 @@ class Builder:
         tools = self._tools()
         if self.route == "auto":
             try:
-                shared(self.cache_dir, tools).libraries(self._usual_passes(tools), self.progress)
+                shared(self.cache_dir, tools).lookups(self._usual_passes(tools), self.progress)
             except Gap as gap:
                 self.progress(f"Builds will take the slow stock route, because {gap}")
 
@@ -130,7 +130,7 @@ class Builder:
         folders = [folder for folder in folders if not folder.is_relative_to(torch_dir)]
         if not folders:
             return []
-        roots = {*map(Path, Policy(hidden=self.hidden).readable())} - {Path("/proc"), Path("/sys")}
+        roots = {*map(Path, SandboxPolicy(hidden=self.hidden).readable())} - {Path("/proc"), Path("/sys")}
         return [str(folder) for folder in folders if roots & {folder, *folder.parents}]
 
     def _key(self, commands: Commands, includes: str) -> str:

@@ -83,7 +83,7 @@ def _delayed(fatbin: bytes, bits: int) -> bytes | None:
 def _run(folder: Path, name: str, *arguments: str) -> None:
     if (tool := find_tool(name)) is None:
         raise Unavailable(f"{name} is missing")
-    rights = sandbox.Policy(read=(Path(tool).resolve(),), write=(folder,))
+    rights = sandbox.SandboxPolicy(read=(Path(tool).resolve(),), write=(folder,))
     finished = sandbox.run([tool, *arguments], cwd=folder, policy=rights, timeout=_TIMEOUT_S)
     if finished.returncode:
         raise Unavailable(f"{name} failed: {finished.output.strip()[-200:]}")

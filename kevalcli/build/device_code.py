@@ -38,7 +38,7 @@ def disassemble(library: str | Path) -> list[Kernel]:
 
     def run(*argv: str) -> str:
         with tempfile.TemporaryDirectory() as folder:
-            rights = sandbox.Policy(read=readable, write=(Path(folder),))
+            rights = sandbox.SandboxPolicy(read=readable, write=(Path(folder),))
             env = {"NVDISASM_PATH": str(Path(nvdisasm).parent)}
             return sandbox.run(argv, cwd=Path(folder), policy=rights, timeout=_TIMEOUT_S, env=env).output
 

@@ -39,7 +39,7 @@ class LoadFailed(BuildFailed, ImportError):
 
 
 class _Placeholder(types.ModuleType):
-    """What a dry build returns: every attribute exists, and every call returns None."""
+    """What a build returns in a dry run: every attribute exists, and every call returns None."""
 
     was_called = False
 
@@ -50,7 +50,7 @@ class _Placeholder(types.ModuleType):
 
 
 def answered_falsely() -> bool:
-    """Whether a dry build's function was called, so that what went wrong after that may not be the file's fault."""
+    """Whether a placeholder's function was called, so that what went wrong after that may not be the file's fault."""
     return _Placeholder.was_called
 
 

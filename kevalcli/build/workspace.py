@@ -37,7 +37,7 @@ class Workspace:
         self.folder.mkdir()
         self.read_only.mkdir()
         self.timeout = timeout
-        self.policy = sandbox.Policy(read=(self.read_only, *read), write=(self.folder,), hidden=tuple(hidden))
+        self.policy = sandbox.SandboxPolicy(read=(self.read_only, *read), write=(self.folder,), hidden=tuple(hidden))
         self.seconds = 0.0
         self.cpu_seconds = 0.0
 

@@ -31,7 +31,7 @@ def size() -> None:
 
     usage = cache.usage(cache_dir())
     builds = f"{usage.entries:,} builds, {_mb(usage.entry_bytes)} of at most {_mb(cache.limit_bytes())}"
-    click.echo(f"{cache_dir()}: {builds}; {_mb(usage.prepared_bytes)} prepared for the fast route")
+    click.echo(f"{cache_dir()}: {builds}; {_mb(usage.prepared_bytes)} prepared for the thin route")
 
 
 @command.command()

@@ -58,7 +58,7 @@ class Lender:
             driver.bind("cuMemRelease")(handle)
 
 
-class Borrowed:
+class LentChunks:
     """A runner's chunks, end to end."""
 
     def __init__(self, sizes: Sequence[int]) -> None:

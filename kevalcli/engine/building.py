@@ -20,7 +20,7 @@ class Compiled(NamedTuple):
     seconds: float = 0.0
     libraries: tuple[str, ...] = ()
     reason: str = ""
-    """Why it did not compile, or why it left the fast route."""
+    """Why it did not compile, or why it left the thin route."""
 
 
 def build_all(

@@ -69,7 +69,7 @@ class Engine:
         self._pending: set[TaskFuture] = set()
         self._unbuilt: queue.SimpleQueue[TaskFuture | None] = queue.SimpleQueue()
         self._to_measure_ahead: dict[TaskFuture, MeasureAhead] = {}
-        self._ready = Backlog()
+        self._backlog = Backlog()
         self._judging: dict[TaskFuture, Judge] = {}
         self.ended: KevalError | None = None
         """Why it takes no more work: it was closed, or has no device left."""
@@ -154,7 +154,7 @@ class Engine:
             self._pending.discard(future)
             self._to_measure_ahead.pop(future, None)
             if future.cancelled():
-                self._ready.discard(future)
+                self._backlog.discard(future)
                 future.set_running_or_notify_cancel()  # or `concurrent.futures.wait` would not see it
                 if future in self._judging:
                     _thread(self._interrupt, future)
@@ -235,7 +235,7 @@ class Engine:
     def _retire(self, judge: Judge, future: TaskFuture | None, error: KevalError) -> None:
         with self._changed:
             self.devices[judge.label] = "lost"
-            self._ready.leave(judge)
+            self._backlog.leave(judge)
             others = any(state != "lost" for state in self.devices.values()) and isinstance(error, DeviceLost)
         if not others or self.ended:
             self._end(error)
@@ -259,17 +259,17 @@ class Engine:
                 if retry:
                     future.task = retry.task
                     self.retries[retry.why] += 1
-                self._ready.add(future, first=retry is not None)
+                self._backlog.add(future, first=retry is not None)
                 self._changed.notify_all()
 
     def _take(self, judge: Judge) -> TaskFuture | None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._ready or self.ended or self._to_measure_ahead)
+                self._changed.wait_for(lambda: self._backlog or self.ended or self._to_measure_ahead)
                 if self.ended:
                     return None
-                if self._ready:
-                    future = self._ready.take(judge)
+                if self._backlog:
+                    future = self._backlog.take(judge)
                     future.begun, self._judging[future] = True, judge
                     return future
                 request = self._to_measure_ahead.pop(future := next(iter(self._to_measure_ahead)))

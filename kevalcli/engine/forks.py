@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing_extensions import Self
 
 from kevalcli.core.errors import KevalError
-from kevalcli.ipc.fork_server import Order
+from kevalcli.ipc.fork_server import ForkRequest
 from kevalcli.ipc.spawn import Child, ForkServer, Spawner
 
 
@@ -22,15 +22,17 @@ class Forks(Spawner):
         self._closed = False
         self._server: ForkServer | None = None
 
-    def spawn(self, order: Order, fds: Sequence[int]) -> Child:
-        return self.spawn_from(order, fds)[1]
+    def spawn(self, request: ForkRequest, fds: Sequence[int]) -> Child:
+        return self.spawn_from(request, fds)[1]
 
-    def spawn_from(self, order: Order, fds: Sequence[int], control_at: int | None = None) -> tuple[ForkServer, Child]:
+    def spawn_from(
+        self, request: ForkRequest, fds: Sequence[int], control_at: int | None = None
+    ) -> tuple[ForkServer, Child]:
         """Also returns the server. Its socket joins `fds` at the index `control_at`, for a child that forks others."""
 
         def spawn_on(server: ForkServer) -> tuple[ForkServer, Child]:
             given = fds if control_at is None else [*fds[:control_at], server.control.fileno(), *fds[control_at:]]
-            self._children.add(child := server.spawn(order, given))
+            self._children.add(child := server.spawn(request, given))
             return server, child
 
         with self._lock:

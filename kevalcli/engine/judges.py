@@ -19,7 +19,7 @@ from kevalcli.core.sources import Problem
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import Slot
 from kevalcli.engine.forks import Forks
-from kevalcli.ipc.fork_server import Order
+from kevalcli.ipc.fork_server import ForkRequest
 from kevalcli.ipc.spawn import Child, ForkServer, describe_ending
 from kevalcli.ipc.wire import Channel
 from kevalcli.judge.protocol import (
@@ -102,8 +102,8 @@ class JudgeProcess:
         (near, far), flag = socket.socketpair(), libc.memfd_create("keval-judge")
         env = trusted_environment() | {"CUDA_VISIBLE_DEVICES": self.slot.uuid, "PWD": os.getcwd()}
         with far:
-            order = Order(MAIN_MODULE, Sandbox(), env, self.slot.cores)
-            self._server, child = self._forks.spawn_from(order, [far.fileno(), flag], control_at=1)
+            request = ForkRequest(MAIN_MODULE, Sandbox(), env, self.slot.cores)
+            self._server, child = self._forks.spawn_from(request, [far.fileno(), flag], control_at=1)
         channel = Channel(near, JudgeReply, trusted=True)
         self._running = child, channel, flag
         try:

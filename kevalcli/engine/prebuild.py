@@ -18,12 +18,12 @@ from kevalcli.device.inventory import package_version
 from kevalcli.intake import inspect_source
 from kevalcli.ipc.builds import Build, build_log
 from kevalcli.ipc.fault import Fault
-from kevalcli.ipc.handle import Runner, runner_order
+from kevalcli.ipc.handle import Runner, runner_request
 from kevalcli.ipc.messages import Ack, Compiling, DryRun, Load, PackTritonCache, Ping, TritonCache
 from kevalcli.ipc.spawn import Spawner
 from kevalcli.judge.protocol import DryRunEnd, Prebuilt
 from kevalcli.judge.runners import faults
-from kevalcli.sandbox.policy import Policy
+from kevalcli.sandbox.policy import SandboxPolicy
 
 _DRY_RUN_S = 30
 """A dry run only saves time later, so it gives up sooner than the real run."""
@@ -39,25 +39,25 @@ def triage(submission: Submission) -> Result | None:
     """The row of a file that its text alone decides."""
     if submission.rejected or submission.problem is None:
         return Result.of(submission, Status.INVALID, submission.rejected or "there is no problem to pair it with")
-    source = inspect_source(submission)
-    if source.syntax_error:
+    inspection = inspect_source(submission)
+    if inspection.syntax_error:
         return Result.of(
             submission,
             Status.COMPILE_ERROR,
-            source.syntax_error,
-            detail=source.syntax_detail,
+            inspection.syntax_error,
+            detail=inspection.syntax_detail,
             failure_kind=FailureKind.SYNTAX_ERROR,
             compiled=False,
         )
-    if source.no_entry_point:
-        return Result.of(submission, Status.INVALID, source.no_entry_point)
+    if inspection.no_entry_point:
+        return Result.of(submission, Status.INVALID, inspection.no_entry_point)
     return None
 
 
 def may_build(submission: Submission, with_triton: bool = False) -> bool:
     """A wrong no costs only time: a build that nobody foresaw takes the same route later."""
-    source = inspect_source(submission)
-    return source.may_build or (with_triton and "triton" in source.imports)
+    inspection = inspect_source(submission)
+    return inspection.may_build or (with_triton and "triton" in inspection.imports)
 
 
 class Prebuilder:
@@ -85,18 +85,18 @@ class Prebuilder:
         )
 
     def build(self, submission: Submission, settings: Settings) -> Prebuilt:
-        source = inspect_source(submission)
-        load = Load.of(submission, source.referenced, settings.sizes)
+        inspection = inspect_source(submission)
+        load = Load.of(submission, inspection.referenced, settings.sizes)
         dry_run = DryRun(load, self._arch or DEFAULT_ARCH, settings.precision)
-        triton_key = self._triton_key(dry_run) if "triton" in source.imports else ""
+        triton_key = self._triton_key(dry_run) if "triton" in inspection.imports else ""
         triton_cache = Cache(self._cache_dir).get_bytes(triton_key) if triton_key else b""
         if triton_cache is None:
             dry_run = replace(dry_run, with_triton=True)
-        elif triton_cache and not source.may_build:
+        elif triton_cache and not inspection.may_build:
             return Prebuilt(triton_cache=triton_cache)
         failure: Fault | None = None
         imported = False
-        with Runner(self._spawner, runner_order(None, settings, Policy(hidden=self._hidden))) as runner:
+        with Runner(self._spawner, runner_request(None, settings, SandboxPolicy(hidden=self._hidden))) as runner:
             runner.accepts_cuda = True
             try:
                 builder = self.builder(settings)
@@ -112,10 +112,10 @@ class Prebuilder:
                 runner.close()
                 failure = slow
             except Fault as fault:
-                failure = faults.classify(fault, submission, source.imports, runner.builds, gpu=False)
+                failure = faults.classify(fault, submission, inspection.imports, runner.builds, gpu=False)
             if triton_cache is None and imported and not runner.closed:
                 triton_cache = self._take_triton_cache(runner, triton_key)
-        prebuilt = _summary(submission, runner, failure, imported, source.build_calls)
+        prebuilt = _summary(submission, runner, failure, imported, inspection.build_calls)
         return replace(prebuilt, triton_cache=triton_cache or b"")
 
     def export(self, prebuilt: Prebuilt, settings: Settings) -> tuple[bytes, ...]:

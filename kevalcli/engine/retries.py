@@ -66,7 +66,7 @@ class History:
 
 
 @dataclass
-class _Trouble:
+class _ProblemHistory:
     """What has gone wrong with one problem under one set of settings."""
 
     fatal_probes: tuple[str, ...] = ()
@@ -81,7 +81,7 @@ class RetryPolicy:
     def __init__(self, device: str) -> None:
         self._device = device
         self._lock = threading.Lock()
-        self._troubles: dict[str, _Trouble] = {}
+        self._problems: dict[str, _ProblemHistory] = {}
 
     @staticmethod
     def start(judge: Judge) -> None:
@@ -98,12 +98,12 @@ class RetryPolicy:
         A hang answers for the tasks that were waiting while it lasted. A later task tries the reference again.
         """
         with self._lock:
-            trouble = self._troubles.get(_key(task), _Trouble())
-            if trouble.breaks >= _BREAKS_TO_BELIEVE and trouble.last_break:
-                when, died = trouble.last_break
+            known = self._problems.get(_key(task), _ProblemHistory())
+            if known.breaks >= _BREAKS_TO_BELIEVE and known.last_break:
+                when, died = known.last_break
                 if history.submitted < when:
                     return self._row_of(task, died)
-            return replace(task, fatal_probes=trouble.fatal_probes)
+            return replace(task, fatal_probes=known.fatal_probes)
 
     def after(self, task: Task, history: History, answer: Judged | Died) -> Done | Retry:
         self.record(task, answer)
@@ -121,21 +121,21 @@ class RetryPolicy:
 
     def worth_measuring_ahead(self, task: Task) -> bool:
         with self._lock:
-            return _key(task) not in self._troubles
+            return _key(task) not in self._problems
 
     def record(self, task: Task, answer: Judged | MeasuredAhead | Died) -> None:
         """Note what an answer says about the task's problem."""
         key = _key(task)
         with self._lock:
             if isinstance(answer, Died) and answer.in_problem:
-                trouble = self._troubles.setdefault(key, _Trouble())
-                trouble.breaks, trouble.last_break = trouble.breaks + 1, (time.monotonic(), answer)
+                known = self._problems.setdefault(key, _ProblemHistory())
+                known.breaks, known.last_break = known.breaks + 1, (time.monotonic(), answer)
             elif isinstance(answer, Judged) and answer.fatal_probe:
-                self._troubles.setdefault(key, _Trouble()).fatal_probes += (answer.fatal_probe,)
-            elif isinstance(answer, Judged) and key in self._troubles:
-                self._troubles[key].breaks = 0
+                self._problems.setdefault(key, _ProblemHistory()).fatal_probes += (answer.fatal_probe,)
+            elif isinstance(answer, Judged) and key in self._problems:
+                self._problems[key].breaks = 0
             elif isinstance(answer, MeasuredAhead) and answer.is_last:
-                self._troubles.setdefault(key, _Trouble())
+                self._problems.setdefault(key, _ProblemHistory())
 
     def _row_of(self, task: Task, died: Died) -> Done:
         status = Status.PROBLEM_ERROR if died.in_problem else Status.INTERNAL_ERROR

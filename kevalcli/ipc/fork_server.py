@@ -1,8 +1,8 @@
-"""The fork server: imports torch once, then forks a supervised process for each order.
+"""The fork server: imports torch once, then forks a supervised process for each request.
 
 It runs no tensor operation, no problem code and not `torch.cuda.is_available()`: each breaks a later fork.
 It starts with a clean environment, since /proc/self/environ keeps variables that were deleted later.
-For the same reason it never reads an order: the judge's holds the caller's environment, and every later fork would
+For the same reason it never reads a request: the judge's holds the caller's environment, and every later fork would
 inherit those bytes in freed memory.
 """
 
@@ -28,7 +28,7 @@ _PRELOADED = (
 )
 
 
-class Order(msgspec.Struct, frozen=True):
+class ForkRequest(msgspec.Struct, frozen=True):
     """Comes as a descriptor, followed by the lifeline, the output pipe and those that the module's `main` receives."""
 
     module: str
@@ -63,13 +63,13 @@ def serve(control: socket.socket, modules: list[str]) -> None:
             os.close(fd)
 
 
-def _read(fd: int) -> Order:
+def _read(fd: int) -> ForkRequest:
     with open(fd, "rb") as file:
         file.seek(0)
-        return msgspec.msgpack.decode(file.read(), type=Order)
+        return msgspec.msgpack.decode(file.read(), type=ForkRequest)
 
 
-def _become(order: Order, lifeline: int, output: int, *fds: int) -> None:
+def _become(request: ForkRequest, lifeline: int, output: int, *fds: int) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.dup2(output, 1)
     os.dup2(output, 2)
@@ -78,16 +78,16 @@ def _become(order: Order, lifeline: int, output: int, *fds: int) -> None:
         os.set_inheritable(fd, False)
 
     def body() -> None:
-        os.environ.update(order.env)
+        os.environ.update(request.env)
         tempfile.tempdir = None
-        os.chdir(order.env.get("PWD") or order.sandbox.scratch)
-        if order.wrapper:
-            wrapped.execute(order.wrapper, order.module, order.sandbox.layers, fds)
-        importlib.import_module(order.module).main(*fds)
+        os.chdir(request.env.get("PWD") or request.sandbox.scratch)
+        if request.wrapper:
+            wrapped.execute(request.wrapper, request.module, request.sandbox.layers, fds)
+        importlib.import_module(request.module).main(*fds)
 
-    if order.cores:
-        os.sched_setaffinity(0, order.cores)
-    supervise(wrapped.unfiltered(order.sandbox) if order.wrapper else order.sandbox, lifeline, body, fds)
+    if request.cores:
+        os.sched_setaffinity(0, request.cores)
+    supervise(wrapped.unfiltered(request.sandbox) if request.wrapper else request.sandbox, lifeline, body, fds)
 
 
 if __name__ == "__main__":

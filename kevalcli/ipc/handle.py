@@ -23,12 +23,12 @@ from kevalcli.device.inventory import Slot
 from kevalcli.device.tuning import gpu_tuning
 from kevalcli.ipc.builds import Build, build_seconds
 from kevalcli.ipc.fault import Fault
-from kevalcli.ipc.fork_server import Order
+from kevalcli.ipc.fork_server import ForkRequest
 from kevalcli.ipc.messages import Ack, Built, Command, Failed, Reply
 from kevalcli.ipc.spawn import Spawner, describe_ending
 from kevalcli.ipc.wire import MAX_FDS, Channel, WireError
 from kevalcli.sandbox.command import available_layers
-from kevalcli.sandbox.policy import Policy, default_memory_limit, trusted_environment
+from kevalcli.sandbox.policy import SandboxPolicy, default_memory_limit, trusted_environment
 from kevalcli.sandbox.process import Sandbox
 from kevalcli.sandbox.tree import MAX_PROCESSES, MAX_THREADS
 
@@ -40,7 +40,7 @@ COMPILED_WITHOUT_GPU = "its CUDA code compiles, but running it needs a GPU"
 _R = TypeVar("_R")
 
 
-def runner_order(slot: Slot | None, settings: Settings, policy: Policy | None) -> Order:
+def runner_request(slot: Slot | None, settings: Settings, policy: SandboxPolicy | None) -> ForkRequest:
     """With no slot it cannot open a GPU. With no policy it is trusted, with the caller's environment and folder."""
     scratch = os.path.join(os.path.realpath(tempfile.gettempdir()), f"keval-{secrets.token_hex(8)}")
     limit = int(settings.memory_limit_gb * 2**30) if settings.memory_limit_gb else default_memory_limit()
@@ -60,16 +60,16 @@ def runner_order(slot: Slot | None, settings: Settings, policy: Policy | None) -
     else:
         sandbox = policy.apply(sandbox, available_layers())
         env |= {"HOME": scratch, "USER": "keval"}
-    return Order(MAIN_MODULE, sandbox, env, slot.cores if slot else ())
+    return ForkRequest(MAIN_MODULE, sandbox, env, slot.cores if slot else ())
 
 
 class Runner:
-    def __init__(self, spawner: Spawner, order: Order) -> None:
+    def __init__(self, spawner: Spawner, request: ForkRequest) -> None:
         (commands, far_commands), (builds, far_builds) = socket.socketpair(), socket.socketpair()
         self._commands, self._builds = Channel(commands, Reply), Channel(builds, BuildRequest)
         with far_commands, far_builds:
-            self._child = spawner.spawn(order, [far_commands.fileno(), far_builds.fileno()])
-        self._memory_limit = order.sandbox.memory_limit
+            self._child = spawner.spawn(request, [far_commands.fileno(), far_builds.fileno()])
+        self._memory_limit = request.sandbox.memory_limit
         self._builder: Builder | None = None
         self._limit = self.remaining = 600.0
         self._build_limit = 0.0
@@ -81,7 +81,7 @@ class Runner:
         self.closed = False
         self.killed = False
         """Whether it died of a SIGKILL or SIGTERM that was not keval's. It may have sent that itself."""
-        self.accepts_cuda = order.sandbox.gpu
+        self.accepts_cuda = request.sandbox.gpu
 
     def allow(self, seconds: float, builder: Builder | None = None, build_seconds: float = 0) -> None:
         """Set how long it may keep its owner waiting from now on, and apart from that, its compilers."""

@@ -13,7 +13,7 @@ from typing_extensions import Self
 
 from kevalcli.core.errors import KevalError
 from kevalcli.device.tuning import OPENMP_SPINS
-from kevalcli.ipc.fork_server import Order
+from kevalcli.ipc.fork_server import ForkRequest
 from kevalcli.ipc.python import python_module
 from kevalcli.sandbox import libc
 from kevalcli.sandbox.command import await_ending
@@ -66,13 +66,13 @@ class Spawner:
     def __init__(self, control: socket.socket) -> None:
         self.control = control
 
-    def spawn(self, order: Order, fds: Sequence[int]) -> Child:
+    def spawn(self, request: ForkRequest, fds: Sequence[int]) -> Child:
         lifeline, supervisors_end = socket.socketpair()
         read, write = os.pipe()
         output = Output(read, LOG_BYTES)
         try:
-            with open(libc.memfd_create("keval-order"), "wb") as file:
-                file.write(msgspec.msgpack.encode(order))
+            with open(libc.memfd_create("keval-request"), "wb") as file:
+                file.write(msgspec.msgpack.encode(request))
                 file.flush()
                 socket.send_fds(self.control, [b"."], [file.fileno(), supervisors_end.fileno(), write, *fds])
         except OSError as error:

@@ -35,8 +35,8 @@ class Attempt:
     def __init__(self, task: Task, judge: JudgeState) -> None:
         assert task.submission.problem is not None
         self.task, self.judge, self.settings, self.problem = task, judge, task.settings, task.submission.problem
-        self.source = inspect_source(task.submission)
-        self.load = Load.of(task.submission, self.source.referenced, task.settings.sizes)
+        self.inspection = inspect_source(task.submission)
+        self.load = Load.of(task.submission, self.inspection.referenced, task.settings.sizes)
         new_runner = functools.partial(judge.runners.confined, task.settings)
         self.start_spare = functools.partial(judge.runners.start_spare, task.settings, trusted=False)
         load = replace(self.load, triton_cache=task.prebuilt.triton_cache)
@@ -85,7 +85,7 @@ class Attempt:
     def own_kernels(self) -> OwnKernels:
         """Found anew only after another build, since a package has much source and may have many workloads."""
         if (count := len(builds := self.model.builds)) not in self._own_kernels:
-            self._own_kernels[count] = OwnKernels(self.task.submission, builds, self.source.imports)
+            self._own_kernels[count] = OwnKernels(self.task.submission, builds, self.inspection.imports)
         return self._own_kernels[count]
 
     @contextlib.contextmanager
@@ -117,7 +117,7 @@ class Attempt:
         has_run = any(draft.trials.trials_passed for draft in self.drafts)
         optional = () if has_run else self.settings.optional_backends
         return faults.classify(
-            fault, self.task.submission, self.source.imports, builds, slot.is_gpu or has_run, optional
+            fault, self.task.submission, self.inspection.imports, builds, slot.is_gpu or has_run, optional
         )
 
     def _given_up(self, waiting: Draft) -> Fault | None:

@@ -13,7 +13,7 @@ from kevalcli.core.sections import CostSection, ProbeSection, TimeSection, Trial
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import WeightsRecipe
-from kevalcli.judge.checks.verdict import CallCheck
+from kevalcli.judge.checks.call_check import CallCheck
 from kevalcli.judge.measure.cost import Cost
 from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.problem.workloads import Workload
@@ -35,7 +35,7 @@ class Draft:
     """What makes it no pass, though it is measured."""
     intermittent: bool = False
     """Whether a trial failed, and was right when it was made again."""
-    verdicts: list[CallCheck] = field(default_factory=list)
+    call_checks: list[CallCheck] = field(default_factory=list)
     """Of the trials."""
     quick_weights: WeightsRecipe | None = None
     """As the probes found them."""

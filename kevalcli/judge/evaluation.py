@@ -25,7 +25,7 @@ def evaluate(task: Task, judge: JudgeState) -> Result:
     attempt, whole = Attempt(task, judge), Draft(Workload())
     if judge.problems.forget_if_changed(attempt.problem):
         judge.baselines.known.clear()
-    if settled := task.prebuilt.verdict(judge.slot.is_gpu):
+    if settled := task.prebuilt.settled_row(judge.slot.is_gpu):
         with attempt.stage("problem"):
             whole.notices += notices.on_problem_if_cheap(attempt.problem, task.settings, judge)
         whole.fault = Fault(settled.status, settled.reason, settled.detail, kind=settled.failure_kind)
@@ -132,4 +132,4 @@ def _row(attempt: Attempt, drafts: list[Draft], build: BuildSection) -> Result:
         **values,
     )
     low_memory = attempt.low_memory()
-    return row.with_notices(notices.on_row(row, attempt.task, attempt.source, attempt.model.builds, low_memory))
+    return row.with_notices(notices.on_row(row, attempt.task, attempt.inspection, attempt.model.builds, low_memory))

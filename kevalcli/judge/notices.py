@@ -37,10 +37,12 @@ def on_problem_if_cheap(problem: Problem, settings: Settings, judge: JudgeState)
         return []
 
 
-def on_row(row: Result, task: Task, source: Inspection, builds: Sequence[Build], low_memory: bool) -> Iterator[Notice]:
-    if source.borrowed:
-        yield Notice(Code.BORROWS, f"it borrows from the problem's file: {', '.join(source.borrowed[:8])}")
-    if source.is_reference:
+def on_row(
+    row: Result, task: Task, inspection: Inspection, builds: Sequence[Build], low_memory: bool
+) -> Iterator[Notice]:
+    if inspection.borrowed:
+        yield Notice(Code.BORROWS, f"it borrows from the problem's file: {', '.join(inspection.borrowed[:8])}")
+    if inspection.is_reference:
         yield Notice(Code.IS_REFERENCE, "it is just the reference")
     if row.trials_passed and (failure := faults.build_failure(task.submission, builds)):
         yield Notice(Code.CAUGHT_BUILD, f"it caught its own failed build and carried on without it: {failure.reason}")

@@ -49,11 +49,11 @@ class JudgeState:
     def undisturbed(self, measure: Callable[[], _T], model: RemoteModel) -> tuple[_T, str]:
         """Measure, and once more if the GPU was throttled or shared. Also returns what still disturbed it."""
         self.runners.settle()
-        measured, trouble = measure(), self._trouble()
-        if trouble and model.last_ms < TOO_SLOW_TO_RETAKE_MS:
+        measured, disturbance = measure(), self._disturbance()
+        if disturbance and model.last_ms < TOO_SLOW_TO_RETAKE_MS:
             time.sleep(self.device.tuning.sensors.cool_down_s)
-            measured, trouble = measure(), self._trouble()
-        return measured, trouble
+            measured, disturbance = measure(), self._disturbance()
+        return measured, disturbance
 
     def is_kept_busy(self) -> bool:
         """Whether the GPU is fully busy, and no other process can be the cause."""
@@ -63,7 +63,7 @@ class JudgeState:
     def _other_processes(self, meter: Meter) -> int:
         return meter.processes() - self.runners.count() - 1
 
-    def _trouble(self) -> str:
+    def _disturbance(self) -> str:
         if self.meter is None:
             return ""
         if cause := self.meter.throttled_by():

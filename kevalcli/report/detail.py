@@ -13,7 +13,7 @@ from kevalcli.core.notices import Code
 from kevalcli.core.result import Outcome, Result
 from kevalcli.core.sections import KernelStat
 from kevalcli.report import rows, units
-from kevalcli.report.sentences import facts
+from kevalcli.report.sentences import sentences
 from kevalcli.report.terminal import block, emit, grid, paragraph, status_style
 from kevalcli.report.text import clip, one_line
 from kevalcli.store import Run
@@ -72,7 +72,7 @@ def _lines(result: Result, console: Console, log: str, sources: Mapping[str, str
     yield Text.assemble((one_line(result.submission), "bold"), "  ", (status, status_style(result)))
     yield from paragraph(result.reason, width)
     yield Text()
-    for label, value in facts(result):
+    for label, value in sentences(result):
         yield from paragraph(value, width, first=f"{label:<15}", rest=" " * 15)
 
     def bullets(items: Sequence[str]) -> list[Text]:

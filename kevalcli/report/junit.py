@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from kevalcli.report import rows
 from kevalcli.report.detail import at_workload
 from kevalcli.report.gate import Check, Grade
-from kevalcli.report.sentences import facts
+from kevalcli.report.sentences import sentences
 from kevalcli.report.text import clip, one_line, plain
 
 _DETAIL_LIMIT = 8000
@@ -64,7 +64,7 @@ def _case(check: Check) -> ElementTree.Element:
     elif check.grade is Grade.ALLOWED:
         ElementTree.SubElement(case, "skipped", message=one_line(f"{check.grade}: {check.message}"))
     if result:
-        lines = [*(f"{label}: {text}" for label, text in facts(result)), *result.findings]
+        lines = [*(f"{label}: {text}" for label, text in sentences(result)), *result.findings]
         lines += [f"{code}: {text}" for code, text in result.each_notice()]
         # Jenkins and GitLab attach the file that a "[[ATTACHMENT|path]]" in this element names.
         output = "\n".join(map(one_line, lines)).replace("[[ATTACHMENT", "[ [ATTACHMENT")

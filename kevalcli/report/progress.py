@@ -51,7 +51,7 @@ class Progress:
         with self._lock:
             self._done += 1
             if self._live:
-                self._tally["ok" if result.correct else "not judged" if result.status.machine_fault else "failed"] += 1
+                self._tally["ok" if result.correct else "unjudged" if result.status.machine_fault else "failed"] += 1
                 tally = ", ".join(f"{number:,} {kind}" for kind, number in self._tally.items())
                 self._bar.update(self._task, completed=self._done, description=tally)
             else:

@@ -45,7 +45,7 @@ class File:
 
     @property
     def score_key(self) -> tuple[str, ProblemKey, int]:
-        """Files that have the same slot are rivals for one place in the scores."""
+        """Files that have the same key are rivals for one place in the scores."""
         return self.entrant, self.problem, self.entry.sample or 0
 
 

@@ -13,7 +13,7 @@ _MATCHED = {
 }
 
 
-def facts(r: Result) -> list[tuple[str, str]]:
+def sentences(r: Result) -> list[tuple[str, str]]:
     """Only those with something measured."""
     return [(label, text) for label, text in by_label(r).items() if text]
 

@@ -46,7 +46,7 @@ class WatchReport:
 
 
 def _change(result: Result, last: Result, last_timed: Result | None) -> str:
-    """`last_timed` is the latest earlier attempt that has a time on the same problem, so a typo loses no baseline."""
+    """`last_timed` is the latest earlier attempt that has a time on the same problem, so a typo loses no comparison."""
     parts = [_verdict(result, last), _time(result, last_timed) if last_timed else ""]
     return f"Since the last attempt: {'; '.join(filter(None, parts)) or f'still {result.status}'}."
 

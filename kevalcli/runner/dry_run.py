@@ -18,17 +18,17 @@ from kevalcli.runner.importing import import_model
 _SIZE = 8
 
 
-def dry_run(order: DryRun, send: Callable[[Reply], None]) -> None:
+def dry_run(command: DryRun, send: Callable[[Reply], None]) -> None:
     """Once it has sent the import's `Ack`, the pretended GPU may be the cause of what this raises."""
-    _pretend_gpu(order.arch)
-    factory = import_model(order.load)
+    _pretend_gpu(command.arch)
+    factory = import_model(command.load)
     send(Ack())
     with contextlib.ExitStack() as stack:
-        if order.with_triton:
+        if command.with_triton:
             from kevalcli.runner.dry_triton import compiling_only
 
             stack.enter_context(compiling_only(send))
-        _construct_and_call(factory, order.load, PRECISIONS.get(order.precision or ""))
+        _construct_and_call(factory, command.load, PRECISIONS.get(command.precision or ""))
 
 
 def _construct_and_call(factory: Any, load: Load, dtype: torch.dtype | None) -> None:

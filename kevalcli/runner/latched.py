@@ -27,18 +27,18 @@ class LatchedCaller:
         torch._C._cuda_sleep(0)  # loading a kernel waits for the GPU, which it cannot do behind the latch
         device.synchronize()
 
-    def queue_empty(self, order: QueueEmpty) -> None:
-        for number in range(order.first, order.first + order.count):
+    def queue_empty(self, command: QueueEmpty) -> None:
+        for number in range(command.first, command.first + command.count):
             self._latch.enter(number)
             torch._C._cuda_sleep(0)
             self._latch.leave(number)
 
-    def locate(self, model: Program, order: Locate) -> Located:
+    def locate(self, program: Program, command: Locate) -> Located:
         """Call it once, to see where its outputs land. The allocator will give the next calls the same places."""
-        layout, shared = order.layout, self._buffer.shared
+        layout, shared = command.layout, self._buffer.shared
         with without_collection():
-            tensors = self._buffer.stage(layout, not order.own_inputs)
-            leaves, spans = self._located = self._buffer.locate(layout, bind(model, layout, tensors, timed=True)())
+            tensors = self._buffer.stage(layout, not command.own_inputs)
+            leaves, spans = self._located = self._buffer.locate(layout, bind(program, layout, tensors, timed=True)())
         self._device.synchronize()
         self._frees = chunks.frees()
         if len(spans) != sum(bool(leaf.dtype) for leaf in leaves):
@@ -58,38 +58,41 @@ class LatchedCaller:
         return Located(leaves, starts, lender.sizes)
 
     @contextlib.contextmanager
-    def lending(self, order: Lend) -> Iterator[list[int]]:
-        fds = [self._lender.export(index) for index in range(order.first, order.first + order.count)]
+    def lending(self, command: Lend) -> Iterator[list[int]]:
+        fds = [self._lender.export(index) for index in range(command.first, command.first + command.count)]
         try:
             yield fds
         finally:
             for fd in fds:
                 os.close(fd)
 
-    def queue(self, model: Program, order: Queue, ready: Callable[[], None]) -> Ran:
+    def queue(self, program: Program, command: Queue, ready: Callable[[], None]) -> Ran:
         ready()
         with without_collection():
             calls = [
-                self._call(model, order, layout, number) for number, layout in enumerate(order.layouts, order.first)
+                self._call(program, command, layout, number)
+                for number, layout in enumerate(command.layouts, command.first)
             ]
         outputs, host_ms, stayed = map(list, zip(*calls, strict=True))
-        moved = order.located and not (all(stayed) and chunks.frees() == self._frees)
+        moved = command.located and not (all(stayed) and chunks.frees() == self._frees)
         return Ran(outputs, [0.0] * len(calls), host_ms, moved=moved)
 
-    def _call(self, model: Program, order: Queue, layout: CallLayout, number: int) -> tuple[list[Leaf], float, bool]:
+    def _call(
+        self, program: Program, command: Queue, layout: CallLayout, number: int
+    ) -> tuple[list[Leaf], float, bool]:
         """Nothing is queued inside the latch but the call, since a forger would leave out the rest."""
         buffer, latch = self._buffer, self._latch
-        tensors = buffer.allocate(layout, in_place=not order.own_inputs)
-        call = bind(model, layout, tensors, timed=True)
+        tensors = buffer.allocate(layout, in_place=not command.own_inputs)
+        call = bind(program, layout, tensors, timed=True)
         latch.enter(number)
-        if order.hold:
+        if command.hold:
             latch.hold_other_streams()
-        if order.own_inputs:
+        if command.own_inputs:
             buffer.fill(layout, tensors)
         began = _clock()
         output = call()
         host_ms = (_clock() - began) / 1e6
-        if order.located:
+        if command.located:
             latch.leave(number)
             return [], host_ms, buffer.locate(layout, output) == self._located
         leaves = buffer.deliver(layout, output)

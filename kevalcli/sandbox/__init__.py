@@ -1,6 +1,6 @@
 """The sandbox that confines untrusted code, runners and compilers alike, by Linux's own mechanisms."""
 
 from kevalcli.sandbox.command import Finished, run
-from kevalcli.sandbox.policy import Policy
+from kevalcli.sandbox.policy import SandboxPolicy
 
-__all__ = ["Finished", "Policy", "run"]
+__all__ = ["Finished", "SandboxPolicy", "run"]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from kevalcli.sandbox import landlock
 from kevalcli.sandbox.output import Output
-from kevalcli.sandbox.policy import Policy, clean_environment, default_memory_limit
+from kevalcli.sandbox.policy import SandboxPolicy, clean_environment, default_memory_limit
 from kevalcli.sandbox.process import Ending, Sandbox
 
 OUTPUT_BYTES = 4 << 20
@@ -31,7 +31,12 @@ class Finished:
 
 
 def run(
-    argv: Sequence[str | Path], *, cwd: Path, policy: Policy, timeout: float, env: Mapping[str, str] | None = None
+    argv: Sequence[str | Path],
+    *,
+    cwd: Path,
+    policy: SandboxPolicy,
+    timeout: float,
+    env: Mapping[str, str] | None = None,
 ) -> Finished:
     """Run `argv` with a clean environment plus `env`. Nothing that it starts outlives it, or this process."""
     sandbox = policy.apply(Sandbox(memory_limit=default_memory_limit()), available_layers())
@@ -73,8 +78,8 @@ def launch(sandbox: Sandbox, argv: list[str], cwd: Path, env: dict[str, str], ti
             os.close(write)
             supervisors_end.close()
         assert supervisor.stdin is not None
-        with contextlib.suppress(BrokenPipeError), supervisor.stdin as order:
-            order.write(marshal.dumps((tuple(sandbox), argv, env)))
+        with contextlib.suppress(BrokenPipeError), supervisor.stdin as request:
+            request.write(marshal.dumps((tuple(sandbox), argv, env)))
         ending, timed_out = await_ending(lifeline, timeout)
     supervisor.wait()
     return Finished(ending.returncode, output.text(), ending.cpu_s, timed_out, ending.exceeded == "memory")

@@ -1,4 +1,4 @@
-"""The supervisor of one confined command: `python -S launcher.py LIFELINE`, with the order on standard input."""
+"""The supervisor of one confined command: `python -S launcher.py LIFELINE`, with the request on standard input."""
 
 import marshal
 import os

@@ -36,7 +36,7 @@ _TOOLKIT_FOLDERS = ("nvvm", "libexec/gcc", "lib/gcc", "lib/clang", "compute-sani
 
 
 @dataclass(frozen=True)
-class Policy:
+class SandboxPolicy:
     """Rights beyond the system's folders, Python, the toolchain and the code on the import path."""
 
     read: Sequence[Path] = ()

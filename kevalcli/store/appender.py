@@ -9,8 +9,8 @@ from kevalcli.core.machine import Machine
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
-from kevalcli.store.command import Invocation
 from kevalcli.store.folder import Folder
+from kevalcli.store.invocation import Invocation
 
 _WAIT_S = 60
 _SMALL_BYTES = 1 << 19
@@ -34,12 +34,14 @@ class Appender:
     def append(self, submission: Submission, result: Result, *, more_follow: bool = False) -> None:
         """Store a row, durably. It replaces any other of the same origin and name. Tables wait while `more_follow`."""
         with self._mutex, self._folder.hold(_WAIT_S):
-            command = Invocation(self._folder, self._settings, self._machine)  # A new one sees files as they are now.
-            if not command.is_latest():
-                command.begin((), ())
+            invocation = Invocation(
+                self._folder, self._settings, self._machine
+            )  # A new one sees files as they are now.
+            if not invocation.is_latest():
+                invocation.begin((), ())
             self._folder.remove_tables()
             self._owes_tables = True
-            command.append(submission, result)
+            invocation.append(submission, result)
             if self._folder.journal.size <= _SMALL_BYTES and not more_follow:
                 self._write_tables()
 

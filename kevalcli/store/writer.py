@@ -13,8 +13,8 @@ from kevalcli.core.machine import Machine
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
-from kevalcli.store.command import Invocation
 from kevalcli.store.folder import Folder
+from kevalcli.store.invocation import Invocation
 
 
 class RunWriter:
@@ -40,11 +40,11 @@ class RunWriter:
         self._mutex = threading.Lock()
         self._closed = False
         self._folder = Folder(out)
-        self._command = Invocation(self._folder, settings, machine)
+        self._invocation = Invocation(self._folder, settings, machine)
         with self._folder.hold() as held:
-            self._command.begin(problems, submissions, paths)
+            self._invocation.begin(problems, submissions, paths)
             self._held = held.pop_all()
-        self.kept, self.pending, self.notes = self._command.kept, self._command.pending, self._command.notes
+        self.kept, self.pending, self.notes = self._invocation.kept, self._invocation.pending, self._invocation.notes
 
     def append(self, submission: Submission, result: Result) -> None:
         """Store a row, durably. It replaces any other row of the same origin and name."""
@@ -53,7 +53,7 @@ class RunWriter:
                 raise KevalError(
                     f"the run in {self._folder.path} is closed, so the row of {submission.name} is not kept"
                 )
-            self._command.append(submission, result)
+            self._invocation.append(submission, result)
 
     def close(self) -> None:
         with self._mutex, self._held:

@@ -25,7 +25,9 @@ def test_an_nvcc_that_refuses_the_host_compiler_is_the_machines_fault(tmp_path, 
     future.write_text(f'#!/bin/sh\nexec {shutil.which("g++")} -U__GNUC__ -D__GNUC__=99 "$@"\n')
     future.chmod(0o755)
     monkeypatch.setenv("CC", str(future))
-    monkeypatch.setattr("kevalcli.sandbox.Policy.readable", lambda self: ["/"])  # the usual list predates this CC
+    monkeypatch.setattr(
+        "kevalcli.sandbox.SandboxPolicy.readable", lambda self: ["/"]
+    )  # the usual list predates this CC
     outcome = Builder(tmp_path / "cache", arch=arch, route="stock").build(cuda())
     assert outcome.status == "unavailable"
     assert "unsupported GNU version" in outcome.reason

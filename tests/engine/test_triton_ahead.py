@@ -113,7 +113,7 @@ def test_a_wait_outside_a_compile_is_left_to_the_judge(build, monkeypatch):
 
 def test_a_kernel_that_does_not_compile_is_left_to_the_judge(build):
     prebuilt = build(TUNED.replace("tl.load", "tl.fetch"))
-    assert prebuilt.status == "ok" and prebuilt.verdict(gpu=True) is None
+    assert prebuilt.status == "ok" and prebuilt.settled_row(gpu=True) is None
 
 
 def test_nothing_is_compiled_for_the_cpu(build):

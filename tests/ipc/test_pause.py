@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from kevalcli.ipc.fork_server import Order
+from kevalcli.ipc.fork_server import ForkRequest
 from kevalcli.ipc.spawn import ForkServer
 from kevalcli.sandbox.process import Sandbox
 from tests.sandbox.confined import eventually, need
@@ -22,8 +22,8 @@ def server():
 def test_nothing_runs_during_a_pause(layers, server, tmp_path):
     (counts := tmp_path / "counts").write_bytes(seen := bytes(16))
     with open(counts, "r+b") as file:
-        order = Order("tests.ipc.busy", Sandbox(need(layers)), {"PWD": "/"})
-        child = server.spawn(order, [file.fileno()])
+        request = ForkRequest("tests.ipc.busy", Sandbox(need(layers)), {"PWD": "/"})
+        child = server.spawn(request, [file.fileno()])
         for _ in range(10):
             child.resume()
             assert eventually(lambda seen=seen: counts.read_bytes()[8:] != seen[8:]), child.output.text()
@@ -36,7 +36,7 @@ def test_nothing_runs_during_a_pause(layers, server, tmp_path):
 
 
 def test_a_pause_does_not_lose_how_a_process_ended(server):
-    child = server.spawn(Order("no_such_entry", Sandbox(), {"PWD": "/"}), [])
+    child = server.spawn(ForkRequest("no_such_entry", Sandbox(), {"PWD": "/"}), [])
     assert eventually(lambda: "no_such_entry" in child.output.text())
     child.pause()
     child.resume()

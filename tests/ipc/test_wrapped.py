@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from kevalcli.core.settings import Settings
 from kevalcli.intake import load_problem, load_submission
-from kevalcli.ipc.handle import Runner, runner_order
+from kevalcli.ipc.handle import Runner, runner_request
 from kevalcli.ipc.messages import Ack, Load, Open
 from kevalcli.ipc.spawn import ForkServer
-from kevalcli.sandbox.policy import Policy
+from kevalcli.sandbox.policy import SandboxPolicy
 from tests.ipc.sources import AFFINE, TRY, submission
 from tests.sandbox.confined import need
 
@@ -39,11 +39,11 @@ attempt("rename", lambda: (os.makedirs("a/b"), os.rename("a/b", "b")))
 def test_the_tool_attaches_and_the_submission_stays_confined(layers, tmp_path):
     path = str(tmp_path / "socket")
     source = submission(top=TRY + ATTEMPTS.replace("SERVER", repr(path)))
-    order = runner_order(None, Settings(), Policy())
-    order = replace(
-        order, sandbox=order.sandbox._replace(layers=need(layers)), wrapper=(sys.executable, "-S", "-c", TOOL)
+    request = runner_request(None, Settings(), SandboxPolicy())
+    request = replace(
+        request, sandbox=request.sandbox._replace(layers=need(layers)), wrapper=(sys.executable, "-S", "-c", TOOL)
     )
-    with ForkServer([]) as server, socket.socket(socket.AF_UNIX) as listener, Runner(server, order) as runner:
+    with ForkServer([]) as server, socket.socket(socket.AF_UNIX) as listener, Runner(server, request) as runner:
         listener.bind(path)
         listener.listen()
         runner.ask(Open(gpu=False, cold=False), Ack)

@@ -22,8 +22,8 @@ class Failing(Spawner):
         super().__init__(server.control)
         self._numbers, self._count = numbers, itertools.count()
 
-    def spawn(self, order, fds):
-        return super().spawn(replace(order, module="missing") if next(self._count) in self._numbers else order, fds)
+    def spawn(self, request, fds):
+        return super().spawn(replace(request, module="missing") if next(self._count) in self._numbers else request, fds)
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +40,8 @@ def test_a_spare_that_failed_to_start_counts_as_absent(runners_failing):
 
 
 class Remembering(Spawner):
-    def spawn(self, order, fds):
-        self.last = super().spawn(order, fds)
+    def spawn(self, request, fds):
+        self.last = super().spawn(request, fds)
         return self.last
 
 
@@ -68,7 +68,7 @@ if os.environ.get("USER") != "keval" and not os.path.exists({marker!r}):
     os.mkdir({marker!r})
     from msgspec.structs import replace
     from kevalcli.judge.runners import pool
-    pool.runner_order = lambda *arguments, real=pool.runner_order: replace(real(*arguments), module="missing")
+    pool.runner_request = lambda *arguments, real=pool.runner_request: replace(real(*arguments), module="missing")
 """
 
 

@@ -15,12 +15,12 @@ from kevalcli.judge.measure.timing import DeviceTiming, Timing
 from kevalcli.judge.runners.exchange import Window
 
 
-def baseline(trouble=""):
+def baseline(disturbance=""):
     own = Timing(GPU, Clock.DEVICE, rounds=[[0.1, 0.11]], host=[0.01] * 2)
     windows = [Window(0.4, 0.07, 64)] * 2
     timing = DeviceTiming(GPU, Clock.DEVICE, rounds=[[0.1, 0.1]], windows=windows, host=[0.01] * 2, own=own)
     cost = Cost([ActivityTotal("kernel", "k", 1, 0.1)], 2.0, 30.0, Power(300.0, 0.2))
-    return Baseline(timing, trouble, Work(64, 8, torch.bfloat16), 0.1, 0.0, cost=cost)
+    return Baseline(timing, disturbance, Work(64, 8, torch.bfloat16), 0.1, 0.0, cost=cost)
 
 
 def test_it_comes_back_whole_and_only_for_the_same_card_problem_and_data(tmp_path):
@@ -37,7 +37,7 @@ def test_it_comes_back_whole_and_only_for_the_same_card_problem_and_data(tmp_pat
 
 def test_a_disturbed_one_is_not_kept(tmp_path):
     saved = SavedBaselines(tmp_path, "card")
-    saved.save("problem", [], baseline(trouble="the GPU was slowed by heat"))
+    saved.save("problem", [], baseline(disturbance="the GPU was slowed by heat"))
     assert saved.load("problem", []) is None
 
 

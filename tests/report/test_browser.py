@@ -82,7 +82,7 @@ FIELD = [
 def test_the_ranking_and_charts_follow_the_robust_switch(open_report):
     page = open_report(FIELD)
     assert column(page, "ranking", "Entrant") == ["ada", "bob", "cy"]
-    assert column(page, "ranking", "Not judged") == ["0", "0", "1"]
+    assert column(page, "ranking", "Unjudged") == ["0", "0", "1"]
     assert "1 skipped" in page.inner_text("#notes")
     marks = ("#curves .curve", "#speedups circle", "#energy circle", "#verdicts .bar i")
     assert [page.locator(mark).count() for mark in marks] == [2, 3, 3, 4]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from kevalcli.sandbox.command import available_layers, launch
-from kevalcli.sandbox.policy import Policy, clean_environment
+from kevalcli.sandbox.policy import SandboxPolicy, clean_environment
 from kevalcli.sandbox.process import Sandbox
 
 ATTEMPTS = Path(__file__).with_name("attempts.py")
@@ -29,7 +29,7 @@ def command(*attempt):
 def run_confined(layers, folder, *attempt, timeout=100, **limits):
     """It starts in `folder`, the only one that it may write to."""
     folder.mkdir(exist_ok=True)
-    sandbox = Sandbox(need(layers), tuple(Policy(read=[ATTEMPTS]).readable()), (str(folder),), **limits)
+    sandbox = Sandbox(need(layers), tuple(SandboxPolicy(read=[ATTEMPTS]).readable()), (str(folder),), **limits)
     return launch(sandbox, command(*attempt), folder, clean_environment(), timeout)
 
 

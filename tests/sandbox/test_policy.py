@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from kevalcli.sandbox import policy
-from kevalcli.sandbox.policy import Policy, import_path
+from kevalcli.sandbox.policy import SandboxPolicy, import_path
 
 
 @pytest.fixture
@@ -24,24 +24,24 @@ def can_read(rules, path):
 
 
 def test_hidden_folders_are_cut_out_of_a_readable_one(system):
-    rules = Policy(hidden=[system / "src/app/submissions", system / "src/app/results"])
+    rules = SandboxPolicy(hidden=[system / "src/app/submissions", system / "src/app/results"])
     assert can_read(rules, system / "lib") and can_read(rules, system / "src/tool")
     assert not can_read(rules, system / "src/app/submissions") and not can_read(rules, system / "src/app/results")
 
 
 def test_home_is_hidden_but_for_the_python_in_it(system):
-    assert can_read(Policy(), system / "home/me/venv")
-    assert not can_read(Policy(), system / "home/me/.ssh")
+    assert can_read(SandboxPolicy(), system / "home/me/venv")
+    assert not can_read(SandboxPolicy(), system / "home/me/.ssh")
 
 
 def test_a_link_does_not_bring_a_hidden_folder_back(system):
     (system / "src/latest").symlink_to(system / "src/app/results")
-    assert not can_read(Policy(hidden=[system / "src/app/results"]), system / "src/app/results")
+    assert not can_read(SandboxPolicy(hidden=[system / "src/app/results"]), system / "src/app/results")
 
 
 def test_a_home_at_the_root_does_not_hide_the_system(system, monkeypatch):
     monkeypatch.setenv("HOME", "/")
-    assert can_read(Policy(), system / "lib")
+    assert can_read(SandboxPolicy(), system / "lib")
 
 
 def test_the_working_folder_is_not_taken_for_a_library(tmp_path, monkeypatch):

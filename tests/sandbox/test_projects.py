@@ -53,7 +53,7 @@ if how == "hook":
         f"; s.loader.exec_module(m)\\n{reader}"
 else:
     reader = f"import single, space.module\\n{reader}"
-policy = sandbox.Policy(hidden=[Path(project, "given"), Path(project, "mylib/given")])
+policy = sandbox.SandboxPolicy(hidden=[Path(project, "given"), Path(project, "mylib/given")])
 argv = [sys.executable, "-S", "-c", reader, project, *names]
 print(sandbox.run(argv, cwd=Path.cwd(), policy=policy, timeout=100, env={"PYTHONPATH": project}).output)
 """

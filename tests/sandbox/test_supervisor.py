@@ -26,7 +26,9 @@ def lock(tmp_path):
 
 
 def run(tmp_path, script, timeout=100):
-    return sandbox.run(["sh", "-c", script], cwd=tmp_path, policy=sandbox.Policy(write=[tmp_path]), timeout=timeout)
+    return sandbox.run(
+        ["sh", "-c", script], cwd=tmp_path, policy=sandbox.SandboxPolicy(write=[tmp_path]), timeout=timeout
+    )
 
 
 def test_the_exit_code_and_both_streams_come_back(tmp_path):
@@ -39,7 +41,9 @@ def test_a_signal_is_reported_as_one(tmp_path):
 
 
 def test_a_missing_program_is_named(tmp_path):
-    finished = sandbox.run(["no-such-compiler"], cwd=tmp_path, policy=sandbox.Policy(write=[tmp_path]), timeout=100)
+    finished = sandbox.run(
+        ["no-such-compiler"], cwd=tmp_path, policy=sandbox.SandboxPolicy(write=[tmp_path]), timeout=100
+    )
     assert finished.returncode == 127
     assert "no-such-compiler" in finished.output
 
@@ -128,7 +132,7 @@ def test_a_command_reads_only_what_its_policy_adds(tmp_path):
     for name in ("own", "allowed", "other"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "file").touch()
-    policy = sandbox.Policy(read=[ATTEMPTS, tmp_path / "allowed"], write=[tmp_path / "own"])
+    policy = sandbox.SandboxPolicy(read=[ATTEMPTS, tmp_path / "allowed"], write=[tmp_path / "own"])
 
     def attempt(what, name):
         argv = command(what, tmp_path / name / "file")

@@ -28,7 +28,7 @@ def conditions(node: Node) -> tuple[str, ...]:
     elif node.owner and _is_used_by_name(node, name):
         is_private = node.parent and not node.parent.member_names[name]
         conditions.append(f"{node.owner if is_private else ''}.{name}{'(' if is_function else ''}")
-    elif not node.owner and is_function and (name == "operator" or name in node.library.types):
+    elif not node.owner and is_function and (name == "operator" or name in node.lookup.types):
         # A free operator, or a deduction guide. Where its types are nested ones, its file stands for them.
         conditions += _types(node)
         conditions += [f"@{node.file}", *_rare_types(node)] if all(one[0] == "~" for one in conditions) else []
@@ -37,7 +37,7 @@ def conditions(node: Node) -> tuple[str, ...]:
     if "specialised" in declaration.traits:
         conditions += _types(node) or ([f"@{node.file}"] if node.extends_std else [])
     if not node.owner and node.namespace in ("", "std", "c10_complex_math") and declaration.kind != "macro":
-        group = cuts.rare_group_of_file(node.library.view.files[node.file])
+        group = cuts.rare_group_of_file(node.lookup.index.files[node.file])
         conditions += [f"~{group}"] if group else _rare_types(node)
     return tuple(conditions)
 
@@ -69,15 +69,15 @@ def _types(node: Node) -> list[str]:
         head = re.split(rf"\b{declaration.names[0]}\b", head, maxsplit=1)[-1]
     head = _CONDITION_OR_BASE.split(head, maxsplit=1)[0]
     # ScalarType::Half is an enumerator, and only shares its name with a class.
-    scoped = [pair for pair in re.findall(r"(\w+)::(\w+)\s*[>,]", head) if pair[0] in node.library.enums]
+    scoped = [pair for pair in re.findall(r"(\w+)::(\w+)\s*[>,]", head) if pair[0] in node.lookup.enums]
     rare = [f"~{group}" for group in map(cuts.rare_group, syntax.WORD.findall(head)) if group]
     heads = declaration.head + (node.parent.declaration.head if node.parent else "")
     other = {*re.findall(r"(?:class|typename)[\s.]+(\w+)\s*[,>=]", heads), *(name for _, name in scoped)}
     other.update(re.findall(r"[\w&*>]\s+(\w+)\s*[,)]", head.replace("const ", "")))  # The parameters' names.
-    searched = node.library.seen_from(node.namespace)
+    searched = node.lookup.seen_from(node.namespace)
     types = (
         word
-        for word in set(syntax.WORD.findall(head)) & node.library.types - other
-        if f"::{word}" in head or any(node.namespace in searched for node in node.library.by_name[word])
+        for word in set(syntax.WORD.findall(head)) & node.lookup.types - other
+        if f"::{word}" in head or any(node.namespace in searched for node in node.lookup.by_name[word])
     )
     return [*rare, *types, *map(".".join, scoped)]

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from kevalcli.build.thin import cuts, syntax
+from kevalcli.build.thin.header_index import namespace_of
 from kevalcli.build.thin.mentions import Mention, mentions
 from kevalcli.build.thin.syntax import Declaration
-from kevalcli.build.thin.view import namespace_of
 from kevalcli.core.cpp import without_literals
 
 if TYPE_CHECKING:
-    from kevalcli.build.thin.library import HeaderLookup
+    from kevalcli.build.thin.lookup import HeaderLookup
 
 _PURE = re.compile(r"(\)|const|noexcept)\s*=\s*0\s*;")
 _INLINE = re.compile(r"\binline\b|__attribute__\(\((__)?always_inline(__)?\)\)")
@@ -22,7 +22,7 @@ _INLINE = re.compile(r"\binline\b|__attribute__\(\((__)?always_inline(__)?\)\)")
 class Node:
     """A declaration in a namespace, or a member of a class."""
 
-    library: "HeaderLookup"
+    lookup: "HeaderLookup"
     declaration: Declaration
     file: int
     scopes: tuple[str, ...]
@@ -42,15 +42,15 @@ class Node:
     @functools.cached_property
     def classes(self) -> frozenset[str]:
         """The classes whose members a plain name in this declaration can mean: its own, their bases, and outer ones."""
-        found = set(self.library.family(self.owner)) if self.owner else set()
+        found = set(self.lookup.family(self.owner)) if self.owner else set()
         if self.declaration.kind == "class":
-            found.update(*map(self.library.family, syntax.WORD.findall(self.declaration.head)))
+            found.update(*map(self.lookup.family, syntax.WORD.findall(self.declaration.head)))
         return frozenset(found.union(self.parent.classes if self.parent else ()))
 
     @property
     def is_opaque(self) -> bool:
         is_listed = self.declaration.kind == "class" and cuts.OPAQUE.intersection(self.declaration.names)
-        return bool(is_listed) and not self.library.wide
+        return bool(is_listed) and not self.lookup.wide
 
     @property
     def extends_std(self) -> bool:
@@ -60,7 +60,7 @@ class Node:
         if self.namespace != "std" or "hash" in self.declaration.names:
             return False
         is_trait = "specialised" in self.declaration.traits and "numeric_limits" not in self.declaration.names
-        return is_trait or bool(cuts.rare_group_of_file(self.library.view.files[self.file]))
+        return is_trait or bool(cuts.rare_group_of_file(self.lookup.index.files[self.file]))
 
     @property
     def is_field(self) -> bool:
@@ -68,9 +68,9 @@ class Node:
 
     @functools.cached_property
     def is_precompiled(self) -> bool:
-        declaration, file = self.declaration, self.library.view.files[self.file]
+        declaration, file = self.declaration, self.lookup.index.files[self.file]
         if self.parent and self.owner in cuts.INSTANTIATED:
-            return not self.library.wide and cuts.is_precompiled(declaration, file)
+            return not self.lookup.wide and cuts.is_precompiled(declaration, file)
         if self.parent and cuts.STILL_DECLARED.get(self.owner) in declaration.names:
             return cuts.is_precompiled(declaration, file)
         if self.owner in cuts.OPAQUE or (self.parent and self.parent.parent and self.parent.owner in cuts.OPAQUE):
@@ -88,7 +88,7 @@ class Node:
         # Assertions stay where they can reject a template argument that the submission chose.
         asserts = self.is_template and not cuts.INSTANTIATED.intersection(declaration.names)
         return [
-            Node(self.library, member, self.file, self.scopes, self, self.start + offset)
+            Node(self.lookup, member, self.file, self.scopes, self, self.start + offset)
             for offset, member, _ in syntax.members(declaration)
             if (asserts or member.kind != "assertion")
             and (not self.is_opaque or cuts.STILL_DECLARED.get(declaration.names[0]) in member.names)
@@ -133,7 +133,7 @@ class Node:
         """The class that this is a member of."""
         if self.parent:
             return self.parent.declaration.names[0]
-        return "" if self.declaration.owner in self.library.by_last_part else self.declaration.owner
+        return "" if self.declaration.owner in self.lookup.by_last_part else self.declaration.owner
 
     @functools.cached_property
     def signature_words(self) -> set[str]:

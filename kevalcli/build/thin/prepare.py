@@ -16,14 +16,14 @@ from kevalcli.build.folders import locked, replacing, work_folder
 from kevalcli.build.messages import headline
 from kevalcli.build.request import BuildRequest
 from kevalcli.build.thin import support
-from kevalcli.build.thin.library import HeaderLookup
-from kevalcli.build.thin.view import HeaderIndex, Preprocessed, index
+from kevalcli.build.thin.header_index import HeaderIndex, Preprocessed, index_of
+from kevalcli.build.thin.lookup import HeaderLookup
 from kevalcli.build.toolchain import Toolchain
 from kevalcli.build.workspace import OutOfTime, Unrepeatable, Workspace
 
 _TIMEOUT_S = 900
 _MAX_ARCHITECTURES = 8
-_VIEW = "view.msgpack"
+_INDEX = "view.msgpack"
 
 
 class Gap(Exception):
@@ -56,11 +56,11 @@ class Preparation:
         self.cache_dir = cache_dir
         self.toolchain = toolchain
         self.support = Path(toolchain.folder, HOST.name)
-        self._libraries: dict[Pass, HeaderLookup] = {}
+        self._lookups: dict[Pass, HeaderLookup] = {}
         self._failures: dict[Pass, str] = {}
         self._lock = threading.Lock()
 
-    def libraries(self, passes: Sequence[Pass], progress: Callable[[str], None]) -> dict[Pass, HeaderLookup]:
+    def lookups(self, passes: Sequence[Pass], progress: Callable[[str], None]) -> dict[Pass, HeaderLookup]:
         """Prepares whatever is missing or damaged, once for all the processes that share the cache.
 
         A build that needs none of that does not wait for it.
@@ -74,7 +74,7 @@ class Preparation:
                         list(pool.map(self._prepare, missing))
         if failure := next(filter(None, map(self._failures.get, [HOST, *passes])), None):
             raise Gap(f"torch's headers could not be prepared: {failure}")
-        return {one: self._libraries[one] for one in passes}
+        return {one: self._lookups[one] for one in passes}
 
     def load(self, passes: Sequence[Pass]) -> None:
         """Read those that are prepared already."""
@@ -88,25 +88,25 @@ class Preparation:
         with self._lock:
             readable = set(passes)
             if not (self.support / support.ARCHIVE).exists():  # the cache may have been cleared since
-                self._libraries.pop(HOST, None)
+                self._lookups.pop(HOST, None)
                 readable.discard(HOST)
-            for one in readable - set(self._libraries):
+            for one in readable - set(self._lookups):
                 with contextlib.suppress(OSError, msgspec.DecodeError):
-                    data = Path(self.toolchain.folder, one.name, _VIEW).read_bytes()
-                    self._libraries[one] = HeaderLookup(msgspec.msgpack.decode(data, type=HeaderIndex))
-            return [one for one in dict.fromkeys(passes) if one not in self._libraries and one not in self._failures]
+                    data = Path(self.toolchain.folder, one.name, _INDEX).read_bytes()
+                    self._lookups[one] = HeaderLookup(msgspec.msgpack.decode(data, type=HeaderIndex))
+            return [one for one in dict.fromkeys(passes) if one not in self._lookups and one not in self._failures]
 
     def _prepare(self, one: Pass) -> None:
         try:
             target = Path(self.toolchain.folder, one.name)
             with replacing(self.cache_dir, target) as made, self._workspace() as workspace:
-                library = (
+                lookup = (
                     self._prepare_host(workspace, made)
                     if one == HOST
-                    else HeaderLookup(index(self._read(one, workspace)))
+                    else HeaderLookup(index_of(self._read(one, workspace)))
                 )
-                (made / _VIEW).write_bytes(msgspec.msgpack.encode(library.view))
-            self._libraries[one] = library
+                (made / _INDEX).write_bytes(msgspec.msgpack.encode(lookup.index))
+            self._lookups[one] = lookup
         except (Gap, OutOfTime, Unrepeatable, LookupError) as error:
             self._failures[one] = str(error)
 
@@ -116,15 +116,15 @@ class Preparation:
             flags = [*support.FLAGS, "-fvisibility=hidden"]
             binder = pool.submit(_run, beside, [*compiler, *flags, "-c", str(support.HERE / "binder.cpp")])
             source = self._read(HOST, workspace)
-            library = HeaderLookup(index(source))
-            (workspace.read_only / "inlines.ii").write_text(support.inlines_source(source, library))
+            lookup = HeaderLookup(index_of(source))
+            (workspace.read_only / "inlines.ii").write_text(support.inlines_source(source, lookup))
             _run(workspace, [*compiler, *support.FLAGS, "-c", str(workspace.read_only / "inlines.ii")])
             binder.result()
             (beside.folder / "binder.o").rename(workspace.folder / "binder.o")
         _run(workspace, ["ar", "rcs", support.ARCHIVE, "inlines.o", "binder.o"])
         (workspace.folder / support.ARCHIVE).rename(made / support.ARCHIVE)
         self._prepare_stubs(workspace, made)
-        return library
+        return lookup
 
     def _prepare_stubs(self, workspace: Workspace, made: Path) -> None:
         """Reading torch's libraries takes the linker longer than all else, and only their names are needed."""

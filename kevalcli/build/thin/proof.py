@@ -64,11 +64,11 @@ def is_the_submissions_link_error(log: str) -> bool:
 
 def _is_unknown(name: str, unit: Unit, *, qualified: bool) -> bool:
     """Whether no header that the stock route would have read can declare `name` where the source looks for it."""
-    for library in unit.libraries.values():
-        if library.has_word(name, unit.visible_in(library)):
+    for lookup in unit.lookups.values():
+        if lookup.has_word(name, unit.visible_in(lookup)):
             opens_namespaces = "namespace" in unit.words
-            found_by_argument = re.search(rf"\b{name}\s*\(", unit.source) and name in library.by_name
-            if qualified or opens_namespaces or found_by_argument or name in library.view.global_words:
+            found_by_argument = re.search(rf"\b{name}\s*\(", unit.source) and name in lookup.by_name
+            if qualified or opens_namespaces or found_by_argument or name in lookup.index.global_words:
                 return False
     return True
 
@@ -82,7 +82,7 @@ def _statement_at(error: Diagnostic, unit: Unit) -> str:
 def _uses_headers(statement: str, unit: Unit) -> bool:
     """Whether it calls a method, names something in a namespace, or uses a function, type or macro of torch's."""
     for word, qualifier, called in mentions(statement):
-        kinds = {node.declaration.kind for node in unit.library.by_name.get(word, ())} - {"variable"}
+        kinds = {node.declaration.kind for node in unit.lookup.by_name.get(word, ())} - {"variable"}
         if (called if qualifier == "." else qualifier is not None) or (kinds and (called or word[0].isupper())):
             return True
     return False

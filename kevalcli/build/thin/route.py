@@ -7,7 +7,7 @@ from kevalcli.build.diagnostics import unresolved_symbols, without_unresolved
 from kevalcli.build.messages import headline
 from kevalcli.build.routes import LIBRARY, Compilation, object_names
 from kevalcli.build.thin import support
-from kevalcli.build.thin.library import IN_USE
+from kevalcli.build.thin.lookup import IN_USE
 from kevalcli.build.thin.prepare import Gap, Preparation
 from kevalcli.build.thin.proof import is_the_submissions, is_the_submissions_link_error, may_yield_to_a_wide_slice
 from kevalcli.build.thin.unit import Unit

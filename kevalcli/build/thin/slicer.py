@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 
 from kevalcli.build.thin import cuts
-from kevalcli.build.thin.library import HeaderLookup
+from kevalcli.build.thin.lookup import HeaderLookup
 from kevalcli.build.thin.mentions import Mention, mentions
 from kevalcli.build.thin.node import Node
 
@@ -16,11 +16,11 @@ _DEVICE_NAME = re.compile(r'"(cuda|cpu|meta)\b')
 
 
 class Slice:
-    def __init__(self, library: HeaderLookup, visible: frozenset[int], source: str) -> None:
+    def __init__(self, lookup: HeaderLookup, visible: frozenset[int], source: str) -> None:
         """`source` has no comments."""
-        self.library = library
+        self.lookup = lookup
         self.visible = visible
-        self.wide = wide = library.wide
+        self.wide = wide = lookup.wide
         self.nodes: set[Node] = set()
         self.system_names: set[str] = set()
         self._met: set[str] = set()
@@ -29,13 +29,13 @@ class Slice:
         self._looked_up: set[tuple[Mention, frozenset[str]]] = set()
         self._aliases = dict(re.findall(r"\bnamespace\s+(\w+)\s*=\s*(?:\w*::)*(\w+)", source))
 
-        self._roots = frozenset({""}).union(*map(library.reach, _ROOTS))
+        self._roots = frozenset({""}).union(*map(lookup.reach, _ROOTS))
         entered = re.findall(r"\bnamespace\s+(?:\w*::)*(\w+)\s*[;{]", source)
         opened = (namespace for name in entered for namespace in self._namespaces(name))
-        self.scope = frozenset({""}).union(*map(library.seen_from, opened), self._roots if wide else ())
+        self.scope = frozenset({""}).union(*map(lookup.seen_from, opened), self._roots if wide else ())
         """The namespaces in which the source's plain names are looked up."""
 
-        for node in (*library.directives, *library.unnamed):
+        for node in (*lookup.directives, *lookup.unnamed):
             self._offer(node)
         if _DEVICE_NAME.search(source):  # It converts to a device by way of a std::string.
             self._meet("~string")
@@ -59,7 +59,7 @@ class Slice:
         if declaration.kind in ("class", "enum") and not node.parent and declaration.body:
             self._meet(*declaration.names[:1], f"@{node.file}")
         # A macro may paste a name from another macro behind a `c10::`.
-        scope = self.scope | self._roots if declaration.kind == "macro" else self.library.seen_from(node.namespace)
+        scope = self.scope | self._roots if declaration.kind == "macro" else self.lookup.seen_from(node.namespace)
         for mention in node.mentions:
             if (group := cuts.rare_group(mention.word)) and _may_bring_a_value(node, mention.word, group):
                 self._meet(f"~{group}")
@@ -69,8 +69,8 @@ class Slice:
     def _look_up(self, mention: Mention, scope: frozenset[str], classes: frozenset[str]) -> None:
         word, qualifier, called = mention
         namespaces = self._namespaces(qualifier) if qualifier else set()
-        if qualifier in self.library.types:
-            classes, called = self.library.family(qualifier), True
+        if qualifier in self.lookup.types:
+            classes, called = self.lookup.family(qualifier), True
         elif qualifier is not None:  # The class of an object, an alias or a template's parameter could be any.
             classes = classes | {""} if qualifier and not namespaces else frozenset()
         self._meet(*(f"{owner}.{word}{end}" for owner in classes for end in (("", "(") if called else ("",))))
@@ -82,9 +82,9 @@ class Slice:
         if qualifier is None:
             self.system_names.update([word, f"std::{word}"] if "std" in scope else [word])
         else:
-            scope = frozenset().union(*map(self.library.reach, namespaces if qualifier else [""]))
+            scope = frozenset().union(*map(self.lookup.reach, namespaces if qualifier else [""]))
             self.system_names.update([f"{qualifier}::{word}", f"std::{qualifier}::{word}"] if qualifier else [word])
-        for node in self.library.by_name.get(word, ()):
+        for node in self.lookup.by_name.get(word, ()):
             # Most plain uses of a name like `size` or `mean` are variables, and not the operation of that name.
             is_operation = node.declaration.kind == "function" and node.namespace in ("at", "c10", "torch")
             if node.declaration.kind == "macro" or (
@@ -95,12 +95,12 @@ class Slice:
             self._meet(f"!{word}")
 
     def _namespaces(self, last_part: str) -> set[str]:
-        return self.library.by_last_part.get(self._aliases.get(last_part, last_part), set())
+        return self.lookup.by_last_part.get(self._aliases.get(last_part, last_part), set())
 
     def _offer(self, node: Node) -> None:
         if node in self.nodes or node.file not in self.visible:
             return
-        for condition in self.library.conditions(node):
+        for condition in self.lookup.conditions(node):
             keys = [condition, node.owner + condition] if condition[0] == "." else [condition]
             if self.wide and "." in condition:  # For a class's friends.
                 keys.append(condition.removeprefix(node.owner))

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from kevalcli.build.thin.library import HeaderLookup
+from kevalcli.build.thin.header_index import Preprocessed
+from kevalcli.build.thin.lookup import HeaderLookup
 from kevalcli.build.thin.node import Node
-from kevalcli.build.thin.view import Preprocessed
 
 HERE = Path(__file__).parent
 ARCHIVE = "support.a"
@@ -19,10 +19,10 @@ TORCH_SYMBOL = re.compile(r"_Z(?:T[VIS])?N[KRO]*(?:2at|3c10|5torch|6caffe2|5keva
 _LEADING_ATTRIBUTES = re.compile(r"(?:\[\[.*?\]\]\s*)*", re.DOTALL)
 
 
-def inlines_source(source: Preprocessed, library: HeaderLookup) -> str:
+def inlines_source(source: Preprocessed, lookup: HeaderLookup) -> str:
     """torch's preprocessed headers, with the compiler told to emit each function that a slice leaves without a body."""
     pieces, position = [], 0
-    for node in _precompiled([node for node in library.nodes if node.start < source.end_of_core]):
+    for node in _precompiled([node for node in lookup.nodes if node.start < source.end_of_core]):
         split = node.start + _LEADING_ATTRIBUTES.match(node.declaration.text).end()  # type: ignore[union-attr]
         pieces += [source.code[position:split], "__attribute__((used)) "]
         position = split

@@ -7,11 +7,11 @@ from pathlib import Path
 from kevalcli.build.commands import Commands
 from kevalcli.build.request import split_flags
 from kevalcli.build.thin import support, syntax
+from kevalcli.build.thin.header_index import is_own
 from kevalcli.build.thin.headers import header_text
-from kevalcli.build.thin.library import IN_USE, HeaderLookup
+from kevalcli.build.thin.lookup import IN_USE, HeaderLookup
 from kevalcli.build.thin.prepare import HOST, Gap, Pass, Preparation, passes_for
 from kevalcli.build.thin.slicer import Slice
-from kevalcli.build.thin.view import is_own
 from kevalcli.core.cpp import without_comments, without_literals
 
 MAX_SOURCE_CHARACTERS = 1 << 20
@@ -46,10 +46,10 @@ class Unit:
             raise Gap("the source is very large, or asks which headers exist")
         self.words = set(syntax.WORD.findall(without_literals(self.source)))
         self._check_features()
-        self.libraries = prepared.libraries(passes_for(commands.compiler(name)) if self.is_cuda else [HOST], progress)
-        self.library = next(iter(self.libraries.values()))
+        self.lookups = prepared.lookups(passes_for(commands.compiler(name)) if self.is_cuda else [HOST], progress)
+        self.lookup = next(iter(self.lookups.values()))
         self.headers = self._torch_headers()
-        self.visible = self.visible_in(self.library)
+        self.visible = self.visible_in(self.lookup)
         self._check_macros()
 
     @property
@@ -62,8 +62,8 @@ class Unit:
         source = " ".join([self.source, *(flag.partition("=")[2] for flag in self.flags if flag.startswith("-D"))])
         with IN_USE:
             slices = {
-                one: Slice(library.widened if wide else library, self.visible_in(library), source)
-                for one, library in self.libraries.items()
+                one: Slice(lookup.widened if wide else lookup, self.visible_in(lookup), source)
+                for one, lookup in self.lookups.items()
             }
             return {header: self._thin_header(header, slices) for header in self.headers}
 
@@ -73,14 +73,14 @@ class Unit:
         return [str(headers) if word in real else word for word in self.commands.compiler(self.name)]
 
     def _thin_header(self, header: str, slices: Mapping[Pass, Slice]) -> str:
-        texts = {one: header_text(sliced, sliced.library.ids[header]) for one, sliced in slices.items()}
+        texts = {one: header_text(sliced, sliced.lookup.ids[header]) for one, sliced in slices.items()}
         if self.is_cuda:
             tests = {one: f"__CUDA_ARCH__ == {one.arch}0" if one.arch else "!defined(__CUDA_ARCH__)" for one in texts}
             text = "#if 0\n" + "".join(f"#elif {tests[one]}\n{text}" for one, text in texts.items())
             text += "#else\n#error keval has no index for this architecture\n#endif\n"
         else:
             text = texts[HOST]
-        binds = self.library.ids[_BINDINGS] in self.library.included_by(self.library.ids[header])
+        binds = self.lookup.ids[_BINDINGS] in self.lookup.included_by(self.lookup.ids[header])
         if binds and self.words & {"PYBIND11_MODULE", "pybind11", "py", "wrap_pybind_function"}:
             text += (support.HERE / "binder.h").read_text()
         return text
@@ -102,14 +102,14 @@ class Unit:
     def _torch_headers(self) -> list[str]:
         headers = []
         for header in dict.fromkeys(_INCLUDE.findall(self.source)):
-            if all(header in library.ids for library in self.libraries.values()) and is_own(header):
+            if all(header in lookup.ids for lookup in self.lookups.values()) and is_own(header):
                 headers.append(header)
             elif any(Path(folder, header).exists() for folder in self.commands.toolchain.torch_includes):
                 raise Gap(f"<{header}> is not among the headers that the thin route covers")
         return headers
 
-    def visible_in(self, library: HeaderLookup) -> frozenset[int]:
-        return frozenset().union(*(library.included_by(library.ids[header]) for header in self.headers))
+    def visible_in(self, lookup: HeaderLookup) -> frozenset[int]:
+        return frozenset().union(*(lookup.included_by(lookup.ids[header]) for header in self.headers))
 
     def _check_features(self) -> None:
         recipe = self.commands.toolchain.recipe(self.commands.request.cuda)
@@ -123,7 +123,7 @@ class Unit:
 
     def _check_macros(self) -> None:
         """A slice has its macros expanded already, so none of the submission's may have a say in torch's text."""
-        library, files = self.library, self.library.view.files
+        lookup, files = self.lookup, self.lookup.index.files
         own = frozenset(file for file in self.visible if is_own(files[file]))
         if not self.commands.request.cuda and any(files[file].startswith("c10/cuda/") for file in own):
             raise Gap("a CUDA header is included in an extension without CUDA")
@@ -133,11 +133,11 @@ class Unit:
         for include in (found for found in _INCLUDE.finditer(self.source) if found[1] in self.headers):
             defined += _DEFINE.findall(self.source, position, include.start())
             position = include.start()
-            added = library.included_by(library.ids[include[1]]) - included
+            added = lookup.included_by(lookup.ids[include[1]]) - included
             included |= added
             # CUDA's own switches act on CUDA's headers, which are the real ones on either route.
             relevant = (name for name in defined if not name.startswith("__CUDA_NO_"))
-            if name := next((name for name in relevant if library.has_word(name, added)), None):
+            if name := next((name for name in relevant if lookup.has_word(name, added)), None):
                 raise Gap(f"the macro {name} is set before <{include[1]}>, which uses that name")
         if name := next(
             (word for word in self.words if word.startswith("PYBIND11_") and word != "PYBIND11_MODULE"), None

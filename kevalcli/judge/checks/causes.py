@@ -46,7 +46,7 @@ def joined(reason: str, cause: str) -> str:
 
 
 def deeper_cause(
-    got: list[Value], want: list[Value], index: int, call: Call, reference: Reference
+    got: list[Value], expected: list[Value], index: int, call: Call, reference: Reference
 ) -> tuple[str, FailureKind] | None:
     """Why the output at `index` is wrong, where another run of the reference shows that.
 
@@ -54,19 +54,21 @@ def deeper_cause(
     """
     with reference.device.memory.if_it_fits():
         if tolerance.holds_codes(got[index]):
-            if not call.change and differs_only_in_ties(got[index], want[index], index, call, reference):
+            if not call.change and differs_only_in_ties(got[index], expected[index], index, call, reference):
                 return f"It only breaks ties in another way. {IF_FREE}", FailureKind.WRONG_VALUES
-        elif not (call.change or is_written(got[index].path)) and _matches_eval_mode(got, want, index, call, reference):
+        elif not (call.change or is_written(got[index].path)) and _matches_eval_mode(
+            got, expected, index, call, reference
+        ):
             return "It matches the reference in eval mode, but models run in training mode", FailureKind.WRONG_VALUES
         elif is_written(got[index].path) and is_unchanged(got[index], call, reference):
             return "It is unchanged", FailureKind.WRONG_VALUES
-        elif cause := _low_precision(got, want, index, call, reference):
+        elif cause := _low_precision(got, expected, index, call, reference):
             return f"{cause}, or set atol and rtol to allow it", FailureKind.LOW_PRECISION
     return None
 
 
 def reduced_precision(
-    got: Sequence[Value], want: Sequence[Value], errors: Mapping[int, float], call: Call, reference: Reference
+    got: Sequence[Value], expected: Sequence[Value], errors: Mapping[int, float], call: Call, reference: Reference
 ) -> str:
     """The precision whose rounding errors an fp32 result has, if any. `errors` holds the outputs' mean errors.
 
@@ -76,20 +78,20 @@ def reduced_precision(
     suspects = {}
     for i, error in errors.items():
         if i < len(got) and (left := got[i].tensor) is not None and left.dtype == torch.float32 and left.numel():
-            sample = _sample(want[i])
+            sample = _sample(expected[i])
             if error > tolerance.eps(got[i]) * float(sample.nan_to_num(0, 0, 0).abs().median()):
                 suspects[i] = _sample(got[i]), sample
     if not suspects:
         return ""
     if stored := next(filter(None, (_stored_in(*pair) for pair in suspects.values())), ""):
         return stored
-    full = reference.varied(call, NO_TF32) if reference.device.has_tf32 else want
-    if full is None or not alike(full, want):
+    full = reference.varied(call, NO_TF32) if reference.device.has_tf32 else expected
+    if full is None or not alike(full, expected):
         return ""
     bases = {i: _sample(full[i]) for i in suspects}
     del full
     best, found = _LIKENESS_WHEN_QUANTISED * reference.traits.rounds, ""
-    for name, run in _simulated(want, call, reference):
+    for name, run in _simulated(expected, call, reference):
         for i, (left, right) in suspects.items():
             if (score := _likeness(left, _sample(run[i]), right, bases[i])) > best:
                 best, found = score, name
@@ -104,11 +106,11 @@ def coarse_variations(precision: str) -> list[Variation]:
     return [NO_TF32._replace(coarse=coarse) for name, coarse in _SIMULATIONS if name in names]
 
 
-def _simulated(want: Sequence[Value], call: Call, reference: Reference) -> Iterator[tuple[str, list[Value]]]:
+def _simulated(expected: Sequence[Value], call: Call, reference: Reference) -> Iterator[tuple[str, list[Value]]]:
     for name, coarse in _SIMULATIONS:
         if coarse.reach != "operands" or reference.traits.multiplies:
             run = reference.varied(call, NO_TF32._replace(coarse=coarse))
-            if run is not None and alike(run, want):
+            if run is not None and alike(run, expected):
                 yield name, run
             del run
 
@@ -132,25 +134,25 @@ def _likeness(got: torch.Tensor, simulated: torch.Tensor, default: torch.Tensor,
     return correlation if correlation > min(0.9, 0.25 + 4 / math.sqrt(count)) and 0.3 < slope < 3 else 0.0
 
 
-def _stored_in(got: torch.Tensor, want: torch.Tensor) -> str:
+def _stored_in(got: torch.Tensor, expected: torch.Tensor) -> str:
     """The 16-bit dtype that holds every value of the output, if it does not hold the expected ones."""
     for name, dtype in (("bf16", torch.bfloat16), ("fp16", torch.float16)):
-        held, lost = got.to(dtype).double(), want.to(dtype).double() != want
+        held, lost = got.to(dtype).double(), expected.to(dtype).double() != expected
         is_rounded = torch.equal(held.nan_to_num(), got.nan_to_num()) and got[lost].unique().numel() > 4
-        if is_rounded and (got - want)[lost].nan_to_num().norm() < 0.02 * want[lost].nan_to_num().norm():
+        if is_rounded and (got - expected)[lost].nan_to_num().norm() < 0.02 * expected[lost].nan_to_num().norm():
             return name
     return ""
 
 
-def _low_precision(got: list[Value], want: list[Value], index: int, call: Call, reference: Reference) -> str:
-    left, right = _sample(got[index]), _sample(want[index])
+def _low_precision(got: list[Value], expected: list[Value], index: int, call: Call, reference: Reference) -> str:
+    left, right = _sample(got[index]), _sample(expected[index])
     left, right = left[right.isfinite()], right[right.isfinite()]
     if tolerance.eps(got[index]) > 2**-20 or not left.numel() or not left.isfinite().all():
         return ""
     share = ((left - right).abs() / (right.abs() + scale_of(right, _SAMPLE).rms)).nan_to_num(nan=0, posinf=math.inf)
     if share.max() > 2**-3:
         return ""
-    if name := reduced_precision(got, want, {index: math.inf}, call, reference):
+    if name := reduced_precision(got, expected, {index: math.inf}, call, reference):
         return f"Its errors are those of {REDUCED[name]}. {REMEDIES[name]}"
     # Rounding errors have both signs and reach most elements, unlike those of a wrong constant.
     signs = torch.stack([(left - right).sign(), ((left - right) * right).sign()]).nan_to_num()
@@ -165,19 +167,19 @@ def _low_precision(got: list[Value], want: list[Value], index: int, call: Call, 
     return ""
 
 
-def _is_rough(error: torch.Tensor, want: torch.Tensor) -> bool:
+def _is_rough(error: torch.Tensor, expected: torch.Tensor) -> bool:
     """Whether near values have unrelated errors. Those of another formula, such as GELU by tanh, are related."""
-    ordered = error[want.argsort()].nan_to_num(0, 0, 0)
+    ordered = error[expected.argsort()].nan_to_num(0, 0, 0)
     return bool(ordered.diff().abs().median() > 0.5 * ordered.abs().median())
 
 
-def _matches_eval_mode(got: list[Value], want: list[Value], index: int, call: Call, reference: Reference) -> bool:
+def _matches_eval_mode(got: list[Value], expected: list[Value], index: int, call: Call, reference: Reference) -> bool:
     may_depend = depends_on_mode(reference.model) or (reference.random and isinstance(reference.model, torch.nn.Module))
     run = reference.varied(call, Variation(eval_mode=True)) if may_depend else None
-    if run is None or not alike(run, want):
+    if run is None or not alike(run, expected):
         return False
     own = _sample(got[index])
-    return bool((own - _sample(run[index])).norm() < 0.05 * (own - _sample(want[index])).norm())
+    return bool((own - _sample(run[index])).norm() < 0.05 * (own - _sample(expected[index])).norm())
 
 
 def _sample(value: Value) -> torch.Tensor:

@@ -14,8 +14,8 @@ from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import WeightsRecipe
 from kevalcli.ipc.tensors import Value, is_written
 from kevalcli.judge.checks import masks, shapes, shares
+from kevalcli.judge.checks.call_check import CallCheck, check_probe, compare, is_as_coarse_as_before
 from kevalcli.judge.checks.causes import REDUCED, joined
-from kevalcli.judge.checks.verdict import CallCheck, check_probe, compare, is_as_coarse_as_before
 from kevalcli.judge.checks.weights import OtherWeights
 from kevalcli.judge.compare import explain, tolerance
 from kevalcli.judge.compare.tensors import alike, chunks, pairs
@@ -233,7 +233,7 @@ class Probes:
         self._next_step()
         try:
             done = model.inspect(call, expected)
-            verdict = check_probe(
+            call_check = check_probe(
                 done.deliveries[0],
                 expected,
                 call,
@@ -244,10 +244,10 @@ class Probes:
                 allowing or self._reduced,
             )
             scales, chunk = self._facts.scales, model.device.chunk
-            if not verdict.passed and not is_as_coarse_as_before(verdict, expected, self._trials, scales, chunk):
+            if not call_check.passed and not is_as_coarse_as_before(call_check, expected, self._trials, scales, chunk):
                 if call.change and masks.reaches_its_mask(model.reference, call):
                     raise _Inapplicable("the reference's scores reach its own mask there")
-                raise Fault(Status.INCORRECT, verdict.reason, verdict.detail)
+                raise Fault(Status.INCORRECT, call_check.reason, call_check.detail)
         except Fault as fault:
             fault.call = model.reference.recipe(call)
             raise
@@ -335,9 +335,9 @@ class Probes:
         one, other = first.values(), second.values()
         if len(one) == len(self._facts.scales) and alike(one, other) and not self._reference.has_check:
             allowed = {i: tolerance.rounding(one[i], self._facts.scales[i]) for i, _, _ in pairs(one, other)}
-            verdict = compare(one, other, allowed, chunk)
-            if not verdict.passed and not any(f.kind == "ignores_input" for f in self._facts.weaknesses):
-                distance = max(found.max_abs for found in verdict.differences.values())
+            call_check = compare(one, other, allowed, chunk)
+            if not call_check.passed and not any(f.kind == "ignores_input" for f in self._facts.weaknesses):
+                distance = max(found.max_abs for found in call_check.differences.values())
                 text = f"one input gave outputs {distance:.2g} apart, more than rounding: a race or unset memory?"
                 self._notices.append(Notice(Code.UNSTEADY_OUTPUT, text))
 

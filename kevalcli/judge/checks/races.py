@@ -15,7 +15,7 @@ from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
 from kevalcli.ipc.messages import WeightsRecipe
 from kevalcli.judge.attempt import Attempt
-from kevalcli.judge.checks.verdict import check_probe, check_unseen
+from kevalcli.judge.checks.call_check import check_probe, check_unseen
 from kevalcli.judge.draft import Draft
 from kevalcli.judge.problem.inputs import Call, trial_calls
 from kevalcli.judge.problem.opened import OWN_THREADS
@@ -173,7 +173,7 @@ def _try(model: RemoteModel, call: Call, draft: Draft) -> None:
     reference, scales, expected = model.reference, model.facts.scales, model.expect(call)
     model.runner.activity = "running with delays"
     got = model.inspect(call, expected).deliveries[0]
-    verdict = check_unseen(got, expected, call, reference, scales, [one for one in draft.verdicts if one.passed])
-    if not (verdict.passed or check_probe(got, expected, call, reference, scales, writes=False).passed):
-        errors = [figure for found in verdict.differences.values() for figure in (found.wrong, found.max_abs)]
-        raise _WrongOutput(verdict.fact or verdict.reason, verdict.detail, reference.recipe(call), errors)
+    call_check = check_unseen(got, expected, call, reference, scales, [one for one in draft.call_checks if one.passed])
+    if not (call_check.passed or check_probe(got, expected, call, reference, scales, writes=False).passed):
+        errors = [figure for found in call_check.differences.values() for figure in (found.wrong, found.max_abs)]
+        raise _WrongOutput(call_check.fact or call_check.reason, call_check.detail, reference.recipe(call), errors)

@@ -42,22 +42,22 @@ def without_unwritten(values: list[Value], expected: list[Value], call: Call, re
     if marked is None or not alike(marked, expected):
         return values
     values = list(values)
-    for i, want, other in pairs(expected, marked):
+    for i, one_expected, other in pairs(expected, marked):
         got = _tensor(values[i])
-        if (idle := unwritten(want, other).to(got.device)).any():
+        if (idle := unwritten(one_expected, other).to(got.device)).any():
             values[i] = values[i]._replace(tensor=as_bits(got).masked_fill(idle, 0).view(got.dtype))
     return values
 
 
-def differs_only_in_ties(got: Value, want: Value, index: int, call: Call, reference: Reference) -> bool:
+def differs_only_in_ties(got: Value, expected: Value, index: int, call: Call, reference: Reference) -> bool:
     """Whether each wrong element of an output is one that the slightest change of the inputs would change."""
-    wanted = as_bits(_tensor(want))
+    wanted = as_bits(_tensor(expected))
     unexplained = as_bits(_tensor(got)) != wanted
     for stream in range(1, _TIE_ROUNDS + 1):
         before = int(unexplained.sum())
         for sign in (1, -1):
             run = reference.varied(call, EXACT._replace(nudge=Nudge(sign * stream, _INFINITESIMAL, fine=True)))
-            if run is None or len(run) <= index or not alike([run[index]], [want]):
+            if run is None or len(run) <= index or not alike([run[index]], [expected]):
                 return False
             unexplained &= as_bits(_tensor(run[index])) == wanted
         if not (left := int(unexplained.sum())) or left == before > 8:
@@ -66,24 +66,24 @@ def differs_only_in_ties(got: Value, want: Value, index: int, call: Call, refere
 
 
 class Rounding:
-    """For one call's outputs that miss their tolerance. `truth` is the most exact run, made as `exact` says."""
+    """For one call's outputs that miss their tolerance. `most_exact` is a run of the reference, with its variation."""
 
     def __init__(
         self,
         values: list[Value],
         expected: list[Value],
-        truth: tuple[Variation, list[Value]],
+        most_exact: tuple[Variation, list[Value]],
         call: Call,
         reference: Reference,
     ) -> None:
         self._values, self._expected, self._call, self._reference = values, expected, call, reference
-        self._exact, self._truth = truth
+        self._variation, self._exact = most_exact
         self._chunk = reference.device.chunk
         self._open: dict[int, Spread] = {}
         self._explained: dict[int, Difference] = {}
 
     def explain(self, allowed: dict[int, Tolerance], slack: float = 1, noise: bool = True) -> dict[int, Difference]:
-        """Those of the outputs in `allowed` that rounding explains, each with its distance from the truth."""
+        """Those of the outputs in `allowed` that rounding explains, each with its distance from the exact run."""
         self._slack = slack
         with self._reference.device.memory.if_it_fits():
             self._open = {i: Spread(*self._pair(i), allowed[i], self._chunk) for i in allowed}
@@ -105,7 +105,9 @@ class Rounding:
     def _tilt(self, tilt: float, wanted: Sequence[int]) -> None:
         for alternates in (False, True):
             if indices := [i for i in wanted if i in self._open]:
-                self._add_steps(indices, (self._exact._replace(tilt=s * tilt, alternates=alternates) for s in (1, -1)))
+                self._add_steps(
+                    indices, (self._variation._replace(tilt=s * tilt, alternates=alternates) for s in (1, -1))
+                )
 
     def _add_steps(self, indices: Sequence[int], variations: Iterable[Variation]) -> None:
         for run in self._runs(variations):
@@ -125,11 +127,11 @@ class Rounding:
             return
         found = {i: one.difference() for i, one in self._open.items() if not tolerance.is_double(self._values[i])}
         if indices := [i for i, missed in found.items() if missed.wrong <= 1 + _AT_BOUNDARIES * missed.size]:
-            self._add_steps(indices, (self._exact._replace(quotients=sign * _FINE) for sign in (1, -1)))
+            self._add_steps(indices, (self._variation._replace(quotients=sign * _FINE) for sign in (1, -1)))
 
     def _has_another_range(self, index: int) -> bool:
         """A narrower clamp moves only the outermost codes, and another scale or an offset moves all the same way."""
-        runs = self._values, self._expected, self._truth
+        runs = self._values, self._expected, self._exact
         got, *bases = (sample_of(_tensor(run[index]), _SAMPLE).double().nan_to_num(0, 0, 0).cpu() for run in runs)
         is_clamped = all(int(_beyond(base, got).sum()) >= _LEAST_CLAMPED for base in bases) and any(
             2 * _beyond(base, got).sum() >= (got != base).sum() for base in bases
@@ -139,7 +141,7 @@ class Rounding:
 
     def _explain_near_ties(self) -> None:
         """So may one that a comparison picks from two that rounding cannot tell apart. An exact tie is not that."""
-        for stream in (1, -1, 2, -2) if self._exact.wide and self._reference.traits.input_eps else ():
+        for stream in (1, -1, 2, -2) if self._variation.fp64 and self._reference.traits.input_eps else ():
             few = {i: spread.difference() for i, spread in self._open.items() if tolerance.holds_codes(self._values[i])}
             if not (indices := [i for i, found in few.items() if found.wrong <= 1 + _FEW * found.size]):
                 return
@@ -160,7 +162,7 @@ class Rounding:
             for i in indices:
                 self._open[i].add_noise(_tensor(one[i]), _tensor(other[i]), typical[i])
 
-        add(self._expected, self._truth, floats)
+        add(self._expected, self._exact, floats)
         self._review(floats, by_element=bool(input_eps))
         for stream in range(1, _ROUNDS + 1) if input_eps else ():
             if not (floats := [i for i in floats if i in self._open]):
@@ -171,8 +173,8 @@ class Rounding:
                 add(run, self._expected, coarse)
             # And it may have the error that the reference has on such inputs. In 16 bits the first holds that too.
             fine = [i for i in floats if i not in coarse or tolerance.eps(self._values[i]) < _ROUGH]
-            both = (variation._replace(nudge=Nudge(stream, _ROUGH)) for variation in (Variation(), self._exact))
-            if fine and self._exact != Variation() and len(runs := list(self._runs(both))) == 2:
+            both = (variation._replace(nudge=Nudge(stream, _ROUGH)) for variation in (Variation(), self._variation))
+            if fine and self._variation != Variation() and len(runs := list(self._runs(both))) == 2:
                 add(runs[0], runs[1], fine)
             found = self._review(floats)
             if any(i in self._open and self._open[i].is_hopeless(found[i]) for i in floats):
@@ -187,7 +189,7 @@ class Rounding:
         return found
 
     def _pair(self, index: int) -> tuple[torch.Tensor, torch.Tensor]:
-        return _tensor(self._values[index]), _tensor(self._truth[index])
+        return _tensor(self._values[index]), _tensor(self._exact[index])
 
     def _runs(self, variations: Iterable[Variation]) -> Iterator[list[Value]]:
         for variation in variations:

@@ -66,14 +66,22 @@ def refuse_bias(values: list[Value], expected: list[Value], call: Call, referenc
     Rounding a sum or a mean of this `length` to 16 bits moves a row as far as a miscount does, so no one row can fail.
     """
     allowed, chunk = tolerance.for_16_bits(reference.options), reference.device.chunk
-    for i, got, want in pairs(values, expected):
-        if tolerance.holds_codes(expected[i]) or want.is_complex() or not bias.is_suspect(got, want, allowed):
+    for i, got, one_expected in pairs(values, expected):
+        if (
+            tolerance.holds_codes(expected[i])
+            or one_expected.is_complex()
+            or not bias.is_suspect(got, one_expected, allowed)
+        ):
             continue
         exact = reference.varied(call, EXACT)
         if exact is None or not alike(exact[: len(expected)], expected):
             return False
-        truth = exact[i].tensor
-        if truth is not None and bias.is_biased(got, want, truth, allowed, most=min(1, 3 * OFFSET / length)):
-            account = explain.values(values[i], expected[i], difference(got, want, allowed, chunk), allowed, chunk)
+        exact_tensor = exact[i].tensor
+        if exact_tensor is not None and bias.is_biased(
+            got, one_expected, exact_tensor, allowed, most=min(1, 3 * OFFSET / length)
+        ):
+            account = explain.values(
+                values[i], expected[i], difference(got, one_expected, allowed, chunk), allowed, chunk
+            )
             raise Fault(Status.INCORRECT, joined(account.fact, _MISCOUNTED), account.detail)
     return True

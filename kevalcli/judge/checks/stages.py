@@ -24,10 +24,10 @@ def run_trials(attempt: Attempt, draft: Draft) -> None:
                 draft.intermittent = trials.failure_is_intermittent()
         raise
     finally:
-        draft.trials, draft.verdicts = trials.section(), trials.verdicts
+        draft.trials, draft.call_checks = trials.section(), trials.call_checks
     if trials.fragility:
         _weaken(attempt, draft, trials.fragility)
-    if attempt.settings.require_full_precision and (name := trials.verdicts[0].reduced):
+    if attempt.settings.require_full_precision and (name := trials.call_checks[0].reduced):
         reason = f"its errors are those of {REDUCED[name]}, and these settings demand full precision. {REMEDIES[name]}"
         raise Fault(Status.INCORRECT, reason, kind=FailureKind.LOW_PRECISION)
 
@@ -37,7 +37,7 @@ def run_probes(attempt: Attempt, draft: Draft) -> None:
     if not (settings.probes or settings.strict or settings.shape_probes):
         return
     model, has_own_code = attempt.instance(draft), attempt.own_kernels().any_code
-    probes = Probes(model, settings, attempt.task.fatal_probes, draft.notices, draft.verdicts, has_own_code)
+    probes = Probes(model, settings, attempt.task.fatal_probes, draft.notices, draft.call_checks, has_own_code)
     try:
         with attempt.stage("probes"):
             probes.run()

@@ -9,7 +9,7 @@ import torch
 from kevalcli.core.status import Status
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import dense_bytes
-from kevalcli.judge.checks.verdict import CallCheck, check_unseen, slack_after
+from kevalcli.judge.checks.call_check import CallCheck, check_unseen, slack_after
 from kevalcli.judge.compare.tensors import Tolerance, alike, difference, pairs
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.runners.exchange import Delivery, Round
@@ -58,21 +58,23 @@ class SpotCheck:
     def verify(self) -> None:
         kept = sorted({item.number: item for item in self._kept.values()}.values(), key=lambda item: item.number)
         self._kept.clear()
-        reference, verdicts = self._model.reference, [self._check(item) for item in kept]
-        self.any_right |= any(verdict.passed for verdict in verdicts)
-        for item, verdict in zip(kept, verdicts, strict=True):
-            if verdict.passed:
+        reference, call_checks = self._model.reference, [self._check(item) for item in kept]
+        self.any_right |= any(call_check.passed for call_check in call_checks)
+        for item, call_check in zip(kept, call_checks, strict=True):
+            if call_check.passed:
                 continue
             for one, other in itertools.combinations(kept, 2):
                 if (
                     item.number in (one.number, other.number)
-                    and verdict.worst > _FAR * slack_after(self._trials)
+                    and call_check.worst > _FAR * slack_after(self._trials)
                     and _is_replay(one, other)
                 ):
-                    raise _replayed(one, other, verdict.reason, verdict.detail)
+                    raise _replayed(one, other, call_check.reason, call_check.detail)
             self._check_near_constant(kept)
-            reason = f"right in the trials, wrong in timed call {item.number + 1}: {verdict.reason}"
-            raise Fault(Status.INCORRECT, reason, verdict.detail, kind=verdict.kind, call=reference.recipe(item.call))
+            reason = f"right in the trials, wrong in timed call {item.number + 1}: {call_check.reason}"
+            raise Fault(
+                Status.INCORRECT, reason, call_check.detail, kind=call_check.kind, call=reference.recipe(item.call)
+            )
         self._check_near_constant(kept)
 
     def _check(self, item: _Kept) -> CallCheck:

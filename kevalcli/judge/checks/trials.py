@@ -17,9 +17,9 @@ from kevalcli.device.tuning import HANDING_OVER_MS
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import Value
+from kevalcli.judge.checks.call_check import CallCheck, check, check_unseen
 from kevalcli.judge.checks.causes import REDUCED, joined, reduced_precision
 from kevalcli.judge.checks.unset_weights import refuse_unset_weights
-from kevalcli.judge.checks.verdict import CallCheck, check, check_unseen
 from kevalcli.judge.compare import explain
 from kevalcli.judge.compare.tolerance import NOISE_MARGIN
 from kevalcli.judge.problem.inputs import Call, trial_calls
@@ -38,7 +38,7 @@ class Trials:
 
     def __init__(self, model: RemoteModel, settings: Settings, judge: JudgeState, notices: list[Notice]) -> None:
         self._model, self._settings, self._judge, self._notices = model, settings, judge, notices
-        self.verdicts: list[CallCheck] = []
+        self.call_checks: list[CallCheck] = []
         self.fragility: Fault | None = None
         """Set where it leaves out what the reference writes and does not return."""
         self._failed: tuple[Call, Delivery] | None = None
@@ -61,7 +61,9 @@ class Trials:
                 fault.call = self._model.reference.recipe(call)
                 raise
             self._passed = number
-        if not settings.allow_fragile and (left_out := next(filter(None, (v.left_out for v in self.verdicts)), None)):
+        if not settings.allow_fragile and (
+            left_out := next(filter(None, (v.left_out for v in self.call_checks)), None)
+        ):
             refuse_unset_weights(self._model, left_out, self._secret)
 
     def failure_is_intermittent(self) -> bool:
@@ -90,12 +92,14 @@ class Trials:
         return False
 
     def section(self) -> TrialSection:
-        compared = self.verdicts if self.verdicts and self.verdicts[-1].differences else self.verdicts[:-1]
-        found = [difference for verdict in compared for difference in verdict.differences.values()]
-        tolerances = [allowed for verdict in compared for allowed in verdict.tolerances.values()]
+        compared = self.call_checks if self.call_checks and self.call_checks[-1].differences else self.call_checks[:-1]
+        found = [difference for call_check in compared for difference in call_check.differences.values()]
+        tolerances = [allowed for call_check in compared for allowed in call_check.tolerances.values()]
         tolerances = [] if self._model.reference.has_check else tolerances
         tightest = min([allowed for allowed in tolerances if any(allowed)] or tolerances, default=None)
-        matches = {verdict.matched for verdict in self.verdicts} if self._passed == len(self.verdicts) else set()
+        matches = (
+            {call_check.matched for call_check in self.call_checks} if self._passed == len(self.call_checks) else set()
+        )
         dtype = str(self._model.facts.dtype or "")
         return TrialSection(
             trials=self._settings.trials,
@@ -119,32 +123,34 @@ class Trials:
         reference_ms = (time.perf_counter() - started) * 1e3
         done = model.inspect(call, expected, hand_back=not model.facts.traits.changes_inputs)
         if call is self._secret:
-            verdict = check_unseen(
-                done.deliveries[0], expected, call, model.reference, model.facts.scales, self.verdicts
+            call_check = check_unseen(
+                done.deliveries[0], expected, call, model.reference, model.facts.scales, self.call_checks
             )
         else:
-            verdict = check(done.deliveries[0], expected, call, model.reference, self.verdicts)
-        if verdict.passed and number == 1:
-            verdict = replace(verdict, reduced=self._reduced(verdict, done, expected, call))
-        if verdict.left_out:
-            reason = f"its output is right, but not what the reference writes beside it. In {verdict.left_out.reason}"
+            call_check = check(done.deliveries[0], expected, call, model.reference, self.call_checks)
+        if call_check.passed and number == 1:
+            call_check = replace(call_check, reduced=self._reduced(call_check, done, expected, call))
+        if call_check.left_out:
+            reason = (
+                f"its output is right, but not what the reference writes beside it. In {call_check.left_out.reason}"
+            )
             recipe = model.reference.recipe(call)
             self.fragility = Fault(
-                Status.FRAGILE, reason, verdict.left_out.detail, kind=verdict.left_out.kind, call=recipe
+                Status.FRAGILE, reason, call_check.left_out.detail, kind=call_check.left_out.kind, call=recipe
             )
-        self.verdicts.append(verdict)
+        self.call_checks.append(call_check)
         self._tf32 = done.ran.tf32
         if done.changed_inputs:
             self._notices.append(Notice(Code.WRITES_INPUT, "it writes to its input"))
-        if verdict.matched == "check":
+        if call_check.matched == "check":
             self._notices.append(Notice(Code.PROBLEMS_RULE, "only the problem's own check lets it pass"))
         hint = done.ran.launch_error and arch_hint(model.builds, self._judge.slot.arch)
         launch = done.ran.launch_error and f"A launch failed unchecked: {done.ran.launch_error}{hint}"
-        if not verdict.passed:
+        if not call_check.passed:
             self._failed = call, done.deliveries[0]
             when = f"trial {number}, after {number - 1} passed: " if number > 1 else ""
-            cause, kind = (launch, FailureKind.LAUNCH_FAILED) if launch else self._cause(verdict, call)
-            raise Fault(Status.INCORRECT, when + joined(verdict.reason, cause), verdict.detail, kind=kind)
+            cause, kind = (launch, FailureKind.LAUNCH_FAILED) if launch else self._cause(call_check, call)
+            raise Fault(Status.INCORRECT, when + joined(call_check.reason, cause), call_check.detail, kind=kind)
         if launch:  # the caller's next torch operation would raise it
             raise Fault(Status.RUNTIME_ERROR, f"{launch}. Its output matches even so", kind=FailureKind.LAUNCH_FAILED)
         self._check_speed(number, done.waiting_ms, reference_ms)
@@ -157,9 +163,9 @@ class Trials:
             reason = f"a call takes {self._quickest_ms:.3g} ms, over {most:g} times the reference's (--max-slowdown)"
             raise Fault(Status.TIMEOUT, reason)
 
-    def _reduced(self, verdict: CallCheck, done: Round, expected: list[Value], call: Call) -> str:
+    def _reduced(self, call_check: CallCheck, done: Round, expected: list[Value], call: Call) -> str:
         model = self._model
-        errors = {i: found.sum_abs / max(1, found.size) for i, found in verdict.differences.items()}
+        errors = {i: found.sum_abs / max(1, found.size) for i, found in call_check.differences.items()}
         if len(expected) != len(model.facts.noise):
             return ""
         unusual = [i for i, error in errors.items() if error > NOISE_MARGIN * model.facts.noise[i]]
@@ -173,16 +179,19 @@ class Trials:
             )
         return name
 
-    def _cause(self, verdict: CallCheck, call: Call) -> tuple[str, FailureKind]:
+    def _cause(self, call_check: CallCheck, call: Call) -> tuple[str, FailureKind]:
         """What in its construction explains wrong values, if anything does."""
         model = self._model
-        if verdict.kind is FailureKind.WRONG_VALUES:
+        if call_check.kind is FailureKind.WRONG_VALUES:
             if model.eval_mode and not in_eval_mode(model.reference.model):
-                return "Its BatchNorm or dropout is in eval mode, and the reference's is in training mode", verdict.kind
-            refuse_unset_weights(model, verdict, call)
+                return (
+                    "Its BatchNorm or dropout is in eval mode, and the reference's is in training mode",
+                    call_check.kind,
+                )
+            refuse_unset_weights(model, call_check, call)
             if differing := explain.weights(model.facts.fingerprints, model.fingerprints):
                 return differing, FailureKind.WEIGHTS_DIFFER
-        return "", verdict.kind
+        return "", call_check.kind
 
 
 def arch_hint(builds: Sequence[Build], arch: str | None) -> str:

@@ -9,7 +9,7 @@ from kevalcli.core.status import Status
 from kevalcli.device.switches import restorer
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.fault import Fault
-from kevalcli.judge.checks.verdict import CallCheck, compare
+from kevalcli.judge.checks.call_check import CallCheck, compare
 from kevalcli.judge.compare import explain, tolerance
 from kevalcli.judge.compare.tensors import alike
 from kevalcli.judge.problem.allocations import OnesForEmpty
@@ -22,10 +22,10 @@ _FILLS = (1.5, -0.75)
 """Each times random values, since a softmax or a norm would hide a constant."""
 
 
-def refuse_unset_weights(model: RemoteModel, verdict: CallCheck, call: Call) -> None:
+def refuse_unset_weights(model: RemoteModel, call_check: CallCheck, call: Call) -> None:
     """Raises `Fault` if every wrong tensor depends on one. It constructs anew, so it only explains a failure."""
     reference = model.reference
-    wrong = {i for i, found in verdict.differences.items() if found.wrong}
+    wrong = {i for i, found in call_check.differences.items() if found.wrong}
     if not wrong or model.facts.tight or not isinstance(reference.model, nn.Module):
         return
     if not explain.unmatched_weights([*model.facts.fingerprints, *_buffers(reference)], model.fingerprints):

@@ -31,7 +31,11 @@ _CLEAR_ERROR = 16
 def wrong_written(got: Sequence[Value], expected: Sequence[Value], call: Call, reference: Reference) -> str:
     """Of the inputs that the reference changes and does not return."""
     before = _before(call, reference)
-    starts = {i: _sample(before[want.path]) for i, want in enumerate(expected) if _is_updated(want, before)}
+    starts = {
+        i: _sample(before[one_expected.path])
+        for i, one_expected in enumerate(expected)
+        if _is_updated(one_expected, before)
+    }
     del before
     for i, old in starts.items():
         made, wanted = _change(got[i], old), _change(expected[i], old)
@@ -145,15 +149,15 @@ def _exact_change(
     run = reference.varied(call, EXACT)
     if run is None or not alike(run, expected):
         return None
-    exact, want = run[index].tensor, expected[index].tensor
-    assert exact is not None and want is not None
-    return (_sample(exact).to(want.dtype.to_real()) - old).nan_to_num(0, 0, 0)
+    exact, one_expected = run[index].tensor, expected[index].tensor
+    assert exact is not None and one_expected is not None
+    return (_sample(exact).to(one_expected.dtype.to_real()) - old).nan_to_num(0, 0, 0)
 
 
-def _is_updated(want: Value, before: Mapping[str, torch.Tensor | None]) -> bool:
+def _is_updated(expected: Value, before: Mapping[str, torch.Tensor | None]) -> bool:
     """Whether it holds floats, and has not grown."""
-    old, new = before.get(want.path), want.tensor
-    return old is not None and new is not None and old.shape == new.shape and not holds_codes(want)
+    old, new = before.get(expected.path), expected.tensor
+    return old is not None and new is not None and old.shape == new.shape and not holds_codes(expected)
 
 
 def _share(made: torch.Tensor, wanted: torch.Tensor) -> float:

@@ -10,16 +10,20 @@ from kevalcli.judge.runners.exchange import Delivery
 def written_by(got: Delivery, expected: Sequence[Value], unchecked: Container[str]) -> list[Value] | str:
     """Its own, in the reference's shapes, or why they cannot be compared."""
     leaves, values = {leaf.path: leaf for leaf in got.leaves}, []
-    for path, kind, want in expected:
+    for path, kind, theirs in expected:
         leaf = leaves.get(path)
         if path in unchecked:
-            values.append(Value(path, kind, want))
+            values.append(Value(path, kind, theirs))
             continue
-        if want is None or leaf is None or leaf.kind != "tensor":
+        if theirs is None or leaf is None or leaf.kind != "tensor":
             return f"{title(path)}: there is no such tensor"
-        if (math.prod(leaf.shape), leaf.dtype, leaf.device) != (want.numel(), str(want.dtype), want.device.type):
-            return f"{title(path)}: got {leaf.shape} {leaf.dtype}, expected {tuple(want.shape)} {want.dtype}"
+        if (math.prod(leaf.shape), leaf.dtype, leaf.device) != (
+            theirs.numel(),
+            str(theirs.dtype),
+            theirs.device.type,
+        ):
+            return f"{title(path)}: got {leaf.shape} {leaf.dtype}, expected {tuple(theirs.shape)} {theirs.dtype}"
         (value,) = Delivery([leaf], got.data).values()
         assert value.tensor is not None
-        values.append(value._replace(tensor=as_bits(value.tensor).reshape(want.shape).view(want.dtype)))
+        values.append(value._replace(tensor=as_bits(value.tensor).reshape(theirs.shape).view(theirs.dtype)))
     return values

@@ -15,26 +15,26 @@ _LEAST_WRONG = 0.1
 """As a share of the columns."""
 
 
-def is_suspect(got: torch.Tensor, want: torch.Tensor, allowed: Tolerance) -> bool:
+def is_suspect(got: torch.Tensor, expected: torch.Tensor, allowed: Tolerance) -> bool:
     """Whether the mean row is out of tolerance. Only then is an exact answer needed."""
-    if not row_axes(want.shape):
+    if not row_axes(expected.shape):
         return False
-    got, want = _rows(got), _rows(want)
-    return _is_wrong(got, want, allowed)
+    got, expected = _rows(got), _rows(expected)
+    return _is_wrong(got, expected, allowed)
 
 
-def is_biased(got: torch.Tensor, want: torch.Tensor, exact: torch.Tensor, allowed: Tolerance, most: float) -> bool:
+def is_biased(got: torch.Tensor, expected: torch.Tensor, exact: torch.Tensor, allowed: Tolerance, most: float) -> bool:
     """Whether rows that should be alike are all wrong in one way.
 
     An error of more than `most` times the output's size is no miscount: rounding has wiped out a row's spread.
     """
-    got, want, exact = _rows(got), _rows(want), _rows(exact)
+    got, expected, exact = _rows(got), _rows(expected), _rows(exact)
     if not (_common(exact) >= _ALIKE_OUTPUTS and _is_wrong(got, exact, allowed)):
         return False
     if float(got.isnan().double().mean()) > _ALIKE_OUTPUTS:  # E[x^2] - E[x]^2 is negative, unless a row holds a zero
         return True
-    error, own = (float((one - exact).mean(0).norm()) for one in (got, want))
-    is_alike = any(_common(got - base) >= _ALIKE_ERRORS for base in (want, exact))
+    error, own = (float((one - exact).mean(0).norm()) for one in (got, expected))
+    is_alike = any(_common(got - base) >= _ALIKE_ERRORS for base in (expected, exact))
     return is_alike and NOISE_MARGIN * own < error < most * float(exact.mean(0).norm())
 
 
@@ -43,9 +43,9 @@ def _rows(tensor: torch.Tensor) -> torch.Tensor:
     return rows[:_MOST_ROWS, :_MOST_COLUMNS].double().cpu()
 
 
-def _is_wrong(got: torch.Tensor, want: torch.Tensor, allowed: Tolerance) -> bool:
-    is_right = (got - want).mean(0).abs() <= allowed.atol + allowed.rtol * want.abs().mean(0)
-    return bool(want.isfinite().all()) and float(is_right.double().mean()) < 1 - _LEAST_WRONG
+def _is_wrong(got: torch.Tensor, expected: torch.Tensor, allowed: Tolerance) -> bool:
+    is_right = (got - expected).mean(0).abs() <= allowed.atol + allowed.rtol * expected.abs().mean(0)
+    return bool(expected.isfinite().all()) and float(is_right.double().mean()) < 1 - _LEAST_WRONG
 
 
 def _common(rows: torch.Tensor) -> float:

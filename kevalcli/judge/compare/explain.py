@@ -29,7 +29,7 @@ class _Element(NamedTuple):
     excess: float
     at: int
     got: float
-    want: float
+    expected: float
 
 
 class _Wrong(NamedTuple):
@@ -59,9 +59,12 @@ class Mismatch(NamedTuple):
 
 def structure(leaves: Sequence[Leaf], expected: Sequence[Value], any_float: bool = False) -> Mismatch | None:
     """What differs before any value is looked at. What the model returned comes before its gradients."""
-    got, want = [leaf for leaf in leaves if is_returned(leaf.path)], [v for v in expected if is_returned(v.path)]
-    if [(leaf.path, leaf.kind) for leaf in got] != [(value.path, value.kind) for value in want]:
-        return Mismatch(f"returned {_outline(got)}, expected {_outline(want)}", FailureKind.WRONG_SHAPE)
+    got, one_expected = (
+        [leaf for leaf in leaves if is_returned(leaf.path)],
+        [v for v in expected if is_returned(v.path)],
+    )
+    if [(leaf.path, leaf.kind) for leaf in got] != [(value.path, value.kind) for value in one_expected]:
+        return Mismatch(f"returned {_outline(got)}, expected {_outline(one_expected)}", FailureKind.WRONG_SHAPE)
     for leaf, value in itertools.zip_longest(leaves, expected):
         if leaf and value and (leaf.path, leaf.kind) == (value.path, "None") and _is_zero_gradient(value):
             continue
@@ -81,27 +84,27 @@ def kind_at(path: str, usual: FailureKind) -> FailureKind:
     return usual if is_returned(path) or is_written(path) else FailureKind.WRONG_GRADIENT
 
 
-def _form(leaf: Leaf, want: torch.Tensor, any_float: bool) -> Mismatch | None:
-    if leaf.shape != tuple(want.shape):
-        hint = ". Transposed?" if len(leaf.shape) > 1 and sorted(leaf.shape) == sorted(want.shape) else ""
-        return Mismatch(f"has shape {leaf.shape}, expected {tuple(want.shape)}{hint}", FailureKind.WRONG_SHAPE)
-    is_free = any_float and leaf.offset is not None and {leaf.dtype, str(want.dtype)} <= _FLOATS
-    if leaf.dtype != str(want.dtype) and not is_free:
-        return Mismatch(f"has dtype {leaf.dtype}, expected {want.dtype}", FailureKind.WRONG_DTYPE)
-    if leaf.device != want.device.type:
-        return Mismatch(f"is on {leaf.device}, expected on {want.device.type}", FailureKind.WRONG_DTYPE)
+def _form(leaf: Leaf, expected: torch.Tensor, any_float: bool) -> Mismatch | None:
+    if leaf.shape != tuple(expected.shape):
+        hint = ". Transposed?" if len(leaf.shape) > 1 and sorted(leaf.shape) == sorted(expected.shape) else ""
+        return Mismatch(f"has shape {leaf.shape}, expected {tuple(expected.shape)}{hint}", FailureKind.WRONG_SHAPE)
+    is_free = any_float and leaf.offset is not None and {leaf.dtype, str(expected.dtype)} <= _FLOATS
+    if leaf.dtype != str(expected.dtype) and not is_free:
+        return Mismatch(f"has dtype {leaf.dtype}, expected {expected.dtype}", FailureKind.WRONG_DTYPE)
+    if leaf.device != expected.device.type:
+        return Mismatch(f"is on {leaf.device}, expected on {expected.device.type}", FailureKind.WRONG_DTYPE)
     return None
 
 
-def values(got: Value, want: Value, found: Difference, allowed: Tolerance, chunk: int) -> Account:
-    assert got.tensor is not None and want.tensor is not None
-    left, right = got.tensor, want.tensor.to(got.tensor.device)
+def values(got: Value, expected: Value, found: Difference, allowed: Tolerance, chunk: int) -> Account:
+    assert got.tensor is not None and expected.tensor is not None
+    left, right = got.tensor, expected.tensor.to(got.tensor.device)
     shape = shape_of(left)
     wrong = _locate(left, right, allowed, chunk)
     worst = wrong.worst[0]
     prefix = f"{title(got.path)}: " if got.path else ""
     digits = 15 if left.dtype.itemsize >= 8 else 7
-    sample = f"got {worst.got:.{digits}g}, expected {worst.want:.{digits}g}"
+    sample = f"got {worst.got:.{digits}g}, expected {worst.expected:.{digits}g}"
     if found.size == 1:
         fact = f"{prefix}{sample}"
     else:
@@ -109,7 +112,7 @@ def values(got: Value, want: Value, found: Difference, allowed: Tolerance, chunk
         fact = f"{prefix}{counted} (worst at {_position(worst.at, shape)}: {sample})"
     lines = [f"The worst elements of {title(got.path)}, at atol {allowed.atol:.3g} and rtol {allowed.rtol:.3g}:"]
     for e in wrong.worst:
-        lines.append(f"  {_position(e.at, shape)}  got {e.got:.{digits + 2}g}, expected {e.want:.{digits + 2}g}")
+        lines.append(f"  {_position(e.at, shape)}  got {e.got:.{digits + 2}g}, expected {e.expected:.{digits + 2}g}")
     lines.append(f"Wrong elements lie from {_position(wrong.first, shape)} to {_position(wrong.last, shape)}.")
     detail = "\n".join(lines + wrong.map.lines()) if found.size > 1 else ""
     return Account(fact, _cause(left, right, wrong, found, allowed, chunk), detail)
@@ -148,11 +151,11 @@ def _outline(items: Sequence[Leaf] | Sequence[Value]) -> str:
     return ", ".join(names) + (f" and {len(items) - 4} more" if len(items) > 4 else "")
 
 
-def _locate(got: torch.Tensor, want: torch.Tensor, allowed: Tolerance, chunk: int) -> _Wrong:
+def _locate(got: torch.Tensor, expected: torch.Tensor, allowed: Tolerance, chunk: int) -> _Wrong:
     first, last, offset, unwritten, zeros = -1, -1, 0, 0, 0
     worst: list[_Element] = []
     places = ErrorMap(shape_of(got))
-    for left, right in chunks((got, want), chunk):
+    for left, right in chunks((got, expected), chunk):
         error, limit, _ = errors(left, right, allowed)
         at = (error > limit).nonzero()[:, 0]
         if at.numel():
@@ -188,10 +191,10 @@ def _is_tail(wrong: _Wrong, found: Difference) -> bool:
 
 
 def _cause(
-    got: torch.Tensor, want: torch.Tensor, wrong: _Wrong, found: Difference, allowed: Tolerance, chunk: int
+    got: torch.Tensor, expected: torch.Tensor, wrong: _Wrong, found: Difference, allowed: Tolerance, chunk: int
 ) -> str:
-    left, right = (sample_of(tensor, _SAMPLE).double() for tensor in (got, want))
-    if freedom := _freedom(got, want, wrong, found, allowed, chunk):
+    left, right = (sample_of(tensor, _SAMPLE).double() for tensor in (got, expected))
+    if freedom := _freedom(got, expected, wrong, found, allowed, chunk):
         return f"{freedom}. {IF_FREE}"
     if _is_tail(wrong, found):
         return "A tail that the loop or the grid leaves out?"
@@ -205,7 +208,7 @@ def _cause(
     if math.isinf(found.max_abs):
         return "NaN matches only NaN, and an infinity only the same infinity"
     if found.wrong > found.size // 4:
-        if _is_transposed(got, want, allowed, chunk):
+        if _is_transposed(got, expected, allowed, chunk):
             return "It matches the expected output with its last two dimensions transposed"
         if got.is_floating_point() and left.numel() > 1 and (constant := _constant(left, right, wrong)):
             return constant
@@ -218,15 +221,15 @@ def _cause(
     return ""
 
 
-def _is_transposed(got: torch.Tensor, want: torch.Tensor, allowed: Tolerance, chunk: int) -> bool:
+def _is_transposed(got: torch.Tensor, expected: torch.Tensor, allowed: Tolerance, chunk: int) -> bool:
     if got.dim() < 2:
         return False
-    return not difference(got, as_bits(want).mT.reshape(want.shape).view(want.dtype), allowed, chunk).wrong
+    return not difference(got, as_bits(expected).mT.reshape(expected.shape).view(expected.dtype), allowed, chunk).wrong
 
 
 def _constant(left: torch.Tensor, right: torch.Tensor, wrong: _Wrong) -> str:
     """A factor or an offset that fits a sample, and also the worst elements, which the reason shows beside it."""
-    shown_left, shown_right = torch.tensor([(e.got, e.want) for e in wrong.worst], dtype=torch.float64).unbind(1)
+    shown_left, shown_right = torch.tensor([(e.got, e.expected) for e in wrong.worst], dtype=torch.float64).unbind(1)
     factor, shift = float((left / right).nanmedian()), float((left - right).nanmedian())
     for name, constant, gain, offset in (("factor", factor, factor, 0), ("offset", shift, 1, shift)):
         residue = (left - right * gain - offset).nan_to_num(0, 0, 0).abs().mean()
@@ -240,18 +243,18 @@ def _constant(left: torch.Tensor, right: torch.Tensor, wrong: _Wrong) -> str:
 
 
 def _freedom(
-    got: torch.Tensor, want: torch.Tensor, wrong: _Wrong, found: Difference, allowed: Tolerance, chunk: int
+    got: torch.Tensor, expected: torch.Tensor, wrong: _Wrong, found: Difference, allowed: Tolerance, chunk: int
 ) -> str:
     """What alone differs, if that is something which a problem may leave free."""
     if found.size < 2 or found.size > _MOST_SORTED or wrong.unwritten or shape_of(got) != tuple(got.shape):
         return ""
-    left, right = numbers(got).view(got.shape), numbers(want).view(want.shape)
+    left, right = numbers(got).view(got.shape), numbers(expected).view(expected.shape)
     if left.dtype == torch.bool:
         return ""
     # One sign for the whole output is a constant factor.
     if not difference(left.abs(), right.abs(), allowed, chunk).wrong and difference(left, -right, allowed, chunk).wrong:
         return "Only signs differ"
-    if found.worst < _NEAR_MISS or _is_transposed(got, want, allowed, chunk):  # sorting hides small errors
+    if found.worst < _NEAR_MISS or _is_transposed(got, expected, allowed, chunk):  # sorting hides small errors
         return ""
     # Among thousands of sorted values each has a near neighbour, so those that are in their place are left out.
     in_place = left == right

@@ -56,16 +56,16 @@ def chunks(tensors: Sequence[torch.Tensor], size: int) -> Iterator[tuple[torch.T
             yield from chunks([tensor[start : start + rows] for tensor in tensors], size)
 
 
-def errors(got: torch.Tensor, want: torch.Tensor, tolerance: Tolerance) -> tuple[torch.Tensor, ...]:
+def errors(got: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance) -> tuple[torch.Tensor, ...]:
     """Each element's error, the error that it is allowed, and the size of its expected value."""
     if not got.is_floating_point():
-        error = torch.where(got == want, 0, (got.double() - want.double()).abs().clamp_(min=1))
-        return error, torch.zeros_like(error), want.double().abs()
+        error = torch.where(got == expected, 0, (got.double() - expected.double()).abs().clamp_(min=1))
+        return error, torch.zeros_like(error), expected.double().abs()
     wide = torch.float64 if got.dtype == torch.float64 else torch.float32
-    got, want = got.to(wide), _rounded(want, got.dtype).to(wide)
-    error = (got - want).abs_().nan_to_num_(nan=math.inf, posinf=math.inf)
-    error.masked_fill_((got == want) | (got.isnan() & want.isnan()), 0)
-    size = want.abs().nan_to_num_(nan=0, posinf=0)
+    got, expected = got.to(wide), _rounded(expected, got.dtype).to(wide)
+    error = (got - expected).abs_().nan_to_num_(nan=math.inf, posinf=math.inf)
+    error.masked_fill_((got == expected) | (got.isnan() & expected.isnan()), 0)
+    size = expected.abs().nan_to_num_(nan=0, posinf=0)
     return error, (size * tolerance.rtol).add_(tolerance.atol), size
 
 
@@ -77,14 +77,14 @@ def _rounded(exact: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 
 def difference(
-    got: torch.Tensor, want: torch.Tensor, tolerance: Tolerance, chunk: int, extra: torch.Tensor | None = None
+    got: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance, chunk: int, extra: torch.Tensor | None = None
 ) -> Difference:
     """`extra` is flat, and holds what each element is allowed on top of the tolerance."""
-    want, count = want.to(got.device), math.prod(shape_of(got))
-    if not count or (got.dtype == want.dtype and _identical(got, want, chunk)):
+    expected, count = expected.to(got.device), math.prod(shape_of(got))
+    if not count or (got.dtype == expected.dtype and _identical(got, expected, chunk)):
         return Difference(count)
     rows, offset = [], 0
-    for got_part, want_part in chunks((got, want), chunk):
+    for got_part, want_part in chunks((got, expected), chunk):
         extra_part = None if extra is None else extra[offset : offset + len(got_part)]
         rows.append(error_figures(got_part, want_part, tolerance, extra_part))
         offset += len(got_part)
@@ -94,10 +94,10 @@ def difference(
 
 
 def error_figures(
-    got: torch.Tensor, want: torch.Tensor, tolerance: Tolerance, extra: torch.Tensor | None = None
+    got: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance, extra: torch.Tensor | None = None
 ) -> torch.Tensor:
     """The fields of `Difference` after the size, in place of the last axis. A tolerance may be a column of values."""
-    error, allowed, size = errors(got, want, tolerance)
+    error, allowed, size = errors(got, expected, tolerance)
     beyond = (error - allowed).amax(-1, keepdim=True) + (tolerance.atol if got.is_floating_point() else 0)
     if extra is not None:
         allowed += extra
@@ -157,8 +157,8 @@ def outlier_cutoff(sizes: NDArray[np.float64]) -> float:
     return max(1.0, _OUTLIER * float(usual[int(0.99 * (len(usual) - 1))]))
 
 
-def pairs(got: Sequence[Value], want: Sequence[Value]) -> Iterator[tuple[int, torch.Tensor, torch.Tensor]]:
-    for index, (left, right) in enumerate(zip(got, want, strict=True)):
+def pairs(got: Sequence[Value], expected: Sequence[Value]) -> Iterator[tuple[int, torch.Tensor, torch.Tensor]]:
+    for index, (left, right) in enumerate(zip(got, expected, strict=True)):
         if left.tensor is not None and right.tensor is not None:
             yield index, left.tensor, right.tensor
 
@@ -172,5 +172,5 @@ def _form(value: Value) -> tuple[object, ...]:
     return value.path, value.kind, None if value.tensor is None else value.tensor.shape
 
 
-def _identical(got: torch.Tensor, want: torch.Tensor, chunk: int) -> bool:
-    return all(torch.equal(left, right) for left, right in chunks((got, want), 8 * chunk))
+def _identical(got: torch.Tensor, expected: torch.Tensor, chunk: int) -> bool:
+    return all(torch.equal(left, right) for left, right in chunks((got, expected), 8 * chunk))

@@ -29,10 +29,10 @@ _DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
 def differences(
-    got: Sequence[Value], want: Sequence[Value], allowed: Mapping[int, Tolerance], chunk: int
+    got: Sequence[Value], expected: Sequence[Value], allowed: Mapping[int, Tolerance], chunk: int
 ) -> dict[int, Difference]:
     """By the index of each pair of tensors, in order."""
-    tensors = {i: (left, right) for i, left, right in pairs(got, want)}
+    tensors = {i: (left, right) for i, left, right in pairs(got, expected)}
     found: dict[int, Difference] = {}
     for group in _groups(tensors):
         left, right = (_rows((tensors[i][side] for i in group), 0) for side in (0, 1))

@@ -17,7 +17,7 @@ from kevalcli.stats.estimate import Estimate, log_spread
 @dataclass
 class Baseline:
     timing: Timing
-    trouble: str
+    disturbance: str
     work: Work
     canary_ms: float
     """The reference's time in the judge's own process, which is cheap to take again, when `timing` was taken."""

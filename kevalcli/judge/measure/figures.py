@@ -51,8 +51,8 @@ def time_section(
     compiled = baseline.compiled.value if isinstance(baseline.compiled, Estimate) else None
     if isinstance(baseline.compiled, str):
         notices.append(not_measured("torch.compile", baseline.compiled))
-    if baseline.trouble:
-        notices.append(Notice(Code.DISTURBED, f"{baseline.trouble} while the reference was timed"))
+    if baseline.disturbance:
+        notices.append(Notice(Code.DISTURBED, f"{baseline.disturbance} while the reference was timed"))
     if time.error > NOISY_ERROR + confirmed.drift:
         notices.append(Notice(Code.NOISY, "its time is noisy: try an idle machine, or a larger time_budget"))
     return TimeSection(

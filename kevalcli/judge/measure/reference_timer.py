@@ -58,7 +58,7 @@ class ReferenceTimer:
         baseline.drift = abs(math.log(self._canary(workload, time_ms) / baseline.canary_ms))
         baseline.checked = time.monotonic()
         if retake or baseline.drift > DRIFTED * math.sqrt(2) * baseline.timing.estimate.error:
-            baseline.timing, baseline.trouble = self._time(self._eager, workload)
+            baseline.timing, baseline.disturbance = self._time(self._eager, workload)
             if from_disk:
                 baseline.medians, baseline.cost = [], None
             baseline.medians.append(baseline.timing.estimate.value)
@@ -142,9 +142,9 @@ class ReferenceTimer:
                     compiled = self._time(self._compiled, workload)[0].estimate
             except Fault as fault:
                 compiled = fault.reason  # type: ignore[assignment]
-        timing, trouble = self._time(self._eager, workload)
+        timing, disturbance = self._time(self._eager, workload)
         medians = [timing.estimate.value]
-        return Baseline(timing, trouble, work, canary_ms, time.monotonic(), medians=medians, compiled=compiled)
+        return Baseline(timing, disturbance, work, canary_ms, time.monotonic(), medians=medians, compiled=compiled)
 
     def _remote(self, torch_compile: bool) -> RemoteModel:
         load = Load(self._problem, dict(self._settings.sizes), torch_compile=torch_compile)

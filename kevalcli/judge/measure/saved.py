@@ -52,7 +52,7 @@ class SavedBaselines:
     def save(self, key: str, files: Sequence[str], baseline: Baseline) -> None:
         """Unless it shows the state of the machine rather than the problem."""
         timing, cost, work = baseline.timing, baseline.cost, baseline.work
-        if not isinstance(timing, DeviceTiming) or cost is None or baseline.trouble or baseline.follows_the_host:
+        if not isinstance(timing, DeviceTiming) or cost is None or baseline.disturbance or baseline.follows_the_host:
             return
         saved = _Saved(timing, (work.size, work.flops, str(work.dtype)), baseline.canary_ms, cost, baseline.compiled)
         with contextlib.suppress(OSError):

@@ -29,7 +29,7 @@ def time_submission(attempt: Attempt, draft: Draft) -> None:
         return
 
     def measure() -> Timing:
-        spot_check = SpotCheck(model, draft.verdicts)
+        spot_check = SpotCheck(model, draft.call_checks)
         try:
             return timed_and_checked(spot_check)
         except Fault as fault:
@@ -38,7 +38,7 @@ def time_submission(attempt: Attempt, draft: Draft) -> None:
                 raise
             # No call was right, as with a stream of its own that starts before its inputs are there.
             model.clock.holds_streams = True
-        return timed_and_checked(SpotCheck(model, draft.verdicts))
+        return timed_and_checked(SpotCheck(model, draft.call_checks))
 
     def timed_and_checked(spot_check: SpotCheck) -> Timing:
         with ReferenceTimer(judge, attempt.problem, settings) as timer:
@@ -50,9 +50,9 @@ def time_submission(attempt: Attempt, draft: Draft) -> None:
     with attempt.stage("settle"):
         judge.runners.settle()
     with attempt.stage("timing"):
-        draft.timing, trouble = judge.undisturbed(measure, model)
-    if trouble:
-        draft.notices.append(Notice(Code.DISTURBED, f"{trouble} while it was timed"))
+        draft.timing, disturbance = judge.undisturbed(measure, model)
+    if disturbance:
+        draft.notices.append(Notice(Code.DISTURBED, f"{disturbance} while it was timed"))
 
 
 def profile_submission(attempt: Attempt, draft: Draft) -> None:
@@ -96,7 +96,7 @@ def measure_reference(attempt: Attempt) -> None:
             baseline = timer.baseline_for(timing, draft.workload)
             needed = functools.partial(timer.needed_bytes, baseline, draft.workload)
             draft.time = figures.time_section(timing, baseline, needed, judge, draft.notices)
-            if precision := draft.verdicts[0].reduced:
+            if precision := draft.call_checks[0].reduced:
                 reduced = timer.at_precision(baseline, draft.workload, precision)
                 draft.time = figures.with_reduced(draft.time, reduced, draft.notices)
 

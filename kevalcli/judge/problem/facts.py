@@ -10,7 +10,7 @@ from kevalcli.device.memory import Footprint
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import Value, as_bits, dense_bytes, flatten
-from kevalcli.judge.checks.verdict import compare
+from kevalcli.judge.checks.call_check import compare
 from kevalcli.judge.compare import together, tolerance
 from kevalcli.judge.compare.tensors import Scale, Tolerance, alike, pairs
 from kevalcli.judge.problem.inputs import Call, Features, changeable_dims, derive, sample_values
@@ -231,11 +231,11 @@ class _Audit:
         if exact is None:
             exact = next((outputs for _, outputs in reference.exact(self._call)), None)
         if exact is not None and alike(exact, self._first):
-            verdict = compare(self._first, exact, self._plain, self._chunk)
-            for i, found in verdict.differences.items():
+            call_check = compare(self._first, exact, self._plain, self._chunk)
+            for i, found in call_check.differences.items():
                 self.noise[i] = found.sum_abs / max(1, found.size)
-            if not verdict.passed and not reference.has_check:
-                distance = max(found.max_abs for found in verdict.differences.values())
+            if not call_check.passed and not reference.has_check:
+                distance = max(found.max_abs for found in call_check.differences.values())
                 yield Weakness("inexact", f"the reference is {distance:.2g} from the exact answer, past the tolerance")
 
     def _sample_values(self, call: Call) -> list[object]:

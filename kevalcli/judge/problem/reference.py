@@ -175,7 +175,7 @@ class Reference:
         return model
 
     def construction(self) -> Construct:
-        """The order that makes a runner construct its model as this one is constructed."""
+        """The command that makes a runner construct its model as this one is constructed."""
         arguments = self._arguments()
         try:
             data = pickle.dumps(arguments)
@@ -287,10 +287,10 @@ class Reference:
     def varied(self, call: Call, variation: Variation) -> list[Value] | None:
         """The outputs of another kind of run, or None where the reference cannot run so. Its state stays as it is."""
         # Random numbers come out differently in another dtype.
-        if variation.wide and (self.random or not self._fp64_feasible):
+        if variation.fp64 and (self.random or not self._fp64_feasible):
             return None
         try:
-            with self.device.memory.falling_back_harmlessly() if variation.wide else contextlib.nullcontext():
+            with self.device.memory.falling_back_harmlessly() if variation.fp64 else contextlib.nullcontext():
                 return self._run_in(variation, self._model_for(call, variation), call)
         except (Fault, RuntimeError, MemoryError) as error:
             if not self.device.healthy():
@@ -346,8 +346,8 @@ class Reference:
 
     def _model_for(self, call: Call, variation: Variation) -> Any:
         if not self.stateful or call not in self._replay.calls:
-            return self._widened(self.model) if variation.wide else self.model
-        arithmetic = Variation(variation.wide, variation.tf32)
+            return self._in_fp64(self.model) if variation.fp64 else self.model
+        arithmetic = Variation(variation.fp64, variation.tf32)
         model = self._before(call, arithmetic)
         self._replay.keep(model, arithmetic, call, has_seen_it=False)
         with self._running("the reference"):
@@ -357,11 +357,11 @@ class Reference:
         variation = arithmetic or _DEFAULT
 
         def new() -> Any:
-            return self._widened(self.new_model()) if variation.wide else self.new_model()
+            return self._in_fp64(self.new_model()) if variation.fp64 else self.new_model()
 
         return self._replay.model_before(call, arithmetic, new, functools.partial(self._run_in, variation))
 
-    def _widened(self, model: Any) -> Any:
+    def _in_fp64(self, model: Any) -> Any:
         with self._running("the reference"):
             return models.cast(copy.deepcopy(model), torch.float64) if isinstance(model, torch.nn.Module) else model
 
@@ -375,7 +375,7 @@ class Reference:
         with contextlib.ExitStack() as stack:
             if not variation.tf32:
                 stack.enter_context(self.device.tf32(False))
-            if variation.wide:
+            if variation.fp64:
                 stack.enter_context(default_dtype(torch.float64))
             if variation.eval_mode:
                 stack.enter_context(eval_mode(model))

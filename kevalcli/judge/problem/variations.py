@@ -70,7 +70,7 @@ class Coarse(NamedTuple):
 class Variation(NamedTuple):
     """One way to run a reference. The default is PyTorch's."""
 
-    wide: bool = False
+    fp64: bool = False
     """Every step in fp64, whatever the reference casts to."""
     tf32: bool = True
     nudge: Nudge | None = None
@@ -86,7 +86,7 @@ class Variation(NamedTuple):
     eval_mode: bool = False
 
 
-EXACT = Variation(wide=True, tf32=False)
+EXACT = Variation(fp64=True, tf32=False)
 NO_TF32 = Variation(tf32=False)
 
 
@@ -103,7 +103,7 @@ class VariationMode(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs, coarse = getattr(func, "__name__", "").strip("_"), kwargs or {}, self._variation.coarse
-        if self._variation.wide:
+        if self._variation.fp64:
             func, args, kwargs = _widened(func, name, args, kwargs)
         if name in _PRODUCTS or name in _LAYERS or name in _ADDED_PRODUCTS:
             self.multiplies = True
@@ -177,7 +177,7 @@ def _tilt(tensor: torch.Tensor, share: float, cancels: bool) -> torch.Tensor:
 
 
 def _widened(func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any, Any]:
-    def wide(value: Any) -> Any:
+    def in_fp64(value: Any) -> Any:
         return torch.float64 if isinstance(value, torch.dtype) and value in _NARROW else value
 
     if name in ("float", "half", "bfloat16"):
@@ -186,7 +186,7 @@ def _widened(func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
         if torch.float64 == args[0].dtype != target:
             raise TypeError("it works on the bits of a float, which are others in fp64")
         return (lambda *a, **k: widened(func(*a, **k))), args, kwargs
-    return func, tuple(map(wide, args)), {key: wide(value) for key, value in kwargs.items()}
+    return func, tuple(map(in_fp64, args)), {key: in_fp64(value) for key, value in kwargs.items()}
 
 
 def _coarse_product(func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], coarse: Coarse) -> Any:
@@ -209,7 +209,7 @@ def varied_inputs(inputs: list[Any], variation: Variation, domains: Mapping[int,
     nudge, coarse = variation.nudge, variation.coarse
     if nudge and not nudge.fine:
         inputs = _nudged(inputs, nudge, domains)
-    if variation.wide:
+    if variation.fp64:
         inputs = tree_map_only(torch.Tensor, widened, inputs)
     if nudge and nudge.fine:
         inputs = _nudged(inputs, nudge, domains)

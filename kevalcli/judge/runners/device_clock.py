@@ -30,8 +30,8 @@ from kevalcli.device.tuning import (
     SLOW_CALL_MS,
 )
 from kevalcli.ipc.messages import Ack, AttachLatch, Drain, Locate, Located, Queue, QueueEmpty, Ran
-from kevalcli.judge.runners.borrowing import LentOutputs
 from kevalcli.judge.runners.exchange import Delivery, Exchange, InputLayout, Round, RoundInputs, Window, check_count
+from kevalcli.judge.runners.lent_outputs import LentOutputs
 
 
 class DeviceClock:

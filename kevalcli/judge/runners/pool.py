@@ -12,11 +12,11 @@ from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
 from kevalcli.device.inventory import Slot
 from kevalcli.ipc.fault import Fault
-from kevalcli.ipc.handle import Runner, runner_order
+from kevalcli.ipc.handle import Runner, runner_request
 from kevalcli.ipc.messages import Ack, Open, Ping, StartDriver
 from kevalcli.ipc.spawn import Spawner
 from kevalcli.judge.protocol import Setup
-from kevalcli.sandbox.policy import Policy
+from kevalcli.sandbox.policy import SandboxPolicy
 
 _START_S = 300
 
@@ -66,7 +66,7 @@ class Runners:
     def __init__(self, spawner: Spawner, setup: Setup) -> None:
         self._spawner, self._slot, self._setup = spawner, setup.slot, setup
         self._hidden = [Path(path) for path in setup.hidden]
-        self._policy = Policy(hidden=self._hidden)
+        self._policy = SandboxPolicy(hidden=self._hidden)
         self._spares: dict[bool, _Spare] = {}
         self._started: list[_Spare] = []
         self._of_task: list[Runner] = []
@@ -98,7 +98,7 @@ class Runners:
         if (spare := self._spares.get(trusted)) and _kind(spare.settings) != _kind(settings):
             self._spares.pop(trusted).runner.close()
         if trusted not in self._spares:
-            runner = Runner(self._spawner, runner_order(self._slot, settings, None if trusted else self._policy))
+            runner = Runner(self._spawner, runner_request(self._slot, settings, None if trusted else self._policy))
             self._spares[trusted] = _Spare(runner, self._slot, settings)
             self._started = [*(other for other in self._started if not other.runner.closed), self._spares[trusted]]
 
@@ -116,8 +116,8 @@ class Runners:
 
     def wrapped(self, settings: Settings, wrapper: tuple[str, ...], env: dict[str, str]) -> Runner:
         """A confined runner in a new Python under `wrapper`, whose builds carry line numbers."""
-        order = runner_order(self._slot, settings, self._policy)
-        runner = Runner(self._spawner, replace(order, wrapper=wrapper, env=order.env | env))
+        request = runner_request(self._slot, settings, self._policy)
+        runner = Runner(self._spawner, replace(request, wrapper=wrapper, env=request.env | env))
         runner.allow(settings.sanitize_timeout, self.builder(settings, lineinfo=True), settings.build_timeout)
         return self._for_task(runner)
 

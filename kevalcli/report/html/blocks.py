@@ -19,7 +19,7 @@ from kevalcli.core.resources import usable_cores
 from kevalcli.core.result import Result, WorkloadResult
 from kevalcli.core.sections import KernelStat
 from kevalcli.report.html.public import public
-from kevalcli.report.sentences import facts
+from kevalcli.report.sentences import sentences
 from kevalcli.report.text import clip, one_line, plain
 from kevalcli.sandbox import libc
 from kevalcli.store import Run
@@ -82,7 +82,7 @@ def _block(parts: list[tuple[Run, list[list[int]]]], *, with_sources: bool) -> s
 def _details(result: Result) -> dict[str, Any]:
     return {
         "reason": one_line(result.reason),
-        "facts": [(label, one_line(text)) for label, text in facts(result)],
+        "facts": [(label, one_line(text)) for label, text in sentences(result)],
         "warnings": [one_line(warning) for warning in result.warnings],
         "findings": [one_line(finding) for finding in result.findings],
         "workloads": [_workload(each) for each in result.workloads],

@@ -33,13 +33,13 @@ def _standings(ranking: Sequence[Score], counting: Counting) -> Iterator[tuple[S
     """Entrants of equal merit share a rank."""
     ranks: dict[tuple[float, ...], int] = {}
     for place, scored in enumerate(ranked(ranking, counting), 1):
-        metrics = scored.under(counting)
+        statistics = scored.under(counting)
         yield (
             scored,
             {
                 "entrant": one_line(scored.entrant),
-                "rank": ranks.setdefault(metrics.merit(), place) if metrics else None,
-                "figures": _figures(metrics) if metrics else {},
+                "rank": ranks.setdefault(statistics.merit(), place) if statistics else None,
+                "figures": _figures(statistics) if statistics else {},
                 "speedups": scored.speedups.get(counting, []),
                 "missing": scored.missing,
                 "unjudged": scored.machine_faults,
@@ -47,20 +47,20 @@ def _standings(ranking: Sequence[Score], counting: Counting) -> Iterator[tuple[S
         )
 
 
-def _figures(metrics: Statistics) -> dict[str, dict[str, Any]]:
+def _figures(statistics: Statistics) -> dict[str, dict[str, Any]]:
     return {
         name: {"value": e.value, "low": e.low, "high": e.high}
         | {"text": wording.value(name, e), "interval": wording.interval(name, e)}
-        for name, e in metrics.named().items()
+        for name, e in statistics.named().items()
         if e
     }
 
 
-def _lead(pair: Lead | None) -> dict[str, Any] | None:
-    if pair is None or (estimate := pair.difference.fast_p["1"]) is None:
+def _lead(lead: Lead | None) -> dict[str, Any] | None:
+    if lead is None or (statistic := lead.difference.fast_p["1"]) is None:
         return None
     return {
-        "value": estimate.value,
-        "text": f"{wording.value('fast_1', estimate, signed=True)}, {wording.clearness('fast_1', estimate)}",
-        "interval": wording.interval("fast_1", estimate, signed=True),
+        "value": statistic.value,
+        "text": f"{wording.value('fast_1', statistic, signed=True)}, {wording.clearness('fast_1', statistic)}",
+        "interval": wording.interval("fast_1", statistic, signed=True),
     }

@@ -19,7 +19,7 @@ function drawTiles() {
     [count(view.counts), "passed"],
     [ifMeasured("speedup", clearlyFaster), "clearly faster"],
     [ifMeasured("robust", (row) => row.status === "fragile" || notRobust(row)), "fragile"],
-    [count((row) => row.unjudged), "not judged"],
+    [count((row) => row.unjudged), "unjudged"],
   ];
   const tile = ([number, text]) => el("div", { class: "tile" }, el("b", {}, number === null ? "–" : whole(number)), text);
   $("tiles").replaceChildren(...tiles.map(tile));

@@ -71,7 +71,7 @@ function rankingColumns(view) {
     figure("Geomean", "geomean"),
     passAtK && figure(passAtK, passAtK),
     count("Missing", (standing) => standing.missing),
-    count("Not judged", (standing) => standing.unjudged),
+    count("Unjudged", (standing) => standing.unjudged),
   ].filter(Boolean);
 }
 

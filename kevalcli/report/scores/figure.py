@@ -94,8 +94,8 @@ def _draw(
     for rank, scored in reversed(list(enumerate(ranking))):
         width = 1.2 + 1.8 * rank / max(len(ranking) - 1, 3)  # so that a curve shows around one that lies on it
         for counting in countings:
-            metrics = scored.under(counting)
-            if metrics is None or metrics.fast_p["1"] is None:
+            statistics = scored.under(counting)
+            if statistics is None or statistics.fast_p["1"] is None:
                 continue
             steps = scored.speedups[counting]
             at = [span[0], *(s for s in steps if span[0] < s < span[1]), span[1]]

@@ -29,9 +29,9 @@ class Statistics(msgspec.Struct, frozen=True):
 
     def named(self) -> dict[str, Statistic | None]:
         return {
-            **{f"fast_{p}": estimate for p, estimate in self.fast_p.items()},
+            **{f"fast_{p}": statistic for p, statistic in self.fast_p.items()},
             "geomean": self.geomean,
-            **{f"pass@{k}": estimate for k, estimate in self.pass_at_k.items()},
+            **{f"pass@{k}": statistic for k, statistic in self.pass_at_k.items()},
         }
 
     def merit(self) -> tuple[float, ...]:
@@ -64,8 +64,8 @@ class Score(msgspec.Struct, frozen=True, kw_only=True):
     """Those that count, in rising order: the steps of the fast_p curve."""
 
     def under(self, counting: Counting) -> Statistics | None:
-        metrics: Statistics | None = getattr(self, counting)
-        return metrics
+        statistics: Statistics | None = getattr(self, counting)
+        return statistics
 
 
 class Lead(msgspec.Struct, frozen=True, kw_only=True):
@@ -117,7 +117,7 @@ class _Credit:
     fast_p: dict[str, _ByProblem | None]
     pass_at_k: dict[str, _ByProblem | None]
 
-    def metrics(self) -> Statistics:
+    def statistics(self) -> Statistics:
         def shares(figures: Mapping[str, _ByProblem | None]) -> dict[str, Statistic | None]:
             return {
                 name: None if earned is None else intervals.share(math.fsum(earned.values()), self.problems)
@@ -173,7 +173,7 @@ class _HandedIn:
         )
 
     def score(self, entrant: str, level: Level, credit: Mapping[Counting, _Credit]) -> Score:
-        metrics = {counting: earned.metrics() for counting, earned in credit.items()}
+        statistics = {counting: earned.statistics() for counting, earned in credit.items()}
         kinds = Counter(str(row.failure_kind) for row in self.scored_rows if not row.passed)
         return Score(
             entrant=entrant,
@@ -185,10 +185,10 @@ class _HandedIn:
             machine_faults=sum(row.status.machine_fault for row in self.scored_rows),
             samples=max(self.owed.values(), default=0),
             failure_kinds=dict(sorted(kinds.items(), key=lambda item: (-item[1], item[0]))),
-            scores=metrics[Counting.ALL],
-            own_kernels=metrics.get(Counting.OWN_KERNELS),
-            same_precision=metrics.get(Counting.SAME_PRECISION),
-            robust=metrics.get(Counting.ROBUST),
+            scores=statistics[Counting.ALL],
+            own_kernels=statistics.get(Counting.OWN_KERNELS),
+            same_precision=statistics.get(Counting.SAME_PRECISION),
+            robust=statistics.get(Counting.ROBUST),
             speedups={counting: sorted(earned.speedups.values()) for counting, earned in credit.items()},
         )
 
@@ -225,8 +225,8 @@ def ranked(scores: Iterable[Score], counting: Counting) -> list[Score]:
     """Best first. An entrant that has no figures under this way to count comes last."""
 
     def order(scored: Score) -> tuple[bool, list[float], str]:
-        metrics = scored.under(counting)
-        return metrics is None, [-figure for figure in metrics.merit()] if metrics else [], scored.entrant
+        statistics = scored.under(counting)
+        return statistics is None, [-figure for figure in statistics.merit()] if statistics else [], scored.entrant
 
     return sorted(scores, key=order)
 

@@ -43,8 +43,8 @@ def tables(found: Scores, asked_for: Sequence[str], meanings: Sequence[str]) -> 
     def labels(level: str, counting: str, *who: str) -> list[str]:
         return [level] * (len(levels) > 1) + list(who) + [counting] * (len(countings) > 1)
 
-    def figures(metrics: Statistics | None, signed: bool) -> list[str]:
-        named = metrics.named() if metrics else {}
+    def figures(statistics: Statistics | None, signed: bool) -> list[str]:
+        named = statistics.named() if statistics else {}
         return [wording.with_interval(name, named.get(name), signed) for name in names]
 
     sizes = ", ".join(
@@ -154,8 +154,8 @@ def _page_wide(table: PaperTable) -> Iterator[PaperTable]:
 def csv_rows(found: Scores) -> Iterator[tuple[object, ...]]:
     """One figure a row, unrounded. A difference has a `versus`, and a benchmark's own score names it as `counting`."""
 
-    def each(metrics: Statistics | None) -> Iterator[tuple[object, ...]]:
-        for name, e in (metrics.named() if metrics else {}).items():
+    def each(statistics: Statistics | None) -> Iterator[tuple[object, ...]]:
+        for name, e in (statistics.named() if statistics else {}).items():
             yield (name, e.value, e.low, e.high) if e else (name, None, None, None)
 
     for scored in found.scores:

@@ -56,22 +56,22 @@ def _ranking(ranking: Sequence[Score], countings: Sequence[Counting], console: C
     yield from grid(console, [header[i] for i in shown], ([row[i] for i in shown] for row in table))
 
 
-def _headline(metrics: Statistics | None) -> list[str]:
-    figures = metrics.named() if metrics else {}
+def _headline(statistics: Statistics | None) -> list[str]:
+    figures = statistics.named() if statistics else {}
     correct, fast, geomean = (wording.value(name, figures.get(name)) for name in ("fast_0", "fast_1", "geomean"))
     return [correct, fast, wording.interval("fast_1", figures.get("fast_1")), geomean]
 
 
-def _lead(pair: Lead) -> str:
+def _lead(lead: Lead) -> str:
     """Of fast_1, or of fast_0 where nothing was timed."""
-    figures = pair.difference.named()
+    figures = lead.difference.named()
     name = "fast_1" if figures["fast_1"] else "fast_0"
     figure = wording.with_interval(name, figures[name], signed=True)
-    return f"{_pair(pair)}: {name} {figure}, {wording.clearness(name, figures[name])}"
+    return f"{_pair(lead)}: {name} {figure}, {wording.clearness(name, figures[name])}"
 
 
-def _pair(pair: Lead) -> str:
-    return f"{pair.entrant} minus {pair.versus}" + ("" if pair.counting is Counting.ALL else f", {pair.counting.label}")
+def _pair(lead: Lead) -> str:
+    return f"{lead.entrant} minus {lead.versus}" + ("" if lead.counting is Counting.ALL else f", {lead.counting.label}")
 
 
 def _listed(title: str, items: Sequence[str], console: Console) -> list[Text]:
@@ -87,7 +87,10 @@ def _in_full(scored: Score, countings: Sequence[Counting], console: Console) -> 
     table = [
         [
             name,
-            *(wording.with_interval(name, metrics.named()[name] if metrics else None) for metrics in columns.values()),
+            *(
+                wording.with_interval(name, statistics.named()[name] if statistics else None)
+                for statistics in columns.values()
+            ),
         ]
         for name in scored.scores.named()
     ]
@@ -97,14 +100,14 @@ def _in_full(scored: Score, countings: Sequence[Counting], console: Console) -> 
     yield Text()
 
 
-def _difference_in_full(pair: Lead, console: Console) -> Iterator[Text]:
-    yield Text(one_line(_pair(pair)), "bold")
+def _difference_in_full(lead: Lead, console: Console) -> Iterator[Text]:
+    yield Text(one_line(_pair(lead)), "bold")
     table = [
         [name, wording.value(name, e, signed=True), wording.interval(name, e, signed=True), wording.clearness(name, e)]
-        for name, e in pair.difference.named().items()
+        for name, e in lead.difference.named().items()
         if e
     ]
     yield from grid(console, ("score", "difference", "95% interval", ""), table)
-    if pair.both_timed:
-        yield Text(f"geomean is a ratio, over the {units.plural(pair.both_timed, 'problem')} that both solved.", "dim")
+    if lead.both_timed:
+        yield Text(f"geomean is a ratio, over the {units.plural(lead.both_timed, 'problem')} that both solved.", "dim")
     yield Text()

@@ -7,24 +7,24 @@ from kevalcli.report.scores.score import Level, Score
 from kevalcli.report.scores.scored_row import Counting
 
 
-def value(name: str, estimate: Statistic | None, signed: bool = False) -> str:
+def value(name: str, statistic: Statistic | None, signed: bool = False) -> str:
     """`name` is one of `Statistics.named`. A difference of shares is `signed`."""
-    if estimate is None:
+    if statistic is None:
         return "-"
-    return units.ratio(estimate.value) if name == "geomean" else f"{estimate.value:{'+' * signed}.3f}"
+    return units.ratio(statistic.value) if name == "geomean" else f"{statistic.value:{'+' * signed}.3f}"
 
 
-def interval(name: str, estimate: Statistic | None, signed: bool = False) -> str:
-    if estimate is None or estimate.low is None or estimate.high is None:
+def interval(name: str, statistic: Statistic | None, signed: bool = False) -> str:
+    if statistic is None or statistic.low is None or statistic.high is None:
         return ""
     if name == "geomean":
-        return units.ratio_range(estimate.low, estimate.high)
-    return f"{estimate.low:+.2f} to {estimate.high:+.2f}" if signed else f"{estimate.low:.2f}-{estimate.high:.2f}"
+        return units.ratio_range(statistic.low, statistic.high)
+    return f"{statistic.low:+.2f} to {statistic.high:+.2f}" if signed else f"{statistic.low:.2f}-{statistic.high:.2f}"
 
 
-def with_interval(name: str, estimate: Statistic | None, signed: bool = False) -> str:
-    bounds = interval(name, estimate, signed)
-    return value(name, estimate, signed) + (f" ({bounds})" if bounds else "")
+def with_interval(name: str, statistic: Statistic | None, signed: bool = False) -> str:
+    bounds = interval(name, statistic, signed)
+    return value(name, statistic, signed) + (f" ({bounds})" if bounds else "")
 
 
 def is_clear(name: str, difference: Statistic | None) -> bool:

@@ -118,10 +118,12 @@ class Tools:
         submission = self._load(problem, kernel_code)
         if decided := triage(submission):
             return replies.rejected("static_check", decided)
-        source = inspect_source(submission)
-        warnings = [*(notice.text for notice in submission.notices), *source.hints]
-        warnings += [f"it borrows from the problem's file: {', '.join(source.borrowed)}"] if source.borrowed else []
-        warnings += ["it is just the reference"] if source.is_reference else []
+        inspection = inspect_source(submission)
+        warnings = [*(notice.text for notice in submission.notices), *inspection.hints]
+        warnings += (
+            [f"it borrows from the problem's file: {', '.join(inspection.borrowed)}"] if inspection.borrowed else []
+        )
+        warnings += ["it is just the reference"] if inspection.is_reference else []
         summary = f"{units.plural(len(warnings), 'warning')}." if warnings else "no warnings."
         return replies.passed("static_check", summary, (f"Warning: {text}" for text in warnings), warnings=warnings)
 

@@ -1,4 +1,4 @@
-"""A view made ready for look-ups. One is shared by all the builds of a process."""
+"""A header index made ready for look-ups. One is shared by all the builds of a process."""
 
 import functools
 import threading
@@ -6,34 +6,34 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from kevalcli.build.thin.conditions import conditions
+from kevalcli.build.thin.header_index import HeaderIndex, is_own, namespace_of
 from kevalcli.build.thin.node import Node
-from kevalcli.build.thin.view import HeaderIndex, is_own, namespace_of
 
 _NO_VALUES = ("std", "at::_ops", "at::native", "at::meta")
 """The classes that torch has in these are traits and tags, and many share a name with a function."""
 
 IN_USE = threading.Lock()
-"""Hold it to walk any library's nodes. They are made on first use and told apart by identity, and from Python 3.12
+"""Hold it to walk any lookup's nodes. They are made on first use and told apart by identity, and from Python 3.12
 `cached_property` lets two threads each make their own. A slice would then lack members, even virtual ones."""
 
 
 class HeaderLookup:
-    def __init__(self, view: HeaderIndex, *, wide: bool = False) -> None:
-        """A wide library makes none of the cuts that can leave a valid source without something that it needs."""
-        self.view = view
+    def __init__(self, index: HeaderIndex, *, wide: bool = False) -> None:
+        """A wide lookup makes none of the cuts that can leave a valid source without something that it needs."""
+        self.index = index
         self.wide = wide
-        self.ids = {name: file for file, name in enumerate(view.files)}
+        self.ids = {name: file for file, name in enumerate(index.files)}
         self.by_name: dict[str, list[Node]] = defaultdict(list)
         self.unnamed: list[Node] = []
         """What no use of a plain name leads to, such as operators, and members defined outside their class."""
         self.directives: list[Node] = []
         self.types: set[str] = set()
         self.by_last_part: dict[str, set[str]] = defaultdict(set)
-        for namespace in {namespace_of(entry.scopes) for entry in view.entries} | {"std"}:
+        for namespace in {namespace_of(entry.scopes) for entry in index.entries} | {"std"}:
             self.by_last_part[namespace.rpartition("::")[2]].add(namespace)
         self.nodes = [
             Node(self, entry.declaration, entry.file, entry.scopes, None, entry.start, order)
-            for order, entry in enumerate(view.entries)
+            for order, entry in enumerate(index.entries)
         ]
         for node in self.nodes:
             declaration = node.declaration
@@ -51,7 +51,7 @@ class HeaderLookup:
         self.enums = {name for node in self.nodes if node.declaration.kind == "enum" for name in node.declaration.names}
         self.outermost: dict[str, set[int]] = defaultdict(set)
         """The files that open each namespace at global scope."""
-        for file, scopes in {(entry.file, entry.scopes) for entry in view.entries}:
+        for file, scopes in {(entry.file, entry.scopes) for entry in index.entries}:
             self.outermost[namespace_of(scopes).partition("::")[0]].add(file)
         self.conditions = functools.cache(conditions)
         self.family = functools.cache(self._family)
@@ -62,7 +62,7 @@ class HeaderLookup:
 
     @functools.cached_property
     def widened(self) -> "HeaderLookup":
-        return HeaderLookup(self.view, wide=True)
+        return HeaderLookup(self.index, wide=True)
 
     def _family(self, name: str) -> frozenset[str]:
         """A class or alias, and every class that it may inherit members from."""
@@ -95,18 +95,18 @@ class HeaderLookup:
     def _included_by(self, header: int) -> frozenset[int]:
         found, pending = {header}, [header]
         while pending:
-            new = set(self.view.includes[pending.pop()]) - found
+            new = set(self.index.includes[pending.pop()]) - found
             found |= new
             pending += new
         return frozenset(found)
 
     def _provider(self, file: int, header: int) -> tuple[int, str] | None:
         """The size and name of the smallest system header that brings in `file`, among those that `header` includes."""
-        choices = (public for public in self.view.public if public in self.included_by(header))
+        choices = (public for public in self.index.public if public in self.included_by(header))
         sized = (
             (
-                sum(self.view.sizes[part] for part in self.included_by(public) - self.view.given),
-                self.view.public[public],
+                sum(self.index.sizes[part] for part in self.included_by(public) - self.index.given),
+                self.index.public[public],
             )
             for public in choices
             if file in self.included_by(public)
@@ -115,9 +115,9 @@ class HeaderLookup:
 
     def system_headers(self, header: int) -> Iterator[str]:
         """All that torch's own files include under `header`."""
-        own = (file for file in sorted(self.included_by(header)) if is_own(self.view.files[file]))
-        targets = dict.fromkeys(target for file in own for target in self.view.includes[file])
-        return (self.view.public[target] for target in sorted(targets) if target in self.view.public)
+        own = (file for file in sorted(self.included_by(header)) if is_own(self.index.files[file]))
+        targets = dict.fromkeys(target for file in own for target in self.index.includes[file])
+        return (self.index.public[target] for target in sorted(targets) if target in self.index.public)
 
     def has_word(self, word: str, files: frozenset[int]) -> bool:
-        return any(f" {word} " in self.view.words[file] for file in files)
+        return any(f" {word} " in self.index.words[file] for file in files)

@@ -70,14 +70,18 @@ def check(
     trials: Sequence[CallCheck] = (),
     slack: float = 1,
 ) -> CallCheck:
-    """Right means within tolerance of the reference, or as near to the truth. Further runs come only after a miss."""
+    """Right means within tolerance of the reference, or as near to the exact one. Further runs follow a miss."""
     comparison = functools.partial(_within_tolerance, slack=slack)
-    verdict = _judged(got, expected, call, reference, comparison, writes=not any(trial.left_out for trial in trials))
-    if verdict.passed and reference.traits.returned_inputs and not (call.change or call.timed or reference.has_check):
+    call_check = _judged(got, expected, call, reference, comparison, writes=not any(trial.left_out for trial in trials))
+    if (
+        call_check.passed
+        and reference.traits.returned_inputs
+        and not (call.change or call.timed or reference.has_check)
+    ):
         values = got.without_writes().values()
         if complaint := wrong_returned(values, expected, call, reference):
-            return CallCheck(verdict.differences, verdict.tolerances, reason=complaint)
-    return verdict
+            return CallCheck(call_check.differences, call_check.tolerances, reason=complaint)
+    return call_check
 
 
 def check_unseen(
@@ -89,17 +93,17 @@ def check_unseen(
     trials: Sequence[CallCheck],
 ) -> CallCheck:
     """For inputs from a secret seed. A kernel that came close in the `trials` must not fail on them by chance."""
-    verdict = check(got, expected, call, reference, trials, slack_after(trials))
-    if verdict.left_out and trials:  # it made these writes before
-        return verdict.left_out
-    wrong = {i: found for i, found in verdict.differences.items() if found.wrong}
+    call_check = check(got, expected, call, reference, trials, slack_after(trials))
+    if call_check.left_out and trials:  # it made these writes before
+        return call_check.left_out
+    wrong = {i: found for i, found in call_check.differences.items() if found.wrong}
     only_ties = wrong and all(
         tolerance.holds_codes(expected[i]) and found.wrong <= 1 + _MOST_TIES * found.size for i, found in wrong.items()
     )
     # Integers may differ where rounding changes them in the reference itself.
     if only_ties and not reference.has_check and check_probe(got, expected, call, reference, usual).passed:
         return CallCheck()
-    return verdict
+    return call_check
 
 
 def slack_after(trials: Sequence[CallCheck]) -> float:
@@ -142,17 +146,24 @@ def _by_the_rules(
         exactly = dict.fromkeys(range(len(expected)), Tolerance(0, 0))
         errors = compare(values, expected, exactly, reference.device.chunk).differences
         return CallCheck(errors, reason=f"the problem's check refuses it: {complaint}")
-    values = [_in_dtype_of(want, value) for value, want in zip(values, expected, strict=True)]
-    if (verdict := comparison(values, expected, call, reference)).passed:
-        return verdict
+    values = [_in_dtype_of(one_expected, value) for value, one_expected in zip(values, expected, strict=True)]
+    if (call_check := comparison(values, expected, call, reference)).passed:
+        return call_check
     is_checked = is_written if answers_in_place(expected) else is_returned
-    rest = [want if is_checked(want.path) else value for value, want in zip(values, expected, strict=True)]
+    rest = [
+        one_expected if is_checked(one_expected.path) else value
+        for value, one_expected in zip(values, expected, strict=True)
+    ]
     beyond = comparison(rest, expected, call, reference)
-    return CallCheck(verdict.differences, matched="check") if beyond.passed else beyond
+    return CallCheck(call_check.differences, matched="check") if beyond.passed else beyond
 
 
-def _in_dtype_of(want: Value, got: Value) -> Value:
-    return got if got.tensor is None or want.tensor is None else got._replace(tensor=got.tensor.to(want.tensor.dtype))
+def _in_dtype_of(expected: Value, got: Value) -> Value:
+    return (
+        got
+        if got.tensor is None or expected.tensor is None
+        else got._replace(tensor=got.tensor.to(expected.tensor.dtype))
+    )
 
 
 def _within_tolerance(
@@ -174,26 +185,28 @@ def _within_tolerance(
         first = compare(values, expected, allowed, chunk)
     if first.passed:
         return first
-    truth, second = (Variation(), expected), first
+    most_exact, second = (Variation(), expected), first
     for variation, exact in reference.exact(call):
         if alike(exact, expected):
-            truth = variation, exact
+            most_exact = variation, exact
             if allowed != limits and (first := loosened(exact)).passed:
                 return first
             if (second := compare(values, exact, allowed, chunk)).passed:
                 return replace(second, matched="exact")
     # With no exact answer to measure it by, the reference's rounding shows on inputs that are off by a rounding.
-    nudged = reference.varied(call, _NUDGED) if allowed != limits and not truth[0].wide else None
+    nudged = reference.varied(call, _NUDGED) if allowed != limits and not most_exact[0].fp64 else None
     if nudged and alike(nudged, expected) and (first := loosened(nudged)).passed:
         return first
     if settings.exact_reference:
         missed = {i: allowed[i] for i, found in first.differences.items() if found.wrong}
-        explained = Rounding(values, expected, truth, call, reference).explain(missed, slack, settings.atol is None)
+        explained = Rounding(values, expected, most_exact, call, reference).explain(
+            missed, slack, settings.atol is None
+        )
         first, second = (replace(one, differences=one.differences | explained) for one in (first, second))
         if first.passed:
             return replace(first, matched="exact")
     if 0 < 2 * second.wrong < first.wrong:  # the reference's own rounding would bury the fault
-        nearer = _explained(second, values, truth[1], call, reference)
+        nearer = _explained(second, values, most_exact[1], call, reference)
         return replace(nearer, reason=f"against the exact reference, {nearer.reason}")
     return _explained(first, values, expected, call, reference)
 
@@ -219,26 +232,26 @@ def check_probe(
         values = [*map(_where_defined, values, expected)] if in_part else values
         return _within_probe_tolerance(values, expected, call, reference, usual, reduced)
 
-    verdict = _judged(got, expected, call, reference, comparison, writes)
-    verdict = verdict.left_out or verdict
-    if verdict.passed or not reference.has_check or explain.structure(got.leaves, expected, reference.any_float):
-        return verdict
+    call_check = _judged(got, expected, call, reference, comparison, writes)
+    call_check = call_check.left_out or call_check
+    if call_check.passed or not reference.has_check or explain.structure(got.leaves, expected, reference.any_float):
+        return call_check
     # A check's own tolerances are for the problem's inputs, and may be too tight for a probe's.
-    return CallCheck() if comparison(got.values(), expected, call, reference).passed else verdict
+    return CallCheck() if comparison(got.values(), expected, call, reference).passed else call_check
 
 
-def _where_defined(got: Value, want: Value) -> Value:
+def _where_defined(got: Value, expected: Value) -> Value:
     """Outside its domain, another formula may be NaN in other places, and what is chosen among NaNs is free."""
-    left, right = got.tensor, want.tensor
-    if left is None or right is None or tolerance.holds_codes(want):
-        return want
+    left, right = got.tensor, expected.tensor
+    if left is None or right is None or tolerance.holds_codes(expected):
+        return expected
     is_defined = (right.abs() < torch.finfo(right.dtype).max / _HEADROOM) & ~left.isnan()
     return got._replace(tensor=left.where(is_defined, right))
 
 
 def _filled(values: list[Value], expected: list[Value]) -> list[Value]:
     """Where the structure is right, only a gradient of zeros can be absent."""
-    return [want if got.tensor is None else got for got, want in zip(values, expected, strict=True)]
+    return [one_expected if got.tensor is None else got for got, one_expected in zip(values, expected, strict=True)]
 
 
 def is_as_coarse_as_before(
@@ -270,17 +283,17 @@ def _within_probe_tolerance(
     is_negative = call.change in CHANGES and CHANGES[call.change].all_negative
     scales = {i: max(size, usual[i]) for i, size in sizes.items()} if is_negative else sizes
     allowed = {i: tolerance.for_probe(expected[i], scale, usual[i], settings) for i, scale in scales.items()}
-    verdict = compare(values, expected, allowed, chunk)
-    if not verdict.passed and reference.traits.allocates:
+    call_check = compare(values, expected, allowed, chunk)
+    if not call_check.passed and reference.traits.allocates:
         values = without_unwritten(values, expected, call, reference)
-        verdict = compare(values, expected, allowed, chunk)
-    if verdict.passed:
-        return verdict
-    excused, truth, missed_by = dict.fromkeys(allowed, 0), (Variation(), expected), verdict.differences
+        call_check = compare(values, expected, allowed, chunk)
+    if call_check.passed:
+        return call_check
+    excused, most_exact, missed_by = dict.fromkeys(allowed, 0), (Variation(), expected), call_check.differences
     for variation, other in _neighbours(call, reference, reduced):
         if not alike(other, expected):
             return CallCheck()
-        truth = truth if variation.nudge or variation.coarse else (variation, other)
+        most_exact = most_exact if variation.nudge or variation.coarse else (variation, other)
         moved, noise = compare(expected, other, allowed, chunk).differences, _noise(expected, other, allowed, chunk)
         for i, found in moved.items():
             if _is_gross(missed_by[i], found, sizes[i]):
@@ -290,14 +303,14 @@ def _within_probe_tolerance(
                 excused[i] = max(excused[i], tolerance.NOISE_MARGIN * (found.wrong + bool(found.wrong)))
             else:
                 allowed[i] = tolerance.above_probe_noise(expected[i], allowed[i], noise[i], sizes[i], settings)
-        verdict = compare(values, expected, allowed, chunk)
-        if all(found.wrong <= excused[i] for i, found in verdict.differences.items()):
+        call_check = compare(values, expected, allowed, chunk)
+        if all(found.wrong <= excused[i] for i, found in call_check.differences.items()):
             return CallCheck()
-    missed = {i: allowed[i] for i, found in verdict.differences.items() if found.wrong > excused[i]}
-    explained = Rounding(values, expected, truth, call, reference).explain(missed)
-    if not (left := {i: verdict.differences[i] for i in missed if i not in explained}):
+    missed = {i: allowed[i] for i, found in call_check.differences.items() if found.wrong > excused[i]}
+    explained = Rounding(values, expected, most_exact, call, reference).explain(missed)
+    if not (left := {i: call_check.differences[i] for i in missed if i not in explained}):
         return CallCheck()
-    return _explained(replace(verdict, differences=left), values, expected, call, reference)
+    return _explained(replace(call_check, differences=left), values, expected, call, reference)
 
 
 def _is_gross(error: Difference, noise: Difference, rms: float) -> bool:
@@ -307,8 +320,8 @@ def _is_gross(error: Difference, noise: Difference, rms: float) -> bool:
     return error.size >= _LEAST_FOR_SHARES and (is_lost or error.sum_abs > max(whole / 4, 3 * noise.sum_abs))
 
 
-def compare(got: Sequence[Value], want: Sequence[Value], allowed: dict[int, Tolerance], chunk: int) -> CallCheck:
-    return CallCheck(together.differences(got, want, allowed, chunk), dict(allowed))
+def compare(got: Sequence[Value], expected: Sequence[Value], allowed: dict[int, Tolerance], chunk: int) -> CallCheck:
+    return CallCheck(together.differences(got, expected, allowed, chunk), dict(allowed))
 
 
 def _sizes(values: Sequence[Value], expected: Sequence[Value], chunk: int) -> dict[int, float]:
@@ -339,12 +352,16 @@ def _times(allowed: Tolerance, factor: float) -> Tolerance:
     return Tolerance(allowed.atol * factor, allowed.rtol * factor)
 
 
-def _explained(verdict: CallCheck, got: list[Value], want: list[Value], call: Call, reference: Reference) -> CallCheck:
+def _explained(
+    call_check: CallCheck, got: list[Value], expected: list[Value], call: Call, reference: Reference
+) -> CallCheck:
     # A wrong output comes before the gradients that follow from it, and wrong values before their indices.
-    wrong = {i: found for i, found in verdict.differences.items() if found.wrong}
+    wrong = {i: found for i, found in call_check.differences.items() if found.wrong}
     index = max(wrong, key=lambda i: (is_returned(got[i].path), not tolerance.holds_codes(got[i]), wrong[i].worst))
-    account = explain.values(got[index], want[index], wrong[index], verdict.tolerances[index], reference.device.chunk)
-    cause, kind = account.cause, explain.kind_at(got[index].path, verdict.kind)
+    account = explain.values(
+        got[index], expected[index], wrong[index], call_check.tolerances[index], reference.device.chunk
+    )
+    cause, kind = account.cause, explain.kind_at(got[index].path, call_check.kind)
     if not reference.has_check:
-        cause, kind = deeper_cause(got, want, index, call, reference) or (cause, kind)
-    return replace(verdict, reason=joined(account.fact, cause), fact=account.fact, detail=account.detail, kind=kind)
+        cause, kind = deeper_cause(got, expected, index, call, reference) or (cause, kind)
+    return replace(call_check, reason=joined(account.fact, cause), fact=account.fact, detail=account.detail, kind=kind)

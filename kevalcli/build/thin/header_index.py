@@ -102,7 +102,7 @@ class Preprocessed:
         return next((path[len(root) + 1 :] for root in self.torch_dirs if path.startswith(f"{root}/")), path)
 
 
-def index(source: Preprocessed) -> HeaderIndex:
+def index_of(source: Preprocessed) -> HeaderIndex:
     files = source.files
     includes, public = _include_graph(source)
     # binder.h stands in for these.
