@@ -113,7 +113,8 @@ def without_unresolved(link_log: str) -> str:
 def _located(match: re.Match[str], near: list[str], after: list[str]) -> Diagnostic:
     origins = (origin for text in near for origin in _ORIGIN.findall(text))
     own_lines = itertools.takewhile(lambda text: not _LOCATED.match(text), after)
-    codes, name = _decoded(match)
+    details = tuple(text.strip() for text in own_lines if re.match(r"\s+\w+ types? (are|is): ", text))
+    codes, name = _decoded(match, details)
     return Diagnostic(
         text=match["text"],
         codes=codes,
@@ -121,13 +122,14 @@ def _located(match: re.Match[str], near: list[str], after: list[str]) -> Diagnos
         file=match["file"],
         line=int(match["nvcc_line"] or match["gcc_line"]),
         origins=tuple((origin[0] or origin[3], int(origin[1] or origin[2])) for origin in origins),
-        details=tuple(text.strip() for text in own_lines if re.match(r"\s+\w+ types? (are|is): ", text)),
+        details=details,
     )
 
 
-def _decoded(line: re.Match[str]) -> tuple[frozenset[ErrorCode], str]:
+def _decoded(line: re.Match[str], details: tuple[str, ...] = ()) -> tuple[frozenset[ErrorCode], str]:
     """Its codes, and the name that it is about."""
-    found = {code: match for code, wording in _WORDING.items() if (match := re.search(wording, line["text"].strip()))}
+    text = "\n".join([line["text"].strip(), *details])
+    found = {code: match for code, wording in _WORDING.items() if (match := re.search(wording, text))}
     marks = {ErrorCode.FATAL: line["fatal"], ErrorCode.PTX: line.groupdict().get("tool") == "ptxas"}
     names = (group for match in found.values() for group in match.groups() if group)
     return frozenset((*found, *(code for code, holds in marks.items() if holds))), next(names, "")

@@ -24,6 +24,12 @@ def test_both_compilers_errors_get_their_code(builder, has_cuda, case, unit):
     assert (code in first.codes, first.name, first.line) == (True, name, 1), first
 
 
+def test_the_types_that_nvcc_lists_below_an_error_count_too():
+    log = 'cuda.cu(3): error: no instance of function "f" matches the argument list\n    argument types are: ({}, int)'
+    assert errors(log.format("{...}"))[0].codes == {ErrorCode.LOOK_UP}
+    assert not errors(log.format("int"))[0].codes
+
+
 def test_a_function_in_two_sources_is_an_error_of_the_linkers_that_recurs(builder):
     files = dict.fromkeys(("a.cpp", "b.cpp"), "int twice() { return 2; }")
     outcome = builder.build(BuildRequest(files=files, units=tuple(files)))

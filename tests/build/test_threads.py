@@ -36,12 +36,12 @@ def test_builds_that_start_together_get_the_slice_that_one_alone_gets(cache_dir,
 
 def test_a_build_does_not_wait_while_another_architecture_is_prepared(cache_dir):
     prepared, begun, may_end = Preparation(cache_dir, toolchain.load(cache_dir)), threading.Event(), threading.Event()
-    known = prepared.libraries([HOST], lambda _: None)
+    known = prepared.lookups([HOST], lambda _: None)
     with ThreadPoolExecutor(2) as pool:
-        other = pool.submit(prepared.libraries, [Pass(True, "11")], lambda _: (begun.set(), may_end.wait()))
+        other = pool.submit(prepared.lookups, [Pass(True, "11")], lambda _: (begun.set(), may_end.wait()))
         try:
             assert begun.wait(600)
-            assert pool.submit(prepared.libraries, [HOST], lambda _: None).result(60) == known
+            assert pool.submit(prepared.lookups, [HOST], lambda _: None).result(60) == known
         finally:
             may_end.set()
     assert isinstance(other.exception(), Gap)
