@@ -172,7 +172,8 @@ def _only_the_reference_waits(row: Outcome) -> bool:
 
 
 def _is_within_margin(old: Outcome, new: Outcome, c: Conditions) -> bool:
-    return bool(old.time_ms and new.time_ms and new.time_ms <= old.time_ms * (1 + c.margin))
+    """Or beyond it by less than the clock resolves."""
+    return bool(old.time_ms and new.time_ms and new.time_ms <= old.time_ms * (1 + c.margin) + c.tuning.unresolved_ms)
 
 
 def _no_more_work(old: Outcome, new: Outcome, c: Conditions) -> bool:

@@ -319,6 +319,18 @@ def test_a_slightly_slower_host_may_change_the_clock_but_a_new_wait_is_slower(ol
     assert compare_times(old, new, conditions).change is change
 
 
+@pytest.mark.parametrize(
+    ("time", "kernel_ms", "change"),
+    [(0.0143, 0.01, Change.SAME), (0.02, 0.01, Change.INCONCLUSIVE), (0.02, 0.017, Change.SLOWER)],
+    ids=["below_the_clocks_resolution", "beyond_it", "in_its_kernels"],
+)
+def test_a_busy_host_casts_no_doubt_on_a_change_that_the_clock_cannot_resolve(time, kernel_ms, change):
+    old = passed(time=0.0132, ref=0.1, noise=0.1, kernel_ms=0.01, host_ms=0.3, clock="device")
+    new = passed(time=time, ref=0.1, noise=0.15, kernel_ms=kernel_ms, host_ms=0.57, clock="device")
+    conditions = Conditions(margin=0.05, workloads=13, tuning=GPU, same_libraries=True, same_code=False)
+    assert compare_times(old, new, conditions).change is change
+
+
 @pytest.mark.parametrize(("others", "helps"), [([passed()], True), ([failed("relu/c.py")], False), ([], False)])
 def test_allow_skipped_is_named_where_it_would_pass_the_gate(gate, monkeypatch, others, helps):
     gated = gate([failed(status=Status.SKIPPED), *others])
