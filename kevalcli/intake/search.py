@@ -38,12 +38,12 @@ class Search:
 
     def add(self, root: Path, home: Path, origin: str, entrant: str) -> None:
         """Read a folder or a file. Its submissions are named from `home`, which goes by the name `origin`."""
-        files, neighbours = self._in_folder(root) if root.is_dir() else self._alone(root)
+        files, companions = self._in_folder(root) if root.is_dir() else self._alone(root)
         for file in files:
             if file not in self._read:
                 blank = self._layout.place(file, home, origin, alone=file == root)
                 blank = replace(blank, entrant=entrant or blank.entrant, precision=self._precision(file.parent, home))
-                self._read[file] = with_file(blank, file, neighbours, self._siblings)
+                self._read[file] = with_file(blank, file, companions, self._siblings)
 
     def submissions(self) -> Iterable[Submission]:
         if helpers := [self._read.pop(file).name for file in sorted(self._siblings.helpers & self._read.keys())]:

@@ -40,7 +40,7 @@ def load_submission(
     return given.add_to(with_file(blank, path, Companions(files_around(path)), siblings))
 
 
-def with_file(blank: Submission, path: Path, neighbours: Companions, siblings: Siblings) -> Submission:
+def with_file(blank: Submission, path: Path, companions: Companions, siblings: Siblings) -> Submission:
     """`blank` with the file's cleaned text and its own Python, C++ and CUDA files."""
     try:
         # The source ends up in reports, so a link must not bring in a key or a password file.
@@ -54,7 +54,7 @@ def with_file(blank: Submission, path: Path, neighbours: Companions, siblings: S
         cleaned = _cleaned(blank, read_python(path))
         python = siblings.imported_by(path, cleaned.source)
         modules = {name.removesuffix(".py"): text for name, text in python.files.items() if "/" not in name}
-        native, notices = neighbours.files_of(path.parent, {path.stem: cleaned.source, **modules})
+        native, notices = companions.files_of(path.parent, {path.stem: cleaned.source, **modules})
         notices = cleaned.notices + python.notices + notices
         return _adapted(replace(cleaned, files=python.files | native, notices=notices))
     except Unreadable as error:

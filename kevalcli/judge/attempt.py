@@ -40,12 +40,12 @@ class Attempt:
         new_runner = functools.partial(judge.runners.confined, task.settings)
         self.start_spare = functools.partial(judge.runners.start_spare, task.settings, trusted=False)
         load = replace(self.load, triton_cache=task.prebuilt.triton_cache)
-        self.model = RemoteModel(new_runner, load, judge.memory, timed_with=task.settings, after_start=self.start_spare)
+        self.model = RemoteModel(new_runner, load, judge.device, timed_with=task.settings, after_start=self.start_spare)
         self.stage = Stages()
         self.drafts: list[Draft] = []
         self.tool_logs = ""
         self._own_kernels: dict[int, OwnKernels] = {}
-        self.low_memory = judge.memory.watch()
+        self.low_memory = judge.device.memory.watch()
         """Tests whether device memory has run low at any point, on either side."""
 
     def each(self, *steps: Callable[["Attempt", Draft], None]) -> None:
@@ -62,7 +62,7 @@ class Attempt:
             reference, facts = self.judge.problems.open(self.problem, draft.workload, self.settings, [self.model])
             reference.construct()  # where the facts are earlier ones, it is not constructed yet
         if facts.low_memory:
-            self.judge.memory.note_low_memory()
+            self.judge.device.memory.note_low_memory()
         draft.backward = reference.wants_backward
         draft.notices += notices.on_problem(facts)
         return reference, facts
@@ -143,6 +143,6 @@ class Attempt:
             return fault.bare()
         except (RuntimeError, MemoryError) as error:
             return Fault(Status.PROBLEM_ERROR, describe_error(error))
-        if had_run and not self.judge.memory.runner_held_too_much(facts.size, free_beside_runner):
+        if had_run and not self.judge.device.memory.runner_held_too_much(facts.size, free_beside_runner):
             return Fault(Status.PROBLEM_ERROR, "the problem does not fit the device twice over; shrink it with `sizes`")
         return Fault(Status.OUT_OF_MEMORY, "it holds so much memory that the reference cannot run beside it")

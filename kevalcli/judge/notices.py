@@ -31,7 +31,7 @@ def on_problem_if_cheap(problem: Problem, settings: Settings, judge: JudgeState)
         if workload.name:
             return []
         cheap = judge.slot.is_gpu or problems.is_studied(problem, workload, settings)
-        cheap = cheap or problems.unstudied(problem, workload, settings).input_bytes() < _SMALL_BYTES
+        cheap = cheap or problems.unstudied(problem, workload, settings).generator.size_bytes() < _SMALL_BYTES
         return on_problem(problems.open(problem, workload, settings)[1]) if cheap else []
     except (Fault, RuntimeError, MemoryError):
         return []

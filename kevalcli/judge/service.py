@@ -45,7 +45,7 @@ def main(channel_fd: int, control_fd: int, flag_fd: int) -> None:
             judge.measure_idle()
         answer = replace(
             _answer(task, judge),
-            fell_back=judge.memory.may_have_fallen_back(),
+            fell_back=judge.device.memory.may_have_fallen_back(),
             runner_failed=runners.failed_to_start,
             runner_killed=runners.end_task(),
         )
@@ -75,7 +75,7 @@ def _evaluate_leased(task: Task, judge: JudgeState) -> Judged:
         if judged.healthy and shared and Code.LOW_MEMORY in judged.result.notices:
             judge.problems.forget(problem, task.settings)  # another judge may get the next try
         elif judged.healthy:
-            judge.problems.forget_if_fp64_fits_now(problem, task.settings)
+            judge.problems.forget_where_fp64_fits_now()
     return replace(judged, shared=shared)
 
 
@@ -98,7 +98,7 @@ def _measure_ahead(task: MeasureAhead, judge: JudgeState) -> MeasuredAhead:
 def _tidied(judge: JudgeState) -> bool:
     """Give cached memory back. Returns whether the device still works."""
     if healthy := judge.device.healthy():
-        judge.memory.give_back()
+        judge.device.memory.give_back()
     return healthy
 
 

@@ -27,8 +27,7 @@ class JudgeState:
     def __init__(self, setup: Setup, runners: Runners, guard: ProblemGuard) -> None:
         self.slot, self.runners = setup.slot, runners
         self.device = open_device(self.slot.is_gpu)
-        self.memory = self.device.memory
-        self.problems, self.baselines = ProblemCache(self.memory, guard), Baselines()
+        self.problems, self.baselines = ProblemCache(self.device, guard), Baselines()
         self.meter = Meter(self.slot.uuid) if self.slot.is_gpu else None
         self.ceilings = Ceilings(self.device, self.slot.name, Path(setup.cache_dir))
         self.saved = SavedBaselines(Path(setup.cache_dir), (self.slot.uuid, self.meter and driver_version()))

@@ -15,7 +15,7 @@ from kevalcli.judge.problem.cache import ProblemCache
 from kevalcli.judge.problem.guard import ProblemGuard
 
 device, settings, problem = Cpu(), Settings(), load_problem({DOUBLE!r})
-problems = ProblemCache(device.memory, ProblemGuard(os.open(os.devnull, os.O_WRONLY)))
+problems = ProblemCache(device, ProblemGuard(os.open(os.devnull, os.O_WRONLY)))
 
 def opened():
     return problems.open(problem, problems.workloads(problem, settings)[0], settings)
@@ -32,7 +32,7 @@ def test_fp64_that_was_left_out_for_want_of_room_comes_back_with_the_room():
     printed = in_a_judge("""
         for free in (0, 0, 1 << 30):
             device.free_memory = lambda: free
-            problems.forget_if_fp64_fits_now(problem, settings)
+            problems.forget_where_fp64_fits_now()
             reference, facts = opened()
             print(facts.fp64, facts.low_memory, reference.variant(reference.weights)._fp64_feasible)
     """)

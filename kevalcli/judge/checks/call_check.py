@@ -146,13 +146,13 @@ def _by_the_rules(
         exactly = dict.fromkeys(range(len(expected)), Tolerance(0, 0))
         errors = compare(values, expected, exactly, reference.device.chunk).differences
         return CallCheck(errors, reason=f"the problem's check refuses it: {complaint}")
-    values = [_in_dtype_of(one_expected, value) for value, one_expected in zip(values, expected, strict=True)]
+    values = [_in_dtype_of(expected_value, value) for value, expected_value in zip(values, expected, strict=True)]
     if (call_check := comparison(values, expected, call, reference)).passed:
         return call_check
     is_checked = is_written if answers_in_place(expected) else is_returned
     rest = [
-        one_expected if is_checked(one_expected.path) else value
-        for value, one_expected in zip(values, expected, strict=True)
+        expected_value if is_checked(expected_value.path) else value
+        for value, expected_value in zip(values, expected, strict=True)
     ]
     beyond = comparison(rest, expected, call, reference)
     return CallCheck(call_check.differences, matched="check") if beyond.passed else beyond
@@ -179,10 +179,7 @@ def _within_tolerance(
         allowed.update({i: tolerance.above_noise(allowed[i], limits[i], noise[i], sizes[i]) for i in limits})
         return compare(values, expected, allowed, chunk)
 
-    first = compare(values, expected, allowed, chunk)
-    if not first.passed and reference.traits.allocates:
-        values = without_unwritten(values, expected, call, reference)
-        first = compare(values, expected, allowed, chunk)
+    values, first = _compared_where_written(values, expected, allowed, call, reference)
     if first.passed:
         return first
     most_exact, second = (Variation(), expected), first
@@ -251,7 +248,7 @@ def _where_defined(got: Value, expected: Value) -> Value:
 
 def _filled(values: list[Value], expected: list[Value]) -> list[Value]:
     """Where the structure is right, only a gradient of zeros can be absent."""
-    return [one_expected if got.tensor is None else got for got, one_expected in zip(values, expected, strict=True)]
+    return [expected_value if got.tensor is None else got for got, expected_value in zip(values, expected, strict=True)]
 
 
 def is_as_coarse_as_before(
@@ -283,14 +280,11 @@ def _within_probe_tolerance(
     is_negative = call.change in CHANGES and CHANGES[call.change].all_negative
     scales = {i: max(size, usual[i]) for i, size in sizes.items()} if is_negative else sizes
     allowed = {i: tolerance.for_probe(expected[i], scale, usual[i], settings) for i, scale in scales.items()}
-    call_check = compare(values, expected, allowed, chunk)
-    if not call_check.passed and reference.traits.allocates:
-        values = without_unwritten(values, expected, call, reference)
-        call_check = compare(values, expected, allowed, chunk)
+    values, call_check = _compared_where_written(values, expected, allowed, call, reference)
     if call_check.passed:
         return call_check
     excused, most_exact, missed_by = dict.fromkeys(allowed, 0), (Variation(), expected), call_check.differences
-    for variation, other in _neighbours(call, reference, reduced):
+    for variation, other in _varied_runs(call, reference, reduced):
         if not alike(other, expected):
             return CallCheck()
         most_exact = most_exact if variation.nudge or variation.coarse else (variation, other)
@@ -324,11 +318,22 @@ def compare(got: Sequence[Value], expected: Sequence[Value], allowed: dict[int, 
     return CallCheck(together.differences(got, expected, allowed, chunk), dict(allowed))
 
 
+def _compared_where_written(
+    values: list[Value], expected: list[Value], allowed: dict[int, Tolerance], call: Call, reference: Reference
+) -> tuple[list[Value], CallCheck]:
+    """With the values that were compared. It takes a run to learn what the reference writes, so only a miss asks."""
+    call_check = compare(values, expected, allowed, reference.device.chunk)
+    if call_check.passed or not reference.traits.allocates:
+        return values, call_check
+    values = without_unwritten(values, expected, call, reference)
+    return values, compare(values, expected, allowed, reference.device.chunk)
+
+
 def _sizes(values: Sequence[Value], expected: Sequence[Value], chunk: int) -> dict[int, float]:
     return {i: scale.rms for i, scale in together.scales(expected, chunk).items() if values[i].tensor is not None}
 
 
-def _neighbours(call: Call, reference: Reference, reduced: str) -> Iterator[tuple[Variation, list[Value]]]:
+def _varied_runs(call: Call, reference: Reference, reduced: str) -> Iterator[tuple[Variation, list[Value]]]:
     off_by_a_rounding = Variation(nudge=Nudge(1, fp8=bool(call.change)))
     if nudged := reference.varied(call, off_by_a_rounding):
         yield off_by_a_rounding, nudged

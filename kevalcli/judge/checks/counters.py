@@ -63,7 +63,7 @@ def _run(attempt: Attempt, draft: Draft, wrapper: tuple[str, ...]) -> list[str]:
     reference, facts = attempt.open(draft)
     judge, call, failure = attempt.judge, Call(attempt.settings.seed), ""
     runner = judge.runners.wrapped(attempt.settings, wrapper, _ENVIRONMENT)
-    with runner, RemoteModel(lambda: runner, attempt.load, judge.memory) as model:
+    with runner, RemoteModel(lambda: runner, attempt.load, judge.device) as model:
         try:
             runner.ask(Open(gpu=True, cold=False), Ack)
             model.construct(reference, facts)

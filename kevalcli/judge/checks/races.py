@@ -155,7 +155,7 @@ class Races:
             runner.substitutes = substitutes
             return runner
 
-        return RemoteModel(new_runner, attempt.load, attempt.judge.memory, after_start=attempt.start_spare)
+        return RemoteModel(new_runner, attempt.load, attempt.judge.device, after_start=attempt.start_spare)
 
 
 def _are_wrong_differently(one: Fault, other: Fault, alike: float) -> bool:

@@ -42,9 +42,9 @@ def without_unwritten(values: list[Value], expected: list[Value], call: Call, re
     if marked is None or not alike(marked, expected):
         return values
     values = list(values)
-    for i, one_expected, other in pairs(expected, marked):
+    for i, expected_tensor, other in pairs(expected, marked):
         got = _tensor(values[i])
-        if (idle := unwritten(one_expected, other).to(got.device)).any():
+        if (idle := unwritten(expected_tensor, other).to(got.device)).any():
             values[i] = values[i]._replace(tensor=as_bits(got).masked_fill(idle, 0).view(got.dtype))
     return values
 

@@ -52,7 +52,7 @@ def sanitize(
     for tool, (flags, env) in _TOOLS.items():
         wrapper = (program, "--tool", tool, "--print-limit", "40", "--report-api-errors", "no", *flags, *filters)
         runner, failure = judge.runners.wrapped(task.settings, wrapper, env), None
-        with runner, RemoteModel(lambda runner=runner: runner, load, judge.memory) as model:  # type: ignore[misc]
+        with runner, RemoteModel(lambda runner=runner: runner, load, judge.device) as model:  # type: ignore[misc]
             try:
                 runner.ask(Open(gpu=True, cold=False), Ack)
                 model.construct(reference, facts)

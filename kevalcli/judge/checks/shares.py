@@ -66,11 +66,11 @@ def refuse_bias(values: list[Value], expected: list[Value], call: Call, referenc
     Rounding a sum or a mean of this `length` to 16 bits moves a row as far as a miscount does, so no one row can fail.
     """
     allowed, chunk = tolerance.for_16_bits(reference.options), reference.device.chunk
-    for i, got, one_expected in pairs(values, expected):
+    for i, got, expected_tensor in pairs(values, expected):
         if (
             tolerance.holds_codes(expected[i])
-            or one_expected.is_complex()
-            or not bias.is_suspect(got, one_expected, allowed)
+            or expected_tensor.is_complex()
+            or not bias.is_suspect(got, expected_tensor, allowed)
         ):
             continue
         exact = reference.varied(call, EXACT)
@@ -78,10 +78,10 @@ def refuse_bias(values: list[Value], expected: list[Value], call: Call, referenc
             return False
         exact_tensor = exact[i].tensor
         if exact_tensor is not None and bias.is_biased(
-            got, one_expected, exact_tensor, allowed, most=min(1, 3 * OFFSET / length)
+            got, expected_tensor, exact_tensor, allowed, most=min(1, 3 * OFFSET / length)
         ):
             account = explain.values(
-                values[i], expected[i], difference(got, one_expected, allowed, chunk), allowed, chunk
+                values[i], expected[i], difference(got, expected_tensor, allowed, chunk), allowed, chunk
             )
             raise Fault(Status.INCORRECT, joined(account.fact, _MISCOUNTED), account.detail)
     return True

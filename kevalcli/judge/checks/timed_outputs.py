@@ -32,7 +32,7 @@ class SpotCheck:
 
     def __init__(self, model: RemoteModel, trials: list[CallCheck]) -> None:
         self._model, self._trials = model, trials
-        self._can_wait = model.memory.can_keep((2 + _AT_RANDOM) * model.facts.size.outputs)
+        self._can_wait = model.device.memory.can_keep((2 + _AT_RANDOM) * model.facts.size.outputs)
         self._chance = random.SystemRandom()
         self._seen = 0
         self.any_right = False

@@ -71,7 +71,7 @@ class Trials:
         model = self._model
         if self._failed is None or model.facts.tight:
             return False
-        with model.memory.if_it_fits():
+        with model.device.memory.if_it_fits():
             return self._is_right_again(self._failed[0], self._failed[1].snapshot())
         model.close()
         return False

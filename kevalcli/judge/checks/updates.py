@@ -31,11 +31,7 @@ _CLEAR_ERROR = 16
 def wrong_written(got: Sequence[Value], expected: Sequence[Value], call: Call, reference: Reference) -> str:
     """Of the inputs that the reference changes and does not return."""
     before = _before(call, reference)
-    starts = {
-        i: _sample(before[one_expected.path])
-        for i, one_expected in enumerate(expected)
-        if _is_updated(one_expected, before)
-    }
+    starts = {i: _sample(before[value.path]) for i, value in enumerate(expected) if _is_updated(value, before)}
     del before
     for i, old in starts.items():
         made, wanted = _change(got[i], old), _change(expected[i], old)
@@ -149,9 +145,9 @@ def _exact_change(
     run = reference.varied(call, EXACT)
     if run is None or not alike(run, expected):
         return None
-    exact, one_expected = run[index].tensor, expected[index].tensor
-    assert exact is not None and one_expected is not None
-    return (_sample(exact).to(one_expected.dtype.to_real()) - old).nan_to_num(0, 0, 0)
+    exact, expected_tensor = run[index].tensor, expected[index].tensor
+    assert exact is not None and expected_tensor is not None
+    return (_sample(exact).to(expected_tensor.dtype.to_real()) - old).nan_to_num(0, 0, 0)
 
 
 def _is_updated(expected: Value, before: Mapping[str, torch.Tensor | None]) -> bool:

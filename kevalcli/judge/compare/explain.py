@@ -59,12 +59,10 @@ class Mismatch(NamedTuple):
 
 def structure(leaves: Sequence[Leaf], expected: Sequence[Value], any_float: bool = False) -> Mismatch | None:
     """What differs before any value is looked at. What the model returned comes before its gradients."""
-    got, one_expected = (
-        [leaf for leaf in leaves if is_returned(leaf.path)],
-        [v for v in expected if is_returned(v.path)],
-    )
-    if [(leaf.path, leaf.kind) for leaf in got] != [(value.path, value.kind) for value in one_expected]:
-        return Mismatch(f"returned {_outline(got)}, expected {_outline(one_expected)}", FailureKind.WRONG_SHAPE)
+    got = [leaf for leaf in leaves if is_returned(leaf.path)]
+    returned = [value for value in expected if is_returned(value.path)]
+    if [(leaf.path, leaf.kind) for leaf in got] != [(value.path, value.kind) for value in returned]:
+        return Mismatch(f"returned {_outline(got)}, expected {_outline(returned)}", FailureKind.WRONG_SHAPE)
     for leaf, value in itertools.zip_longest(leaves, expected):
         if leaf and value and (leaf.path, leaf.kind) == (value.path, "None") and _is_zero_gradient(value):
             continue

@@ -84,9 +84,9 @@ def difference(
     if not count or (got.dtype == expected.dtype and _identical(got, expected, chunk)):
         return Difference(count)
     rows, offset = [], 0
-    for got_part, want_part in chunks((got, expected), chunk):
+    for got_part, expected_part in chunks((got, expected), chunk):
         extra_part = None if extra is None else extra[offset : offset + len(got_part)]
-        rows.append(error_figures(got_part, want_part, tolerance, extra_part))
+        rows.append(error_figures(got_part, expected_part, tolerance, extra_part))
         offset += len(got_part)
     table = torch.stack(rows)
     sums, maxima = table.sum(0).tolist(), table.amax(0).tolist()

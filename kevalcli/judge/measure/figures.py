@@ -165,7 +165,7 @@ def _beyond_the_hosts_reach(
 
 
 def _floor_ms(time_ms: float, work: Work, judge: JudgeState, notices: list[Notice]) -> float | None:
-    with judge.memory.if_it_fits():
+    with judge.device.memory.if_it_fits():
         return judge.ceilings.floor_ms(work, time_ms)
     notices.append(not_measured("the floor", "no room on the device to measure its ceilings"))
     return None

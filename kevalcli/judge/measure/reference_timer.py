@@ -151,7 +151,7 @@ class ReferenceTimer:
         new_runner = functools.partial(self._runner, torch_compile)
         open_next = functools.partial(self._judge.runners.open_spare, trusted=False)  # beside its first call
         return RemoteModel(
-            new_runner, load, self._judge.memory, checked=False, timed_with=self._settings, after_start=open_next
+            new_runner, load, self._judge.device, checked=False, timed_with=self._settings, after_start=open_next
         )
 
     def _runner(self, torch_compile: bool) -> Runner:

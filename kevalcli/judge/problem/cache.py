@@ -9,7 +9,8 @@ from cachetools import LRUCache
 from kevalcli.core.settings import InputOptions, Settings
 from kevalcli.core.sources import Problem, digest
 from kevalcli.device import switches
-from kevalcli.device.memory import MemoryBudget
+from kevalcli.device.base import Device
+from kevalcli.device.memory import Footprint
 from kevalcli.judge.problem.facts import ProblemFacts, study
 from kevalcli.judge.problem.guard import ProblemGuard
 from kevalcli.judge.problem.opened import forget_modules
@@ -26,10 +27,12 @@ class User(Protocol):
 
 
 class ProblemCache:
-    def __init__(self, memory: MemoryBudget, guard: ProblemGuard) -> None:
-        self._memory, self._guard = memory, guard
+    def __init__(self, device: Device, guard: ProblemGuard) -> None:
+        self._device, self._guard = device, guard
         self._workloads: LRUCache[str, list[Workload]] = LRUCache(REMEMBERED)
         self._facts: LRUCache[str, ProblemFacts] = LRUCache(REMEMBERED)
+        self._without_room: LRUCache[str, Footprint] = LRUCache(REMEMBERED)
+        """By key, the workloads whose study left fp64 out because memory was low at the time."""
         self._restore_torch = switches.restorer()  # what a problem sets must not reach the next one
         self._on_device: Reference | None = None
         self._opened: LRUCache[Problem, set[str]] = LRUCache(REMEMBERED)
@@ -49,7 +52,7 @@ class ProblemCache:
             return False
         self.release()
         forget_modules(self._imports)
-        for known in (self._workloads, self._facts, self._opened, self._stamps):
+        for known in (self._workloads, self._facts, self._without_room, self._opened, self._stamps):
             known.clear()
         return True
 
@@ -70,7 +73,10 @@ class ProblemCache:
             user.release_unless(key)
         reference = self.unstudied(problem, workload, settings)
         if key not in self._facts:
-            self._facts[key] = study(reference)
+            facts = self._facts[key] = study(reference)
+            self._without_room.pop(key, None)
+            if facts.low_memory and not facts.fp64_fits:
+                self._without_room[key] = facts.size
         return reference, self._facts[key]
 
     def unstudied(self, problem: Problem, workload: Workload, settings: Settings) -> Reference:
@@ -83,8 +89,8 @@ class ProblemCache:
                 forget_modules(self._imports)  # another problem may have a module of the same name
                 self._imports = opened
             behaviour = self._facts[key].behaviour if key in self._facts else Behaviour()
-            device, guard = self._memory.device, self._guard.noting(opened)
-            self._on_device = Reference(key, problem, workload, options, device, guard, behaviour)
+            guard = self._guard.noting(opened)
+            self._on_device = Reference(key, problem, workload, options, self._device, guard, behaviour)
         return self._on_device
 
     def is_studied(self, problem: Problem, workload: Workload, settings: Settings) -> bool:
@@ -92,24 +98,21 @@ class ProblemCache:
 
     def forget(self, problem: Problem, settings: Settings) -> None:
         """Study it anew next time."""
-        for key in self._studied(problem, settings):
-            del self._facts[key]
+        for workload in self._workloads.get(digest(problem, settings.values_of(InputOptions)), ()):
+            self._facts.pop(self.key(problem, workload, settings), None)
         self.release()
 
-    def forget_if_fp64_fits_now(self, problem: Problem, settings: Settings) -> None:
+    def forget_where_fp64_fits_now(self) -> None:
         """A runner that held the memory during a study must not cost later submissions the exact reference."""
-        known = (self._facts[key] for key in self._studied(problem, settings))
-        if any(facts.low_memory and not facts.fp64_fits and self._memory.fits_fp64(facts.size) for facts in known):
-            self.forget(problem, settings)
-
-    def _studied(self, problem: Problem, settings: Settings) -> set[str]:
-        workloads = self._workloads.get(digest(problem, settings.values_of(InputOptions)), ())
-        return {key for workload in workloads if (key := self.key(problem, workload, settings)) in self._facts}
+        for key in [key for key, size in self._without_room.items() if self._device.memory.fits_fp64(size)]:
+            del self._without_room[key]
+            self._facts.pop(key, None)
+            self.release()
 
     def release(self) -> None:
         self._on_device = None
         self._restore_torch()
-        self._memory.give_back()
+        self._device.memory.give_back()
 
     @staticmethod
     def key(problem: Problem, workload: Workload, settings: Settings) -> str:

@@ -1,4 +1,4 @@
-"""The problem's reference at one workload, inside the judge: it draws the inputs and gives the expected outputs."""
+"""The problem's reference at one workload, inside the judge: it gives a call's arguments and expected outputs."""
 
 import contextlib
 import copy
@@ -21,15 +21,14 @@ from kevalcli.device.out_of_memory import is_out_of_memory
 from kevalcli.ipc.convention import Buffer, Convention
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Construct, WeightsRecipe
-from kevalcli.ipc.tensors import Value, dense_bytes, flatten, is_returned
-from kevalcli.judge.problem.allocations import OnesForEmpty
+from kevalcli.ipc.tensors import Value, flatten, is_returned
 from kevalcli.judge.problem.domains import Domain, read_domains
+from kevalcli.judge.problem.drawing import Drawn, InputGenerator
 from kevalcli.judge.problem.gradients import Upstream, backward_convention
 from kevalcli.judge.problem.guard import ProblemGuard
-from kevalcli.judge.problem.inputs import Call, changed, derive, separated, versions
+from kevalcli.judge.problem.inputs import Call, changed, derive, versions
 from kevalcli.judge.problem.own_check import form_of, is_meant_as_check, objection, takes_outputs
 from kevalcli.judge.problem.replay import Replay
-from kevalcli.judge.problem.seeds import without_own_seeds
 from kevalcli.judge.problem.traits import Traits, first_buffers
 from kevalcli.judge.problem.variations import (
     EXACT,
@@ -88,8 +87,9 @@ class Reference:
         self.unset: Unset | None = None
         """Found only to explain a failure."""
         self._precision = ""
-        self._draws_on_device = True
         self._fp64_feasible = behaviour.fp64
+        # No method: a cycle through the generator would keep the weights on the device after the last use.
+        self._running = functools.partial(_running, problem, guard, settings.timeout)
         self._replay = Replay()
         self._model: Any = None
         self.construct_s = 0.0
@@ -104,6 +104,7 @@ class Reference:
         for name in ("get_inputs", "get_init_inputs") if hasattr(self.module, "Model") else ("get_inputs",):
             if not hasattr(self.module, name):
                 raise Fault(Status.PROBLEM_ERROR, f"the problem defines no {name}")
+        self.generator = InputGenerator(self.module, workload, settings, device, self._running)
         self.wants_backward = settings.backward or getattr(self.module, "BACKWARD", False) is True
         self.has_check = takes_outputs(check := getattr(self.module, "check", None))
         if not self.has_check and is_meant_as_check(check):
@@ -154,7 +155,7 @@ class Reference:
     def domains(self) -> dict[int, Domain | None]:
         if not hasattr(self.module, "DOMAINS"):
             return {}
-        inputs, _ = self._drawn(Call(self.options.seed, timed=True))
+        inputs = self._drawn(Call(self.options.seed, timed=True)).inputs
         return read_domains(self.module.DOMAINS, inputs, self._argument_names)
 
     @property
@@ -190,7 +191,7 @@ class Reference:
     def draw(self, call: Call) -> list[Any]:
         """A call's arguments. For a backward pass, the upstream gradients follow the problem's inputs."""
         domains, upstream = self.domains, self._calling[1] if self.backward else None
-        inputs, _ = self._drawn(call)
+        inputs = self._drawn(call).inputs
         with self._running("changing the inputs"):
             inputs = changed(inputs, call, domains)
         if upstream is None:
@@ -199,34 +200,8 @@ class Reference:
         gradients = [torch.randn(one.shape, dtype=one.dtype, device=self.device.torch_device) for one in upstream]
         return [*inputs, changed(gradients, call, {}) if call.change == "strided" else gradients]
 
-    def _drawn(self, call: Call) -> tuple[list[Any], tuple[str, ...]]:
-        """The inputs, and the paths of those that the problem marks with `requires_grad`."""
-        on_device = self._is_drawn_on_device(call)
-        with self._running("get_inputs()"), contextlib.ExitStack() as stack:
-            self.device.seed(call.seed)
-            if self.traits.seeds_itself:
-                stack.enter_context(without_own_seeds())
-            try:
-                with self.device.torch_device if on_device else contextlib.nullcontext():
-                    inputs = self._get_inputs()
-            except (RuntimeError, TypeError) as error:  # it uses NumPy, say, or a CPU generator
-                if not on_device or is_out_of_memory(error):
-                    raise
-                self._draws_on_device = False
-                self.device.seed(call.seed)
-                inputs = self._get_inputs()
-            tensors = {v.path: v.tensor for v in flatten(inputs) if v.tensor is not None}
-            if any(tensor.is_leaf and tensor.grad is not None for tensor in tensors.values()):
-                raise ValueError("an input's .grad does not reach the models. Pass the gradient as an input of its own")
-            marked = tuple(path for path, tensor in tensors.items() if tensor.requires_grad)
-            return separated(models.place(inputs, self.device, self.options.precision)), marked
-
-    def _get_inputs(self) -> list[Any]:
-        with OnesForEmpty():
-            return loading.arguments_from(self.module.get_inputs, self.workload.axes)
-
-    def _is_drawn_on_device(self, call: Call) -> bool:
-        return self._draws_on_device and (call.timed or self.options.inputs_on == "device")
+    def _drawn(self, call: Call) -> Drawn:
+        return self.generator.draw(call, self.traits.seeds_itself)
 
     def recipe(self, call: Call) -> FailingCall:
         """What a row records so that this call can be made again."""
@@ -236,7 +211,7 @@ class Reference:
             sizes={name: repr(getattr(self.module, name)) for name in self.weights.sizes},
             precision=self.weights.precision,
             seed=call.seed,
-            inputs_on_device=self._is_drawn_on_device(call),
+            inputs_on_device=self.generator.draws_on_device(call),
             change=call.change,
             only=call.only,
             length=call.length,
@@ -244,11 +219,6 @@ class Reference:
             weights_on_device=self.weights.on_device,
             random_norms=self.weights.random_norms,
         )
-
-    def input_bytes(self) -> int:
-        """Without drawing them."""
-        with self._running("get_inputs()"), torch.device("meta"):
-            return dense_bytes(flatten(self._get_inputs()))
 
     def objection(self, got: list[Value], expected: list[Value], call: Call) -> str:
         """What the problem's own `check` has against these outputs, if anything."""
@@ -398,10 +368,11 @@ class Reference:
         with self._running("get_init_inputs()"):
             return models.init_arguments(self.module, self.workload.axes, self.weights, self.device)
 
-    @contextlib.contextmanager
-    def _running(self, what: str, limits: int = 1) -> Iterator[None]:
-        with loading.beside(self.problem), self._guard(what, limits * self._settings.timeout):
-            yield
+
+@contextlib.contextmanager
+def _running(problem: Problem, guard: ProblemGuard, timeout: float, what: str, limits: int = 1) -> Iterator[None]:
+    with loading.beside(problem), guard(what, limits * timeout):
+        yield
 
 
 def _returned_paths(values: list[Value]) -> tuple[str, ...]:

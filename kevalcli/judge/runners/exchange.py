@@ -10,8 +10,7 @@ import torch
 from msgspec.structs import replace
 
 from kevalcli.core.status import Status
-from kevalcli.device.base import Shared
-from kevalcli.device.memory import MemoryBudget
+from kevalcli.device.base import Device, Shared
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
 from kevalcli.ipc.messages import Ack, Attach, CallLayout, Calls, KeepInputs, Leaf, Ran
@@ -110,8 +109,8 @@ def check_count(ran: Ran, calls: int) -> None:
 
 
 class Exchange:
-    def __init__(self, memory: MemoryBudget, runner: Runner) -> None:
-        self.memory, self.device, self.runner = memory, memory.device, runner
+    def __init__(self, device: Device, runner: Runner) -> None:
+        self.device, self.runner = device, runner
         self._shared: Shared | None = None
 
     def run(
@@ -121,7 +120,7 @@ class Exchange:
         round_inputs = list(round_inputs) if hand_back else round_inputs
         layout, outputs = self.hand_over(round_inputs, room, tight)
         if tight:
-            self.memory.make_room(tight=True)
+            self.device.memory.make_room(tight=True)
         began = time.perf_counter()
         ran = self.runner.ask(Calls([layout] * times, tight=tight, hand_back=hand_back, **options), Ran)
         waiting_ms = (time.perf_counter() - began) * 1e3
@@ -151,7 +150,7 @@ class Exchange:
     def hand_over(self, round_inputs: RoundInputs, room: int, tight: bool) -> tuple[CallLayout, torch.Tensor]:
         """Write one call's inputs. Also returns the room for its outputs, which is blank."""
         (layout,) = (self.lay_out(random_seed, inputs) for random_seed, inputs in round_inputs)
-        self.memory.make_room(tight)
+        self.device.memory.make_room(tight)
         shared = self.at_least(layout.size + room)
         outputs = shared.view(layout.size, room)
         outputs.fill_(0xFF)

@@ -9,8 +9,8 @@ from typing_extensions import Self
 
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
+from kevalcli.device.base import Device
 from kevalcli.device.cuda import Cuda
-from kevalcli.device.memory import MemoryBudget
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.fault import Fault
@@ -37,7 +37,7 @@ class RemoteModel:
         self,
         new_runner: Callable[[], Runner],
         load: Load,
-        memory: MemoryBudget,
+        device: Device,
         checked: bool = True,
         timed_with: Settings | None = None,
         after_start: Callable[[], None] = lambda: None,
@@ -46,7 +46,7 @@ class RemoteModel:
 
         `after_start` is for work that would disturb a new runner's clock, such as starting the next runner.
         """
-        self.memory, self.device = memory, memory.device
+        self.device = device
         self.fingerprints: list[Fingerprint] = []
         self.eval_mode = self.imported = False
         self.calls = self.room = 0
@@ -92,7 +92,7 @@ class RemoteModel:
             self.close()
             self.runner = self._new_runner()
             self.runners.append(self.runner)
-            self._exchange = Exchange(self.memory, self.runner)
+            self._exchange = Exchange(self.device, self.runner)
             self._clock = self._new_clock()
             self._after_start()
             self._importing, self._used = True, False
@@ -206,7 +206,7 @@ class RemoteModel:
 
     @property
     def _calls_that_fit(self) -> int:
-        return self.memory.round_bytes // max(1, self.facts.size.inputs + aligned(self.room))
+        return self.device.memory.round_bytes // max(1, self.facts.size.inputs + aligned(self.room))
 
     def recover(self, fault: Fault) -> None:
         """After a fault, keep the runner only if it just raised an exception, and its device still works."""
@@ -267,7 +267,7 @@ class RemoteModel:
     def _count(self, done: Round) -> Round:
         self.calls += len(done.deliveries)
         if done.ran.fell_back and self._checked:
-            self.memory.note_low_memory()
+            self.device.memory.note_low_memory()
         self.last_ms = done.waiting_ms / len(done.deliveries)
         self.host_ms = min(done.ran.host_ms)
         if not self.facts.traits.in_fp64:
