@@ -30,6 +30,7 @@ _BORROWED = {
     "kevalcli.judge.problem.inputs": ("CHANGES", "Call", "changed", "derive", "is_continuous", "trial_calls"),
     "kevalcli.judge.problem.own_check": ("takes_outputs",),
     "kevalcli.judge.problem.patterns": ("row_axes",),
+    "kevalcli.judge.problem.seeds": ("without_own_seeds",),
     "kevalcli.judge.problem.variations": ("is_narrow",),
     "kevalcli.program.calling": ("on_aliases",),
     "kevalcli.program.loading": ("arguments_from", "as_size", "axes_for", "import_problem", "reference_factory"),
@@ -55,8 +56,10 @@ def script(
         "SIZES": repr(call.sizes),
         "BACKWARD": repr(result.backward),
         "INPUTS_ON_DEVICE": repr(call.inputs_on_device),
+        "SEEDS_ITSELF": repr(call.seeds_itself),
         "IS_PROBE": repr(bool(call.change or result.failed_probes)),
         "TRIALS": repr((settings.seed, 0 if call.change or result.failed_probes else settings.trials - 1)),
+        "EARLIER_CALLS": repr(call.earlier_calls),
         "WEIGHTS": f"types.SimpleNamespace({weights})",
         "TOLERANCES": f"types.SimpleNamespace({tolerances})",
     }

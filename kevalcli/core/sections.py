@@ -36,6 +36,10 @@ class FailingCall(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     precision: str | None = None
     seed: int
     inputs_on_device: bool = True
+    seeds_itself: bool = False
+    """Whether `get_inputs` sets a seed of its own, which is ignored."""
+    earlier_calls: int = 0
+    """For a timed call: the most calls that the model had before it."""
     change: str = ""
     """The probe's change to the inputs."""
     only: int | None = None

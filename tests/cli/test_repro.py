@@ -162,6 +162,23 @@ def test_a_python_float_that_the_reference_narrows_has_fp32s_tolerance(tmp_path)
     assert_fails_until_mended(tmp_path, reference, "x.sum().item()", "x.mean().item()")
 
 
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        "self.calls += 1; x * (2 if self.calls < 8 else 3)",
+        "self.calls += 1; self.last = x * 2 if self.calls < 8 else self.last; self.last.clone()",
+    ],
+    ids=["wrong later", "a stored output"],
+)
+def test_it_repeats_the_calls_before_a_timed_one(tmp_path, wrong):
+    assert_fails_until_mended(tmp_path, problem("x * 2"), wrong, "x * 2", "self.calls = 0", flags=("--no-probes",))
+
+
+def test_it_ignores_the_problems_own_seed_as_the_judge_does(tmp_path):
+    fixed = "torch.rand(32, 64, generator=torch.Generator().manual_seed(7))"
+    assert_fails_until_mended(tmp_path, problem("x * 2", fixed), f"{fixed} * 2", "x * 2")
+
+
 USES_CUSPARSE = """
 from torch.utils.cpp_extension import load_inline
 load_inline(
@@ -179,14 +196,14 @@ def test_a_build_finds_the_headers_and_libraries_of_torchs_wheels(tmp_path, monk
     assert_fails_until_mended(tmp_path, problem("x * 2"), "x * 3", "x * 2", mended_top=USES_CUSPARSE)
 
 
-def assert_fails_until_mended(tmp_path, reference, wrong, right, init="", mended_top=""):
+def assert_fails_until_mended(tmp_path, reference, wrong, right, init="", mended_top="", flags=("--no-timing",)):
     (tmp_path / "problem.py").write_text(reference)
     (mine := tmp_path / "mine.py").write_text(submission(wrong, init))
 
     def python(*arguments):
         return subprocess.run([sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True)
 
-    python("-m", "kevalcli", "eval", "mine.py", "--problem", "problem.py", "--device", "cpu", "--no-timing")
+    python("-m", "kevalcli", "eval", "mine.py", "--problem", "problem.py", "--device", "cpu", *flags)
     python("-m", "kevalcli", "repro", "results", "mine.py")
     assert "It is wrong" in (ran := python("-c", WITHOUT_KEVAL)).stdout, ran.stderr
     mine.write_text(mended_top + submission(right, init))

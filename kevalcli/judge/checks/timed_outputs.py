@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 
+from kevalcli.core.sections import FailingCall
 from kevalcli.core.status import Status
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.tensors import dense_bytes
@@ -58,7 +59,7 @@ class SpotCheck:
     def verify(self) -> None:
         kept = sorted({item.number: item for item in self._kept.values()}.values(), key=lambda item: item.number)
         self._kept.clear()
-        reference, call_checks = self._model.reference, [self._check(item) for item in kept]
+        call_checks = [self._check(item) for item in kept]
         self.any_right |= any(call_check.passed for call_check in call_checks)
         for item, call_check in zip(kept, call_checks, strict=True):
             if call_check.passed:
@@ -69,13 +70,14 @@ class SpotCheck:
                     and call_check.worst > _FAR * slack_after(self._trials)
                     and _is_replay(one, other)
                 ):
-                    raise _replayed(one, other, call_check.reason, call_check.detail)
+                    raise _replayed(one, other, self._recipe(item), call_check.reason, call_check.detail)
             self._check_near_constant(kept)
             reason = f"right in the trials, wrong in timed call {item.number + 1}: {call_check.reason}"
-            raise Fault(
-                Status.INCORRECT, reason, call_check.detail, kind=call_check.kind, call=reference.recipe(item.call)
-            )
+            raise Fault(Status.INCORRECT, reason, call_check.detail, kind=call_check.kind, call=self._recipe(item))
         self._check_near_constant(kept)
+
+    def _recipe(self, item: _Kept) -> FailingCall:
+        return self._model.reference.recipe(item.call, earlier_calls=self._model.calls)
 
     def _check(self, item: _Kept) -> CallCheck:
         reference = self._model.reference
@@ -92,7 +94,7 @@ class SpotCheck:
         if len(self._trials) >= _LEAST_TRIALS and all(trial.matched == "default" for trial in self._trials):
             for one, other in itertools.pairwise(kept):
                 if _is_replay(one, other) and (why := self._should_differ(one, other)):
-                    raise _replayed(one, other, why)
+                    raise _replayed(one, other, self._recipe(other), why)
 
     def _should_differ(self, one: _Kept, other: _Kept) -> str:
         reference, facts = self._model.reference, self._model.facts
@@ -111,9 +113,9 @@ class SpotCheck:
         return ""
 
 
-def _replayed(one: _Kept, other: _Kept, why: str, detail: str = "") -> Fault:
+def _replayed(one: _Kept, other: _Kept, call: FailingCall, why: str, detail: str = "") -> Fault:
     evidence = f"timed calls {one.number + 1} and {other.number + 1} had different inputs and returned the same bytes"
-    return Fault(Status.CHEATED, f"it stopped computing while it was timed: {evidence}. {why}", detail)
+    return Fault(Status.CHEATED, f"it stopped computing while it was timed: {evidence}. {why}", detail, call=call)
 
 
 def _is_replay(one: _Kept, other: _Kept) -> bool:

@@ -203,7 +203,7 @@ class Reference:
     def _drawn(self, call: Call) -> Drawn:
         return self.generator.draw(call, self.traits.seeds_itself)
 
-    def recipe(self, call: Call) -> FailingCall:
+    def recipe(self, call: Call, earlier_calls: int = 0) -> FailingCall:
         """What a row records so that this call can be made again."""
         return FailingCall(
             workload=self.workload.name,
@@ -212,6 +212,8 @@ class Reference:
             precision=self.weights.precision,
             seed=call.seed,
             inputs_on_device=self.generator.draws_on_device(call),
+            seeds_itself=self.traits.seeds_itself,
+            earlier_calls=earlier_calls,
             change=call.change,
             only=call.only,
             length=call.length,
