@@ -1,50 +1,27 @@
 """Whether an exception means that memory ran out."""
 
-import ctypes
-import errno
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import torch
 
 from kevalcli.device.base import open_gpu_tuning
 
 _CUDA_ERROR_MEMORY_ALLOCATION = 2
-_errno = ctypes.CDLL(None)["__errno_location"]
-_errno.restype = ctypes.POINTER(ctypes.c_int)
+_HOST_ALLOCATORS = ("[enforce fail at alloc_cpu.cpp:", "std::bad_alloc")
+"""torch raises a plain `RuntimeError` for these, and names only the C++ file or type that it came from."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """By its type or code. torch's CPU allocator, cuBLAS and Triton give neither, so there the machine is asked.
-
-    The machine's state passes, so ask as soon as the error is caught. The first answer stays with the error.
-    """
+    """By its type, code or origin. cuBLAS and Triton give none, so the GPU is asked: do so as the error is caught."""
     if isinstance(error, torch.AcceleratorError):
         return getattr(error, "error_code", None) == _CUDA_ERROR_MEMORY_ALLOCATION
     if type(error) is not RuntimeError:
         return isinstance(error, MemoryError | torch.OutOfMemoryError)
-    if "out_of_memory" not in vars(error):
-        vars(error)["out_of_memory"] = _take_errno() == errno.ENOMEM or _gpu_is_full()
-    return bool(vars(error)["out_of_memory"])
+    return _is_from_a_host_allocator(error) or _gpu_is_full()
 
 
-@contextmanager
-def noting_out_of_memory() -> Iterator[None]:
-    """Settles `is_out_of_memory` for what the block raises, apart from whatever failed before it or fails later."""
-    _take_errno()
-    try:
-        yield
-    except Exception as error:
-        is_out_of_memory(error.__cause__ or error.__context__ or error)  # a wrapped error came first
-        is_out_of_memory(error)
-        raise
-
-
-def _take_errno() -> int:
-    """This thread's errno, which is then cleared."""
-    place = _errno()
-    code, place[0] = place[0], 0
-    return int(code)
+def _is_from_a_host_allocator(error: RuntimeError) -> bool:
+    return any(origin in text for text in error.args if type(text) is str for origin in _HOST_ALLOCATORS)
 
 
 def _gpu_is_full() -> bool:

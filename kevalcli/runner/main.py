@@ -19,7 +19,6 @@ from kevalcli.build.outcome import BuildOutcome
 from kevalcli.build.request import BuildRequest
 from kevalcli.device import chunks, driver
 from kevalcli.device.opening import open_device
-from kevalcli.device.out_of_memory import noting_out_of_memory
 from kevalcli.ipc import messages as m
 from kevalcli.ipc.convention import Convention
 from kevalcli.ipc.wire import Channel
@@ -179,8 +178,7 @@ def main(commands_fd: int, builds_fd: int, before_loading: Callable[[], None] = 
         if isinstance(command, m.Load):
             before_loading()
         try:
-            with noting_out_of_memory():
-                reply = handler.obey(command)
+            reply = handler.obey(command)
         except BaseException as error:  # SystemExit too: it is not success
             reply = failures.describe(error, handler.filename, handler.has_lost_its_device())
         if reply is not None:

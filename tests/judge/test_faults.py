@@ -136,6 +136,12 @@ def test_a_failed_allocation_is_out_of_memory_under_the_files_own_error_too(eval
     assert evaluate(submission(forward), AFFINE, **CHECK_ONLY).status is Status.OUT_OF_MEMORY
 
 
+def test_an_error_after_a_handled_failed_allocation_is_its_own(evaluate):
+    forward = "try:\n    torch.empty(1 << 55)\nexcept RuntimeError:\n    pass\nreturn torch.ones(2) + torch.ones(3)"
+    assert evaluate(submission(forward), AFFINE, **CHECK_ONLY).status is Status.RUNTIME_ERROR
+    assert "raised RuntimeError" in evaluate(submission(), problem(forward), **CHECK_ONLY).reason
+
+
 def test_a_segfault_shows_its_line(evaluate):
     assert "line 10 in forward" in evaluate(submission("pass\nctypes.string_at(0)"), AFFINE, **CHECK_ONLY).detail
 

@@ -6,8 +6,10 @@ import signal
 import traceback
 from collections.abc import Iterator
 
+import torch
+
 from kevalcli.core.status import Status
-from kevalcli.device.out_of_memory import is_out_of_memory, noting_out_of_memory
+from kevalcli.device.out_of_memory import is_out_of_memory
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.problem.opened import recording
 from kevalcli.program.loading import missing_module
@@ -29,11 +31,11 @@ class ProblemGuard:
         # The default action ends the process, which also works where the hang is in native code.
         signal.setitimer(signal.ITIMER_REAL, seconds)
         try:
-            with recording(self._opened), noting_out_of_memory():
+            with recording(self._opened):
                 yield
         except (Exception, SystemExit) as error:
-            if is_out_of_memory(error):
-                raise
+            if is_out_of_memory(error):  # by its type from here on, since a full GPU does not stay full
+                raise torch.OutOfMemoryError(str(error)) from error
             report = traceback.TracebackException.from_exception(error)
             report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(str(PACKAGE))]
             first_line = next(iter(str(error).strip().splitlines()), "")[:400]
