@@ -20,7 +20,7 @@ from kevalcli.build.gather import folders_in
 from kevalcli.build.outcome import BuildOutcome, BuildStatus
 from kevalcli.build.request import BuildRequest, InvalidRequest
 from kevalcli.build.self_check import check_compilers, check_driver
-from kevalcli.build.thin.prepare import Gap, Pass, passes_for, shared
+from kevalcli.build.thin.prepare import CompilerPass, Gap, passes_for, shared
 from kevalcli.build.thin.route import Unproven, thin
 from kevalcli.build.toolchain import Toolchain, Unavailable
 from kevalcli.build.workspace import OutOfTime, Unrepeatable, Workspace
@@ -118,7 +118,7 @@ class Builder:
                 self._toolchain = toolchain.load(self.cache_dir)
             return self._toolchain
 
-    def _usual_passes(self, tools: Toolchain) -> list[Pass]:
+    def _usual_passes(self, tools: Toolchain) -> list[CompilerPass]:
         flags = arch_flags(BuildRequest(files={}, units=(), cuda=True), self.arch)
         return passes_for(flags) if tools.cuda else []
 

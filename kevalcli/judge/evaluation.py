@@ -24,7 +24,7 @@ def evaluate(task: Task, judge: JudgeState) -> Result:
     """Raises only `ReferenceBroke`."""
     attempt, whole = Attempt(task, judge), Draft(Workload())
     if judge.problems.forget_if_changed(attempt.problem):
-        judge.baselines.known.clear()
+        judge.figure_cache.known.clear()
     if settled := task.prebuilt.settled_row(judge.slot.is_gpu):
         with attempt.stage("problem"):
             whole.notices += notices.on_problem_if_cheap(attempt.problem, task.settings, judge)
@@ -68,7 +68,7 @@ def _start(attempt: Attempt, whole: Draft) -> None:
     judge, problem, settings = attempt.judge, attempt.problem, attempt.settings
     with attempt.stage("problem"):
         attempt.drafts = [Draft(workload) for workload in judge.problems.workloads(problem, settings)]
-        attempt.stage.count_earlier("ahead", judge.baselines.claim_ahead_s(problem))
+        attempt.stage.count_earlier("ahead", judge.figure_cache.claim_ahead_s(problem))
     for draft in attempt.drafts:
         if draft.workload.error:
             draft.fault = Fault(Status.PROBLEM_ERROR, draft.workload.error)
@@ -89,7 +89,7 @@ def _start_runner(attempt: Attempt, workload: Workload) -> None:
     with attempt.stage("start"):
         # Until its import has ended, a submission is told nothing of secret workloads.
         attempt.model.start(reference if settings.workloads is None else None)
-        if not settings.no_timing and not judge.baselines.has(problem, workload, settings):
+        if not settings.no_timing and not judge.figure_cache.has(problem, workload, settings):
             judge.runners.start_spare(settings, trusted=True)
 
 

@@ -9,10 +9,10 @@ from typing import TypeVar
 from kevalcli.device.nvml import Meter, driver_version
 from kevalcli.device.opening import open_device
 from kevalcli.device.tuning import TOO_SLOW_TO_RETAKE_MS
-from kevalcli.judge.measure.baseline import Baselines
 from kevalcli.judge.measure.energy import average_power
 from kevalcli.judge.measure.floor import Ceilings
-from kevalcli.judge.measure.saved import SavedBaselines
+from kevalcli.judge.measure.reference_figures import FigureCache
+from kevalcli.judge.measure.saved import SavedFigures
 from kevalcli.judge.problem.cache import ProblemCache
 from kevalcli.judge.problem.guard import ProblemGuard
 from kevalcli.judge.protocol import Setup
@@ -27,10 +27,10 @@ class JudgeState:
     def __init__(self, setup: Setup, runners: Runners, guard: ProblemGuard) -> None:
         self.slot, self.runners = setup.slot, runners
         self.device = open_device(self.slot.is_gpu)
-        self.problems, self.baselines = ProblemCache(self.device, guard), Baselines()
+        self.problems, self.figure_cache = ProblemCache(self.device, guard), FigureCache()
         self.meter = Meter(self.slot.uuid) if self.slot.is_gpu else None
         self.ceilings = Ceilings(self.device, self.slot.name, Path(setup.cache_dir))
-        self.saved = SavedBaselines(Path(setup.cache_dir), (self.slot.uuid, self.meter and driver_version()))
+        self.saved = SavedFigures(Path(setup.cache_dir), (self.slot.uuid, self.meter and driver_version()))
         self.idle_watts: float | None = None
         self._tried_idle = False
 

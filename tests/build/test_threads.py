@@ -8,7 +8,7 @@ from kevalcli.build import toolchain
 from kevalcli.build.commands import Commands
 from kevalcli.build.request import BuildRequest
 from kevalcli.build.thin.node import Node
-from kevalcli.build.thin.prepare import HOST, Gap, Pass, Preparation
+from kevalcli.build.thin.prepare import HOST, CompilerPass, Gap, Preparation
 from kevalcli.build.thin.unit import Unit
 
 SOURCE = "#include <torch/extension.h>\ntorch::Tensor f(torch::Tensor x) { return torch::empty_like(x); }"
@@ -38,7 +38,7 @@ def test_a_build_does_not_wait_while_another_architecture_is_prepared(cache_dir)
     prepared, begun, may_end = Preparation(cache_dir, toolchain.load(cache_dir)), threading.Event(), threading.Event()
     known = prepared.lookups([HOST], lambda _: None)
     with ThreadPoolExecutor(2) as pool:
-        other = pool.submit(prepared.lookups, [Pass(True, "11")], lambda _: (begun.set(), may_end.wait()))
+        other = pool.submit(prepared.lookups, [CompilerPass(True, "11")], lambda _: (begun.set(), may_end.wait()))
         try:
             assert begun.wait(600)
             assert pool.submit(prepared.lookups, [HOST], lambda _: None).result(60) == known

@@ -30,7 +30,7 @@ class Gap(Exception):
     """The thin route does not cover this build. The message says what is missing."""
 
 
-class Pass(NamedTuple):
+class CompilerPass(NamedTuple):
     """One run of the preprocessor. nvcc makes one for the host, and one for each architecture."""
 
     nvcc: bool
@@ -41,14 +41,14 @@ class Pass(NamedTuple):
         return f"nvcc-{self.arch or 'host'}" if self.nvcc else "host"
 
 
-HOST = Pass(nvcc=False)
+HOST = CompilerPass(nvcc=False)
 
 
-def passes_for(nvcc_flags: Sequence[str]) -> list[Pass]:
+def passes_for(nvcc_flags: Sequence[str]) -> list[CompilerPass]:
     named = re.findall(r"(?:arch|architecture)[= ](?:compute|sm)_(\d{2,3})[af]?\b", " ".join(nvcc_flags))
     if not 0 < len(set(named)) <= _MAX_ARCHITECTURES:
         raise Gap("the flags name no short list of GPU architectures")
-    return [Pass(nvcc=True), *(Pass(True, arch) for arch in sorted(set(named)))]
+    return [CompilerPass(nvcc=True), *(CompilerPass(True, arch) for arch in sorted(set(named)))]
 
 
 class Preparation:
@@ -56,11 +56,13 @@ class Preparation:
         self.cache_dir = cache_dir
         self.toolchain = toolchain
         self.support = Path(toolchain.folder, HOST.name)
-        self._lookups: dict[Pass, HeaderLookup] = {}
-        self._failures: dict[Pass, str] = {}
+        self._lookups: dict[CompilerPass, HeaderLookup] = {}
+        self._failures: dict[CompilerPass, str] = {}
         self._lock = threading.Lock()
 
-    def lookups(self, passes: Sequence[Pass], progress: Callable[[str], None]) -> dict[Pass, HeaderLookup]:
+    def lookups(
+        self, passes: Sequence[CompilerPass], progress: Callable[[str], None]
+    ) -> dict[CompilerPass, HeaderLookup]:
         """Prepares whatever is missing or damaged, once for all the processes that share the cache.
 
         A build that needs none of that does not wait for it.
@@ -76,7 +78,7 @@ class Preparation:
             raise Gap(f"torch's headers could not be prepared: {failure}")
         return {one: self._lookups[one] for one in passes}
 
-    def load(self, passes: Sequence[Pass]) -> None:
+    def load(self, passes: Sequence[CompilerPass]) -> None:
         """Read those that are prepared already."""
         self._missing([HOST, *passes])
 
@@ -84,7 +86,7 @@ class Preparation:
     def exports(self) -> frozenset[str]:
         return frozenset((self.support / support.EXPORTS).read_text().split())
 
-    def _missing(self, passes: Sequence[Pass]) -> list[Pass]:
+    def _missing(self, passes: Sequence[CompilerPass]) -> list[CompilerPass]:
         with self._lock:
             readable = set(passes)
             if not (self.support / support.ARCHIVE).exists():  # the cache may have been cleared since
@@ -96,7 +98,7 @@ class Preparation:
                     self._lookups[one] = HeaderLookup(msgspec.msgpack.decode(data, type=HeaderIndex))
             return [one for one in dict.fromkeys(passes) if one not in self._lookups and one not in self._failures]
 
-    def _prepare(self, one: Pass) -> None:
+    def _prepare(self, one: CompilerPass) -> None:
         try:
             target = Path(self.toolchain.folder, one.name)
             with replacing(self.cache_dir, target) as made, self._workspace() as workspace:
@@ -142,7 +144,7 @@ class Preparation:
         symbols = support.TORCH_SYMBOL.findall((workspace.folder / "symbols").read_text())
         (made / support.EXPORTS).write_text("\n".join(symbols))
 
-    def _read(self, one: Pass, workspace: Workspace) -> Preprocessed:
+    def _read(self, one: CompilerPass, workspace: Workspace) -> Preprocessed:
         argv = self._commands().compiler("umbrella.cu" if one.nvcc else "umbrella.cpp")
         if one.nvcc:
             argv += ["-x", "cu", "-Xcompiler=-dD,-dI", f"-arch=sm_{one.arch}" if one.arch else "-U__CUDA_ARCH__"]

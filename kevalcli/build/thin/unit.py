@@ -10,7 +10,7 @@ from kevalcli.build.thin import support, syntax
 from kevalcli.build.thin.header_index import is_own
 from kevalcli.build.thin.headers import header_text
 from kevalcli.build.thin.lookup import IN_USE, HeaderLookup
-from kevalcli.build.thin.prepare import HOST, Gap, Pass, Preparation, passes_for
+from kevalcli.build.thin.prepare import HOST, CompilerPass, Gap, Preparation, passes_for
 from kevalcli.build.thin.slicer import Slice
 from kevalcli.core.cpp import without_comments, without_literals
 
@@ -72,7 +72,7 @@ class Unit:
         real = self.commands.toolchain.torch_includes
         return [str(headers) if word in real else word for word in self.commands.compiler(self.name)]
 
-    def _thin_header(self, header: str, slices: Mapping[Pass, Slice]) -> str:
+    def _thin_header(self, header: str, slices: Mapping[CompilerPass, Slice]) -> str:
         texts = {one: header_text(sliced, sliced.lookup.ids[header]) for one, sliced in slices.items()}
         if self.is_cuda:
             tests = {one: f"__CUDA_ARCH__ == {one.arch}0" if one.arch else "!defined(__CUDA_ARCH__)" for one in texts}

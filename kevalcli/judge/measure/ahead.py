@@ -14,7 +14,7 @@ from kevalcli.judge.state import JudgeState
 
 def recall(judge: JudgeState, problem: Problem, workload: Workload, settings: Settings) -> bool:
     """Load an earlier run's figures if need be, and say whether there are any. Study the problem first."""
-    known, key = judge.baselines.known, judge.baselines.key(problem, workload, settings)
+    known, key = judge.figure_cache.known, judge.figure_cache.key(problem, workload, settings)
     if key not in known and not settings.fresh and (saved := judge.saved.load(key, judge.problems.files(problem))):
         known[key] = saved
     return key in known
@@ -22,18 +22,16 @@ def recall(judge: JudgeState, problem: Problem, workload: Workload, settings: Se
 
 def measure_ahead(judge: JudgeState, problem: Problem, settings: Settings) -> None:
     """Do the part of a problem's first evaluation that needs no submission."""
-    baselines, started = judge.baselines, time.monotonic()
-    keys = {w.name: baselines.key(problem, w, settings) for w in judge.problems.workloads(problem, settings)}
+    cache, started = judge.figure_cache, time.monotonic()
+    keys = {w.name: cache.key(problem, w, settings) for w in judge.problems.workloads(problem, settings)}
     workloads = [
         workload
         for workload in judge.problems.workloads(problem, settings)
-        if not (
-            workload.error or keys[workload.name] in baselines.known or keys[workload.name] in baselines.measured_ahead
-        )
+        if not (workload.error or keys[workload.name] in cache.known or keys[workload.name] in cache.measured_ahead)
     ]
     if not workloads:
         return
-    baselines.measured_ahead.update({keys[workload.name]: True for workload in workloads})
+    cache.measured_ahead.update({keys[workload.name]: True for workload in workloads})
     judge.runners.start_spare(settings, trusted=True)
     judge.runners.open_spare(trusted=True)  # its context is created while the problem is studied
     try:
@@ -47,11 +45,11 @@ def measure_ahead(judge: JudgeState, problem: Problem, settings: Settings) -> No
             taken = [(workload, timer.timed(workload)) for workload in workloads if workload.timed]
             for workload, _ in taken:
                 timer.cost(workload)
-        for workload, baseline in taken if busy or _host_is_busy() else ():
-            if baseline.follows_the_host:
-                del baselines.known[keys[workload.name]]
+        for workload, figures in taken if busy or _host_is_busy() else ():
+            if figures.follows_the_host:
+                del cache.known[keys[workload.name]]
     finally:
-        baselines.unclaimed_s[problem] = time.monotonic() - started
+        cache.unclaimed_s[problem] = time.monotonic() - started
 
 
 def _host_is_busy() -> bool:

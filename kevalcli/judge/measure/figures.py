@@ -21,38 +21,42 @@ from kevalcli.device.tuning import (
     Tuning,
 )
 from kevalcli.ipc.fault import Fault
-from kevalcli.judge.measure.baseline import Baseline
 from kevalcli.judge.measure.cost import Cost
 from kevalcli.judge.measure.floor import Work
+from kevalcli.judge.measure.reference_figures import ReferenceFigures
 from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.state import JudgeState
 from kevalcli.stats.estimate import Estimate
 
 
 def time_section(
-    timing: Timing, baseline: Baseline, needed_bytes: Callable[[], int], judge: JudgeState, notices: list[Notice]
+    timing: Timing,
+    reference_figures: ReferenceFigures,
+    needed_bytes: Callable[[], int],
+    judge: JudgeState,
+    notices: list[Notice],
 ) -> TimeSection:
     """Raises `Fault` if the time was forged."""
-    beside = timing.beside or baseline.timing
+    beside = timing.beside or reference_figures.timing
     resolution_ms = timing.resolution_ms(beside)
     confirmed, theirs = _by_the_judge(timing, beside, notices), beside.confirmed(beside)
-    reference = theirs.estimate if timing.beside else baseline.widened(theirs.estimate)
+    reference = theirs.estimate if timing.beside else reference_figures.widened(theirs.estimate)
     paired = timing.paired_speedup()
     if paired:
         reference = Estimate(paired.value * confirmed.estimate.value, reference.error)
     time = _beyond_the_hosts_reach(confirmed.estimate, timing, reference.value, resolution_ms, notices)
-    floor_ms = _floor_ms(time.value, baseline.work, judge, notices)
+    floor_ms = _floor_ms(time.value, reference_figures.work, judge, notices)
     if floor_ms and time.value < FLOOR_SHARE * floor_ms <= reference.value:
         time = _below_the_floor(time, floor_ms, needed_bytes(), judge, notices)
     speedup = reference.over(time)
     if paired:
         speedup = Estimate(speedup.value, paired.error).widened(confirmed.paired_drift)
-    (time_low, time_high), (low, high) = time.widened(baseline.drift).interval(), speedup.interval()
-    compiled = baseline.compiled.value if isinstance(baseline.compiled, Estimate) else None
-    if isinstance(baseline.compiled, str):
-        notices.append(not_measured("torch.compile", baseline.compiled))
-    if baseline.disturbance:
-        notices.append(Notice(Code.DISTURBED, f"{baseline.disturbance} while the reference was timed"))
+    (time_low, time_high), (low, high) = time.widened(reference_figures.drift).interval(), speedup.interval()
+    compiled = reference_figures.compiled.value if isinstance(reference_figures.compiled, Estimate) else None
+    if isinstance(reference_figures.compiled, str):
+        notices.append(not_measured("torch.compile", reference_figures.compiled))
+    if reference_figures.disturbance:
+        notices.append(Notice(Code.DISTURBED, f"{reference_figures.disturbance} while the reference was timed"))
     if time.error > NOISY_ERROR + confirmed.drift:
         notices.append(Notice(Code.NOISY, "its time is noisy: try an idle machine, or a larger time_budget"))
     return TimeSection(

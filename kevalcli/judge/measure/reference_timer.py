@@ -19,10 +19,10 @@ from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
 from kevalcli.ipc.messages import Load
 from kevalcli.judge.checks.timed_outputs import SpotCheck
-from kevalcli.judge.measure.baseline import Baseline
 from kevalcli.judge.measure.cost import Cost, measure_cost
 from kevalcli.judge.measure.floor import Work, count_flops
 from kevalcli.judge.measure.needed import needed_bytes
+from kevalcli.judge.measure.reference_figures import ReferenceFigures
 from kevalcli.judge.measure.sampling import time_in_turns, time_model
 from kevalcli.judge.measure.timing import Timing
 from kevalcli.judge.problem.facts import ProblemFacts
@@ -45,27 +45,30 @@ class ReferenceTimer:
         self._judge, self._problem, self._settings = judge, problem, settings
         self._eager, self._compiled = self._remote(torch_compile=False), self._remote(torch_compile=True)
 
-    def timed(self, workload: Workload, retake: bool = False) -> Baseline:
-        known, key = self._judge.baselines.known, self._judge.baselines.key(self._problem, workload, self._settings)
+    def timed(self, workload: Workload, retake: bool = False) -> ReferenceFigures:
+        known, key = (
+            self._judge.figure_cache.known,
+            self._judge.figure_cache.key(self._problem, workload, self._settings),
+        )
         if key not in known:
             known[key] = self._first(workload)
             return known[key]
-        baseline = known[key]
-        time_ms = baseline.timing.estimate.value
-        from_disk, since_s = baseline.checked is None, time.monotonic() - (baseline.checked or 0)
+        figures = known[key]
+        time_ms = figures.timing.estimate.value
+        from_disk, since_s = figures.checked is None, time.monotonic() - (figures.checked or 0)
         if not (retake or from_disk) and time_ms > max(CANARY_MS, CANARY_SHARE * 1e3 * since_s):
-            return baseline
-        baseline.drift = abs(math.log(self._canary(workload, time_ms) / baseline.canary_ms))
-        baseline.checked = time.monotonic()
-        if retake or baseline.drift > DRIFTED * math.sqrt(2) * baseline.timing.estimate.error:
-            baseline.timing, baseline.disturbance = self._time(self._eager, workload)
+            return figures
+        figures.drift = abs(math.log(self._canary(workload, time_ms) / figures.canary_ms))
+        figures.checked = time.monotonic()
+        if retake or figures.drift > DRIFTED * math.sqrt(2) * figures.timing.estimate.error:
+            figures.timing, figures.disturbance = self._time(self._eager, workload)
             if from_disk:
-                baseline.medians, baseline.cost = [], None
-            baseline.medians.append(baseline.timing.estimate.value)
-            baseline.canary_ms, baseline.drift = self._canary(workload, baseline.timing.estimate.value), 0.0
-        return baseline
+                figures.medians, figures.cost = [], None
+            figures.medians.append(figures.timing.estimate.value)
+            figures.canary_ms, figures.drift = self._canary(workload, figures.timing.estimate.value), 0.0
+        return figures
 
-    def baseline_for(self, timing: Timing, workload: Workload) -> Baseline:
+    def figures_for(self, timing: Timing, workload: Workload) -> ReferenceFigures:
         """Where a submission's two clocks differ by the known overhead, that may be out of date, and is taken anew."""
         known = self._known(workload)
         if known and timing.beside:
@@ -88,37 +91,37 @@ class ReferenceTimer:
             self._eager.close()
             self._judge.runners.start_spare(self._settings, trusted=True)
 
-    def at_precision(self, baseline: Baseline, workload: Workload, precision: str) -> Estimate | str:
+    def at_precision(self, figures: ReferenceFigures, workload: Workload, precision: str) -> Estimate | str:
         """The reference's time with TF32 allowed or under autocast, or why there is none."""
-        if precision not in baseline.reduced:
+        if precision not in figures.reduced:
             try:
-                baseline.reduced[precision] = self._time(self._eager, workload, precision)[0].estimate
+                figures.reduced[precision] = self._time(self._eager, workload, precision)[0].estimate
             except Fault as fault:
-                baseline.reduced[precision] = fault.reason
-        return baseline.reduced[precision]
+                figures.reduced[precision] = fault.reason
+        return figures.reduced[precision]
 
-    def needed_bytes(self, baseline: Baseline, workload: Workload) -> int:
-        if baseline.needed_bytes is None:
-            baseline.needed_bytes = 0
+    def needed_bytes(self, figures: ReferenceFigures, workload: Workload) -> int:
+        if figures.needed_bytes is None:
+            figures.needed_bytes = 0
             with contextlib.suppress(Fault):  # a reference may refuse a huge value
-                baseline.needed_bytes = needed_bytes(self._open(workload)[0])
-        return baseline.needed_bytes
+                figures.needed_bytes = needed_bytes(self._open(workload)[0])
+        return figures.needed_bytes
 
     def cost(self, workload: Workload) -> Cost:
         """Call it only once every workload is `timed`, since the profiler slows later launches."""
-        key = self._judge.baselines.key(self._problem, workload, self._settings)
-        baseline = self._judge.baselines.known[key]
-        if baseline.cost is None:
+        key = self._judge.figure_cache.key(self._problem, workload, self._settings)
+        figures = self._judge.figure_cache.known[key]
+        if figures.cost is None:
             with self._constructed(self._eager, workload) as model:
-                baseline.cost = measure_cost(model, self._judge.meter, self._settings, baseline.timing)
-            self._judge.saved.save(key, self._judge.problems.files(self._problem), baseline)
-        return baseline.cost
+                figures.cost = measure_cost(model, self._judge.meter, self._settings, figures.timing)
+            self._judge.saved.save(key, self._judge.problems.files(self._problem), figures)
+        return figures.cost
 
     def clock(self, workload: Workload) -> Clock:
         """Of a workload that is `timed`."""
-        baseline = self._known(workload)
-        assert baseline is not None
-        return baseline.timing.clock
+        figures = self._known(workload)
+        assert figures is not None
+        return figures.timing.clock
 
     def __enter__(self) -> Self:
         return self
@@ -127,10 +130,10 @@ class ReferenceTimer:
         self._eager.close()
         self._compiled.close()
 
-    def _known(self, workload: Workload) -> Baseline | None:
-        return self._judge.baselines.known.get(self._judge.baselines.key(self._problem, workload, self._settings))
+    def _known(self, workload: Workload) -> ReferenceFigures | None:
+        return self._judge.figure_cache.known.get(self._judge.figure_cache.key(self._problem, workload, self._settings))
 
-    def _first(self, workload: Workload) -> Baseline:
+    def _first(self, workload: Workload) -> ReferenceFigures:
         # Before the energy pass heats the card, and before the reference's runner takes its share of the memory.
         self._judge.runners.settle()
         canary_ms = self._canary(workload, math.inf)
@@ -144,7 +147,9 @@ class ReferenceTimer:
                 compiled = fault.reason  # type: ignore[assignment]
         timing, disturbance = self._time(self._eager, workload)
         medians = [timing.estimate.value]
-        return Baseline(timing, disturbance, work, canary_ms, time.monotonic(), medians=medians, compiled=compiled)
+        return ReferenceFigures(
+            timing, disturbance, work, canary_ms, time.monotonic(), medians=medians, compiled=compiled
+        )
 
     def _remote(self, torch_compile: bool) -> RemoteModel:
         load = Load(self._problem, dict(self._settings.sizes), torch_compile=torch_compile)

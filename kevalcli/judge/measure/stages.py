@@ -93,11 +93,11 @@ def measure_reference(attempt: Attempt) -> None:
 
     def times(_: Attempt, draft: Draft) -> None:
         if timing := draft.timing:
-            baseline = timer.baseline_for(timing, draft.workload)
-            needed = functools.partial(timer.needed_bytes, baseline, draft.workload)
-            draft.time = figures.time_section(timing, baseline, needed, judge, draft.notices)
+            reference_figures = timer.figures_for(timing, draft.workload)
+            needed = functools.partial(timer.needed_bytes, reference_figures, draft.workload)
+            draft.time = figures.time_section(timing, reference_figures, needed, judge, draft.notices)
             if precision := draft.call_checks[0].reduced:
-                reduced = timer.at_precision(baseline, draft.workload, precision)
+                reduced = timer.at_precision(reference_figures, draft.workload, precision)
                 draft.time = figures.with_reduced(draft.time, reduced, draft.notices)
 
     def costs(_: Attempt, draft: Draft) -> None:

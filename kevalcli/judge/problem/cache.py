@@ -31,7 +31,7 @@ class ProblemCache:
         self._device, self._guard = device, guard
         self._workloads: LRUCache[str, list[Workload]] = LRUCache(REMEMBERED)
         self._facts: LRUCache[str, ProblemFacts] = LRUCache(REMEMBERED)
-        self._without_room: LRUCache[str, Footprint] = LRUCache(REMEMBERED)
+        self._without_fp64: LRUCache[str, Footprint] = LRUCache(REMEMBERED)
         """By key, the workloads whose study left fp64 out because memory was low at the time."""
         self._restore_torch = switches.restorer()  # what a problem sets must not reach the next one
         self._on_device: Reference | None = None
@@ -52,7 +52,7 @@ class ProblemCache:
             return False
         self.release()
         forget_modules(self._imports)
-        for known in (self._workloads, self._facts, self._without_room, self._opened, self._stamps):
+        for known in (self._workloads, self._facts, self._without_fp64, self._opened, self._stamps):
             known.clear()
         return True
 
@@ -74,9 +74,9 @@ class ProblemCache:
         reference = self.unstudied(problem, workload, settings)
         if key not in self._facts:
             facts = self._facts[key] = study(reference)
-            self._without_room.pop(key, None)
+            self._without_fp64.pop(key, None)
             if facts.low_memory and not facts.fp64_fits:
-                self._without_room[key] = facts.size
+                self._without_fp64[key] = facts.size
         return reference, self._facts[key]
 
     def unstudied(self, problem: Problem, workload: Workload, settings: Settings) -> Reference:
@@ -104,8 +104,8 @@ class ProblemCache:
 
     def forget_where_fp64_fits_now(self) -> None:
         """A runner that held the memory during a study must not cost later submissions the exact reference."""
-        for key in [key for key, size in self._without_room.items() if self._device.memory.fits_fp64(size)]:
-            del self._without_room[key]
+        for key in [key for key, size in self._without_fp64.items() if self._device.memory.fits_fp64(size)]:
+            del self._without_fp64[key]
             self._facts.pop(key, None)
             self.release()
 

@@ -15,7 +15,7 @@ from kevalcli.stats.estimate import Estimate, log_spread
 
 
 @dataclass
-class Baseline:
+class ReferenceFigures:
     timing: Timing
     disturbance: str
     work: Work
@@ -44,11 +44,11 @@ class Baseline:
         return self.timing.host_bound or self.timing.host_ms > self.timing.estimate.value
 
 
-class Baselines:
-    """Those that a judge has taken."""
+class FigureCache:
+    """The figures that a judge has taken of references."""
 
     def __init__(self) -> None:
-        self.known: LRUCache[str, Baseline] = LRUCache(REMEMBERED)
+        self.known: LRUCache[str, ReferenceFigures] = LRUCache(REMEMBERED)
         self.measured_ahead: LRUCache[str, bool] = LRUCache(REMEMBERED)
         """Those that were taken ahead of any submission, or at least tried."""
         self.unclaimed_s: LRUCache[Problem, float] = LRUCache(REMEMBERED)
