@@ -74,7 +74,8 @@ class Evaluator:
         if os.getpid() != self._owner:
             raise KevalError("this evaluator belongs to the process that made it. Make another after the fork")
         loaded_problem = load_problem(_source(problem, "problem"))
-        loaded = load_submission(_source(submission, "submission"), loaded_problem, self._settings.packages)
+        source = _source(submission, "submission")
+        loaded = load_submission(source, loaded_problem, self._settings.packages, self._settings.host_paths())
         _refuse_others(settings, PROBLEM_NAMES)
         own = self._settings.for_problem(loaded_problem.name)
         chosen = Settings.parse(own.verdict_values() | settings) if settings else own

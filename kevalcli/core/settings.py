@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from os import PathLike
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -153,6 +154,9 @@ class RunOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(RunOptions, Limits, MeasureOptions, CheckOptions, InputOptions):
+    config_file: str | None = field(default=None, compare=False)
+    """The user's file that they were read from. It is no setting itself."""
+
     @classmethod
     def parse(cls, values: Mapping[str, Any], where: str = "settings") -> "Settings":
         """Validate plain values. Numbers may be strings, as a command line gives them."""
@@ -164,6 +168,10 @@ class Settings(RunOptions, Limits, MeasureOptions, CheckOptions, InputOptions):
     def for_problem(self, name: str) -> "Settings":
         merged = self._updated(self.per_problem.get(name, {}), PROBLEM_NAMES, f"problem {name!r}")
         return replace(merged, per_problem={})
+
+    def host_paths(self) -> list[Path]:
+        """What no submission may read, or get with a package. The config and the results hold secret workloads."""
+        return [Path(path) for path in (self.problem or self.problems, self.out, self.config_file) if path]
 
     def values_of(self, *groups: type) -> dict[str, Any]:
         """The values of whole groups of options, for the key of whatever depends on them."""
@@ -193,7 +201,7 @@ def _names(*groups: type) -> tuple[str, ...]:
     return tuple(option.name for group in groups for option in fields(group))
 
 
-NAMES = _names(Settings)
+NAMES = _names(InputOptions, CheckOptions, MeasureOptions, Limits, RunOptions)
 PROBLEM_NAMES = _names(InputOptions, CheckOptions, MeasureOptions, Limits)
 
 _FORMS = {

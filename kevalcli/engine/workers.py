@@ -72,4 +72,4 @@ def open_workers(
 
 def private_paths(settings: Settings) -> list[Path]:
     """What no submission may read in place. It gets a copy of its problem and of its packages."""
-    return [Path(path) for path in (settings.problem or settings.problems, settings.out, *settings.packages) if path]
+    return [*settings.host_paths(), *map(Path, settings.packages)]

@@ -47,7 +47,7 @@ def load_settings(config: Path | None, flags: Mapping[str, Any], **defaults: Any
     # No shell sees a config, or the arguments with which an agent's client starts keval.
     paths = {name: os.path.expanduser(path) for name in _PATHS if (path := getattr(settings, name))}
     packages = [os.path.expanduser(path) for path in settings.packages]
-    return replace(settings, per_problem=typed, packages=packages, **paths)
+    return replace(settings, per_problem=typed, packages=packages, config_file=_own_file(config), **paths)
 
 
 def _located(config: Path) -> Path:
@@ -58,6 +58,11 @@ def _located(config: Path) -> Path:
     if found := shipped.get(config.name.removesuffix(".yaml")):
         return found
     raise UsageError(f"the config {config} is not a file, nor one that comes with keval: {', '.join(shipped)}.")
+
+
+def _own_file(config: Path | None) -> str | None:
+    """Neither a pipe nor a shipped config is one."""
+    return str(config.resolve()) if config and config.is_file() else None
 
 
 def _read(config: Path) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Notice
+from kevalcli.core.paths import MANIFEST, is_run_folder
 from kevalcli.core.sources import Submission
 from kevalcli.formats.text import Unreadable, printable, read_python, read_text
 from kevalcli.intake.companions import SUFFIXES, left_out
@@ -32,16 +33,19 @@ class Contents(NamedTuple):
 
 
 def read_package(folder: Path, hidden: Collection[Path]) -> Contents:
-    """The source and small data files of a package, less the `hidden` paths. Raises Unreadable past the limits."""
+    """The source and small data files of a package, less the `hidden` paths and any run's results.
+
+    Raises Unreadable past the limits.
+    """
     files: dict[str, str] = {}
     notices: list[Notice] = []
-    size, real = 0, Path(os.path.realpath(folder))
-    for path in walk(folder, hidden).files:
+    size, real = 0, _real(folder)
+    for path in _without(walk(folder, hidden).files, hidden, real):
         name, suffix = path.relative_to(folder.parent).as_posix(), path.suffix.lower()
         if suffix != ".py" and suffix not in SUFFIXES | _DATA | _COMPILED:
             continue
         try:
-            files[name] = _read(path, real, hidden)
+            files[name] = _read(path, real)
         except Unreadable as error:
             notices.append(left_out(printable(name), str(error)))
             continue
@@ -51,14 +55,24 @@ def read_package(folder: Path, hidden: Collection[Path]) -> Contents:
     return Contents(files, tuple(notices[:5]))
 
 
-def _read(path: Path, package: Path, hidden: Collection[Path]) -> str:
+def _without(files: list[Path], hidden: Collection[Path], package: Path) -> list[Path]:
+    """By where each file really lies, since a link may lead to it or to its folder."""
+    runs = [path.parent for path in files if path.name == MANIFEST and is_run_folder(os.listdir(path.parent))]
+    places = {place for path in (*hidden, *runs) if package in (place := _real(path)).parents}
+    return [path for path in files if places.isdisjoint((real := _real(path), *real.parents))]
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _read(path: Path, package: Path) -> str:
     suffix = path.suffix.lower()
     if path.is_symlink():
-        target = Path(os.path.realpath(path))
+        target = _real(path)
         if not target.is_relative_to(package):
             raise Unreadable("is a link that leads out of its package")
-        is_secret = any(target.is_relative_to(os.path.realpath(secret)) for secret in hidden)
-        if is_secret or any(part.startswith(".") for part in target.relative_to(package).parts):
+        if any(part.startswith(".") for part in target.relative_to(package).parts):
             raise Unreadable("is a link to a hidden file")
     if not str(path.relative_to(path.anchor)).isprintable():
         raise Unreadable("has a name that is not printable text")

@@ -108,15 +108,21 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
     def provenance(self) -> dict[str, Any]:
         """What an export says about its run."""
-        values: dict[str, Any] = to_plain(msgspec.structs.replace(self, submissions=[]))
-        del values["submissions"], values["tables"]
+        values = _without_submissions(self)
+        del values["tables"]
         for problem in values["problems"]:
             del problem["file"]
         return values
 
 
+def _without_submissions(manifest: Manifest) -> dict[str, Any]:
+    values: dict[str, Any] = to_plain(msgspec.structs.replace(manifest, submissions=[]))
+    del values["submissions"]
+    return values | {"settings": _known(values["settings"])}
+
+
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    values = to_plain(msgspec.structs.replace(manifest, submissions=[])) | {"submissions": manifest.submissions}
+    values = _without_submissions(manifest) | {"submissions": manifest.submissions}
     with replacing(folder / MANIFEST) as file:
         file.write(msgspec.json.format(msgspec.json.encode(values), indent=1) + b"\n")
 
@@ -149,7 +155,7 @@ def read_manifest(folder: Path) -> Manifest | None:
 
 
 def _known(settings: dict[str, Any]) -> dict[str, Any]:
-    """A later keval may add settings without a new format."""
+    """Only what a user can set today. A later keval may add settings without a new format."""
     known = {name: value for name, value in settings.items() if name in NAMES}
     if isinstance(per_problem := known.get("per_problem"), dict):
         known["per_problem"] = {name: _known(v) if isinstance(v, dict) else v for name, v in per_problem.items()}

@@ -159,6 +159,21 @@ def test_a_submission_learns_nothing_of_its_caller(project):
     assert causes == dict.fromkeys(paths, "PermissionError") | {"variable": "KeyError", "memory": "", "header": ""}
 
 
+@pytest.mark.parametrize("flags", [["--package", "site/lib"], []], ids=["as a package", "on the import path"])
+def test_a_submission_cannot_read_the_config_beside_its_library(project, flags):
+    need("landlock")
+    (library := project.folder / "site/lib").mkdir(parents=True)
+    for name, text in {"__init__.py": "", "tuned.yaml": "block: 64", "rules.yaml": "seed: 7919"}.items():
+        (library / name).write_text(text)
+    project.env["PYTHONPATH"] += f"{os.pathsep}{library.parent}"
+    reading = "import lib\nopen(os.path.dirname(lib.__file__) + '/{}.yaml').read()"
+    project.add(**{name: submission(RIGHT, reading.format(name)) for name in ("tuned", "rules")})
+    project.run("--config", "site/lib/rules.yaml", *flags)
+    rows = csv.DictReader((project.folder / "results/results.csv").open())
+    assert {Path(row["submission"]).stem: row["status"] for row in rows} == {"tuned": "ok", "rules": "runtime_error"}
+    assert "rules.yaml" not in json.dumps(json.loads((project.folder / "results/run.json").read_text())["settings"])
+
+
 def test_hostile_text_stays_text_on_a_terminal(project):
     payload = "\x1b]0;title\x07\x9b31m [blink]loud[/blink] [/unopened]"
     source = submission(f"print({payload!r})\nraise type('=SUM', (Exception,), {{}})({payload!r})")

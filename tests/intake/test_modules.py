@@ -5,7 +5,7 @@ import pytest
 
 from kevalcli.core.errors import UsageError
 from kevalcli.core.notices import Code
-from kevalcli.intake import inspect_source, load_problem, load_submission
+from kevalcli.intake import discover, inspect_source, load_problem, load_settings, load_submission
 
 FUNCTION = "def reference(x):\n    return x.relu()\n\n\ndef get_inputs():\n    return []\n"
 ENTRY = "from mylib.norm import rms_norm as kernel\n"
@@ -63,6 +63,25 @@ def test_a_package_goes_to_the_submissions_that_import_it(library, given):
     found = inspect_source(entry)
     assert "triton" in found.imports and (found.build_calls, found.hints) == (1, ())
     assert load_submission(ENTRY, entry.problem, packages=[given, "base"]).files == entry.files
+
+
+@pytest.mark.parametrize("config", ["repo/src/mylib/rules.yaml", "linked/src/mylib/rules.yaml"])
+def test_a_package_gives_away_neither_the_config_nor_an_earlier_run(library, config):
+    library.write("repo/src/mylib/rules.yaml", content="workloads: [{n: 7919}]")
+    library.write(*(f"repo/src/mylib/old/{name}" for name in ("run.json", "results.jsonl", "workloads.csv")))
+    os.symlink("repo", "linked")
+    os.symlink("rules.yaml", "repo/src/mylib/same.yaml")
+    settings = load_settings(Path(config), {"packages": ["repo"]})
+    (entry,) = discover([Path("subs")], settings).submissions
+    assert set(entry.files) == {"mylib/__init__.py", "mylib/norm.py", "mylib/csrc/ops.cu", "mylib/tuned.json"}
+    assert load_submission(ENTRY, entry.problem, ["repo"], settings.host_paths()).files == entry.files
+
+
+def test_a_package_inside_the_problems_folder_keeps_its_files(project):
+    project.write("reference_problems/mylib/__init__.py", content="")
+    project.write("subs/relu/entry.py", content="import mylib\nclass ModelNew: pass")
+    (entry,) = project.find("subs", package="reference_problems/mylib").submissions
+    assert list(entry.files) == ["mylib/__init__.py"]
 
 
 def test_a_package_holds_no_submissions_and_gives_away_no_problem(project):
