@@ -60,6 +60,7 @@ def script(
         "IS_PROBE": repr(bool(call.change or result.failed_probes)),
         "TRIALS": repr((settings.seed, 0 if call.change or result.failed_probes else settings.trials - 1)),
         "EARLIER_CALLS": repr(call.earlier_calls),
+        "EARLIER_WORKLOADS": repr([(one.sizes, one.axes, one.precision) for one in call.earlier_workloads]),
         "WEIGHTS": f"types.SimpleNamespace({weights})",
         "TOLERANCES": f"types.SimpleNamespace({tolerances})",
     }

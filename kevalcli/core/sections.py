@@ -39,7 +39,9 @@ class FailingCall(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     seeds_itself: bool = False
     """Whether `get_inputs` sets a seed of its own, which is ignored."""
     earlier_calls: int = 0
-    """For a timed call: the most calls that the model had before it."""
+    """For a call after the trials: how many the model had before it."""
+    earlier_workloads: tuple["FailingCall", ...] = ()
+    """A call of the first and of the latest workload that its process ran before this one."""
     change: str = ""
     """The probe's change to the inputs."""
     only: int | None = None

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
+from kevalcli.core.sections import FailingCall
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.device.out_of_memory import is_out_of_memory
 from kevalcli.intake import inspect_source
@@ -45,6 +46,8 @@ class Attempt:
         self.drafts: list[Draft] = []
         self.tool_logs = ""
         self._own_kernels: dict[int, OwnKernels] = {}
+        self._first_and_latest: tuple[FailingCall, ...] = ()
+        """A call of each of those two workloads of the present runner."""
         self.low_memory = judge.device.memory.watch()
         """Tests whether device memory has run low at any point, on either side."""
 
@@ -75,12 +78,19 @@ class Attempt:
             raise Fault(lost.status, reason, kind=FailureKind.NOT_JUDGED)
         reference, facts = self.open(draft)
         if fresh or not model.holds(reference):
+            self._note_order(draft, reference)
             with self.stage("load"):
                 model.await_import()
                 if len(self.drafts) > 1:
                     model.runner.renew()
                 model.construct(reference, facts)
         return model
+
+    def _note_order(self, draft: Draft, reference: Reference) -> None:
+        """What a module keeps, such as a buffer of its first call's size, outlives an instance."""
+        earlier = self._first_and_latest if self.model.alive else ()
+        draft.earlier_workloads = tuple(call for call in earlier if call.workload != draft.workload.name)
+        self._first_and_latest = (*earlier[:1], reference.recipe(Call(self.settings.seed)))
 
     def own_kernels(self) -> OwnKernels:
         """Found anew only after another build, since a package has much source and may have many workloads."""
@@ -116,9 +126,11 @@ class Attempt:
         # A file that has matched once has shown that it runs here, and has no excuse.
         has_run = any(draft.trials.trials_passed for draft in self.drafts)
         optional = () if has_run else self.settings.optional_backends
-        return faults.classify(
+        classified = faults.classify(
             fault, self.task.submission, self.inspection.imports, builds, slot.is_gpu or has_run, optional
         )
+        classified.call = fault.call
+        return classified
 
     def _given_up(self, waiting: Draft) -> Fault | None:
         """Why no further runner is started. A hang would cost the whole limit again for each workload.

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from msgspec import structs
+
 from kevalcli.core.notices import Notice
 from kevalcli.core.result import WorkloadResult
-from kevalcli.core.sections import CostSection, ProbeSection, TimeSection, TrialSection
+from kevalcli.core.sections import CostSection, FailingCall, ProbeSection, TimeSection, TrialSection
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import WeightsRecipe
@@ -35,6 +37,8 @@ class Draft:
     """What makes it no pass, though it is measured."""
     intermittent: bool = False
     """Whether a trial failed, and was right when it was made again."""
+    earlier_workloads: tuple[FailingCall, ...] = ()
+    """As of its latest instance."""
     call_checks: list[CallCheck] = field(default_factory=list)
     """Of the trials."""
     quick_weights: WeightsRecipe | None = None
@@ -45,7 +49,7 @@ class Draft:
 
     def result(self) -> WorkloadResult:
         fault = self.fault or self.fragility
-        status = fault.status if fault else Status.OK
+        status, call = (fault.status, fault.call) if fault else (Status.OK, None)
         timed = self.time
         if not status.measured:
             timed = replace(
@@ -59,7 +63,7 @@ class Draft:
             reason=fault.reason[:1200] if fault else "",
             detail=fault.detail[:20_000] if fault else "",
             failure_kind=fault.kind if fault else FailureKind.NONE,
-            failing_call=fault.call if fault else None,
+            failing_call=call and structs.replace(call, earlier_workloads=self.earlier_workloads),
             **{name: _finite(value) for name, value in values.items()},
         ).with_notices(self.notices)
 

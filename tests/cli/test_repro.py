@@ -12,7 +12,7 @@ from kevalcli.build import toolchain
 from kevalcli.cli.repro import command
 from kevalcli.core.errors import UsageError
 from kevalcli.store import load_run
-from tests.judge.sources import problem, submission
+from tests.judge.sources import function_problem, problem, submission
 from tests.report.made_up import invoke
 
 FILES = {
@@ -174,6 +174,24 @@ def test_it_repeats_the_calls_before_a_timed_one(tmp_path, wrong):
     assert_fails_until_mended(tmp_path, problem("x * 2"), wrong, "x * 2", "self.calls = 0", flags=("--no-probes",))
 
 
+def test_it_repeats_an_exception_after_the_trials(tmp_path):
+    wrong = "self.calls += 1; x * ([2] * 8)[self.calls]"
+    arguments = (problem("x * 2"), wrong, "x * 2", "self.calls = 0")
+    assert_fails_until_mended(tmp_path, *arguments, flags=("--no-probes",), failure="IndexError")
+
+
+def test_it_repeats_an_output_without_a_gradient(tmp_path):
+    reference = problem("x * 2") + "BACKWARD = True\nWORKLOADS = [{'name': 'one'}]"
+    assert_fails_until_mended(tmp_path, reference, "x.detach() * 2", "x * 2", failure="has no gradient")
+
+
+@pytest.mark.parametrize("kept", ["sizes[0]", "sizes[-1] if sizes[-1] == 9 else len(x)"], ids=["first", "latest"])
+def test_it_repeats_what_an_earlier_workload_left_in_the_module(tmp_path, kept):
+    reference = function_problem("x * 2", "torch.rand(n)", axes="n", top="WORKLOADS = [{'n': 8}, {'n': 9}, {'n': 33}]")
+    wrong = f"sizes = vars(torch).setdefault('sizes', [len(x)]); n = {kept}; sizes.append(len(x)); x[:n] * 2"
+    assert_fails_until_mended(tmp_path, reference, wrong, "x * 2", flags=("--no-timing", "--no-probes"))
+
+
 def test_it_ignores_the_problems_own_seed_as_the_judge_does(tmp_path):
     fixed = "torch.rand(32, 64, generator=torch.Generator().manual_seed(7))"
     assert_fails_until_mended(tmp_path, problem("x * 2", fixed), f"{fixed} * 2", "x * 2")
@@ -196,7 +214,9 @@ def test_a_build_finds_the_headers_and_libraries_of_torchs_wheels(tmp_path, monk
     assert_fails_until_mended(tmp_path, problem("x * 2"), "x * 3", "x * 2", mended_top=USES_CUSPARSE)
 
 
-def assert_fails_until_mended(tmp_path, reference, wrong, right, init="", mended_top="", flags=("--no-timing",)):
+def assert_fails_until_mended(
+    tmp_path, reference, wrong, right, init="", mended_top="", flags=("--no-timing",), failure="It is wrong"
+):
     (tmp_path / "problem.py").write_text(reference)
     (mine := tmp_path / "mine.py").write_text(submission(wrong, init))
 
@@ -205,7 +225,8 @@ def assert_fails_until_mended(tmp_path, reference, wrong, right, init="", mended
 
     python("-m", "kevalcli", "eval", "mine.py", "--problem", "problem.py", "--device", "cpu", *flags)
     python("-m", "kevalcli", "repro", "results", "mine.py")
-    assert "It is wrong" in (ran := python("-c", WITHOUT_KEVAL)).stdout, ran.stderr
+    ran = python("-c", WITHOUT_KEVAL)
+    assert ran.returncode == 1 and failure in ran.stdout + ran.stderr, ran.stderr
     mine.write_text(mended_top + submission(right, init))
     assert "It matches" in (ran := python("-c", WITHOUT_KEVAL)).stdout, ran.stderr
 

@@ -26,6 +26,8 @@ class _Kept(NamedTuple):
     number: int
     call: Call
     delivery: Delivery
+    earlier_calls: int
+    """All that the model had before it, timed or not."""
 
 
 class SpotCheck:
@@ -48,7 +50,8 @@ class SpotCheck:
             number = self._seen + index
             if (place := number if number < _AT_RANDOM else self._chance.randint(0, number)) < _AT_RANDOM:
                 chosen[place] = index
-        copies = {i: _Kept(self._seen + i, calls[i], done.deliveries[i]) for i in set(chosen.values())}
+        before = self._model.calls - len(calls)
+        copies = {i: _Kept(self._seen + i, calls[i], done.deliveries[i], before + i) for i in set(chosen.values())}
         self._kept |= {place: copies[index] for place, index in chosen.items()}
         self._seen += len(calls)
 
@@ -77,7 +80,7 @@ class SpotCheck:
         self._check_near_constant(kept)
 
     def _recipe(self, item: _Kept) -> FailingCall:
-        return self._model.reference.recipe(item.call, earlier_calls=self._model.calls)
+        return self._model.reference.recipe(item.call, item.earlier_calls)
 
     def _check(self, item: _Kept) -> CallCheck:
         reference = self._model.reference

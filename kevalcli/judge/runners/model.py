@@ -176,13 +176,15 @@ class RemoteModel:
         """One call that shows a GPU's clock where its outputs land, if that needs one."""
         if isinstance(self.clock, DeviceClock) and self.clock.wants_to_locate(aligned(self.room)):
             self._follow([call])
-            self.clock.locate(self._draw([call]), aligned(self.room), self.facts.tight, **self._timed_options())
+            with self._naming_the_call([call]):
+                self.clock.locate(self._draw([call]), aligned(self.room), self.facts.tight, **self._timed_options())
             self.calls += 1
 
     def time(self, calls: Sequence[Call]) -> Round | None:
         """None if the round is void."""
         self._follow(calls)
-        done = self.clock.run(self._draw(calls), aligned(self.room), self.facts.tight, **self._timed_options())
+        with self._naming_the_call(calls):
+            done = self.clock.run(self._draw(calls), aligned(self.room), self.facts.tight, **self._timed_options())
         self.calls += 0 if done else len(calls)
         return done and self._count(done)
 
@@ -262,7 +264,19 @@ class RemoteModel:
 
     def _run(self, call: Call, room: int, times: int = 1, **options: Any) -> Round:
         options["convention"] = self.reference.convention
-        return self._count(self._exchange.run(self._draw([call]), aligned(room), self.facts.tight, times, **options))
+        with self._naming_the_call([call] * times):
+            done = self._exchange.run(self._draw([call]), aligned(room), self.facts.tight, times, **options)
+        return self._count(done)
+
+    @contextlib.contextmanager
+    def _naming_the_call(self, calls: Sequence[Call]) -> Iterator[None]:
+        """A runner does not say which call of a round failed, so a fault gets the last, with the others before it."""
+        try:
+            yield
+        except Fault as fault:
+            if self._checked and fault.call is None:
+                fault.call = self.reference.recipe(calls[-1], earlier_calls=self.calls + len(calls) - 1)
+            raise
 
     def _count(self, done: Round) -> Round:
         self.calls += len(done.deliveries)
