@@ -58,7 +58,7 @@ def read_package(folder: Path, hidden: Collection[Path]) -> Contents:
 def _without(files: list[Path], hidden: Collection[Path], package: Path) -> list[Path]:
     """By where each file really lies, since a link may lead to it or to its folder."""
     runs = [path.parent for path in files if path.name == MANIFEST and is_run_folder(os.listdir(path.parent))]
-    places = {place for path in (*hidden, *runs) if package in (place := _real(path)).parents}
+    places = {*map(_real, runs), *(place for place in map(_real, hidden) if package in place.parents)}
     return [path for path in files if places.isdisjoint((real := _real(path), *real.parents))]
 
 

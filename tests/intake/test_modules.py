@@ -77,6 +77,13 @@ def test_a_package_gives_away_neither_the_config_nor_an_earlier_run(library, con
     assert load_submission(ENTRY, entry.problem, ["repo"], settings.host_paths()).files == entry.files
 
 
+def test_an_earlier_run_beside_a_submission_cannot_be_imported(project):
+    project.write(*(f"subs/relu/round1/{name}" for name in ("run.json", "results.jsonl", "workloads.csv")))
+    project.write("subs/relu/entry.py", content="import round1\nclass ModelNew: pass")
+    (entry,) = project.find("subs/relu/entry.py").submissions
+    assert entry.files == {}
+
+
 def test_a_package_inside_the_problems_folder_keeps_its_files(project):
     project.write("reference_problems/mylib/__init__.py", content="")
     project.write("subs/relu/entry.py", content="import mylib\nclass ModelNew: pass")
