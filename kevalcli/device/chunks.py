@@ -7,19 +7,22 @@ import bisect
 import contextlib
 import ctypes
 import os
-import warnings
 from collections.abc import Iterable, Sequence
 
 import torch
 
 from kevalcli.device import driver
 
+_ALLOCATOR_SETTERS = ((torch._C, "_accelerator_setAllocatorSettings"), (torch.cuda.memory, "_set_allocator_settings"))
+"""torch has no public one. The second is that of torch 2.9."""
+
 
 def make_lendable() -> None:
-    """For all that torch allocates from now on."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.cuda.memory._set_allocator_settings("expandable_segments:True")
+    """For all that torch allocates from now on. Without it, outputs are copied, as those in others' memory are."""
+    for module, name in _ALLOCATOR_SETTERS:
+        if configure := getattr(module, name, None):
+            configure("expandable_segments:True")
+            return
 
 
 def frees() -> int:
