@@ -34,11 +34,18 @@ def import_problem(problem: Problem, sizes: Mapping[str, Size]) -> types.ModuleT
             body += ast.parse(f"{name} = __sizes__[{name!r}]").body
     tree.body = body
 
+    earlier, identity = sys.modules.get(PROBLEM_MODULE), (filename, problem.source, dict(sizes))
     module = sys.modules[PROBLEM_MODULE] = types.ModuleType(PROBLEM_MODULE)
     vars(module).update(__file__=filename, __sizes__={name: _value(size) for name, size in sizes.items()})
     linecache.cache[filename] = (len(problem.source), None, problem.source.splitlines(keepends=True), filename)
-    with beside(problem):
-        exec(compile(tree, filename, "exec", dont_inherit=True), vars(module))
+    try:
+        with beside(problem):
+            exec(compile(tree, filename, "exec", dont_inherit=True), vars(module))
+    except RuntimeError:  # some files run once in a process, as one that defines an operator does
+        if earlier is None or vars(earlier).get("__identity__") != identity:
+            raise
+        module = sys.modules[PROBLEM_MODULE] = earlier
+    vars(module)["__identity__"] = identity
     return module
 
 

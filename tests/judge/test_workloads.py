@@ -119,6 +119,18 @@ def test_secret_workloads_reach_neither_the_submission_nor_its_author(evaluate):
     )
 
 
+def test_a_problem_that_defines_an_operator_serves_every_workload(evaluate):
+    top = (
+        "torch.library.define('problem::double', '(Tensor x) -> Tensor')\n"
+        "torch.library.impl('problem::double', 'default', lambda x: x * 2)\n"
+        "WORKLOADS = [{'n': 8}, {'n': 33}]"
+    )
+    result = evaluate(
+        kernel("x + x"), function_problem("torch.ops.problem.double(x)", "torch.rand(n)", axes="n", top=top)
+    )
+    assert [(one.status, one.speedup > 0) for one in result.workloads] == [("ok", True)] * 2
+
+
 def test_names_are_distinct_and_do_not_follow_the_order_of_keys(evaluate):
     named = [{"name": name, "m": 1, "n": 1} for name in ("a", "a", "a #2")]
     top = f"WORKLOADS = {named} + [{{'n': 8, 'precision': torch.float16, 'm': 2}}]"
