@@ -33,7 +33,9 @@ _BORROWED = {
     "kevalcli.judge.problem.seeds": ("without_own_seeds",),
     "kevalcli.judge.problem.variations": ("is_narrow",),
     "kevalcli.program.calling": ("on_aliases",),
-    "kevalcli.program.loading": ("arguments_from", "as_size", "axes_for", "import_problem", "reference_factory"),
+    "kevalcli.program.loading": (
+        *("arguments_from", "as_size", "assigned_names", "axes_for", "import_problem", "reference_factory"),
+    ),
     "kevalcli.program.models": ("construct", "init_arguments", "is_arithmetic", "place"),
 }
 

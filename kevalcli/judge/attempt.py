@@ -89,7 +89,7 @@ class Attempt:
     def _note_order(self, draft: Draft, reference: Reference) -> None:
         """What a module keeps, such as a buffer of its first call's size, outlives an instance."""
         earlier = self._first_and_latest if self.model.alive else ()
-        draft.earlier_workloads = tuple(call for call in earlier if call.workload != draft.workload.name)
+        draft.earlier_workloads = earlier if any(call.workload != draft.workload.name for call in earlier) else ()
         self._first_and_latest = (*earlier[:1], reference.recipe(Call(self.settings.seed)))
 
     def own_kernels(self) -> OwnKernels:

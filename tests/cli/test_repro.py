@@ -192,6 +192,28 @@ def test_it_repeats_what_an_earlier_workload_left_in_the_module(tmp_path, kept):
     assert_fails_until_mended(tmp_path, reference, wrong, "x * 2", flags=("--no-timing", "--no-probes"))
 
 
+def test_a_borrowed_size_follows_the_workloads(tmp_path):
+    reference = function_problem("x * 2", "torch.rand(n)", top="n = 8\nWORKLOADS = [{'n': 8}, {'n': 33}]")
+    assert_fails_until_mended(tmp_path, reference, "x[: vars(torch).setdefault('first', n)] * 2", "x[:n] * 2")
+
+
+def test_a_probes_failure_follows_the_workloads_in_their_order(tmp_path):
+    reference = function_problem("x.abs()", "torch.rand(n)", axes="n", top="WORKLOADS = [{'n': 64}, {'n': 8}]")
+    kept = "vars(torch).setdefault('kept', torch.empty(len(x)))[: len(x)].copy_(x)"
+    assert_fails_until_mended(tmp_path, reference, f"{kept}.clone()", f"{kept}.abs()")
+
+
+def test_it_imports_the_problem_once_and_outlives_another_workloads_long_axis(tmp_path):
+    top = "torch.library.define('own::op', '(Tensor x) -> Tensor')\nWORKLOADS = [{'lens': [3] * 400}, {'lens': [3]}]"
+    reference = function_problem("x * 2", "torch.rand(len(lens))", axes="lens", top=top)
+    assert_fails_until_mended(tmp_path, reference, "x * (2 + (len(x) == 1))", "x * 2")
+
+
+def test_it_repeats_the_calls_before_an_exception_in_a_probe(tmp_path):
+    wrong = "self.calls += 1; x * ([2] * 8)[self.calls]"
+    assert_fails_until_mended(tmp_path, problem("x * 2"), wrong, "x * 2", "self.calls = 0", failure="IndexError")
+
+
 def test_it_ignores_the_problems_own_seed_as_the_judge_does(tmp_path):
     fixed = "torch.rand(32, 64, generator=torch.Generator().manual_seed(7))"
     assert_fails_until_mended(tmp_path, problem("x * 2", fixed), f"{fixed} * 2", "x * 2")

@@ -249,7 +249,7 @@ class Probes:
                     raise _Inapplicable("the reference's scores reach its own mask there")
                 raise Fault(Status.INCORRECT, call_check.reason, call_check.detail)
         except Fault as fault:
-            fault.call = model.reference.recipe(call)
+            fault.call = fault.call or model.reference.recipe(call)
             raise
         if in_part:
             raise _Inapplicable("the reference is not finite in part of its output. The rest matches")
@@ -313,7 +313,7 @@ class Probes:
             if not shares.refuse_bias(returned.values(), expected, call, reference, length):
                 raise _Inapplicable("the reference has no exact answer there")
         except Fault as fault:
-            fault.call = reference.recipe(call)
+            fault.call = fault.call or reference.recipe(call)
             raise
 
     def _repeat(self) -> None:
@@ -358,7 +358,7 @@ class Probes:
                     fault.reason = f"it reads or writes {where} of a tensor"
                 elif fault.claim:  # it resizes a tensor, say, or captures a graph
                     raise _Inapplicable(f"it cannot run on such tensors: {fault.reason}") from None
-                fault.call = self._reference.recipe(call)
+                fault.call = fault.call or self._reference.recipe(call)
                 raise
 
     def _other_weights(self) -> None:
