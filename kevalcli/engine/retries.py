@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kevalcli.core.notices import Code
+from kevalcli.core.notices import Code, Notice
 from kevalcli.core.result import Result
 from kevalcli.core.sources import digest
 from kevalcli.core.status import Status
@@ -109,7 +109,7 @@ class RetryPolicy:
         self.record(task, answer)
         why = _doubt(answer)
         if why is None or history.retries.count(why) >= _MOST_RETRIES[why]:
-            return self._row_of(task, answer) if isinstance(answer, Died) else Done(answer.result)
+            return self._row_of(task, answer) if isinstance(answer, Died) else Done(_final(task, answer.result))
         history.retries.append(why)
         exclusive = task.exclusive or why in _WANTS_THE_DEVICE_ALONE
         return Retry(why, replace(task, exclusive=exclusive, after_low_memory=Why.LOW_MEMORY in history.retries))
@@ -149,16 +149,18 @@ def _doubt(answer: Judged | Died) -> Why | None:
         return Why.FATAL_PROBE
     if answer.runner_failed:
         return Why.RUNNER_FAILED
-    if answer.shared and answer.healthy and _may_be_from_low_memory(answer.result):
+    if answer.may_be_from_low_memory:
         return Why.LOW_MEMORY
     if not answer.healthy and answer.result.status is not Status.PROBLEM_ERROR:
         return Why.DEVICE_FAILED
     return Why.RUNNER_KILLED if answer.runner_killed else None
 
 
-def _may_be_from_low_memory(result: Result) -> bool:
-    statuses = (Status.OUT_OF_MEMORY, Status.PROBLEM_ERROR, Status.INTERNAL_ERROR)
-    return result.status in statuses or Code.LOW_MEMORY in result.notices
+def _final(task: Task, result: Result) -> Result:
+    if not (task.after_low_memory and result.correct):
+        return result
+    text = "this is a second try, with the GPU to itself: the first may have lacked memory"
+    return result.with_notices([Notice(Code.LOW_MEMORY, text)])
 
 
 def _key(task: Task) -> str:

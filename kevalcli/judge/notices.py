@@ -48,7 +48,5 @@ def on_row(
         yield Notice(Code.CAUGHT_BUILD, f"it caught its own failed build and carried on without it: {failure.reason}")
     if low_memory and (row.status is Status.INCORRECT or row.failed_probes or row.failed_shape_probes):
         yield Notice(Code.LOW_MEMORY, "device memory ran short, which can change how it or the reference rounds")
-    if task.after_low_memory and row.correct:
-        yield Notice(Code.LOW_MEMORY, "this is a second try, with the GPU to itself: the first may have lacked memory")
     if row.workloads and task.settings.workloads is not None:
         yield Notice(Code.SECRET_WORKLOADS, "its workloads are secret, so what it printed is left out of its log")

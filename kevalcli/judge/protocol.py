@@ -5,6 +5,7 @@ from enum import Enum
 from msgspec import Struct
 
 from kevalcli.build.outcome import BuildOutcome
+from kevalcli.core.notices import Code
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
@@ -162,6 +163,13 @@ class Judged(_WithHealth, frozen=True):
     """The probe on which the reference broke the device, if one did."""
     shared: bool = False
     """Whether other runs could be on the GPU meanwhile."""
+
+    @property
+    def may_be_from_low_memory(self) -> bool:
+        """Whether the row could be another with the GPU to itself."""
+        statuses = (Status.OUT_OF_MEMORY, Status.PROBLEM_ERROR, Status.INTERNAL_ERROR)
+        suspect = self.result.status in statuses or Code.LOW_MEMORY in self.result.notices
+        return self.shared and self.healthy and suspect
 
 
 class Audited(_WithHealth, frozen=True):

@@ -2,12 +2,12 @@
 
 import contextlib
 import faulthandler
+import functools
 import socket
 
 import torch
 from msgspec.structs import replace
 
-from kevalcli.core.notices import Code
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.status import Status
@@ -65,18 +65,17 @@ def _answer(task: Task | AuditTask | MeasureAhead, judge: JudgeState) -> Judged 
 
 
 def _evaluate_leased(task: Task, judge: JudgeState) -> Judged:
-    """Runs that only check share a GPU. What was learnt of a problem under low memory is not kept."""
+    """Runs that only check share a GPU."""
     problem, shared = task.submission.problem, task.settings.no_timing and judge.slot.is_gpu and not task.exclusive
     assert problem is not None
+    # Both before and after, since one judge may make the first try and another the second.
+    forget = functools.partial(judge.problems.forget_low_memory_studies, problem, task.settings)
     with judge.lease(exclusive=not shared):
-        if task.after_low_memory:
-            judge.problems.forget(problem, task.settings)
-        judged = _evaluate(task, judge)
-        if judged.healthy and shared and Code.LOW_MEMORY in judged.result.notices:
-            judge.problems.forget(problem, task.settings)  # another judge may get the next try
-        elif judged.healthy:
-            judge.problems.forget_where_fp64_fits_now()
-    return replace(judged, shared=shared)
+        forget(in_doubt=task.after_low_memory)
+        judged = replace(_evaluate(task, judge), shared=shared)
+        if judged.healthy:
+            forget(in_doubt=judged.may_be_from_low_memory)
+    return judged
 
 
 def _evaluate(task: Task, judge: JudgeState) -> Judged:

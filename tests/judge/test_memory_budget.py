@@ -32,11 +32,32 @@ def test_fp64_that_was_left_out_for_want_of_room_comes_back_with_the_room():
     printed = in_a_judge("""
         for free in (0, 0, 1 << 30):
             device.free_memory = lambda: free
-            problems.forget_where_fp64_fits_now()
+            problems.forget_low_memory_studies(problem, settings, in_doubt=False)
             reference, facts = opened()
             print(facts.fp64, facts.low_memory, reference.variant(reference.weights)._fp64_feasible)
     """)
     assert printed == ["False True False", "False True False", "True False True"]
+
+
+def test_a_study_in_doubt_is_made_again():
+    printed = in_a_judge("""
+        first = opened()[1]
+        for in_doubt in (False, True):
+            problems.forget_low_memory_studies(problem, settings, in_doubt)
+            print(opened()[1] is first)
+    """)
+    assert printed == ["True", "False"]
+
+
+def test_one_failed_run_in_fp64_costs_no_later_call_its_exact_answer():
+    printed = in_a_judge("""
+        from kevalcli.judge.problem.inputs import Call
+        reference, _ = opened()
+        works = reference.module.get_inputs
+        for reference.module.get_inputs in (works, lambda: 1 / 0, works):
+            print(len(list(reference.exact(Call(1)))))
+    """)
+    assert printed == ["1", "0", "1"]
 
 
 def test_work_that_is_left_out_for_want_of_memory_is_noted_and_other_errors_pass():

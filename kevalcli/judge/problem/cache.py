@@ -74,7 +74,6 @@ class ProblemCache:
         reference = self.unstudied(problem, workload, settings)
         if key not in self._facts:
             facts = self._facts[key] = study(reference)
-            self._without_fp64.pop(key, None)
             if facts.low_memory and not facts.fp64_fits:
                 self._without_fp64[key] = facts.size
         return reference, self._facts[key]
@@ -96,17 +95,19 @@ class ProblemCache:
     def is_studied(self, problem: Problem, workload: Workload, settings: Settings) -> bool:
         return self.key(problem, workload, settings) in self._facts
 
-    def forget(self, problem: Problem, settings: Settings) -> None:
-        """Study it anew next time."""
-        for workload in self._workloads.get(digest(problem, settings.values_of(InputOptions)), ()):
-            self._facts.pop(self.key(problem, workload, settings), None)
-        self.release()
+    def forget_low_memory_studies(self, problem: Problem, settings: Settings, in_doubt: bool) -> None:
+        """Memory that was low during a study must not decide later rows.
 
-    def forget_where_fp64_fits_now(self) -> None:
-        """A runner that held the memory during a study must not cost later submissions the exact reference."""
-        for key in [key for key, size in self._without_fp64.items() if self._device.memory.fits_fp64(size)]:
-            del self._without_fp64[key]
+        It drops every study that left fp64 out though that fits now, and this problem's if a row of it is `in_doubt`.
+        """
+        keys = [key for key, size in self._without_fp64.items() if self._device.memory.fits_fp64(size)]
+        if in_doubt:
+            workloads = self._workloads.get(digest(problem, settings.values_of(InputOptions)), ())
+            keys += [self.key(problem, workload, settings) for workload in workloads]
+        for key in keys:
             self._facts.pop(key, None)
+            self._without_fp64.pop(key, None)
+        if keys or in_doubt:
             self.release()
 
     def release(self) -> None:

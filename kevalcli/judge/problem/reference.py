@@ -269,8 +269,6 @@ class Reference:
                 raise
             if is_out_of_memory(error):  # another submission may leave more room
                 self.device.memory.note_low_memory()
-            elif variation == EXACT and not call.change:
-                self.forgo_fp64()
         self.device.trim()
         return None
 
