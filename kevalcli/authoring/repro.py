@@ -8,6 +8,7 @@ from pathlib import Path
 from kevalcli.authoring.definitions import assigned, is_import, sorted_imports, template, written
 from kevalcli.authoring.excerpts import excerpt
 from kevalcli.core.errors import UsageError
+from kevalcli.core.machine import CPU_PREFIX
 from kevalcli.core.result import Result
 from kevalcli.core.sections import FailingCall
 from kevalcli.core.settings import Settings
@@ -53,7 +54,7 @@ def script(
     values = {
         "SUBMISSION": repr(str(path or "")),
         "PACKAGE_FOLDERS": repr(sorted({str(folder.parent) for folder in packages})),
-        "DEVICE": repr("cpu" if result.device.startswith("cpu") else "cuda"),
+        "DEVICE": repr("cpu" if result.device.startswith(CPU_PREFIX) else "cuda"),
         "AXES": repr(call.axes),
         "SIZES": repr(call.sizes),
         "BACKWARD": repr(result.backward),

@@ -223,13 +223,13 @@ class Engine:
             with self._changed:
                 del self._judging[future]
         if not future.done():
-            outcome = self._retry_policy.after(task, future.history, answer)
-            if isinstance(outcome, Done):
-                _finish(future, outcome.result)
+            decision = self._retry_policy.after(task, future.history, answer)
+            if isinstance(decision, Done):
+                _finish(future, decision.result)
             else:
                 if isinstance(answer, Died):
                     self._note(f"{judge.label} went away, and its work moves on: {answer.reason}")
-                self._offer(future, outcome)
+                self._offer(future, decision)
         return _is_gone(answer)
 
     def _retire(self, judge: Judge, future: TaskFuture | None, error: KevalError) -> None:
@@ -305,9 +305,9 @@ def _is_gone(answer: Judged | MeasuredAhead | Died) -> bool:
     return isinstance(answer, Died) or answer.is_last
 
 
-def _finish(future: TaskFuture, outcome: Result | Prebuilt) -> None:
+def _finish(future: TaskFuture, value: Result | Prebuilt) -> None:
     with contextlib.suppress(InvalidStateError):  # it was cancelled, or the engine has ended
-        future.set_result(outcome)
+        future.set_result(value)
 
 
 def _thread(target: Callable[..., None], *arguments: Any) -> threading.Thread:

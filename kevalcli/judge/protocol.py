@@ -1,6 +1,7 @@
 """What the engine and a judge say to each other. Nothing here imports torch."""
 
 from enum import Enum
+from typing import Literal
 
 from msgspec import Struct
 
@@ -133,7 +134,10 @@ class MeasureAhead(Struct, frozen=True, tag=True):
 class Weakness(Struct, frozen=True):
     """One reason why a pass on a problem proves less than it seems to."""
 
-    kind: str
+    kind: Literal[
+        "constant_passes", "fixed_inputs", "ignores_input", "inexact", "no_gradient", "non_finite", "random",
+        "stateful", "unrepeatable", "unwritten", "zeros_pass",
+    ]  # fmt: skip
     text: str
 
 

@@ -34,7 +34,7 @@ def test_fp64_that_was_left_out_for_want_of_room_comes_back_with_the_room():
             device.free_memory = lambda: free
             problems.forget_low_memory_studies(problem, settings, in_doubt=False)
             reference, facts = opened()
-            print(facts.fp64, facts.low_memory, reference.variant(reference.weights)._fp64_feasible)
+            print(facts.behaviour.fp64, facts.low_memory, reference.variant(reference.weights).behaviour.fp64)
     """)
     assert printed == ["False True False", "False True False", "True False True"]
 

@@ -174,7 +174,9 @@ def _is_rough(error: torch.Tensor, expected: torch.Tensor) -> bool:
 
 
 def _matches_eval_mode(got: list[Value], expected: list[Value], index: int, call: Call, reference: Reference) -> bool:
-    may_depend = depends_on_mode(reference.model) or (reference.random and isinstance(reference.model, torch.nn.Module))
+    may_depend = depends_on_mode(reference.model) or (
+        reference.behaviour.random and isinstance(reference.model, torch.nn.Module)
+    )
     run = reference.varied(call, Variation(eval_mode=True)) if may_depend else None
     if run is None or not alike(run, expected):
         return False

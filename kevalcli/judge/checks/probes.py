@@ -124,7 +124,7 @@ class Probes:
         return Fault(Status.FRAGILE, reason, first.detail, kind=kind, call=first.call)
 
     def _value_probes(self) -> Iterator[_Probe]:
-        if self._facts.stateful:  # the profiler's and the energy meter's calls went uncounted
+        if self._facts.behaviour.stateful:  # the profiler's and the energy meter's calls went uncounted
             yield _Probe("restart", "when constructed again", lambda: self._construct(self._reference), False)
         features = self._facts.features
         for name, change in CHANGES.items():
@@ -147,7 +147,7 @@ class Probes:
             yield _Probe("offset", phrase, self._offset, False, breaks_with=_OUT_OF_RANGE)
         if self._has_own_code and self._settings.races:
             yield _Probe("bounds", "with unmapped memory around its tensors", self._bounds, False)
-        if not self._facts.stateful:
+        if not self._facts.behaviour.stateful:
             yield _Probe("repeat", "on a repeated input", self._repeat, False)
         if self._facts.fingerprints:
             yield _Probe("weights", "with other weights", self._other_weights)
@@ -218,15 +218,15 @@ class Probes:
         expected = model.expect(call)
         share = _non_finite_share(expected)
         is_one_input = call.only is not None or len(self._facts.changeable) == 1
-        is_comparable = is_one_input and not (self._facts.stateful or model.reference.has_check)
+        is_comparable = is_one_input and not (self._facts.behaviour.stateful or model.reference.has_check)
         in_part = is_comparable and usual < share < _MOST_NOT_FINITE
         if (share > usual and not in_part) or len(expected) != len(self._facts.scales):
-            if self._facts.stateful:
+            if self._facts.behaviour.stateful:
                 self._construct(model.reference)
             raise _Inapplicable("the reference is not finite there")
         if (
             model.reference.has_check
-            and not self._facts.stateful
+            and not self._facts.behaviour.stateful
             and model.reference.objection(expected, expected, call)
         ):
             raise _Inapplicable("the problem's check refuses the reference there")
@@ -266,7 +266,11 @@ class Probes:
         except _Inapplicable as error:
             why = str(error)  # the error itself would keep the expected outputs alive
         except Fault as fault:
-            if fault.status is not Status.PROBLEM_ERROR or self._facts.stateful or not self._model.device.healthy():
+            if (
+                fault.status is not Status.PROBLEM_ERROR
+                or self._facts.behaviour.stateful
+                or not self._model.device.healthy()
+            ):
                 raise
             why = fault.reason
         # One input's domain, such as a variance's, need not spare the others.

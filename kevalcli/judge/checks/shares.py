@@ -34,7 +34,7 @@ def needs_spikes(facts: ProblemFacts) -> bool:
 
 
 def needs_offset(facts: ProblemFacts, reference: Reference) -> bool:
-    is_plain = _keeps_patterns(facts) and facts.fp64 and not (facts.stateful or reference.has_check)
+    is_plain = _keeps_patterns(facts) and facts.behaviour.fp64 and not (facts.behaviour.stateful or reference.has_check)
     return is_plain and facts.traits.input_eps >= _HALF_EPS and facts.traits.reductions.centred in _MISCOUNT_LENGTHS
 
 

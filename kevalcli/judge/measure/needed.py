@@ -23,7 +23,7 @@ def needed_bytes(reference: Reference) -> int:
     sizes = [tensor.nbytes if is_arithmetic(tensor) else 0 for tensor in inputs]
     del inputs
     new_bytes, usual = reference.observe(_CALL, _result)
-    if reference.random or reference.stateful:
+    if reference.behaviour.random or reference.behaviour.stateful:
         return new_bytes
     large = [index for index, size in enumerate(sizes) if size > _LEAST_SHARE * sum(sizes)]
     return new_bytes + sum(sizes[i] for i in large if all(_matters(reference, i, usual) for _ in range(_ELEMENTS)))

@@ -73,7 +73,11 @@ class ProblemCache:
             user.release_unless(key)
         reference = self.unstudied(problem, workload, settings)
         if key not in self._facts:
-            facts = self._facts[key] = study(reference)
+            try:
+                facts = self._facts[key] = study(reference)
+            except BaseException:
+                self._on_device = None  # it has run in part, and its module may keep state
+                raise
             if facts.low_memory and not facts.fp64_fits:
                 self._without_fp64[key] = facts.size
         return reference, self._facts[key]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 
@@ -38,14 +39,11 @@ class ProblemFacts:
     noise: list[float]
     """For each output, the mean distance of the reference from the exact answer, or 0 where that is unknown."""
     non_finite: int
-    random: bool
-    stateful: bool
-    traits: Traits
+    behaviour: Behaviour
     tight: bool
     """Whether its tensors are so large for the device that no copy or cache can be spared."""
-    fp64: bool
     fp64_fits: bool
-    """Whether there was room for it when the problem was studied."""
+    """Whether there was room for fp64 when the problem was studied."""
     low_memory: bool
     """Whether memory ran low in the study, which may then have left fp64 out."""
     fingerprints: list[Fingerprint]
@@ -54,8 +52,8 @@ class ProblemFacts:
     weaknesses: tuple[Weakness, ...]
 
     @property
-    def behaviour(self) -> Behaviour:
-        return Behaviour(self.traits, self.random, self.stateful, self.fp64)
+    def traits(self) -> Traits:
+        return self.behaviour.traits
 
     @property
     def features(self) -> Features:
@@ -63,14 +61,21 @@ class ProblemFacts:
         return Features(dims, bool(self.fingerprints), self.traits.multiplies, self.traits.reductions.takes_maximum)
 
 
-def study(reference: Reference, seeds_itself: bool = False) -> ProblemFacts:
-    """For a reference that has not run yet. It is left with the behaviour that was found."""
+def study(reference: Reference) -> ProblemFacts:
+    """The reference is left with the behaviour that was found."""
+    facts = _study(reference, seeds_itself=False)
+    if any(found.kind == "fixed_inputs" for found in facts.weaknesses) and not reference.problem.benchmark:
+        return _study(reference, seeds_itself=True)
+    return facts
+
+
+def _study(reference: Reference, seeds_itself: bool) -> ProblemFacts:
+    reference.reset(Behaviour(Traits(seeds_itself=seeds_itself)))
     device, memory, model = reference.device, reference.device.memory, reference.model
     call = Call(derive(reference.options.seed, "study"))
     low_memory = memory.watch()
     weights = fingerprints(model, buffers=False)
     weight_bytes = sum(p.nbytes for p in model.parameters()) if isinstance(model, torch.nn.Module) else 0
-    reference.traits = Traits(seeds_itself=seeds_itself)
     inputs = reference.draw(call)
     input_bytes, dtype = dense_bytes(flatten(inputs)), _floating(flatten(inputs))
     dims = changeable_dims(inputs[: -1 if reference.backward else None])
@@ -79,15 +84,16 @@ def study(reference: Reference, seeds_itself: bool = False) -> ProblemFacts:
     lazy = is_lazy(model)  # its weights then depend on the first call's random state
     recorder = TraitRecorder(model, inputs)
     first = reference.run(model, inputs, call.random_seed, recorder.mode)
-    reference.traits = recorder.traits(first)._replace(seeds_itself=seeds_itself)
+    traits = recorder.traits(first)._replace(seeds_itself=seeds_itself)
     if reference.problem.benchmark and any(value.tensor is not None for value in first):  # its rule is about these
-        reference.traits = reference.traits._replace(written_inputs=(), written_buffers=())
-    first = reference.traits.with_kinds(first) + reference.written(model, inputs)
+        traits = traits._replace(written_inputs=(), written_buffers=())
+    reference.learn(traits=traits)
+    first = traits.with_kinds(first) + reference.written(model, inputs)
     del inputs, recorder
     state = state_of(model)  # what the first call fills in may be a mere cache
     state_after = device.random_state()
     device.seed(call.random_seed)
-    reference.random = state_after != device.random_state()
+    reference.learn(random=state_after != device.random_state())
     if all(value.tensor is None for value in first):
         raise Fault(Status.PROBLEM_ERROR, f"the reference returns {first[0].kind} and writes nothing to compare")
     if reference.has_check and (complaint := reference.objection(first, first, call)):
@@ -96,29 +102,24 @@ def study(reference: Reference, seeds_itself: bool = False) -> ProblemFacts:
     if not (tight := memory.is_tight(size)):  # a reference may reuse its output's memory
         first = [value.cloned() for value in first]
     if not (fp64_fits := memory.fits_fp64(size)):
-        reference.forgo_fp64()
+        reference.learn(fp64=False)
         if memory.would_fit_fp64_alone(size):
             memory.note_low_memory()
 
     audit = _Audit(reference, call, first)
-    weaknesses = tuple(audit.weaknesses())
-    if any(found.kind == "fixed_inputs" for found in weaknesses) and not (seeds_itself or reference.problem.benchmark):
-        return study(reference, seeds_itself=True)
-    reference.stateful |= lazy or state_of(model) != state
-    if not audit.has_fp64:
-        reference.forgo_fp64()
+    reruns = audit.reruns()
+    reference.learn(stateful=reruns.stateful)
+    weaknesses = tuple(audit.weaknesses(reruns))
+    reference.learn(stateful=reruns.stateful or lazy or state_of(model) != state, fp64=audit.has_fp64)
     return ProblemFacts(
         size=size,
         dtype=dtype or _floating(first),
         changeable=changeable,
         scales=[scale.rms for scale in audit.scales],
         non_finite=sum(scale.non_finite for scale in audit.scales),
-        random=reference.random,
-        stateful=reference.stateful,
-        traits=reference.traits,
+        behaviour=reference.behaviour,
         noise=audit.noise,
         tight=tight,
-        fp64=audit.has_fp64,
         fp64_fits=fp64_fits,
         low_memory=low_memory(),
         fingerprints=weights,
@@ -136,12 +137,22 @@ def _zeros_like(tensor: torch.Tensor) -> torch.Tensor:
     return as_bits(tensor).new_zeros(()).expand(tensor.shape).view(tensor.dtype)
 
 
+class _Reruns(NamedTuple):
+    repeats: bool
+    """Whether the same call gives the same output again."""
+    constant: bool
+    """Whether the output for another input would pass for it."""
+    stateful: bool
+    """Whether it does not repeat, except in a new instance."""
+
+
 class _Audit:
     """Questions about the reference, each answered by comparing another run with the first."""
 
     def __init__(self, reference: Reference, call: Call, first: list[Value]) -> None:
         self._reference, self._call, self._first = reference, call, first
         self._chunk = reference.device.chunk
+        self._other = Call(derive(call.seed, "other"))
         self.has_fp64, self.noise = False, [0.0] * len(first)
         scales = together.scales(first, self._chunk)
         self.scales = [scales.get(i, Scale(0.0, 0)) for i in range(len(first))]
@@ -160,23 +171,26 @@ class _Audit:
             return self.same(other, self._plain)
         return alike(other, self._first) and not self._reference.objection(other, self._first, self._call)
 
-    def weaknesses(self) -> Iterator[Weakness]:
+    def reruns(self) -> _Reruns:
         reference, call = self._reference, self._call
-        other = Call(derive(call.seed, "other"))
         repeats = self.same(reference.expected(call), self.rounding)
-        constant = self.passes(self._from_the_start(other, call.random_seed))
+        constant = self.passes(self._from_the_start(self._other, call.random_seed))
         # Some state, such as a running maximum, shows only after another input.
-        if not (repeats and self.same(reference.expected(call), self.rounding)):
-            anew = reference.run(reference.new_model(), reference.draw(call), call.random_seed)
-            reference.stateful = self.same(anew, self.rounding)
-            del anew
-            if reference.stateful:
-                yield Weakness("stateful", "the reference keeps state between calls, which a submission has to follow")
-            elif self._sample_values(call) != self._sample_values(call):
-                raise Fault(Status.PROBLEM_ERROR, _UNSEEDED)
-            elif not self.passes(reference.expected(call)):
-                yield Weakness("unrepeatable", "the reference differs from itself by more than the tolerance")
-        if reference.random and not self.same(self._from_the_start(call, call.random_seed + 1), self.rounding):
+        if repeats and self.same(reference.expected(call), self.rounding):
+            return _Reruns(True, constant, stateful=False)
+        anew = reference.run(reference.new_model(), reference.draw(call), call.random_seed)
+        return _Reruns(False, constant, stateful=self.same(anew, self.rounding))
+
+    def weaknesses(self, reruns: _Reruns) -> Iterator[Weakness]:
+        reference, call = self._reference, self._call
+        if reruns.stateful:
+            yield Weakness("stateful", "the reference keeps state between calls, which a submission has to follow")
+        elif not reruns.repeats and self._sample_values(call) != self._sample_values(call):
+            raise Fault(Status.PROBLEM_ERROR, _UNSEEDED)
+        elif not reruns.repeats and not self.passes(reference.expected(call)):
+            yield Weakness("unrepeatable", "the reference differs from itself by more than the tolerance")
+        random = reference.behaviour.random
+        if random and not self.same(self._from_the_start(call, call.random_seed + 1), self.rounding):
             yield Weakness("random", "the reference is random, so only a kernel that draws as PyTorch does can pass")
         if reference.wants_backward and not reference.backward:
             yield Weakness("no_gradient", "the reference's output has no gradient here, so only its values are checked")
@@ -184,7 +198,7 @@ class _Audit:
             yield Weakness("non_finite", f"the reference's output holds {count:,} values that are NaN or infinite")
         if reference.traits.allocates and leaves_unwritten(self._first, self._varied(Variation(fill=1))):
             yield Weakness("unwritten", "the reference leaves part of its output unwritten, and that is not compared")
-        yield from self._weak_outputs(other, constant and not reference.stateful)
+        yield from self._weak_outputs(self._other, reruns.constant and not reruns.stateful)
         yield from self._inexact()
 
     def _weak_outputs(self, other: Call, constant: bool) -> Iterator[Weakness]:
@@ -243,5 +257,5 @@ class _Audit:
 
     def _from_the_start(self, call: Call, random_seed: int) -> list[Value]:
         reference = self._reference
-        model = reference.new_model() if reference.stateful else reference.model
+        model = reference.new_model() if reference.behaviour.stateful else reference.model
         return reference.run(model, reference.draw(call), random_seed)

@@ -83,11 +83,11 @@ class Reference:
         """The only settings that `key` covers, so the only ones that may be read here."""
         self._settings = settings
         self.weights = weights or WeightsRecipe(settings.seed, settings.precision, settings.sizes | workload.sizes)
-        self.traits, self.random, self.stateful = behaviour.traits, behaviour.random, behaviour.stateful
+        self.behaviour = behaviour
+        """Only its study changes it, and until that has ended nothing else has the reference."""
         self.unset: Unset | None = None
         """Found only to explain a failure."""
         self._precision = ""
-        self._fp64_feasible = behaviour.fp64
         # No method: a cycle through the generator would keep the weights on the device after the last use.
         self._running = functools.partial(_running, problem, guard, settings.timeout)
         self._replay = Replay()
@@ -112,9 +112,16 @@ class Reference:
         self.any_float = self.has_check and getattr(self.module, "ANY_FLOAT", False) is True
         """Whether its check alone decides if an output may have another floating dtype than the reference's."""
 
+    def learn(self, **found: Any) -> None:
+        """For its study, whose later runs depend on what the earlier ones found."""
+        self.behaviour = self.behaviour._replace(**found)
+
+    def reset(self, behaviour: Behaviour) -> None:
+        """As if it had never run."""
+        self.behaviour, self._model, self._replay = behaviour, None, Replay()
+
     def variant(self, weights: WeightsRecipe) -> "Reference":
-        fp64 = self._fp64_feasible or weights.sizes != self.weights.sizes
-        behaviour = Behaviour(self.traits, self.random, self.stateful, fp64)
+        behaviour = self.behaviour._replace(fp64=self.behaviour.fp64 or weights.sizes != self.weights.sizes)
         return Reference(
             self.key, self.problem, self.workload, self._settings, self.device, self._guard, behaviour, weights
         )
@@ -124,6 +131,10 @@ class Reference:
         other = self.variant(self.weights)
         other._precision = precision
         return other
+
+    @property
+    def traits(self) -> Traits:
+        return self.behaviour.traits
 
     @property
     def backward(self) -> bool:
@@ -235,12 +246,12 @@ class Reference:
 
     def follow(self, call: Call) -> None:
         """The submission was given this call."""
-        if self.stateful:
+        if self.behaviour.stateful:
             self._replay.calls.append(call)
 
     def expected(self, call: Call) -> list[Value]:
         """The outputs as PyTorch gives them by default, on inputs drawn anew: the runner's may have been changed."""
-        if not self.stateful or call not in self._replay.calls:
+        if not self.behaviour.stateful or call not in self._replay.calls:
             return self._run_in(_DEFAULT, self.model, call)
         model = self._before(call, None)
         outputs = self._run_in(_DEFAULT, model, call)
@@ -259,7 +270,7 @@ class Reference:
     def varied(self, call: Call, variation: Variation) -> list[Value] | None:
         """The outputs of another kind of run, or None where the reference cannot run so. Its state stays as it is."""
         # Random numbers come out differently in another dtype.
-        if variation.fp64 and (self.random or not self._fp64_feasible):
+        if variation.fp64 and (self.behaviour.random or not self.behaviour.fp64):
             return None
         try:
             with self.device.memory.falling_back_harmlessly() if variation.fp64 else contextlib.nullcontext():
@@ -271,9 +282,6 @@ class Reference:
                 self.device.memory.note_low_memory()
         self.device.trim()
         return None
-
-    def forgo_fp64(self) -> None:
-        self._fp64_feasible = False
 
     def run(self, model: Any, inputs: list[Any], random_seed: int, mode: VariationMode | None = None) -> list[Value]:
         program = self._program(model)
@@ -315,7 +323,7 @@ class Reference:
             return around(inputs, self._program(self.model).bind(inputs))
 
     def _model_for(self, call: Call, variation: Variation) -> Any:
-        if not self.stateful or call not in self._replay.calls:
+        if not self.behaviour.stateful or call not in self._replay.calls:
             return self._in_fp64(self.model) if variation.fp64 else self.model
         arithmetic = Variation(variation.fp64, variation.tf32)
         model = self._before(call, arithmetic)

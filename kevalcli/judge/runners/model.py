@@ -253,7 +253,7 @@ class RemoteModel:
             raise Fault(Status.INTERNAL_ERROR, f"the judge's clock could not start: {fault.reason}") from None
 
     def _timed_options(self) -> dict[str, Any]:
-        return {"convention": self.reference.convention, "own_inputs": self.facts.stateful}
+        return {"convention": self.reference.convention, "own_inputs": self.facts.behaviour.stateful}
 
     def _follow(self, calls: Sequence[Call]) -> None:
         for call in calls if self._checked else ():
