@@ -1,4 +1,4 @@
-"""The one owner of a device's memory: what fits, when caches go back, and whether memory has run low."""
+"""The budget of a device's memory: what fits, when caches go back, and whether memory has run low."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

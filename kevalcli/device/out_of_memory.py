@@ -21,7 +21,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def _is_from_a_host_allocator(error: RuntimeError) -> bool:
-    return any(origin in text for text in error.args if type(text) is str for origin in _HOST_ALLOCATORS)
+    return any(type(text) is str and text.startswith(_HOST_ALLOCATORS) for text in error.args)
 
 
 def _gpu_is_full() -> bool:

@@ -19,10 +19,8 @@ from kevalcli.judge.checks.probes import ReferenceBroke
 from kevalcli.judge.checks.trials import arch_hint
 from kevalcli.judge.draft import Draft, Stages
 from kevalcli.judge.problem.facts import ProblemFacts
-from kevalcli.judge.problem.guard import describe_error
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
-from kevalcli.judge.problem.workloads import Workload
 from kevalcli.judge.protocol import Task
 from kevalcli.judge.runners import faults
 from kevalcli.judge.runners.model import RemoteModel
@@ -48,7 +46,7 @@ class Attempt:
         self._own_kernels: dict[int, OwnKernels] = {}
         self._first_and_latest: tuple[FailingCall, ...] = ()
         """A call of each of those two workloads of the present runner."""
-        self.low_memory = judge.device.memory.watch()
+        self.memory_ran_low = judge.device.memory.watch()
         """Tests whether device memory has run low at any point, on either side."""
 
     def each(self, *steps: Callable[["Attempt", Draft], None]) -> None:
@@ -64,8 +62,7 @@ class Attempt:
         with self.stage("problem"):
             reference, facts = self.judge.problems.open(self.problem, draft.workload, self.settings, [self.model])
             reference.construct()  # where the facts are earlier ones, it is not constructed yet
-        if facts.low_memory:
-            self.judge.device.memory.note_low_memory()
+        self.judge.low_memory.note_use(reference.key, facts)
         draft.backward = reference.wants_backward
         draft.notices += notices.on_problem(facts)
         return reference, facts
@@ -117,7 +114,8 @@ class Attempt:
                 draft.fault = Fault(Status.INTERNAL_ERROR, reason, traceback.format_exc())
             self.model.close()
         if free is not None:  # out here, where the error no longer holds the tensors
-            draft.fault = self._blame_for_memory(draft.workload, free)
+            self.model.release()
+            draft.fault = self.judge.low_memory.blame(self.problem, draft.workload, self.settings, free)
 
     def _classified(self, fault: Fault) -> Fault:
         slot, builds = self.judge.slot, self.model.builds
@@ -141,20 +139,3 @@ class Attempt:
         hangs = [fault for fault in own if fault.status is Status.TIMEOUT and fault.kind is not FailureKind.NOT_JUDGED]
         hangs = hangs[1:] if waiting.trials.trials_passed else hangs
         return next(iter(hangs or (own if len(self.model.runners) >= _MOST_RUNNERS else ())), None)
-
-    def _blame_for_memory(self, workload: Workload, free_beside_runner: int) -> Fault:
-        """The judge ran out of memory. That is the problem's doing only if it recurs with the runner dead."""
-        problems = self.judge.problems
-        had_run = problems.is_studied(self.problem, workload, self.settings)
-        self.model.release()
-        problems.release()
-        try:
-            reference, facts = problems.open(self.problem, workload, self.settings)
-            reference.expected(Call(self.settings.seed))
-        except Fault as fault:
-            return fault.bare()
-        except (RuntimeError, MemoryError) as error:
-            return Fault(Status.PROBLEM_ERROR, describe_error(error))
-        if had_run and not self.judge.device.memory.runner_held_too_much(facts.size, free_beside_runner):
-            return Fault(Status.PROBLEM_ERROR, "the problem does not fit the device twice over; shrink it with `sizes`")
-        return Fault(Status.OUT_OF_MEMORY, "it holds so much memory that the reference cannot run beside it")

@@ -7,7 +7,7 @@ from kevalcli.core.sections import BuildSection
 from kevalcli.core.status import Status
 from kevalcli.ipc.builds import build_log, build_seconds, routes
 from kevalcli.ipc.fault import Fault
-from kevalcli.judge import notices
+from kevalcli.judge import low_memory, notices
 from kevalcli.judge.attempt import Attempt
 from kevalcli.judge.checks.counters import read_counters
 from kevalcli.judge.checks.races import Races
@@ -131,5 +131,5 @@ def _row(attempt: Attempt, drafts: list[Draft], build: BuildSection) -> Result:
         log=build.log,
         **values,
     )
-    low_memory = attempt.low_memory()
-    return row.with_notices(notices.on_row(row, attempt.task, attempt.inspection, attempt.model.builds, low_memory))
+    row = row.with_notices(notices.on_row(row, attempt.task, attempt.inspection, attempt.model.builds))
+    return row.with_notices(low_memory.notices_on(row)) if attempt.memory_ran_low() else row

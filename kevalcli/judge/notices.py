@@ -6,7 +6,6 @@ from kevalcli.core.notices import Code, Notice
 from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem
-from kevalcli.core.status import Status
 from kevalcli.intake.inspection import Inspection
 from kevalcli.ipc.builds import Build
 from kevalcli.ipc.fault import Fault
@@ -37,16 +36,12 @@ def on_problem_if_cheap(problem: Problem, settings: Settings, judge: JudgeState)
         return []
 
 
-def on_row(
-    row: Result, task: Task, inspection: Inspection, builds: Sequence[Build], low_memory: bool
-) -> Iterator[Notice]:
+def on_row(row: Result, task: Task, inspection: Inspection, builds: Sequence[Build]) -> Iterator[Notice]:
     if inspection.borrowed:
         yield Notice(Code.BORROWS, f"it borrows from the problem's file: {', '.join(inspection.borrowed[:8])}")
     if inspection.is_reference:
         yield Notice(Code.IS_REFERENCE, "it is just the reference")
     if row.trials_passed and (failure := faults.build_failure(task.submission, builds)):
         yield Notice(Code.CAUGHT_BUILD, f"it caught its own failed build and carried on without it: {failure.reason}")
-    if low_memory and (row.status is Status.INCORRECT or row.failed_probes or row.failed_shape_probes):
-        yield Notice(Code.LOW_MEMORY, "device memory ran short, which can change how it or the reference rounds")
     if row.workloads and task.settings.workloads is not None:
         yield Notice(Code.SECRET_WORKLOADS, "its workloads are secret, so what it printed is left out of its log")

@@ -69,7 +69,7 @@ def _evaluate_leased(task: Task, judge: JudgeState) -> Judged:
     problem, shared = task.submission.problem, task.settings.no_timing and judge.slot.is_gpu and not task.exclusive
     assert problem is not None
     # Both before and after, since one judge may make the first try and another the second.
-    forget = functools.partial(judge.problems.forget_low_memory_studies, problem, task.settings)
+    forget = functools.partial(judge.low_memory.forget_studies, problem, task.settings)
     with judge.lease(exclusive=not shared):
         forget(in_doubt=task.after_low_memory)
         judged = replace(_evaluate(task, judge), shared=shared)

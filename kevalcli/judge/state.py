@@ -9,6 +9,7 @@ from typing import TypeVar
 from kevalcli.device.nvml import Meter, driver_version
 from kevalcli.device.opening import open_device
 from kevalcli.device.tuning import TOO_SLOW_TO_RETAKE_MS
+from kevalcli.judge.low_memory import LowMemoryPolicy
 from kevalcli.judge.measure.energy import average_power
 from kevalcli.judge.measure.floor import Ceilings
 from kevalcli.judge.measure.reference_figures import FigureCache
@@ -28,6 +29,7 @@ class JudgeState:
         self.slot, self.runners = setup.slot, runners
         self.device = open_device(self.slot.is_gpu)
         self.problems, self.figure_cache = ProblemCache(self.device, guard), FigureCache()
+        self.low_memory = LowMemoryPolicy(self.device.memory, self.problems)
         self.meter = Meter(self.slot.uuid) if self.slot.is_gpu else None
         self.ceilings = Ceilings(self.device, self.slot.name, Path(setup.cache_dir))
         self.saved = SavedFigures(Path(setup.cache_dir), (self.slot.uuid, self.meter and driver_version()))

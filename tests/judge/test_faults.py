@@ -46,6 +46,7 @@ FAULTS = {
     "typo_in_a_name_with_cuda": (submission("return affine_cuda(x)"), RAISED, "NameError"),
     "error_in_a_function_with_cuda": (submission("run_cuda = x.view\nreturn run_cuda(7)"), RAISED, "invalid"),
     "only_says_out_of_memory": (submission("raise ValueError('out of memory')"), RAISED, "ValueError"),
+    "names_bad_alloc": (submission("raise RuntimeError('index 3, and no std::bad_alloc')"), RAISED, "index 3"),
     "quotes_torchs_allocator": (submission("raise RuntimeError('DefaultCPUAllocator: no')"), RAISED, "Allocator"),
     "has_torch_say_cuda": (submission("torch._check(x.dim() == 9, lambda: 'CUDA')\nx.cuda()"), RAISED, "CUDA"),
     "fails_after_a_caught_allocation": (submission("return x.view(7)", CAUGHT_ALLOCATION), RAISED, "invalid"),

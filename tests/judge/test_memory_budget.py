@@ -11,14 +11,18 @@ import os, torch
 from kevalcli.core.settings import Settings
 from kevalcli.device.cpu import Cpu
 from kevalcli.intake import load_problem
+from kevalcli.judge.low_memory import LowMemoryPolicy
 from kevalcli.judge.problem.cache import ProblemCache
 from kevalcli.judge.problem.guard import ProblemGuard
 
 device, settings, problem = Cpu(), Settings(), load_problem({DOUBLE!r})
 problems = ProblemCache(device, ProblemGuard(os.open(os.devnull, os.O_WRONLY)))
+policy = LowMemoryPolicy(device.memory, problems)
 
 def opened():
-    return problems.open(problem, problems.workloads(problem, settings)[0], settings)
+    reference, facts = problems.open(problem, problems.workloads(problem, settings)[0], settings)
+    policy.note_use(reference.key, facts)
+    return reference, facts
 """
 
 
@@ -32,7 +36,7 @@ def test_fp64_that_was_left_out_for_want_of_room_comes_back_with_the_room():
     printed = in_a_judge("""
         for free in (0, 0, 1 << 30):
             device.free_memory = lambda: free
-            problems.forget_low_memory_studies(problem, settings, in_doubt=False)
+            policy.forget_studies(problem, settings, in_doubt=False)
             reference, facts = opened()
             print(facts.behaviour.fp64, facts.low_memory, reference.variant(reference.weights).behaviour.fp64)
     """)
@@ -43,7 +47,7 @@ def test_a_study_in_doubt_is_made_again():
     printed = in_a_judge("""
         first = opened()[1]
         for in_doubt in (False, True):
-            problems.forget_low_memory_studies(problem, settings, in_doubt)
+            policy.forget_studies(problem, settings, in_doubt)
             print(opened()[1] is first)
     """)
     assert printed == ["True", "False"]

@@ -13,6 +13,7 @@ from kevalcli.device.out_of_memory import is_out_of_memory
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import WeightsRecipe
 from kevalcli.ipc.tensors import Value, is_written
+from kevalcli.judge import low_memory
 from kevalcli.judge.checks import masks, shapes, shares
 from kevalcli.judge.checks.call_check import CallCheck, check_probe, compare, is_as_coarse_as_before
 from kevalcli.judge.checks.causes import REDUCED, joined
@@ -175,7 +176,7 @@ class Probes:
                     raise
                 self._model.recover(fault)
                 if fault.out_of_memory:
-                    self._notices.append(Notice(Code.LOW_MEMORY, f"it ran out of memory in the {probe.name} probe"))
+                    self._notices.append(low_memory.notice_on_probe(probe.name, in_runner=True))
                 fault.reason = f"fails {probe.phrase}: {fault.reason}"
                 tally.failed[probe.name] = fault.bare()
                 self._findings.append(f"{probe.name}: {fault.reason}")
@@ -183,7 +184,7 @@ class Probes:
                 if must_finish or not is_out_of_memory(error):
                     raise
                 tally.unfinished = True
-                self._notices.append(Notice(Code.LOW_MEMORY, f"the {probe.name} probe does not fit in memory"))
+                self._notices.append(low_memory.notice_on_probe(probe.name, in_runner=False))
 
     def _apply(self, probe: _Probe) -> bool:
         """Whether it applied."""

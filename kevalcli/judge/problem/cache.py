@@ -10,7 +10,6 @@ from kevalcli.core.settings import InputOptions, Settings
 from kevalcli.core.sources import Problem, digest
 from kevalcli.device import switches
 from kevalcli.device.base import Device
-from kevalcli.device.memory import Footprint
 from kevalcli.judge.problem.facts import ProblemFacts, study
 from kevalcli.judge.problem.guard import ProblemGuard
 from kevalcli.judge.problem.opened import forget_modules
@@ -31,8 +30,6 @@ class ProblemCache:
         self._device, self._guard = device, guard
         self._workloads: LRUCache[str, list[Workload]] = LRUCache(REMEMBERED)
         self._facts: LRUCache[str, ProblemFacts] = LRUCache(REMEMBERED)
-        self._without_fp64: LRUCache[str, Footprint] = LRUCache(REMEMBERED)
-        """By key, the workloads whose study left fp64 out because memory was low at the time."""
         self._restore_torch = switches.restorer()  # what a problem sets must not reach the next one
         self._on_device: Reference | None = None
         self._opened: LRUCache[Problem, set[str]] = LRUCache(REMEMBERED)
@@ -52,7 +49,7 @@ class ProblemCache:
             return False
         self.release()
         forget_modules(self._imports)
-        for known in (self._workloads, self._facts, self._without_fp64, self._opened, self._stamps):
+        for known in (self._workloads, self._facts, self._opened, self._stamps):
             known.clear()
         return True
 
@@ -74,12 +71,10 @@ class ProblemCache:
         reference = self.unstudied(problem, workload, settings)
         if key not in self._facts:
             try:
-                facts = self._facts[key] = study(reference)
+                self._facts[key] = study(reference)
             except BaseException:
                 self._on_device = None  # it has run in part, and its module may keep state
                 raise
-            if facts.low_memory and not facts.fp64_fits:
-                self._without_fp64[key] = facts.size
         return reference, self._facts[key]
 
     def unstudied(self, problem: Problem, workload: Workload, settings: Settings) -> Reference:
@@ -99,20 +94,16 @@ class ProblemCache:
     def is_studied(self, problem: Problem, workload: Workload, settings: Settings) -> bool:
         return self.key(problem, workload, settings) in self._facts
 
-    def forget_low_memory_studies(self, problem: Problem, settings: Settings, in_doubt: bool) -> None:
-        """Memory that was low during a study must not decide later rows.
+    def keys_of(self, problem: Problem, settings: Settings) -> list[str]:
+        """One for each of its workloads, once those are read."""
+        workloads = self._workloads.get(digest(problem, settings.values_of(InputOptions)), ())
+        return [self.key(problem, workload, settings) for workload in workloads]
 
-        It drops every study that left fp64 out though that fits now, and this problem's if a row of it is `in_doubt`.
-        """
-        keys = [key for key, size in self._without_fp64.items() if self._device.memory.fits_fp64(size)]
-        if in_doubt:
-            workloads = self._workloads.get(digest(problem, settings.values_of(InputOptions)), ())
-            keys += [self.key(problem, workload, settings) for workload in workloads]
+    def forget(self, keys: Iterable[str]) -> None:
+        """Study these anew next time."""
         for key in keys:
             self._facts.pop(key, None)
-            self._without_fp64.pop(key, None)
-        if keys or in_doubt:
-            self.release()
+        self.release()
 
     def release(self) -> None:
         self._on_device = None
