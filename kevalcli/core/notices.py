@@ -60,7 +60,7 @@ class Code(StrEnum):
     HOST_BOUND = "host_bound"
     """Python or launches limit it. Fuse kernels, or use a CUDA graph."""
     LOW_MEMORY = "low_memory"
-    """Device memory ran short. Use smaller `sizes`."""
+    """Device memory ran low. Use smaller `sizes`."""
 
     OUTDATED = "outdated"
     """The row is from other settings, problems or software. Evaluate it again."""

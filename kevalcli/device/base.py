@@ -116,7 +116,7 @@ class Device(ABC):
     def peak_memory(self, call: Callable[[], Any]) -> int:
         """The most bytes that torch's allocator held during `call`, above what it held before."""
 
-    def trace(self, prepare: Callable[[], list[Callable[[], Any]]], cold: bool) -> list[list[Activity]] | None:
+    def profile(self, prepare: Callable[[], list[Callable[[], Any]]], cold: bool) -> list[list[Activity]] | None:
         """What the device did in each prepared call. None where it launches no kernels or events were lost."""
         return None
 

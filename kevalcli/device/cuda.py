@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from kevalcli.device import driver, switches, tracing
+from kevalcli.device import driver, profiler, switches
 from kevalcli.device.base import Activity, Device, Reading, Shared, Stopwatch, open_gpu_tuning
 from kevalcli.device.memory import MemoryBudget
 from kevalcli.device.tuning import HEAD_START_MS, QUICK_HOST_MS, SHORT_HEAD_START_MS
@@ -132,10 +132,10 @@ class Cuda(Device):
         self.synchronize()
         return torch.cuda.max_memory_allocated() - before
 
-    def trace(self, prepare: Callable[[], list[Callable[[], Any]]], cold: bool) -> list[list[Activity]] | None:
+    def profile(self, prepare: Callable[[], list[Callable[[], Any]]], cold: bool) -> list[list[Activity]] | None:
         stream = driver.new_handle("cuStreamCreate", 1)
         marker = self._flusher(stream) if cold else functools.partial(self._fill, self._flush_address, 0, 1024, stream)
-        return tracing.trace(prepare, marker, self._synchronize)
+        return profiler.profile(prepare, marker, self._synchronize)
 
     def tf32(self, allowed: bool) -> contextlib.AbstractContextManager[None]:
         return switches.tf32(allowed)

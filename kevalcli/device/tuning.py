@@ -230,7 +230,7 @@ WARM_UP_MS = ROUND_MS = 15
 TURN_MS = 6
 """A round where two sides take turns. The shorter it is, the more of the drift they share."""
 SLOW_CALL_MS = 75
-"""Such a call needs no warm-up, is traced once, and dwarfs the host's part in it."""
+"""Such a call needs no warm-up, is profiled once, and dwarfs the host's part in it."""
 AUTOTUNE_WARM_UP_MS, AUTOTUNE_MS = 5, 20
 """For each config of a Triton autotuner: the median of about 150 short calls, or of 20 that take a millisecond."""
 QUEUEING_MS = (2.0, 1.2)

@@ -159,7 +159,7 @@ def _doubt(answer: Judged | Died) -> Why | None:
 def _final(task: Task, result: Result) -> Result:
     if not (task.after_low_memory and result.correct):
         return result
-    text = "this is a second try, with the GPU to itself: the first may have lacked memory"
+    text = "this is a second try, with the GPU to itself: memory may have run low in the first"
     return result.with_notices([Notice(Code.LOW_MEMORY, text)])
 
 

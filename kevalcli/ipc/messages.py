@@ -226,7 +226,7 @@ class Go(_Message, frozen=True):
 
 
 class Profile(_Message, frozen=True):
-    """Trace calls on the last inputs."""
+    """Profile calls on the last inputs."""
 
     once: bool
     """For a slow call on a GPU: a single call gives every figure."""

@@ -62,7 +62,7 @@ class LowMemoryPolicy:
 def notices_on(row: Result) -> Iterator[Notice]:
     """For a row during which memory ran low. That can only have caused a mismatch."""
     if row.status is Status.INCORRECT or row.failed_probes or row.failed_shape_probes:
-        yield Notice(Code.LOW_MEMORY, "device memory ran short, which can change how it or the reference rounds")
+        yield Notice(Code.LOW_MEMORY, "device memory ran low, which can change how it or the reference rounds")
 
 
 def notice_on_probe(name: str, in_runner: bool) -> Notice:

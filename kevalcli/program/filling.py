@@ -1,6 +1,6 @@
 """Draw large weights on all cores, with the very values that torch draws on one.
 
-torch fills a layer at about 1.7 s a GB, which would be most of the evaluation of a wide one.
+torch fills a layer on one core, which would be most of the evaluation of a wide one.
 benchmarks/weights.py measures the gain, and docs/figures.md gives it.
 """
 

@@ -82,7 +82,7 @@ def _time(r: Result) -> dict[str, list[str]]:
             _say("{} on the host", duration(r.host_ms)),
             _say("{} of GPU time in its own kernels", percent(r.own_kernel_share)),
         ],
-        "samples": _samples(r.samples_ms),
+        "timings": _timings(r.samples_ms),
         "timed calls": [
             _say("less {} each for keval's own steps", duration(r.clock_resolution_ms)),
             _say("input seed {}", r.timing_seed),
@@ -98,11 +98,11 @@ def _closeness(floor_ms: float | None, time_ms: float | None) -> str:
     return f"so it runs at {percent(floor_ms / time_ms)} of the device's limit"
 
 
-def _samples(samples: tuple[float, ...]) -> list[str]:
-    if not samples:
+def _timings(timings: tuple[float, ...]) -> list[str]:
+    if not timings:
         return []
-    figures = {"min": min(samples), "mean": statistics.fmean(samples), "max": max(samples)}
-    return [count(len(samples)), *(f"{name} {duration(value)}" for name, value in figures.items())]
+    figures = {"min": min(timings), "mean": statistics.fmean(timings), "max": max(timings)}
+    return [count(len(timings)), *(f"{name} {duration(value)}" for name, value in figures.items())]
 
 
 def _cost(r: Result) -> dict[str, list[str]]:

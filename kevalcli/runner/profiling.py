@@ -10,7 +10,7 @@ from kevalcli.device.base import Activity, Device
 from kevalcli.ipc import messages as m
 from kevalcli.runner.calls import Bare
 
-_TRACED_CALLS = 3
+_PROFILED_CALLS = 3
 
 
 class _MeasuredCall:
@@ -24,8 +24,8 @@ class _MeasuredCall:
         self._device.synchronize()
         self._peak_bytes = max(self._device.peak_memory(self._timed), 0)
 
-    def answer(self, traces: list[list[Activity]] | None, repeatable: bool) -> m.Profiled:
-        activities = None if traces is None else _typical(traces)
+    def answer(self, profiles: list[list[Activity]] | None, repeatable: bool) -> m.Profiled:
+        activities = None if profiles is None else _typical(profiles)
         return m.Profiled(self._peak_bytes, activities, repeatable, self._lone_call_ms)
 
     def _timed(self) -> None:
@@ -35,19 +35,19 @@ class _MeasuredCall:
 
 
 def profile(device: Device, new_call: Callable[[], Bare], cold: bool) -> m.Profiled:
-    """The first call is outside the trace, which slows the host."""
+    """The first call is outside the profiler, which slows the host."""
     first = _MeasuredCall(device, new_call())
     first()
     repeatable = first.bare.repeatable()
 
     def prepare() -> list[Callable[[], Any]]:
-        return [(first.bare if repeatable else new_call()).call for _ in range(_TRACED_CALLS)]
+        return [(first.bare if repeatable else new_call()).call for _ in range(_PROFILED_CALLS)]
 
-    return first.answer(device.trace(prepare, cold), repeatable)
+    return first.answer(device.profile(prepare, cold), repeatable)
 
 
 def profile_once(device: Device, new_call: Callable[[], Bare], cold: bool) -> m.Profiled:
-    """A trace that lost events is taken again, with another call."""
+    """A profile that lost events is taken again, with another call."""
     calls: list[_MeasuredCall] = []
 
     def prepare() -> list[Callable[[], Any]]:
@@ -55,14 +55,14 @@ def profile_once(device: Device, new_call: Callable[[], Bare], cold: bool) -> m.
         calls.append(_MeasuredCall(device, new_call()))
         return [*calls]
 
-    traces = device.trace(prepare, cold)
-    return calls[0].answer(traces, calls[0].bare.repeatable())
+    profiles = device.profile(prepare, cold)
+    return calls[0].answer(profiles, calls[0].bare.repeatable())
 
 
-def _typical(traces: list[list[Activity]]) -> list[m.ActivityTotal]:
+def _typical(profiles: list[list[Activity]]) -> list[m.ActivityTotal]:
     """The call whose device time is the median, summed by name."""
-    totals = [sum(activity.time_ms for activity in trace) for trace in traces]
+    totals = [sum(activity.time_ms for activity in one) for one in profiles]
     by_name: dict[tuple[Any, str], list[float]] = collections.defaultdict(list)
-    for kind, name, time_ms in traces[totals.index(statistics.median_low(totals))]:
+    for kind, name, time_ms in profiles[totals.index(statistics.median_low(totals))]:
         by_name[kind, name[:400]].append(time_ms)
     return [m.ActivityTotal(kind, name, len(times), sum(times)) for (kind, name), times in by_name.items()][:2000]

@@ -108,7 +108,7 @@ WAITS, QUEUED = Clock.DEVICE_AND_HOST, Clock.DEVICE
         pytest.param(71, profiled(25, busy=50, host=850), QUEUED, 71, False, id="queued in time"),
         pytest.param(300, profiled(2, busy=20, host=90), WAITS, 300, True, id="synchronises"),
         pytest.param(9100, profiled(2, busy=9000, host=9100), WAITS, 9100, False, id="long and synchronises"),
-        pytest.param(743, Cost(lone_call_ms=1.7), WAITS, 743, None, id="no trace"),
+        pytest.param(743, Cost(lone_call_ms=1.7), WAITS, 743, None, id="no profile"),
     ],
 )
 def test_the_intervals_reach_what_a_process_with_quicker_python_reads(time, cost, clock, least, host_bound):

@@ -9,7 +9,7 @@ from kevalcli.core.sections import ProbeSection
 from kevalcli.core.status import FailureKind, Status
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import Ack, Load, Open
-from kevalcli.judge.checks.sanitizer_reports import PREFIX, parse
+from kevalcli.judge.checks.sanitizer_reports import PREFIX, parse, why_not_clean
 from kevalcli.judge.problem.facts import ProblemFacts
 from kevalcli.judge.problem.inputs import trial_calls
 from kevalcli.judge.problem.reference import Reference
@@ -68,7 +68,7 @@ def sanitize(
         if proven := next((one.text for one in found if one.is_error), None):
             kind = FailureKind.RACE if tool == "racecheck" else FailureKind.ILLEGAL_ACCESS
             report.fault = report.fault or Fault(Status.FRAGILE, f"{tool}: {proven}", kind=kind)
-        if not found and (why := _why_not_clean(failure, printed)):
+        if not found and (why := _why_unchecked(failure, printed)):
             report.complete = False
             report.notices.append(not_measured(tool, why))
     if report.errors:
@@ -77,10 +77,7 @@ def sanitize(
     return report
 
 
-def _why_not_clean(failure: Fault | None, printed: Sequence[str]) -> str:
-    """Finding nothing counts only if the tool says that it found nothing: it may never have attached."""
+def _why_unchecked(failure: Fault | None, printed: Sequence[str]) -> str:
     if failure:
         return "it did not finish within sanitize_timeout" if failure.status is Status.TIMEOUT else failure.reason
-    lines = [line.removeprefix(PREFIX).strip() for line in printed]
-    complaint = next((line for line in lines if line.startswith(("Error", "Warning", "Internal"))), "")
-    return complaint or ("" if any("SUMMARY: 0 " in line for line in lines) else "the tool gave no clean summary")
+    return why_not_clean(printed)

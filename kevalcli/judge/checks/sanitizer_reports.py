@@ -67,3 +67,10 @@ def _reports(printed: Sequence[str]) -> Iterator[list[str]]:
             report.append(line.strip())
     if report:
         yield report
+
+
+def why_not_clean(printed: Sequence[str]) -> str:
+    """Finding nothing counts only if the tool says that it found nothing: it may never have attached."""
+    lines = [line.removeprefix(PREFIX).strip() for line in printed]
+    complaint = next((line for line in lines if line.startswith(("Error", _WARNING, "Internal"))), "")
+    return complaint or ("" if any("SUMMARY: 0 " in line for line in lines) else "the tool gave no clean summary")

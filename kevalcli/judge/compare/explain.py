@@ -102,12 +102,12 @@ def values(got: Value, expected: Value, found: Difference, allowed: Tolerance, c
     worst = wrong.worst[0]
     prefix = f"{title(got.path)}: " if got.path else ""
     digits = 15 if left.dtype.itemsize >= 8 else 7
-    sample = f"got {worst.got:.{digits}g}, expected {worst.expected:.{digits}g}"
+    values = f"got {worst.got:.{digits}g}, expected {worst.expected:.{digits}g}"
     if found.size == 1:
-        fact = f"{prefix}{sample}"
+        fact = f"{prefix}{values}"
     else:
         counted = f"{found.wrong:,} of {found.size:,} elements differ{_where(wrong, found)}"
-        fact = f"{prefix}{counted} (worst at {_position(worst.at, shape)}: {sample})"
+        fact = f"{prefix}{counted} (worst at {_position(worst.at, shape)}: {values})"
     lines = [f"The worst elements of {title(got.path)}, at atol {allowed.atol:.3g} and rtol {allowed.rtol:.3g}:"]
     for e in wrong.worst:
         lines.append(f"  {_position(e.at, shape)}  got {e.got:.{digits + 2}g}, expected {e.expected:.{digits + 2}g}")

@@ -25,13 +25,13 @@ class Spread:
         self._dtype = torch.float64 if got.dtype.itemsize >= 8 else torch.float32
         self._noise: torch.Tensor | None = None
         self._steps: torch.Tensor | None = None
-        self._samples = 0
+        self._runs = 0
         self._most = self._most_beyond = 0.0
 
     def add_noise(self, one: torch.Tensor, other: torch.Tensor, typical: float) -> None:
         """Two runs that differ by rounding errors, which come out differently each time."""
         self._noise = self._zeros() if self._noise is None else self._noise
-        self._samples += 1
+        self._runs += 1
         for noise, moved, size in self._moves(self._noise, one, other):
             moved = moved.nan_to_num_(posinf=0).clamp_(max=(size + typical) * _ROUNDING_SHARE)
             noise.clamp_(min=moved)
@@ -73,7 +73,7 @@ class Spread:
             unit = (size * self._allowed.rtol).add_(self._allowed.atol).add_(noise).clamp_(min=1e-37)
             own, theirs = own + float((error / unit).sum()), theirs + float((noise / unit).sum())
         chance = 3 / math.sqrt(self._size)
-        return own <= slack * ((2 if self._samples == 1 else 1.25) + chance) * theirs
+        return own <= slack * ((2 if self._runs == 1 else 1.25) + chance) * theirs
 
     def is_hopeless(self, found: Difference) -> bool:
         """Whether no further run could explain so large an error."""

@@ -117,7 +117,7 @@ class Reference:
         self.behaviour = self.behaviour._replace(**found)
 
     def reset(self, behaviour: Behaviour) -> None:
-        """As if it had never run."""
+        """Its next call is the first of a new model."""
         self.behaviour, self._model, self._replay = behaviour, None, Replay()
 
     def variant(self, weights: WeightsRecipe) -> "Reference":

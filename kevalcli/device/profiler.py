@@ -20,25 +20,25 @@ _MEMSET = re.compile(r"Memset |memset\d+(_post)?$")
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    """The profiler warns about the cycles of a schedule, which a trace has none of."""
+    """The profiler warns about the cycles of a schedule, which this profile has none of."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
 
 
-def trace(
+def profile(
     prepare: Callable[[], list[Callable[[], Any]]], marker: Callable[[], None], synchronize: Callable[[], None]
 ) -> list[list[Activity]] | None:
     """`marker` does one piece of work on a stream of its own, which parts the calls and shows lost events."""
     for _ in range(_ATTEMPTS):
         prepared = prepare()
         synchronize()
-        with _quiet(), torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        with _quiet(), torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as recorded:
             for step in [marker, *(step for call in prepared for step in (call, marker))]:
                 step()
                 synchronize()
-        assert profile.profiler is not None and profile.profiler.kineto_results is not None
-        if calls := _split(profile.profiler.kineto_results.events(), len(prepared)):
+        assert recorded.profiler is not None and recorded.profiler.kineto_results is not None
+        if calls := _split(recorded.profiler.kineto_results.events(), len(prepared)):
             return calls
     return None
 
