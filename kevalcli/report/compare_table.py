@@ -41,7 +41,7 @@ def print_comparison(comparisons: Sequence[Comparison], notes: Sequence[str], co
             for w in c.parts()
             if w.why and w.change in _EXPLAINED
         ),
-        *(["* a fragile pass"] if any(r and rows.is_fragile(r) for c in ordered for r in (c.old, c.new)) else []),
+        *(["* a fragile pass"] if any(r and rows.is_fragile_pass(r) for c in ordered for r in (c.old, c.new)) else []),
         *(["A change within --margin counts as the same."] if small else []),
         *notes,
     ]
@@ -67,7 +67,7 @@ def _cell(result: Outcome | None) -> str:
         return ""
     if not result.correct:
         return "-" if result.status.machine_fault else "fragile" if result.status.measured else "failed"
-    return (units.duration(result.time_ms) or "ok") + ("*" if rows.is_fragile(result) else "")
+    return (units.duration(result.time_ms) or "ok") + ("*" if rows.is_fragile_pass(result) else "")
 
 
 def comparison_record(c: Comparison) -> dict[str, Any]:

@@ -184,7 +184,9 @@ def _objections(result: Result, rules: Rules, comparison: Comparison | None) -> 
     for name, outcome in rows.failing_parts(result):
         yield _failure(name, outcome, changes.get(name) or changes.get(""), rules, comparison)
     if result.correct and rules.require_robust and not result.robust:
-        why = f"fragile: {rows.fragility(result)}" if rows.is_fragile(result) else "not probed, so not shown robust"
+        why = (
+            f"fragile: {rows.fragility(result)}" if rows.is_fragile_pass(result) else "not probed, so not shown robust"
+        )
         yield Objection(Grade.FAILED, why)
 
     untimed = result.correct and result.time_ms is None and (rules.against_times or rules.min_speedup is not None)

@@ -59,10 +59,10 @@ def _check_rows(check: Check) -> Iterator[str]:
 def _row(name: str, result: Outcome | None, note: str) -> str:
     cells = [""] * 6
     if result:
-        fragile = rows.is_fragile(result)
-        notes = [note, rows.at_reduced_precision(result), rows.fragility(result) if fragile else ""]
+        fragility = rows.fragility(result) if rows.is_fragile_pass(result) else ""
+        notes = [note, rows.at_reduced_precision(result), fragility]
         note = "; ".join(filter(None, [*notes, *(rows.own_warnings(result) if result.correct else ())]))
-        cells[0] = "ok, fragile" if fragile else str(result.status)
+        cells[0] = rows.status_label(result)
     if result and result.status.measured:
         cells[1:] = [
             units.duration(result.time_ms),

@@ -65,7 +65,7 @@ class Progress:
 
 def _line(result: Result, with_origin: bool) -> str:
     name = rows.full_name(result) if with_origin else result.submission
-    parts = [one_line(name), "ok (fragile)" if rows.is_fragile(result) else str(result.status)]
+    parts = [one_line(name), rows.status_label(result)]
     if result.status.measured:
         parts += [units.duration(result.time_ms), units.ratio(result.speedup)]
     if not result.correct:

@@ -70,8 +70,8 @@ def failing_parts(result: Result) -> list[tuple[str, Outcome]]:
     return failing if accounted else [("", result), *failing]
 
 
-def is_fragile(result: Outcome) -> bool:
-    """Whether it is a pass in spite of a failed probe, as under --allow-fragile. The status `fragile` is no pass."""
+def is_fragile_pass(result: Outcome) -> bool:
+    """Whether it is a pass in spite of a failed probe, as under --allow-fragile."""
     return result.correct and result.robust is False
 
 
@@ -80,7 +80,7 @@ def fragility(result: Outcome) -> str:
 
 
 def status_label(result: Outcome) -> str:
-    return "ok, but fragile" if is_fragile(result) else str(result.status)
+    return "ok, but fragile" if is_fragile_pass(result) else str(result.status)
 
 
 def at_reduced_precision(result: Outcome) -> str:
@@ -127,7 +127,7 @@ def status_counts(results: Iterable[Result]) -> dict[Status, int]:
 def summary(results: Sequence[Result]) -> str:
     """Such as "9 submissions: 7 ok (1 fragile, 4 faster than the reference), 2 incorrect"."""
     marks = {
-        "fragile": sum(map(is_fragile, results)),
+        "fragile": sum(map(is_fragile_pass, results)),
         "faster than the reference": sum((r.speedup_low or r.speedup or 0) > 1 for r in results if r.correct),
     }
     about_passes = ", ".join(f"{number:,} {mark}" for mark, number in marks.items() if number)

@@ -92,7 +92,9 @@ def _body(results: Sequence[Result], width: int) -> Iterator[Text]:
         for warning in shared:
             yield from layout.note(f"warning, for each file: {warning}", "dim", 3)
         for result in group:
-            status = Text(f"{result.status}*" if rows.is_fragile(result) else str(result.status), status_style(result))
+            status = Text(
+                f"{result.status}*" if rows.is_fragile_pass(result) else str(result.status), status_style(result)
+            )
             yield from layout.lines(Text(label(result)), status, _figures(result))
             yield from _notes(result, shared, layout)
     yield Text()
@@ -124,7 +126,7 @@ def _reference(group: Sequence[Result]) -> dict[str, str]:
 def _notes(result: Result, shared: Sequence[str], layout: _Widths) -> Iterator[Text]:
     if not result.correct:
         yield from layout.note(result.reason, "", 4)
-    if rows.is_fragile(result):
+    if rows.is_fragile_pass(result):
         yield from layout.note(f"* fragile: {rows.fragility(result)}", "yellow", 2)
     for note in (rows.about_workloads(result), rows.at_reduced_precision(result)):
         yield from layout.note(note, "dim", 3)

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from kevalcli.core.result import Outcome
 from kevalcli.core.status import Status
-from kevalcli.report.rows import is_fragile
+from kevalcli.report.rows import is_fragile_pass
 from kevalcli.report.text import one_line, plain
 
 
@@ -72,7 +72,7 @@ def grid(console: Console, header: Sequence[str], rows: Iterable[Sequence[str | 
 
 def status_style(result: Outcome) -> str:
     if result.correct:
-        return "yellow" if is_fragile(result) else "green"
+        return "yellow" if is_fragile_pass(result) else "green"
     if result.status is Status.FRAGILE:
         return "magenta"
     return "cyan" if result.status.machine_fault else "red"

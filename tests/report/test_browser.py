@@ -116,7 +116,7 @@ def test_rows_sort_and_filter(open_report):
     assert column(page, "rows", "Time") == ["1.00 ms", "500 µs", "250 µs", "", ""]
     page.fill("#search", "ADD such")
     assert column(page, "rows", "File") == ["bob.py"]
-    page.click("#verdicts i[title='2 ok, fragile']")
+    page.click("#verdicts i[title='2 ok, but fragile']")
     assert column(page, "rows", "Problem") == ["relu", "add"]
     page.select_option("#status", "skipped")
     assert page.inner_text("#rows") == "No row matches."

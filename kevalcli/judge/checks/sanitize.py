@@ -27,7 +27,7 @@ _TOOLS: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {
 
 @dataclass
 class SanitizerResult:
-    errors: list[str] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     log: str = ""
     complete: bool = True
@@ -35,8 +35,8 @@ class SanitizerResult:
     """For the first finding that is no mere warning."""
 
     def added_to(self, probes: ProbeSection) -> ProbeSection:
-        count = len(self.errors) if self.errors or self.complete else None
-        return replace(probes, sanitizer_findings=count, findings=(*probes.findings, *self.errors))
+        count = len(self.findings) if self.findings or self.complete else None
+        return replace(probes, sanitizer_findings=count, findings=(*probes.findings, *self.findings))
 
 
 def sanitize(
@@ -64,16 +64,16 @@ def sanitize(
         printed = [line for line in lines if line.startswith(PREFIX)]
         report.log += "\n".join([f"[{tool}]", *(lines[-200:] if failure else printed[:200]), ""])
         found = parse(printed, task.submission, runner.builds)
-        report.errors += [f"{tool}: {one.text}" for one in found]
+        report.findings += [f"{tool}: {one.text}" for one in found]
         if proven := next((one.text for one in found if one.is_error), None):
             kind = FailureKind.RACE if tool == "racecheck" else FailureKind.ILLEGAL_ACCESS
             report.fault = report.fault or Fault(Status.FRAGILE, f"{tool}: {proven}", kind=kind)
         if not found and (why := _why_unchecked(failure, printed)):
             report.complete = False
             report.notices.append(not_measured(tool, why))
-    if report.errors:
-        more = f" (and {len(report.errors) - 1} more)" if len(report.errors) > 1 else ""
-        report.notices.append(Notice(Code.SANITIZER, f"compute-sanitizer: {report.errors[0]}{more}"))
+    if report.findings:
+        more = f" (and {len(report.findings) - 1} more)" if len(report.findings) > 1 else ""
+        report.notices.append(Notice(Code.SANITIZER, f"compute-sanitizer: {report.findings[0]}{more}"))
     return report
 
 

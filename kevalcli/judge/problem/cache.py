@@ -54,7 +54,7 @@ class ProblemCache:
         return True
 
     def workloads(self, problem: Problem, settings: Settings) -> list[Workload]:
-        """The first time, this loads the problem in order to read them."""
+        """The first time, this loads the problem in order to read them, and any other leaves the device."""
         key = digest(problem, settings.values_of(InputOptions))
         if key not in self._workloads:
             module = self.unstudied(problem, Workload(), settings).module

@@ -1,7 +1,7 @@
 // The charts. Each takes the current view and the width that it may fill.
 
 const VERDICTS = new Map([
-  ["ok", "green"], ["ok, fragile", "c5"], ["fragile", "amber"], ["incorrect", "bad"], ["cheated", "ink"],
+  ["ok", "green"], ["ok, but fragile", "c5"], ["fragile", "amber"], ["incorrect", "bad"], ["cheated", "ink"],
   ["compile_error", "c3"],
   ["runtime_error", "c1"], ["timeout", "c6"], ["out_of_memory", "c0"], ["crashed", "c4"], ["invalid", "c7"],
   ["skipped", "other"], ["problem_error", "muted"], ["internal_error", "line"],
@@ -37,7 +37,7 @@ const dotLegend = (view, dots) => [
 ];
 
 function point(view, { row, speedup }, cx, cy, many) {
-  const look = { r: many ? 2.5 : 4.5, class: notRobust(row) ? "hollow" : null, style: tint(view.colour(row.entrant)) };
+  const look = { r: many ? 2.5 : 4.5, class: isFragilePass(row) ? "hollow" : null, style: tint(view.colour(row.entrant)) };
   return svg("circle", { cx: cx.toFixed(1), cy: cy.toFixed(1), "data-row": row.index, "data-speedup": speedup, ...look });
 }
 

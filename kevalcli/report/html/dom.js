@@ -53,11 +53,11 @@ function groupBy(items, key) {
 // Math.min(...values) overflows the stack on a long list.
 const extent = (values) => values.reduce(([a, b], v) => [Math.min(a, v), Math.max(b, v)], [Infinity, -Infinity]);
 
-const notRobust = (row) => row.status === "ok" && row.robust === false;
-const verdict = (row) => (notRobust(row) ? "ok, fragile" : row.status);
+const isFragilePass = (row) => row.status === "ok" && row.robust === false;
+const verdict = (row) => (isFragilePass(row) ? "ok, but fragile" : row.status);
 
 function pill(row) {
-  const colour = notRobust(row) ? "warn" : row.status === "ok" ? "good" : row.unjudged ? "muted" : "bad";
+  const colour = isFragilePass(row) ? "warn" : row.status === "ok" ? "good" : row.unjudged ? "muted" : "bad";
   return el("span", { class: "pill", style: tint(colour) }, verdict(row));
 }
 

@@ -18,7 +18,7 @@ function drawTiles() {
     [view.board?.problems ?? 0, "problems"],
     [count(view.counts), "passed"],
     [ifMeasured("speedup", clearlyFaster), "clearly faster"],
-    [ifMeasured("robust", (row) => row.status === "fragile" || notRobust(row)), "fragile"],
+    [ifMeasured("robust", (row) => row.status === "fragile" || isFragilePass(row)), "fragile"],
     [count((row) => row.unjudged), "unjudged"],
   ];
   const tile = ([number, text]) => el("div", { class: "tile" }, el("b", {}, number === null ? "–" : whole(number)), text);
