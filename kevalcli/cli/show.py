@@ -11,7 +11,7 @@ import click
 @click.option("--workload", metavar="NAME", help="Print this workload's figures in place of the whole row's.")
 @click.option("--log", "whole_log", is_flag=True, help="Print all of a long log, not just its two ends.")
 @click.option("--source", is_flag=True, help="Also print the submission's own files, with line numbers.")
-@click.option("--json", "as_json", is_flag=True, help="Print the whole record as JSON, with every timing.")
+@click.option("--json", "as_json", is_flag=True, help="Print the whole record as JSON, with each call's time.")
 def command(
     run: Path, submission: str | None, workload: str | None, whole_log: bool, source: bool, as_json: bool
 ) -> None:

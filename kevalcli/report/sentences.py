@@ -82,7 +82,7 @@ def _time(r: Result) -> dict[str, list[str]]:
             _say("{} on the host", duration(r.host_ms)),
             _say("{} of GPU time in its own kernels", percent(r.own_kernel_share)),
         ],
-        "timings": _timings(r.samples_ms),
+        "call times": _call_times(r.samples_ms),
         "timed calls": [
             _say("less {} each for keval's own steps", duration(r.clock_resolution_ms)),
             _say("input seed {}", r.timing_seed),
@@ -98,11 +98,11 @@ def _closeness(floor_ms: float | None, time_ms: float | None) -> str:
     return f"so it runs at {percent(floor_ms / time_ms)} of the device's limit"
 
 
-def _timings(timings: tuple[float, ...]) -> list[str]:
-    if not timings:
+def _call_times(call_times: tuple[float, ...]) -> list[str]:
+    if not call_times:
         return []
-    figures = {"min": min(timings), "mean": statistics.fmean(timings), "max": max(timings)}
-    return [count(len(timings)), *(f"{name} {duration(value)}" for name, value in figures.items())]
+    figures = {"min": min(call_times), "mean": statistics.fmean(call_times), "max": max(call_times)}
+    return [count(len(call_times)), *(f"{name} {duration(value)}" for name, value in figures.items())]
 
 
 def _cost(r: Result) -> dict[str, list[str]]:

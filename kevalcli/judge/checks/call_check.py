@@ -28,6 +28,10 @@ _NUDGED = Variation(nudge=Nudge(1))
 _HEADROOM = 16
 """Nearer than this to the largest number, another order of the same steps may overflow."""
 _LEAST_FOR_SHARES = 256
+_LOST, _MOSTLY_STEADY = 1 / 2, 1 / 3
+"""Shares of an output's size. No rounding explains an error above the first, where it moves less than the second."""
+_PARTLY_LOST, _BEYOND_NOISE = 1 / 4, 3
+"""Nor one above this share that is this many times what rounding moves."""
 _COARSEST = 0.02
 """A mean error, as a share of the output's size. A larger one is another answer, and no lack of bits."""
 _MOST_TIES = 0.01
@@ -310,8 +314,9 @@ def _within_probe_tolerance(
 def _is_gross(error: Difference, noise: Difference, rms: float) -> bool:
     """Whether much of an output is lost, and rounding changes only a small part, as in a softmax of large scores."""
     whole = rms * error.size
-    is_lost = error.sum_abs > whole / 2 and noise.sum_abs < whole / 3
-    return error.size >= _LEAST_FOR_SHARES and (is_lost or error.sum_abs > max(whole / 4, 3 * noise.sum_abs))
+    is_lost = error.sum_abs > _LOST * whole and noise.sum_abs < _MOSTLY_STEADY * whole
+    is_partly_lost = error.sum_abs > max(_PARTLY_LOST * whole, _BEYOND_NOISE * noise.sum_abs)
+    return error.size >= _LEAST_FOR_SHARES and (is_lost or is_partly_lost)
 
 
 def compare(got: Sequence[Value], expected: Sequence[Value], allowed: dict[int, Tolerance], chunk: int) -> CallCheck:

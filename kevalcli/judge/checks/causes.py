@@ -11,7 +11,7 @@ from kevalcli.judge.checks.rounding import differs_only_in_ties
 from kevalcli.judge.checks.updates import is_unchanged
 from kevalcli.judge.compare import tolerance
 from kevalcli.judge.compare.explain import IF_FREE
-from kevalcli.judge.compare.tensors import alike, sample_of, scale_of
+from kevalcli.judge.compare.tensors import alike, scale_of, subset_of
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.variations import NO_TF32, Coarse, Variation
@@ -33,10 +33,26 @@ _SIMULATIONS = (
         for name, bits in (("fp16", 10), ("bf16", 7))
     ),
 )
-_SAMPLE = 1 << 16
+_SUBSET = 1 << 16
 _LEAST_FOR_STATISTICS = 16
 _LIKENESS_WHEN_QUANTISED = 0.8
 """Fewer bits move values across the boundaries between codes, which is somewhat like not quantising at all."""
+_CERTAIN_LIKENESS = 0.95
+"""Above it, no further precision is tried."""
+_LEAST_CORRELATION, _BY_CHANCE, _ALWAYS_CORRELATED = 0.25, 4, 0.9
+"""Two errors are alike above the first plus that many standard errors, and above the last however few they are."""
+_SLOPES = (0.3, 3)
+"""And only where one is between these multiples of the other."""
+_SAME = 0.05
+"""Two results are the same where they are this share of an error apart."""
+_FEW_VALUES, _MOST_STORAGE_ERROR = 4, 0.02
+"""16 bits may hold so few distinct values by chance. Rounding to them loses less than this share."""
+_FULL_EPS, _MOST_ROUNDING = 2**-20, 2**-3
+"""An output with an epsilon above the first has no bits to lose. An error above the second is no rounding."""
+_MOST = 0.5
+"""The share of elements from which errors count as having one sign, or as reaching most."""
+_ROUGH = 0.5
+"""Errors are unrelated where those of near values differ by this share of their size."""
 _ROUNDING_SIZES = {"fp32": (2**-34, 2**-19), "fp16": (2**-14, 2**-10.5), "bf16": (2**-10.5, 2**-7)}
 """The errors, as a share of an output's typical size, that a few roundings in each dtype give."""
 
@@ -78,9 +94,9 @@ def reduced_precision(
     suspects = {}
     for i, error in errors.items():
         if i < len(got) and (left := got[i].tensor) is not None and left.dtype == torch.float32 and left.numel():
-            sample = _sample(expected[i])
-            if error > tolerance.eps(got[i]) * float(sample.nan_to_num(0, 0, 0).abs().median()):
-                suspects[i] = _sample(got[i]), sample
+            subset = _subset(expected[i])
+            if error > tolerance.eps(got[i]) * float(subset.nan_to_num(0, 0, 0).abs().median()):
+                suspects[i] = _subset(got[i]), subset
     if not suspects:
         return ""
     if stored := next(filter(None, (_stored_in(*pair) for pair in suspects.values())), ""):
@@ -88,14 +104,14 @@ def reduced_precision(
     full = reference.varied(call, NO_TF32) if reference.device.has_tf32 else expected
     if full is None or not alike(full, expected):
         return ""
-    bases = {i: _sample(full[i]) for i in suspects}
+    bases = {i: _subset(full[i]) for i in suspects}
     del full
     best, found = _LIKENESS_WHEN_QUANTISED * reference.traits.rounds, ""
     for name, run in _simulated(expected, call, reference):
         for i, (left, right) in suspects.items():
-            if (score := _likeness(left, _sample(run[i]), right, bases[i])) > best:
+            if (score := _likeness(left, _subset(run[i]), right, bases[i])) > best:
                 best, found = score, name
-        if best > 0.95:
+        if best > _CERTAIN_LIKENESS:
             break
     return found
 
@@ -122,8 +138,8 @@ def _likeness(got: torch.Tensor, simulated: torch.Tensor, default: torch.Tensor,
     count = rows.shape[1]
     if count < _LEAST_FOR_STATISTICS:
         own, theirs, usual = rows[:3]
-        is_same = (own - theirs).norm() < 0.05 * theirs.norm() and theirs.norm() > tolerance.NOISE_MARGIN * usual.norm()
-        return float(is_same)
+        is_same = (own - theirs).norm() < _SAME * theirs.norm()
+        return float(is_same and theirs.norm() > tolerance.NOISE_MARGIN * usual.norm())
     rows /= rows[3].abs() + rows[3].abs().median() + 1e-30  # or a few large elements would decide
     if rows[3].any():  # truncation shrinks all values, and so does a wrong gain
         rows[:3] -= (rows[:3] @ rows[3] / rows[3].square().sum())[:, None] * rows[3]
@@ -131,32 +147,34 @@ def _likeness(got: torch.Tensor, simulated: torch.Tensor, default: torch.Tensor,
     if not own.any() or theirs.norm() <= tolerance.NOISE_MARGIN * usual.norm():
         return 0.0
     correlation, slope = float(own @ theirs / own.norm() / theirs.norm()), float(own @ theirs / theirs.square().sum())
-    return correlation if correlation > min(0.9, 0.25 + 4 / math.sqrt(count)) and 0.3 < slope < 3 else 0.0
+    least = min(_ALWAYS_CORRELATED, _LEAST_CORRELATION + _BY_CHANCE / math.sqrt(count))
+    return correlation if correlation > least and _SLOPES[0] < slope < _SLOPES[1] else 0.0
 
 
 def _stored_in(got: torch.Tensor, expected: torch.Tensor) -> str:
     """The 16-bit dtype that holds every value of the output, if it does not hold the expected ones."""
     for name, dtype in (("bf16", torch.bfloat16), ("fp16", torch.float16)):
         held, lost = got.to(dtype).double(), expected.to(dtype).double() != expected
-        is_rounded = torch.equal(held.nan_to_num(), got.nan_to_num()) and got[lost].unique().numel() > 4
-        if is_rounded and (got - expected)[lost].nan_to_num().norm() < 0.02 * expected[lost].nan_to_num().norm():
+        is_rounded = torch.equal(held.nan_to_num(), got.nan_to_num()) and got[lost].unique().numel() > _FEW_VALUES
+        error = (got - expected)[lost].nan_to_num().norm()
+        if is_rounded and error < _MOST_STORAGE_ERROR * expected[lost].nan_to_num().norm():
             return name
     return ""
 
 
 def _low_precision(got: list[Value], expected: list[Value], index: int, call: Call, reference: Reference) -> str:
-    left, right = _sample(got[index]), _sample(expected[index])
+    left, right = _subset(got[index]), _subset(expected[index])
     left, right = left[right.isfinite()], right[right.isfinite()]
-    if tolerance.eps(got[index]) > 2**-20 or not left.numel() or not left.isfinite().all():
+    if tolerance.eps(got[index]) > _FULL_EPS or not left.numel() or not left.isfinite().all():
         return ""
-    share = ((left - right).abs() / (right.abs() + scale_of(right, _SAMPLE).rms)).nan_to_num(nan=0, posinf=math.inf)
-    if share.max() > 2**-3:
+    share = ((left - right).abs() / (right.abs() + scale_of(right, _SUBSET).rms)).nan_to_num(nan=0, posinf=math.inf)
+    if share.max() > _MOST_ROUNDING:
         return ""
     if name := reduced_precision(got, expected, {index: math.inf}, call, reference):
         return f"Its errors are those of {REDUCED[name]}. {REMEDIES[name]}"
     # Rounding errors have both signs and reach most elements, unlike those of a wrong constant.
     signs = torch.stack([(left - right).sign(), ((left - right) * right).sign()]).nan_to_num()
-    if left.numel() < _LEAST_FOR_STATISTICS or signs.mean(1).abs().max() > 0.5 or signs[0].abs().mean() < 0.5:
+    if left.numel() < _LEAST_FOR_STATISTICS or signs.mean(1).abs().max() > _MOST or signs[0].abs().mean() < _MOST:
         return ""
     if reference.traits.rounds or not _is_rough(left - right, right):  # its own quantising has such errors too
         return ""
@@ -170,7 +188,7 @@ def _low_precision(got: list[Value], expected: list[Value], index: int, call: Ca
 def _is_rough(error: torch.Tensor, expected: torch.Tensor) -> bool:
     """Whether near values have unrelated errors. Those of another formula, such as GELU by tanh, are related."""
     ordered = error[expected.argsort()].nan_to_num(0, 0, 0)
-    return bool(ordered.diff().abs().median() > 0.5 * ordered.abs().median())
+    return bool(ordered.diff().abs().median() > _ROUGH * ordered.abs().median())
 
 
 def _matches_eval_mode(got: list[Value], expected: list[Value], index: int, call: Call, reference: Reference) -> bool:
@@ -180,10 +198,10 @@ def _matches_eval_mode(got: list[Value], expected: list[Value], index: int, call
     run = reference.varied(call, Variation(eval_mode=True)) if may_depend else None
     if run is None or not alike(run, expected):
         return False
-    own = _sample(got[index])
-    return bool((own - _sample(run[index])).norm() < 0.05 * (own - _sample(expected[index])).norm())
+    own = _subset(got[index])
+    return bool((own - _subset(run[index])).norm() < _SAME * (own - _subset(expected[index])).norm())
 
 
-def _sample(value: Value) -> torch.Tensor:
+def _subset(value: Value) -> torch.Tensor:
     assert value.tensor is not None
-    return sample_of(value.tensor, _SAMPLE).double().cpu()
+    return subset_of(value.tensor, _SUBSET).double().cpu()

@@ -57,6 +57,7 @@ _HEADER = '"ID","Process ID"'
 _SECTORS_A_WAVEFRONT = 4
 _NEAR_PEAK_PCT = 70
 _LOW_OCCUPANCY_PCT = 40
+_FEW_WAVES = 0.5
 _NOTABLE_WASTE = 0.3
 _MORE_WARPS = {
     "grid_size": "the grid has too few blocks to fill the GPU: split the work among more blocks",
@@ -121,7 +122,7 @@ def _counters(name: str, m: Mapping[str, float], launch_ms: float) -> KernelCoun
 def _occupancy_limiter(m: Mapping[str, float]) -> str:
     """What keeps a multiprocessor from holding as many warps as it can, if anything does."""
     scarcest = min(("block_size", "registers", "shared_memory"), key=lambda name: m[f"blocks_by_{name}"])
-    if m["waves"] < 0.5:
+    if m["waves"] < _FEW_WAVES:
         return "grid_size"
     return scarcest if m[f"blocks_by_{scarcest}"] < m["blocks_by_warps"] else ""
 

@@ -7,7 +7,7 @@ import torch
 from kevalcli.ipc.tensors import Value, as_bits
 from kevalcli.judge.compare import tolerance
 from kevalcli.judge.compare.spread import Spread
-from kevalcli.judge.compare.tensors import Difference, Tolerance, alike, pairs, sample_of, scale_of
+from kevalcli.judge.compare.tensors import Difference, Tolerance, alike, pairs, scale_of, subset_of
 from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.traits import unwritten
@@ -16,6 +16,8 @@ from kevalcli.judge.problem.variations import EXACT, Nudge, Variation
 _ROUNDS = 8
 _TIE_ROUNDS = 16
 """The middle one of three equal values keeps its place in a third of the rounds."""
+_FEW_TIES = 8
+"""With more unexplained elements than this, a round that explains none shows that they are no ties."""
 _FINE = 2**-18
 """What a few dozen fp32 roundings or a fast intrinsic amount to."""
 _COARSE = 2**-6
@@ -28,9 +30,11 @@ _FEW = 0.001
 """As a share of an output: more codes than this are not decided by fp32's rounding."""
 _AT_BOUNDARIES = 0.01
 """As a share of an output: so many quotients of 16-bit values may lie exactly between two codes."""
-_SAMPLE = 1 << 20
+_SUBSET = 1 << 20
 _SMALL_CODE, _MOST_OFFSET = 16, 0.1
 """Up to that code bf16 has 16 values for each, so no rule for ties moves the mean by this much."""
+_BY_CHANCE = 3
+"""Standard deviations of a sum of moves."""
 _LEAST_CLAMPED = 16
 _MOST_GAIN = 0.006
 """A scale that is rounded to bf16 twice is at most 0.0046 from the reference's or the exact one. 128/127 is 0.0079."""
@@ -60,7 +64,7 @@ def differs_only_in_ties(got: Value, expected: Value, index: int, call: Call, re
             if run is None or len(run) <= index or not alike([run[index]], [expected]):
                 return False
             unexplained &= as_bits(_tensor(run[index])) == wanted
-        if not (left := int(unexplained.sum())) or left == before > 8:
+        if not (left := int(unexplained.sum())) or left == before > _FEW_TIES:
             return not left
     return False
 
@@ -132,7 +136,7 @@ class Rounding:
     def _has_another_range(self, index: int) -> bool:
         """A narrower clamp moves only the outermost codes, and another scale or an offset moves all the same way."""
         runs = self._values, self._expected, self._exact
-        got, *bases = (sample_of(_tensor(run[index]), _SAMPLE).double().nan_to_num(0, 0, 0).cpu() for run in runs)
+        got, *bases = (subset_of(_tensor(run[index]), _SUBSET).double().nan_to_num(0, 0, 0).cpu() for run in runs)
         is_clamped = all(int(_beyond(base, got).sum()) >= _LEAST_CLAMPED for base in bases) and any(
             2 * _beyond(base, got).sum() >= (got != base).sum() for base in bases
         )
@@ -209,7 +213,7 @@ def _beyond(base: torch.Tensor, got: torch.Tensor) -> torch.Tensor:
 def _is_shifted(got: torch.Tensor, base: torch.Tensor) -> bool:
     """Codes at the ends of the range are left out, since they can move only one way."""
     moves = (got - base)[(base.abs() <= _SMALL_CODE) & (base > base.min()) & (base < base.max())]
-    return bool(moves.sum().abs() - 3 * moves.norm() > _MOST_OFFSET * len(moves))
+    return bool(moves.sum().abs() - _BY_CHANCE * moves.norm() > _MOST_OFFSET * len(moves))
 
 
 def _least_gain(got: torch.Tensor, base: torch.Tensor) -> float:

@@ -15,11 +15,15 @@ from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.variations import EXACT
 
 _HALF_EPS, _BF16_EPS = 2**-10, 2**-7
-_SAMPLE = 4096
+_SUBSET = 4096
 _HIDDEN_IN_16_BITS, _HIDDEN_IN_32_BITS = 16, 2048
 """In a longer reduction, one element's share may be within the trials' tolerance."""
 _MISCOUNT_LENGTHS = range(32, 4097)
 """In a shorter mean the trials show a miscount, and in a longer one no offset that 16 bits can hold does."""
+_MOST_MISCOUNTED = 3
+"""Elements by which a mean's count is taken to be off at most."""
+_ONLY_SCALED = 1e-3
+"""The relative tolerance within which one output is a multiple of another."""
 DROPPED = "Does a sum, mean or maximum skip or repeat an element? Check its masks and loop bounds at both ends"
 EPSILON = "Does it have the reference's epsilon, at the same place in the formula?"
 _MISCOUNTED = (
@@ -46,13 +50,13 @@ def needs_shrinking(facts: ProblemFacts) -> bool:
 def has_an_epsilon(reference: Reference, call: Call, factor: int) -> bool:
     """Whether dividing the data by `factor` does more than scale the output. If not, any guard against zero will do."""
 
-    def sample(one: Call) -> torch.Tensor:
+    def subset(one: Call) -> torch.Tensor:
         first = next((value.tensor for value in reference.expected(one) if value.tensor is not None), torch.zeros(0))
-        return first.flatten()[:_SAMPLE].double()
+        return first.flatten()[:_SUBSET].double()
 
-    shrunk, whole = sample(call), sample(call._replace(change=""))
+    shrunk, whole = subset(call), subset(call._replace(change=""))
     scaled = (shrunk * factor**power for power in range(3))
-    return shrunk.shape == whole.shape and not any(torch.allclose(one, whole, 1e-3, 0, True) for one in scaled)
+    return shrunk.shape == whole.shape and not any(torch.allclose(one, whole, _ONLY_SCALED, 0, True) for one in scaled)
 
 
 def _keeps_patterns(facts: ProblemFacts) -> bool:
@@ -78,7 +82,7 @@ def refuse_bias(values: list[Value], expected: list[Value], call: Call, referenc
             return False
         exact_tensor = exact[i].tensor
         if exact_tensor is not None and bias.is_biased(
-            got, expected_tensor, exact_tensor, allowed, most=min(1, 3 * OFFSET / length)
+            got, expected_tensor, exact_tensor, allowed, most=min(1, _MOST_MISCOUNTED * OFFSET / length)
         ):
             account = explain.values(
                 values[i], expected[i], difference(got, expected_tensor, allowed, chunk), allowed, chunk

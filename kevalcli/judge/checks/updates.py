@@ -12,12 +12,18 @@ from kevalcli.judge.problem.inputs import Call
 from kevalcli.judge.problem.reference import Reference
 from kevalcli.judge.problem.variations import EXACT
 
-_SAMPLE, _TAIL = 1 << 16, 1 << 10
+_SUBSET, _TAIL = 1 << 16, 1 << 10
 _LEAST_CHANGED, _LEAST_FOR_A_FIT = 4, 32
 _LEAST_OFF, MOST_OFF = 0.05, 0.4
 """How far off a large change may be, and one of about one rounding, as shares of the reference's."""
 _SMALL_STEP = 0.05
 """As a share of the values."""
+_MOST_RESIDUE = 1 / 4
+"""The share of an error that may be left once a multiple of the values is taken from it."""
+_MOST_COSINE = 0.95
+"""Between a step and the values. Where they are more nearly parallel, a wrong step looks like a wrong decay."""
+_MOST_FOR_A_PART = 1 / 4
+"""The share of wrong changes up to which they are a part, such as a tail, and not another formula."""
 CLEAR = 4
 """A change of this many roundings is one that any arithmetic makes."""
 _MOST_SKIPPED = 0.02
@@ -31,7 +37,7 @@ _CLEAR_ERROR = 16
 def wrong_written(got: Sequence[Value], expected: Sequence[Value], call: Call, reference: Reference) -> str:
     """Of the inputs that the reference changes and does not return."""
     before = _before(call, reference)
-    starts = {i: _sample(before[value.path]) for i, value in enumerate(expected) if _is_updated(value, before)}
+    starts = {i: _subset(before[value.path]) for i, value in enumerate(expected) if _is_updated(value, before)}
     del before
     for i, old in starts.items():
         made, wanted = _change(got[i], old), _change(expected[i], old)
@@ -47,7 +53,7 @@ def wrong_written(got: Sequence[Value], expected: Sequence[Value], call: Call, r
 def is_unchanged(got: Value, call: Call, reference: Reference) -> bool:
     """Whether an input that the reference writes to still holds what it was given."""
     before = _before(call, reference)
-    return _is_updated(got, before) and torch.equal(_sample(got.tensor), _sample(before[got.path]))
+    return _is_updated(got, before) and torch.equal(_subset(got.tensor), _subset(before[got.path]))
 
 
 def _before(call: Call, reference: Reference) -> dict[str, torch.Tensor | None]:
@@ -58,13 +64,13 @@ def wrong_returned(got: Sequence[Value], expected: Sequence[Value], call: Call, 
     """Of those that it changes and returns. The returned value counts, wherever the submission has put it."""
     before = {value.path: value.tensor for value in flatten(reference.draw(call))}
     starts = {
-        i: _sample(tensor)
+        i: _subset(tensor)
         for i, path in reference.traits.returned_inputs
         if i < len(got) and not holds_codes(expected[i]) and (tensor := before.get(path)) is not None
     }
     del before
     for i, old in starts.items():
-        if got[i].tensor is None or _sample(expected[i].tensor).shape != old.shape:
+        if got[i].tensor is None or _subset(expected[i].tensor).shape != old.shape:
             continue
         made, wanted = _change(got[i], old), _change(expected[i], old)
         complaint = _wrong_part(made, wanted, old, i, expected, call, reference)
@@ -101,8 +107,8 @@ def _wrong_decay(made: torch.Tensor, wanted: torch.Tensor, old: torch.Tensor, ep
     if len(old) < _LEAST_FOR_A_FIT or not 0 < wanted.norm() < _SMALL_STEP * old.norm():
         return ""
     slope = _share(error, old)
-    is_a_multiple = (error - slope * old).norm() < error.norm() / 4
-    is_apart_from_the_step = abs(float(wanted @ old)) < 0.95 * wanted.norm() * old.norm()
+    is_a_multiple = (error - slope * old).norm() < _MOST_RESIDUE * error.norm()
+    is_apart_from_the_step = abs(float(wanted @ old)) < _MOST_COSINE * wanted.norm() * old.norm()
     if abs(slope) > CLEAR * eps and is_a_multiple and is_apart_from_the_step:
         return f"its change is off by {slope:.2g} times its values. Is a weight decay missing or wrong?"
     return ""
@@ -129,7 +135,7 @@ def _wrong_part(
         skipped = is_wrong & (changes == 0)
         if int(skipped.sum()) > max(_LEAST_CHANGED - 1, _MOST_SKIPPED * len(changes)):
             return f"about {skipped.double().mean():.0%} of what should change is unchanged"
-        is_a_part = len(changes) >= BLOCK and is_wrong.double().mean() < 1 / 4
+        is_a_part = len(changes) >= BLOCK and is_wrong.double().mean() < _MOST_FOR_A_PART
         if is_a_part and is_wrong.unfold(0, BLOCK, 1).all(1).any():
             return f"a block of it {'is unchanged' if skipped.sum() >= BLOCK else 'has other changes'}. Is it a tail?"
         return ""
@@ -147,7 +153,7 @@ def _exact_change(
         return None
     exact, expected_tensor = run[index].tensor, expected[index].tensor
     assert exact is not None and expected_tensor is not None
-    return (_sample(exact).to(expected_tensor.dtype.to_real()) - old).nan_to_num(0, 0, 0)
+    return (_subset(exact).to(expected_tensor.dtype.to_real()) - old).nan_to_num(0, 0, 0)
 
 
 def _is_updated(expected: Value, before: Mapping[str, torch.Tensor | None]) -> bool:
@@ -161,13 +167,13 @@ def _share(made: torch.Tensor, wanted: torch.Tensor) -> float:
 
 
 def _change(value: Value, old: torch.Tensor) -> torch.Tensor:
-    return (_sample(value.tensor) - old).nan_to_num(0, 0, 0)
+    return (_subset(value.tensor) - old).nan_to_num(0, 0, 0)
 
 
-def _sample(tensor: torch.Tensor | None) -> torch.Tensor:
+def _subset(tensor: torch.Tensor | None) -> torch.Tensor:
     """In order, and with its whole tail, which kernels treat apart."""
     assert tensor is not None
-    if (count := tensor.numel()) <= _SAMPLE:
+    if (count := tensor.numel()) <= _SUBSET:
         return numbers(tensor.detach()).double().cpu()
     tail = torch.arange(count - _TAIL, count, device=tensor.device)
-    return numbers_at(tensor.detach(), torch.cat([scattered_places(tensor, _SAMPLE), tail]).unique()).double().cpu()
+    return numbers_at(tensor.detach(), torch.cat([scattered_places(tensor, _SUBSET), tail]).unique()).double().cpu()

@@ -14,14 +14,18 @@ from kevalcli.ipc.messages import Leaf
 from kevalcli.ipc.tensors import Value, as_bits, is_returned, is_written, title
 from kevalcli.judge.compare.dtypes import numbers, shape_of
 from kevalcli.judge.compare.error_map import ErrorMap
-from kevalcli.judge.compare.tensors import Difference, Tolerance, chunks, difference, errors, sample_of
+from kevalcli.judge.compare.tensors import Difference, Tolerance, chunks, difference, errors, subset_of
 
 _SHOWN = 5
 _NEAR_MISS = 10
 """Tolerances."""
 _CPU_POISON = -1e38
-_SAMPLE = 1 << 18
+_SUBSET = 1 << 18
 _MOST_SORTED = 1 << 24
+_A_START, _MUCH = 8, 4
+"""Denominators: the first part of an output that is named as such, and how much has to be wrong for a general cause."""
+_MOST_RESIDUE, _MOST_SHOWN_RESIDUE = 0.05, 0.01
+"""What a constant may leave unexplained: of the mean error, and of each of the worst elements."""
 IF_FREE = "If several answers are right, give the problem a check(got, expected, inputs)"
 
 
@@ -178,7 +182,7 @@ def _where(wrong: _Wrong, found: Difference) -> str:
         return f", all in the last {found.size - wrong.first:,}"
     if index := wrong.map.one_index():
         return f", all at {index}"
-    if wrong.last < found.size // 8:
+    if wrong.last < found.size // _A_START:
         return f", all in the first {wrong.last + 1:,}"
     return ""
 
@@ -191,7 +195,7 @@ def _is_tail(wrong: _Wrong, found: Difference) -> bool:
 def _cause(
     got: torch.Tensor, expected: torch.Tensor, wrong: _Wrong, found: Difference, allowed: Tolerance, chunk: int
 ) -> str:
-    left, right = (sample_of(tensor, _SAMPLE).double() for tensor in (got, expected))
+    left, right = (subset_of(tensor, _SUBSET).double() for tensor in (got, expected))
     if freedom := _freedom(got, expected, wrong, found, allowed, chunk):
         return f"{freedom}. {IF_FREE}"
     if _is_tail(wrong, found):
@@ -205,7 +209,7 @@ def _cause(
         return "The wrong values are NaN or poison: memory that was never written, or an invalid operation?"
     if math.isinf(found.max_abs):
         return "NaN matches only NaN, and an infinity only the same infinity"
-    if found.wrong > found.size // 4:
+    if found.wrong > found.size // _MUCH:
         if _is_transposed(got, expected, allowed, chunk):
             return "It matches the expected output with its last two dimensions transposed"
         if got.is_floating_point() and left.numel() > 1 and (constant := _constant(left, right, wrong)):
@@ -226,15 +230,14 @@ def _is_transposed(got: torch.Tensor, expected: torch.Tensor, allowed: Tolerance
 
 
 def _constant(left: torch.Tensor, right: torch.Tensor, wrong: _Wrong) -> str:
-    """A factor or an offset that fits a sample, and also the worst elements, which the reason shows beside it."""
+    """A factor or an offset that fits a subset, and also the worst elements, which the reason shows beside it."""
     shown_left, shown_right = torch.tensor([(e.got, e.expected) for e in wrong.worst], dtype=torch.float64).unbind(1)
     factor, shift = float((left / right).nanmedian()), float((left - right).nanmedian())
     for name, constant, gain, offset in (("factor", factor, factor, 0), ("offset", shift, 1, shift)):
         residue = (left - right * gain - offset).nan_to_num(0, 0, 0).abs().mean()
-        fits = residue < 0.05 * (left - right).nan_to_num(0, 0, 0).abs().mean()
-        fits_shown = (shown_left - shown_right * gain - offset).abs() <= 0.01 * shown_left.abs().maximum(
-            shown_right.abs()
-        )
+        fits = residue < _MOST_RESIDUE * (left - right).nan_to_num(0, 0, 0).abs().mean()
+        shown_size = shown_left.abs().maximum(shown_right.abs())
+        fits_shown = (shown_left - shown_right * gain - offset).abs() <= _MOST_SHOWN_RESIDUE * shown_size
         if math.isfinite(constant) and fits and fits_shown.all():
             return f"It is off by a constant {name} of {constant:.{12 if abs(constant - 1) < 1e-4 else 6}g}"
     return ""

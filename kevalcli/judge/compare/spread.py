@@ -12,6 +12,10 @@ _OF_ITS_OWN = 16
 """An element may be off by this many times the most that it moved. A few runs give only a rough idea of that."""
 _OF_THE_MOST = 3
 """And by no more than this many times what any element moved beyond its relative tolerance."""
+_OF_THE_SUM_AFTER_ONE_RUN, _OF_THE_SUM, _BY_CHANCE = 2, 1.25, 3
+"""All errors together may be this many times all moves, plus that many standard errors."""
+_FAR_OFF, _MOST_GROWTH = 2, 4
+"""Tolerances off, and how far further runs could raise the largest move."""
 _ROUNDING_SHARE = 0.05
 """Of an element's size. A larger move is a jump, such as another expert or another sign, and would excuse anything."""
 
@@ -72,12 +76,13 @@ class Spread:
             offset += len(error)
             unit = (size * self._allowed.rtol).add_(self._allowed.atol).add_(noise).clamp_(min=1e-37)
             own, theirs = own + float((error / unit).sum()), theirs + float((noise / unit).sum())
-        chance = 3 / math.sqrt(self._size)
-        return own <= slack * ((2 if self._runs == 1 else 1.25) + chance) * theirs
+        chance = _BY_CHANCE / math.sqrt(self._size)
+        return own <= slack * ((_OF_THE_SUM_AFTER_ONE_RUN if self._runs == 1 else _OF_THE_SUM) + chance) * theirs
 
     def is_hopeless(self, found: Difference) -> bool:
         """Whether no further run could explain so large an error."""
-        return found.worst > 2 and found.max_abs > 4 * _OF_ITS_OWN * self._most and self._steps is None
+        reach = _MOST_GROWTH * _OF_ITS_OWN * self._most
+        return found.worst > _FAR_OFF and found.max_abs > reach and self._steps is None
 
     def _zeros(self) -> torch.Tensor:
         return torch.zeros(self._size, dtype=self._dtype, device=self._got.device)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kevalcli.ipc.tensors import Value, as_bits
 from kevalcli.judge.compare.dtypes import numbers, shape_of
 
-OUTLIER_SAMPLE = 4096
+OUTLIER_SUBSET = 4096
 _OUTLIER = 8
 """Times the 99th percentile."""
 _FILL, _GAP = 1000, 64
@@ -120,7 +120,7 @@ def scale_of(tensor: torch.Tensor, chunk: int) -> Scale:
         sizes = (part if part.dtype == torch.float64 else part.float()).abs()
         finite = torch.count_nonzero(sizes < math.inf)
         if cutoff is None and bool((sizes.nan_to_num(0, 0) > 1).any()):
-            cutoff = outlier_cutoff(sample_of(tensor, OUTLIER_SAMPLE).double().abs().cpu().numpy())
+            cutoff = outlier_cutoff(subset_of(tensor, OUTLIER_SUBSET).double().abs().cpu().numpy())
         counted = sizes <= min(cutoff or 1, torch.finfo(sizes.dtype).max)
         norm = torch.linalg.vector_norm(sizes.where(counted, 0), dtype=torch.float64)
         rows.append(torch.stack([norm.square(), torch.count_nonzero(counted), finite]))
@@ -128,7 +128,7 @@ def scale_of(tensor: torch.Tensor, chunk: int) -> Scale:
     return Scale(math.sqrt(squares / max(count, 1)), math.prod(shape_of(tensor)) - int(finite))
 
 
-def sample_of(tensor: torch.Tensor, count: int) -> torch.Tensor:
+def subset_of(tensor: torch.Tensor, count: int) -> torch.Tensor:
     """Up to about `count` of its numbers, from the same scattered places in any tensor of its shape."""
     return numbers(tensor) if tensor.numel() <= count else numbers_at(tensor, scattered_places(tensor, count))
 

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from kevalcli.ipc.tensors import Value
 from kevalcli.judge.compare.tensors import (
-    OUTLIER_SAMPLE,
+    OUTLIER_SUBSET,
     Difference,
     Scale,
     Tolerance,
@@ -60,7 +60,7 @@ def scales(values: Sequence[Value], chunk: int) -> dict[int, Scale]:
 def _groups(tensors: Mapping[int, tuple[torch.Tensor, ...]]) -> Iterator[list[int]]:
     groups = defaultdict(list)
     for i, sides in tensors.items():
-        if all(one.dtype in _DTYPES and 0 < one.numel() <= OUTLIER_SAMPLE for one in sides):
+        if all(one.dtype in _DTYPES and 0 < one.numel() <= OUTLIER_SUBSET for one in sides):
             groups[tuple((one.dtype, one.device) for one in sides)].append(i)
     return (group for group in groups.values() if len(group) >= _LEAST_ROWS)
 

@@ -14,7 +14,7 @@ from kevalcli.ipc.tensors import Value, as_bits, dense_bytes, flatten
 from kevalcli.judge.checks.call_check import compare
 from kevalcli.judge.compare import together, tolerance
 from kevalcli.judge.compare.tensors import Scale, Tolerance, alike, pairs
-from kevalcli.judge.problem.inputs import Call, Features, changeable_dims, derive, sample_values
+from kevalcli.judge.problem.inputs import Call, Features, changeable_dims, derive, subset_values
 from kevalcli.judge.problem.reference import Behaviour, Reference
 from kevalcli.judge.problem.state import is_lazy, state_of
 from kevalcli.judge.problem.traits import TraitRecorder, Traits, leaves_unwritten
@@ -185,7 +185,7 @@ class _Audit:
         reference, call = self._reference, self._call
         if reruns.stateful:
             yield Weakness("stateful", "the reference keeps state between calls, which a submission has to follow")
-        elif not reruns.repeats and self._sample_values(call) != self._sample_values(call):
+        elif not reruns.repeats and self._subset_values(call) != self._subset_values(call):
             raise Fault(Status.PROBLEM_ERROR, _UNSEEDED)
         elif not reruns.repeats and not self.passes(reference.expected(call)):
             yield Weakness("unrepeatable", "the reference differs from itself by more than the tolerance")
@@ -207,7 +207,7 @@ class _Audit:
         atol = max(allowed.atol for allowed in self._plain.values())
         rule = "the problem's check" if self._reference.has_check else f"at atol {atol:g}"
         ignores = constant and self._ignores_input(other, zeros_pass)
-        if constant and self._sample_values(other) == self._sample_values(self._call):
+        if constant and self._subset_values(other) == self._subset_values(self._call):
             yield Weakness("fixed_inputs", "get_inputs() gives the same values for every seed, so a constant passes")
         elif ignores:
             yield Weakness("ignores_input", "the output does not depend on the input, so a constant passes")
@@ -252,8 +252,8 @@ class _Audit:
                 distance = max(found.max_abs for found in call_check.differences.values())
                 yield Weakness("inexact", f"the reference is {distance:.2g} from the exact answer, past the tolerance")
 
-    def _sample_values(self, call: Call) -> list[object]:
-        return sample_values(self._reference.draw(call))
+    def _subset_values(self, call: Call) -> list[object]:
+        return subset_values(self._reference.draw(call))
 
     def _from_the_start(self, call: Call, random_seed: int) -> list[Value]:
         reference = self._reference

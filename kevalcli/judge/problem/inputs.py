@@ -12,7 +12,7 @@ from kevalcli.ipc.tensors import as_bits, copy_of, span
 from kevalcli.judge.problem.domains import Domain
 from kevalcli.judge.problem.patterns import SHRINKINGS, add_offset, add_spikes, align_rows, is_free, shrink
 
-_SAMPLE = 1 << 16
+_SUBSET = 1 << 16
 _OWN_SCALES = (160, 224, 288)
 _PATTERNS: dict[str, Callable[[torch.Tensor, int, Domain | None], None]] = {
     "spikes": add_spikes,
@@ -144,11 +144,11 @@ def versions(inputs: list[Any]) -> list[int]:
     return [leaf._version for leaf in tree_leaves(inputs) if isinstance(leaf, torch.Tensor) and not leaf.is_inference()]
 
 
-def sample_values(inputs: list[Any]) -> list[object]:
+def subset_values(inputs: list[Any]) -> list[object]:
     """Equal for equal inputs, and far smaller."""
     leaves = (leaf for leaf in tree_leaves(inputs) if isinstance(leaf, torch.Tensor | int | float))
     return [
-        _sample(as_bits(leaf.to_dense()).real).cpu().numpy().tobytes() if isinstance(leaf, torch.Tensor) else repr(leaf)
+        _subset(as_bits(leaf.to_dense()).real).cpu().numpy().tobytes() if isinstance(leaf, torch.Tensor) else repr(leaf)
         for leaf in leaves
     ]
 
@@ -164,13 +164,13 @@ def is_changeable(leaf: Any) -> bool:
         return False
     if leaf.element_size() == 1 and not str(leaf.dtype).startswith(("torch.float8_e4", "torch.float8_e5")):
         return False
-    sample = _sample(leaf)
-    return not bool((sample == sample.round()).all())
+    subset = _subset(leaf)
+    return not bool((subset == subset.round()).all())
 
 
-def _sample(tensor: torch.Tensor) -> torch.Tensor:
+def _subset(tensor: torch.Tensor) -> torch.Tensor:
     flat = tensor.reshape(-1)
-    return flat[:: max(1, flat.numel() // _SAMPLE) | 1].float()
+    return flat[:: max(1, flat.numel() // _SUBSET) | 1].float()
 
 
 def _signed(tensor: torch.Tensor, _: int) -> torch.Tensor:
@@ -178,11 +178,11 @@ def _signed(tensor: torch.Tensor, _: int) -> torch.Tensor:
 
     The map is elementwise and keeps zeros, so triangular, diagonal and symmetric inputs stay so.
     """
-    sample = _sample(tensor)
-    sample = sample[(sample != 0) & sample.isfinite()]
-    if sample.numel() < 2 or not float(sample.std()) > 0:
+    subset = _subset(tensor)
+    subset = subset[(subset != 0) & subset.isfinite()]
+    if subset.numel() < 2 or not float(subset.std()) > 0:
         return tensor
-    mean, spread = float(sample.mean()), float(sample.std())
+    mean, spread = float(subset.mean()), float(subset.std())
     return (tensor - (mean + spread / 8)).mul_(2 / spread).masked_fill_(tensor == 0, 0)
 
 

@@ -111,5 +111,5 @@ def is_free(tensor: torch.Tensor) -> bool:
 
 def _some(tensor: torch.Tensor) -> torch.Tensor:
     flat = tensor.reshape(-1)
-    sample = flat[:: max(1, flat.numel() // _FOR_A_MEDIAN) | 1].float()
-    return sample[(sample != 0) & sample.isfinite()]
+    subset = flat[:: max(1, flat.numel() // _FOR_A_MEDIAN) | 1].float()
+    return subset[(subset != 0) & subset.isfinite()]

@@ -13,7 +13,7 @@ function samplesChart({ samples, refSamples }, width) {
     }),
   );
   const axis = label(box.right, box.height - 6, "end", "in the order taken →");
-  return [box.draw("Timings", box.yAxis(y, durationTick), axis, points), legend(series.toReversed())];
+  return [box.draw("Call times", box.yAxis(y, durationTick), axis, points), legend(series.toReversed())];
 }
 
 function kernelTable(kernels) {
@@ -60,7 +60,7 @@ async function showRow(row) {
     ["Error", text(details.detail)],
     ["Findings", list(details.findings)],
     ["Warnings", list(details.warnings)],
-    ["Timings", samplesChart(details, dialog.clientWidth - 60)],
+    ["Call times", samplesChart(details, dialog.clientWidth - 60)],
     ["Kernels in one call", kernelTable(details.kernels)],
     ["The reference's kernels", kernelTable(details.refKernels)],
     ...(details.sources ?? []).map(([name, source]) => [`Source of ${name}`, sourceListing(source)]),
