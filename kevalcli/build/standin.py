@@ -49,7 +49,7 @@ class _Placeholder(types.ModuleType):
         return lambda *args, **kwargs: setattr(_Placeholder, "was_called", True)
 
 
-def answered_falsely() -> bool:
+def called_placeholder() -> bool:
     """Whether a placeholder's function was called, so that what went wrong after that may not be the file's fault."""
     return _Placeholder.was_called
 

@@ -161,9 +161,9 @@ def _summary(
     state = _state(builds, failure, imported, build_calls)
     if state is DryRunEnd.BUILT and (failure := faults.build_failure(submission, builds)):
         state, failure.reason = DryRunEnd.CAUGHT, f"it caught its own failed build: {failure.reason}"
-    elif failure and state is DryRunEnd.STOPPED and (imported or _lacked_extension(failure)):
+    elif failure and state is DryRunEnd.STOPPED and (imported or _called_placeholder(failure)):
         failure.reason = f"without a device it does not get as far as its build: {failure.reason}"
-    elif failure and _lacked_extension(failure):
+    elif failure and _called_placeholder(failure):
         failure.reason = f"its import needs an answer from its extension, so the rest was not checked: {failure.reason}"
     carried_on = state in (DryRunEnd.BUILT, DryRunEnd.CAUGHT)
     return Prebuilt(
@@ -189,11 +189,11 @@ def _state(builds: Sequence[Build], failure: Fault | None, imported: bool, build
         return DryRunEnd.STOPPED if build_calls and not builds else DryRunEnd.BUILT
     if failure.status in (Status.COMPILE_ERROR, Status.TIMEOUT):
         return DryRunEnd.FAILED
-    all_asked = len(builds) >= build_calls if _lacked_extension(failure) else failure.status is Status.SKIPPED
+    all_asked = len(builds) >= build_calls if _called_placeholder(failure) else failure.status is Status.SKIPPED
     built = any(build.outcome.library for build in builds)
     return DryRunEnd.STOPPED_AFTER_BUILDS if built and all_asked else DryRunEnd.STOPPED
 
 
-def _lacked_extension(failure: Fault) -> bool:
+def _called_placeholder(failure: Fault) -> bool:
     """Whether it may have failed only because its extension, which a dry run does not load, answered None."""
-    return failure.claim is not None and failure.claim.kind == "false_answer"
+    return failure.claim is not None and failure.claim.kind == "called_placeholder"

@@ -27,7 +27,7 @@ class Found(NamedTuple):
     submissions: list[Submission]
     """Sorted by problem."""
     problems: list[Problem]
-    """What scores count against: the problem set after the filters, whatever the shard."""
+    """The problem set, which scores count against: the catalogue after the filters, whatever the shard."""
     notes: list[str]
     """For the user to see once."""
     paths: list[Path]

@@ -18,7 +18,7 @@ _USUAL_NAMES = ("submission", "kernel", "forward", "backward")
 
 
 class Layout:
-    """The rules for one problem set. `forced` is the problem of `--problem`, which takes every file."""
+    """The rules for one catalogue. `forced` is the problem of `--problem`, which takes every file."""
 
     def __init__(self, catalogue: Catalogue, forced: Problem | None = None) -> None:
         self.catalogue, self.forced, self.benchmarks = catalogue, forced, Benchmarks(catalogue)

@@ -137,7 +137,7 @@ class Pairing(NamedTuple):
 
 
 class Catalogue:
-    """The problem set. `where` names it in messages, which advise on --problems unless their reader is `remote`."""
+    """The problems found. `where` names it in messages, which advise on --problems unless their reader is `remote`."""
 
     def __init__(self, problems: Sequence[Problem], where: str, *, remote: bool = False) -> None:
         self.problems = list(problems)

@@ -32,7 +32,7 @@ ErrorKind = Literal[
     "no_model",
     "no_gradient",
     "no_gpu",
-    "false_answer",
+    "called_placeholder",
 ]
 Size = int | float | bool | str | list[int] | None
 """A new value for one of a problem's module-level names."""

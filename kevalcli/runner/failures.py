@@ -7,7 +7,7 @@ import tempfile
 import traceback
 import types
 
-from kevalcli.build.standin import BuildFailed, answered_falsely
+from kevalcli.build.standin import BuildFailed, called_placeholder
 from kevalcli.core.sources import ADAPTER_MARK, SOLUTION_FOLDER
 from kevalcli.device.out_of_memory import is_out_of_memory
 from kevalcli.formats.runtime import NoFunction
@@ -88,8 +88,8 @@ def _kind(error: BaseException, report: traceback.TracebackException) -> ErrorKi
         return "jit"
     if not os.environ.get("CUDA_VISIBLE_DEVICES") and wants_a_gpu(error, report.stack):
         return "no_gpu"
-    if answered_falsely() and not isinstance(error, NameError | ImportError):
-        return "false_answer"
+    if called_placeholder() and not isinstance(error, NameError | ImportError):
+        return "called_placeholder"
     if isinstance(error, ModuleNotFoundError):
         return "missing_module"
     if isinstance(error, ImportError) or (

@@ -220,4 +220,4 @@ def _least_gain(got: torch.Tensor, base: torch.Tensor) -> float:
     """By how much one is larger or smaller than the other, less what chance would give."""
     centred = base - base.mean()
     products = (got - base) * centred
-    return float((products.sum().abs() - 3 * products.norm()) / centred.square().sum())
+    return float((products.sum().abs() - _BY_CHANCE * products.norm()) / centred.square().sum())

@@ -12,8 +12,8 @@ from kevalcli.ipc.tensors import Value, as_bits
 from kevalcli.judge.compare.dtypes import numbers, shape_of
 
 OUTLIER_SUBSET = 4096
-_OUTLIER = 8
-"""Times the 99th percentile."""
+_OUTLIER, _USUAL_QUANTILE = 8, 0.99
+"""An outlier is that many times this quantile of the sizes."""
 _FILL, _GAP = 1000, 64
 """A fill value is at least this large, and this many times the next smaller value."""
 
@@ -154,7 +154,7 @@ def outlier_cutoff(sizes: NDArray[np.float64]) -> float:
         return math.inf
     gaps = np.flatnonzero((ordered[1:] >= _FILL) & (ordered[1:] / _GAP > ordered[:-1]))
     usual = ordered[: gaps[0] + 1] if len(gaps) else ordered
-    return max(1.0, _OUTLIER * float(usual[int(0.99 * (len(usual) - 1))]))
+    return max(1.0, _OUTLIER * float(usual[int(_USUAL_QUANTILE * (len(usual) - 1))]))
 
 
 def pairs(got: Sequence[Value], expected: Sequence[Value]) -> Iterator[tuple[int, torch.Tensor, torch.Tensor]]:

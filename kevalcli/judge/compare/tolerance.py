@@ -15,6 +15,12 @@ _DEFAULTS = {4: 1e-4, 8: 1e-10}
 """By the bytes of a dtype. One rounding to fp32 is 3e-8, and must not pass for fp64."""
 _SHARES = {4: 5e-3, 8: 1e-9}
 """The most that atol may be, as a share of an output's typical size."""
+_HALF_SHARE = 5e-2
+"""Likewise for 16 bits and fewer."""
+_HALF_PROBE_FACTOR, _PROBE_FACTOR = 4, 10
+"""A probe's rtol, as a multiple of a trial's."""
+_HALF_ROUNDINGS, _ROUNDINGS = 4, 256
+"""By how many two runs on one input may differ."""
 
 
 def plain(value: Value, settings: InputOptions) -> Tolerance:
@@ -43,7 +49,7 @@ def scaled(value: Value, rms: float, settings: InputOptions) -> Tolerance:
         return Tolerance(0, settings.rtol or 0)
     if not rms:
         return tolerance
-    share = _SHARES.get(_dtype(value).itemsize, 5e-2)
+    share = _SHARES.get(_dtype(value).itemsize, _HALF_SHARE)
     return tolerance._replace(atol=min(tolerance.atol, max(share * rms, 2 * _spacing_at_zero(value))))
 
 
@@ -60,7 +66,7 @@ def for_probe(value: Value, rms: float, usual_rms: float, settings: InputOptions
     if holds_codes(value):
         return scaled(value, rms, settings)
     usual = scaled(value, usual_rms, settings)
-    rtol = usual.rtol * (4 if _is_half(value) else 10)
+    rtol = usual.rtol * (_HALF_PROBE_FACTOR if _is_half(value) else _PROBE_FACTOR)
     if not rms or not usual_rms:
         return Tolerance(plain(value, settings).atol, rtol)
     # Terms of the usual size, such as the 1 in 1 + erf(x), still round as before when the inputs are tiny.
@@ -77,7 +83,7 @@ def rounding(value: Value, rms: float) -> Tolerance:
     """What two runs on one input may differ by, given that atomics add in any order."""
     if holds_codes(value):
         return Tolerance(0, 0)
-    size = eps(value) * (4 if _is_half(value) else 256)
+    size = eps(value) * (_HALF_ROUNDINGS if _is_half(value) else _ROUNDINGS)
     return Tolerance(size * rms, size)
 
 

@@ -15,6 +15,8 @@ from kevalcli.program.models import is_arithmetic
 _ELEMENTS = 12
 """If all of these matter, then most likely over three quarters of the input do."""
 _LEAST_SHARE = 0.1
+_MOVED = 0.01
+"""The relative change from which an element counts as read."""
 _CALL = Call(0, timed=True)
 
 
@@ -39,7 +41,7 @@ def _matters(reference: Reference, index: int, usual: list[float]) -> bool:
             return False
         tensor[place] = torch.finfo(tensor.dtype).max / 4
         now = _result(inputs, call)[1]
-        return len(now) != len(usual) or not torch.tensor(now).allclose(torch.tensor(usual), rtol=0.01, equal_nan=True)
+        return len(now) != len(usual) or not torch.tensor(now).allclose(torch.tensor(usual), _MOVED, equal_nan=True)
 
     return reference.observe(_CALL, changed)
 

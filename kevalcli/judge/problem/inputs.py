@@ -13,6 +13,8 @@ from kevalcli.judge.problem.domains import Domain
 from kevalcli.judge.problem.patterns import SHRINKINGS, add_offset, add_spikes, align_rows, is_free, shrink
 
 _SUBSET = 1 << 16
+_OFF_CENTRE = 1 / 8
+"""How far the middle of signed inputs lies from zero, as a share of their spread."""
 _OWN_SCALES = (160, 224, 288)
 _PATTERNS: dict[str, Callable[[torch.Tensor, int, Domain | None], None]] = {
     "spikes": add_spikes,
@@ -183,7 +185,7 @@ def _signed(tensor: torch.Tensor, _: int) -> torch.Tensor:
     if subset.numel() < 2 or not float(subset.std()) > 0:
         return tensor
     mean, spread = float(subset.mean()), float(subset.std())
-    return (tensor - (mean + spread / 8)).mul_(2 / spread).masked_fill_(tensor == 0, 0)
+    return (tensor - (mean + _OFF_CENTRE * spread)).mul_(2 / spread).masked_fill_(tensor == 0, 0)
 
 
 def _opposed(bit: int, share: float, tensor: torch.Tensor, ordinal: int) -> torch.Tensor:

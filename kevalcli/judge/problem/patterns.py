@@ -24,6 +24,12 @@ _TOWARDS_BOUND = 7 / 8
 """A spike stops short of its domain's bound, where formulas are often guarded in ways of their own."""
 _ALIGNED, _FP16_ALIGNED = 1024, 64
 """Scores are about a third of the square of this."""
+_AT_AN_EDGE = 0.5
+"""The share of spikes that lie where a kernel's masks and loop bounds act."""
+_INNER_HEIGHTS, _FIRST_HEIGHT = (0.5, 0.65), 0.8
+"""As shares of the last element's spike, so that the two corners stand out and differ."""
+_MOST_DEVIATIONS = 4
+"""Where drawn values are cut off, so that no rare one spoils a pattern."""
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -57,12 +63,13 @@ def _places(shape: Sequence[int], length: int) -> dict[tuple[int, ...], float]:
         tail = 1 << max(size - 1, 1).bit_length() - 1
         edges = [0, 0, size - 1, size - 1, size - 1, size - 1, min(tail, size - 1), tail - 1]
         edges += [used - 1, used] * 4 if 0 < used < size else []
-        return draw.choice(edges) if draw.random() < 0.5 else draw.randrange(size)
+        return draw.choice(edges) if draw.random() < _AT_AN_EDGE else draw.randrange(size)
 
     first, last = (0,) * len(shape), tuple(size - 1 for size in shape)
     columns = {tuple(map(along, shape[:-1])): along(shape[-1], length) for _ in range(_SPIKES)}
     columns |= {corner[:-1]: draw.randrange(shape[-1]) for corner in (first, last)}
-    return {(*row, column): draw.uniform(0.5, 0.65) for row, column in columns.items()} | {first: 0.8, last: 1.0}
+    inner = {(*row, column): draw.uniform(*_INNER_HEIGHTS) for row, column in columns.items()}
+    return inner | {first: _FIRST_HEIGHT, last: 1.0}
 
 
 def add_offset(tensor: torch.Tensor, _: int, domain: Domain | None) -> None:
@@ -72,7 +79,7 @@ def add_offset(tensor: torch.Tensor, _: int, domain: Domain | None) -> None:
     first = tensor[(0,) * axes].float().nan_to_num(0, 0, 0)
     if not float(spread := first.std()) > 0:
         return
-    row = ((first - first.mean()) / spread).clamp_(-4, 4) / OFFSET + 1
+    row = ((first - first.mean()) / spread).clamp_(-_MOST_DEVIATIONS, _MOST_DEVIATIONS) / OFFSET + 1
     turns = torch.arange(math.prod(tensor.shape[:axes]), dtype=torch.float64, device=tensor.device) * _GOLDEN
     values = turns.frac_().exp2_().float().view(*tensor.shape[:axes], *[1] * row.dim()) * row
     values = domain.folded(values.to(tensor.dtype)) if domain else values.to(tensor.dtype)
@@ -83,7 +90,7 @@ def align_rows(tensor: torch.Tensor, _: int, domain: Domain | None) -> None:
     """Large rows that all point one way. Whatever the weights, each head's scores are then far above or below zero."""
     signs = torch.randint(2, tensor.shape[-1:], device=tensor.device) * 2 - 1
     size = _FP16_ALIGNED if tensor.dtype == torch.float16 else _ALIGNED
-    values = (tensor.abs().clamp_(max=4) / 8 + 1) * size * signs
+    values = (tensor.abs().clamp_(max=_MOST_DEVIATIONS) / (2 * _MOST_DEVIATIONS) + 1) * size * signs
     values = domain.folded(values) if domain else values
     tensor.copy_(values.where((tensor != 0) & tensor.isfinite(), tensor))
 

@@ -26,6 +26,8 @@ _STORES = {"copy": 1, "setitem": 2}
 _COMPARISONS = frozenset({"gt", "ge", "lt", "le"})
 _DIVISIONS = frozenset({"div", "divide", "truediv", "rdiv", "itruediv", "true_divide", "reciprocal"})
 _FLOOR_DIVISIONS = frozenset({"floordiv", "ifloordiv", "floor_divide"})
+_LEAST_ROUNDINGS = 8
+"""The smallest nudge of a dtype with more than 16 bits."""
 _QUOTIENT_SHARES = (1, 1 / 3, 1 / 9)
 """Unequal, so that the tilt of a scale does not undo that of a quotient by it."""
 _PRODUCTS = frozenset(
@@ -220,7 +222,7 @@ def varied_inputs(inputs: list[Any], variation: Variation, domains: Mapping[int,
 
 def _nudged(inputs: list[Any], nudge: Nudge, domains: Mapping[int, Domain | None]) -> list[Any]:
     def moved(domain: Domain | None, tensor: torch.Tensor) -> torch.Tensor:
-        size = max(nudge.size, torch.finfo(tensor.dtype).eps * (1 if tensor.element_size() <= 2 else 8))
+        size = max(nudge.size, torch.finfo(tensor.dtype).eps * (1 if tensor.element_size() <= 2 else _LEAST_ROUNDINGS))
 
         def change(values: torch.Tensor) -> torch.Tensor:
             shares = torch.empty_like(values).uniform_(-size, size).mul_(-1 if nudge.stream < 0 else 1)
