@@ -62,7 +62,7 @@ class Builder:
         try:
             request.validate()
             commands = Commands(self._tools(), request, arch_flags(request, self.arch), self.lineinfo and request.cuda)
-            commands.toolchain.recipe(request.cuda)
+            commands.toolchain.torch_flags(request.cuda)
             if request.cuda:
                 check_driver(commands.toolchain)
             includes = describe_includes(request.files.values(), self._installed_folders(commands))
@@ -81,7 +81,7 @@ class Builder:
     def check(self, *, cuda: bool) -> None:
         """Raises `Unavailable`, with the cause, if this machine can build no C++ extension, or no CUDA one."""
         tools = self._tools()
-        tools.recipe(cuda)
+        tools.torch_flags(cuda)
         if cuda:
             check_driver(tools)
         check_compilers(self.cache_dir, tools, self.arch, cuda=cuda)

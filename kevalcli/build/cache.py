@@ -115,9 +115,9 @@ class Cache:
         return parcel if record.outcome.key == key and _is_intact(parcel) else None
 
     def _prune_now_and_then(self) -> None:
-        stamp = self.folder / "keval-pruned"
-        if _age(stamp) > _PRUNE_EVERY_S:
-            stamp.touch()
+        marker = self.folder / "keval-pruned"
+        if _age(marker) > _PRUNE_EVERY_S:
+            marker.touch()
             prune(self.folder)
 
 

@@ -22,20 +22,20 @@ class Commands:
 
     def compiler(self, unit: str) -> list[str]:
         """The program and flags for one source, without its input and output."""
-        recipe = self.toolchain.recipe(self.request.cuda)
+        from_torch = self.toolchain.torch_flags(self.request.cuda)
         wheels = [word for folder in self.toolchain.wheel_includes for word in ("-isystem", folder)]
         wheels = wheels if self.request.cuda else []
         if not self.request.is_cuda_unit(unit):
-            return [self.toolchain.cxx, *self._filled(recipe.cflags, self.request.cflags), *wheels]
+            return [self.toolchain.cxx, *self._filled(from_torch.cflags, self.request.cflags), *wheels]
         assert self.toolchain.nvcc is not None
-        flags = recipe.cuda_cflags
+        flags = from_torch.cuda_cflags
         if any(flag.startswith("-std=") for flag in self.request.cuda_cflags):
             flags = tuple(flag for flag in flags if not flag.startswith("-std="))
         lineinfo = ["-lineinfo"] if self.lineinfo else []
         return [self.toolchain.nvcc, *self._filled(flags, self.request.cuda_cflags), *lineinfo, *wheels]
 
     def linker(self, objects: Sequence[str], output: str) -> list[str]:
-        flags = self._filled(self.toolchain.recipe(self.request.cuda).ldflags, self.request.ldflags)
+        flags = self._filled(self.toolchain.torch_flags(self.request.cuda).ldflags, self.request.ldflags)
         return [self.toolchain.cxx, *objects, *flags, f"-L{self.toolchain.wheel_libraries}", "-o", output]
 
     def _filled(self, template: Sequence[str], own: Sequence[str]) -> list[str]:

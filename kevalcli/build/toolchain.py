@@ -24,7 +24,7 @@ class Unavailable(Exception):
     """The machine lacks something that the build needs. The message says what, and how to get it."""
 
 
-class Recipe(msgspec.Struct, frozen=True):
+class TorchFlags(msgspec.Struct, frozen=True):
     """torch's flags for one kind of extension, with the markers of `torch_flags.py` in them."""
 
     cflags: tuple[str, ...]
@@ -35,8 +35,8 @@ class Recipe(msgspec.Struct, frozen=True):
 class _Detected(msgspec.Struct, frozen=True):
     version: str
     cuda_version: str | None
-    host: Recipe
-    cuda: Recipe | None
+    host: TorchFlags
+    cuda: TorchFlags | None
 
 
 class Toolchain(msgspec.Struct, frozen=True):
@@ -47,13 +47,13 @@ class Toolchain(msgspec.Struct, frozen=True):
     torch_dir: str
     cxx: str
     nvcc: str | None
-    host: Recipe
-    cuda: Recipe | None
+    host: TorchFlags
+    cuda: TorchFlags | None
     why_no_cuda: str
     wheel_includes: tuple[str, ...]
     """Headers of cuBLAS, cuDNN and the like in torch's own wheels, which a toolkit may lack."""
 
-    def recipe(self, cuda: bool) -> Recipe:
+    def torch_flags(self, cuda: bool) -> TorchFlags:
         if not cuda:
             return self.host
         if self.cuda is None:

@@ -26,7 +26,7 @@ def _stop(*args: object, **kwargs: object) -> None:
     raise _Written
 
 
-def _recipe(extension: Any, folder: Path, cuda: bool) -> dict[str, list[str]]:
+def _flags(extension: Any, folder: Path, cuda: bool) -> dict[str, list[str]]:
     """torch's flags, with markers where the submission's own go."""
     folder.mkdir()
     extension.JIT_EXTENSION_VERSIONER.entries.clear()
@@ -54,8 +54,8 @@ def main(folder: Path) -> None:
     answer = {
         "version": f"{torch.__version__} {torch.version.git_version}",
         "cuda_version": torch.version.cuda,
-        "host": _recipe(extension, folder / "host", cuda=False),
-        "cuda": _recipe(extension, folder / "cuda", cuda=True) if extension.CUDA_HOME else None,
+        "host": _flags(extension, folder / "host", cuda=False),
+        "cuda": _flags(extension, folder / "cuda", cuda=True) if extension.CUDA_HOME else None,
     }
     (folder / "answer.json").write_text(json.dumps(answer))
 

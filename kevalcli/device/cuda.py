@@ -17,7 +17,7 @@ from kevalcli.device.tuning import HEAD_START_MS, QUICK_HOST_MS, SHORT_HEAD_STAR
 
 _SCRATCH_SIZES = (1 << 19, 64 << 20)
 """A block from each of the allocator's two pools: memory fresh from the driver reads as zeros."""
-_NO_TIMING = 2
+EVENT_NO_TIMING = 2
 _CLOCK_KHZ = 13
 
 
@@ -186,7 +186,7 @@ def stream_waits(start: int) -> tuple[Callable[[], None], Callable[[], None]]:
     """Two steps that keep the work of every stream inside the window: none starts before it, or ends after it."""
     if not driver.has("cuCtxRecordEvent"):  # before driver 555
         return lambda: None, lambda: None
-    context, everything = driver.new_handle("cuCtxGetCurrent"), driver.new_handle("cuEventCreate", _NO_TIMING)
+    context, everything = driver.new_handle("cuCtxGetCurrent"), driver.new_handle("cuEventCreate", EVENT_NO_TIMING)
     record_all, wait = driver.bind("cuCtxRecordEvent"), driver.bind("cuStreamWaitEvent")
 
     def join() -> None:

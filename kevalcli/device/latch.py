@@ -12,14 +12,13 @@ from typing import NamedTuple
 import torch
 
 from kevalcli.device import driver
-from kevalcli.device.cuda import Cuda, stream_waits
+from kevalcli.device.cuda import EVENT_NO_TIMING, Cuda, stream_waits
 from kevalcli.device.pages import SharedPages
 from kevalcli.device.tuning import HEAD_START_MS, SHORT_HEAD_START_MS
 
 GO, DONE = 0, 256
 _DEVICE_MAP = 2
 _AT_LEAST = 0
-_NO_TIMING = 2
 
 Copy = tuple[torch.Tensor, torch.Tensor]
 """The target's bytes and the source's."""
@@ -50,7 +49,7 @@ class _Latch:
 class RunnersLatch(_Latch):
     def __init__(self, fd: int) -> None:
         super().__init__(fd)
-        self._opened = driver.new_handle("cuEventCreate", _NO_TIMING)
+        self._opened = driver.new_handle("cuEventCreate", EVENT_NO_TIMING)
         self._hold_other_streams, _ = stream_waits(self._opened)
 
     def enter(self, number: int) -> None:

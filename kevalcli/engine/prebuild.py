@@ -103,7 +103,7 @@ class Prebuilder:
                 builder.load_ahead()  # while the fork server may still be importing torch
                 runner.ask(Ping(), Ack)
                 runner.allow(min(settings.timeout, _DRY_RUN_S), builder, settings.build_timeout)
-                runner.activity = "importing"
+                runner.doing = "importing"
                 runner.ask(dry_run, Ack)
                 imported = True
                 runner.renew()
@@ -115,7 +115,7 @@ class Prebuilder:
                 failure = faults.classify(fault, submission, inspection.imports, runner.builds, gpu=False)
             if triton_cache is None and imported and not runner.closed:
                 triton_cache = self._take_triton_cache(runner, triton_key)
-        prebuilt = _summary(submission, runner, failure, imported, inspection.build_calls)
+        prebuilt = _prebuilt(submission, runner, failure, imported, inspection.build_calls)
         return replace(prebuilt, triton_cache=triton_cache or b"")
 
     def export(self, prebuilt: Prebuilt, settings: Settings) -> tuple[bytes, ...]:
@@ -154,7 +154,7 @@ def _await_forward(runner: Runner, timeout: float) -> None:
         runner.wait(Ack)
 
 
-def _summary(
+def _prebuilt(
     submission: Submission, runner: Runner, failure: Fault | None, imported: bool, build_calls: int
 ) -> Prebuilt:
     builds = runner.builds

@@ -73,6 +73,8 @@ class _ProblemHistory:
     breaks: int = 0
     """How many attempts in a row ended in the problem's own code."""
     last_break: tuple[float, Died] | None = None
+    ended_a_judge_ahead: bool = False
+    """Whether measuring it ahead did."""
 
 
 class RetryPolicy:
@@ -121,7 +123,8 @@ class RetryPolicy:
 
     def worth_measuring_ahead(self, task: Task) -> bool:
         with self._lock:
-            return _key(task) not in self._problems
+            known = self._problems.get(_key(task), _ProblemHistory())
+            return not (known.last_break or known.fatal_probes or known.ended_a_judge_ahead)
 
     def record(self, task: Task, answer: Judged | MeasuredAhead | Died) -> None:
         """Note what an answer says about the task's problem."""
@@ -135,7 +138,7 @@ class RetryPolicy:
             elif isinstance(answer, Judged) and key in self._problems:
                 self._problems[key].breaks = 0
             elif isinstance(answer, MeasuredAhead) and answer.is_last:
-                self._problems.setdefault(key, _ProblemHistory())
+                self._problems.setdefault(key, _ProblemHistory()).ended_a_judge_ahead = True
 
     def _row_of(self, task: Task, died: Died) -> Done:
         status = Status.PROBLEM_ERROR if died.in_problem else Status.INTERNAL_ERROR

@@ -128,7 +128,7 @@ class Pairing(NamedTuple):
     why_not: str = ""
     notices: tuple[Notice, ...] = ()
 
-    def claiming(self, level: int | None) -> "Pairing":
+    def at_level(self, level: int | None) -> "Pairing":
         """With a warning if the submission says that it is of another level."""
         if self.problem is None or level is None or self.problem.level in (None, level):
             return self
@@ -169,7 +169,7 @@ class Catalogue:
         matches = [exact] if exact else self._loose.get(_fold(name), [])
         if level is not None and len(matches) > 1:
             matches = [problem for problem in matches if problem.level == level]
-        return self.one_of(matches, repr(name)).claiming(level) if matches else None
+        return self.one_of(matches, repr(name)).at_level(level) if matches else None
 
     def numbered(self, level: int | None, number: int) -> Pairing:
         label = f"problem {number}" if level is None else f"level {level}, problem {number}"

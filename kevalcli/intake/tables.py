@@ -99,7 +99,7 @@ def _pair(given: str, level: int | None, catalogue: Catalogue) -> Pairing:
         return Pairing(None, "it names no problem")
     path = PurePosixPath(bare_path(given))
     if found := catalogue.find(given, level) or catalogue.named(path.name, path.parent.name):
-        return found.claiming(level)
+        return found.at_level(level)
     hint = catalogue.hint(str(path))
     return Pairing(None, f"no problem to pair it with: {catalogue.where} has none named {given!r}.{hint}")
 

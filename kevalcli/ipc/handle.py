@@ -77,7 +77,7 @@ class Runner:
         self.builds: list[Build] = []
         self.substitutes: dict[str, bytes] = {}
         """Libraries that it gets in place of the built ones, by their builds' keys."""
-        self.activity = "starting"
+        self.doing = "starting"
         self.closed = False
         self.killed = False
         """Whether it died of a SIGKILL or SIGTERM that was not keval's. It may have sent that itself."""
@@ -216,19 +216,19 @@ class Runner:
         ending = self._child.end(patience=5 if isinstance(error, EOFError) else 0)
         self.close()
         if isinstance(error, TimeoutError):
-            raise Fault(Status.TIMEOUT, f"still {self.activity} after {self._limit:g} s (--timeout)") from None
+            raise Fault(Status.TIMEOUT, f"still {self.doing} after {self._limit:g} s (--timeout)") from None
         if isinstance(error, WireError):
-            raise Fault(Status.CRASHED, f"while {self.activity}, its process sent keval {error}") from None
+            raise Fault(Status.CRASHED, f"while {self.doing}, its process sent keval {error}") from None
         if ending.exceeded == "memory":
-            reason = f"took over {self._memory_limit / 2**30:.3g} GiB of host memory while {self.activity}"
+            reason = f"took over {self._memory_limit / 2**30:.3g} GiB of host memory while {self.doing}"
             raise Fault(Status.OUT_OF_MEMORY, f"{reason} (memory_limit_gb)") from None
         if ending.exceeded:
             most = MAX_THREADS if ending.exceeded == "threads" else MAX_PROCESSES
-            raise Fault(Status.CRASHED, f"started over {most:,} {ending.exceeded} while {self.activity}") from None
+            raise Fault(Status.CRASHED, f"started over {most:,} {ending.exceeded} while {self.doing}") from None
         self.killed = not self._child.was_still_running and -ending.returncode in (signal.SIGKILL, signal.SIGTERM)
         last_words = "\n".join(self.log().splitlines()[-25:])[-4000:]
         what = "closed its connection to keval" if self._child.was_still_running else describe_ending(ending)
         # An exit with a code follows the error that the file printed, as with the usual CUDA_CHECK macro.
         cause = last_words.strip().rpartition("\n")[2][:300] if ending.returncode > 0 else ""
-        reason = f"its process {what} while {self.activity}" + (cause and f", after it printed: {cause}")
+        reason = f"its process {what} while {self.doing}" + (cause and f", after it printed: {cause}")
         raise Fault(Status.CRASHED, reason, last_words) from None

@@ -87,7 +87,7 @@ class Attempt:
         """What a module keeps, such as a buffer of its first call's size, outlives an instance."""
         earlier = self._first_and_latest if self.model.alive else ()
         draft.earlier_workloads = earlier if any(call.workload != draft.workload.name for call in earlier) else ()
-        self._first_and_latest = (*earlier[:1], reference.recipe(Call(self.settings.seed)))
+        self._first_and_latest = (*earlier[:1], reference.failing_call(Call(self.settings.seed)))
 
     def own_kernels(self) -> OwnKernels:
         """Found anew only after another build, since a package has much source and may have many workloads."""

@@ -25,11 +25,11 @@ def evaluate(task: Task, judge: JudgeState) -> Result:
     attempt, whole = Attempt(task, judge), Draft(Workload())
     if judge.problems.forget_if_changed(attempt.problem):
         judge.figure_cache.known.clear()
-    if settled := task.prebuilt.settled_row(judge.slot.is_gpu):
+    if decided := task.prebuilt.decided_row(judge.slot.is_gpu):
         with attempt.stage("problem"):
             whole.notices += notices.on_problem_if_cheap(attempt.problem, task.settings, judge)
-        whole.fault = Fault(settled.status, settled.reason, settled.detail, kind=settled.failure_kind)
-        return _row(attempt, [whole], settled)
+        whole.fault = Fault(decided.status, decided.reason, decided.detail, kind=decided.failure_kind)
+        return _row(attempt, [whole], decided)
     with attempt.model:
         with attempt.blaming(whole):
             _start(attempt, whole)
@@ -68,7 +68,7 @@ def _start(attempt: Attempt, whole: Draft) -> None:
     judge, problem, settings = attempt.judge, attempt.problem, attempt.settings
     with attempt.stage("problem"):
         attempt.drafts = [Draft(workload) for workload in judge.problems.workloads(problem, settings)]
-        attempt.stage.count_earlier("ahead", judge.figure_cache.claim_ahead_s(problem))
+        attempt.stage.count_earlier("ahead", judge.figure_cache.take_ahead_s(problem))
     for draft in attempt.drafts:
         if draft.workload.error:
             draft.fault = Fault(Status.PROBLEM_ERROR, draft.workload.error)

@@ -15,7 +15,7 @@ from kevalcli.judge.runners import faults
 from kevalcli.judge.state import JudgeState
 
 _SMALL_BYTES = 64 << 20
-"""On the CPU, a larger problem takes too long to study only for the notices of a row that is settled."""
+"""On the CPU, a larger problem takes too long to study only for the notices of a row that is decided."""
 
 
 def on_problem(facts: ProblemFacts) -> list[Notice]:

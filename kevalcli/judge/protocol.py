@@ -80,8 +80,8 @@ class Prebuilt(Struct, frozen=True):
     def libraries(self) -> tuple[str, ...]:
         return tuple(build.library for build in self.builds if build.library)
 
-    def settled_row(self, gpu: bool) -> Result | None:
-        """The row's verdict and build, where building has settled them for a judge with or without a GPU."""
+    def decided_row(self, gpu: bool) -> Result | None:
+        """The row's verdict and build, where building has decided them for a judge with or without a GPU."""
         cannot_run = self.cuda and not gpu
         unbuilt = (self.state is DryRunEnd.FAILED and self.status is Status.COMPILE_ERROR) or (
             self.status is Status.SKIPPED and not self.libraries

@@ -96,7 +96,7 @@ def test_what_was_compiled_before_a_failure_is_kept(build):
 def test_a_compile_that_outlasts_the_timeout_needs_no_gpu_for_its_row(build, monkeypatch):
     monkeypatch.setattr(prebuild, "_EXTRA_COMPILE_S", 4)
     unrolled = "for step in tl.static_range(10**7):\n        tl.store(y + at + step, 2 * tl.load(x + at))"
-    row = build(TUNED.replace("tl.store(y + at, 2 * tl.load(x + at))", unrolled), timeout=5).settled_row(gpu=True)
+    row = build(TUNED.replace("tl.store(y + at, 2 * tl.load(x + at))", unrolled), timeout=5).decided_row(gpu=True)
     assert row.status == "timeout" and "Triton was still compiling its kernels after 9 s" in row.reason
 
 
@@ -108,12 +108,12 @@ def test_compiles_may_outlast_the_dry_runs_own_limit(build, monkeypatch):
 
 def test_a_wait_outside_a_compile_is_left_to_the_judge(build, monkeypatch):
     monkeypatch.setattr(prebuild, "_DRY_RUN_S", 4)
-    assert build(TUNED.replace("return y", "__import__('time').sleep(99)")).settled_row(gpu=True) is None
+    assert build(TUNED.replace("return y", "__import__('time').sleep(99)")).decided_row(gpu=True) is None
 
 
 def test_a_kernel_that_does_not_compile_is_left_to_the_judge(build):
     prebuilt = build(TUNED.replace("tl.load", "tl.fetch"))
-    assert prebuilt.status == "ok" and prebuilt.settled_row(gpu=True) is None
+    assert prebuilt.status == "ok" and prebuilt.decided_row(gpu=True) is None
 
 
 def test_nothing_is_compiled_for_the_cpu(build):

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 
 from kevalcli.core.errors import UsageError
 from kevalcli.formats.runtime import drawing
-from kevalcli.formats.runtime.rule import objection
+from kevalcli.formats.runtime.rule import find_complaint
 from kevalcli.formats.schema import ToleranceSchema
 from kevalcli.intake import load_problem
 from kevalcli.program.loading import import_problem
@@ -298,5 +298,7 @@ def test_sol_draws_an_input_by_its_name(name, holds):
     ],
 )
 def test_the_two_rules(got, expected, tolerance, is_sol, said):
-    complaint = objection(torch.tensor([got]), torch.tensor([expected]), ToleranceSchema(**tolerance), is_sol=is_sol)
+    complaint = find_complaint(
+        torch.tensor([got]), torch.tensor([expected]), ToleranceSchema(**tolerance), is_sol=is_sol
+    )
     assert said in complaint and bool(said) == bool(complaint)

@@ -38,7 +38,7 @@ def test_fp64_that_was_left_out_for_want_of_room_comes_back_with_the_room():
             device.free_memory = lambda: free
             policy.forget_studies(problem, settings, in_doubt=False)
             reference, facts = opened()
-            print(facts.behaviour.fp64, facts.low_memory, reference.variant(reference.weights).behaviour.fp64)
+            print(facts.behaviour.fp64, facts.low_memory, reference.constructed_with(reference.weights).behaviour.fp64)
     """)
     assert printed == ["False True False", "False True False", "True False True"]
 

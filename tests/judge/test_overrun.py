@@ -21,7 +21,7 @@ from tests.ipc.sources import AFFINE, RIGHT, submission
 
 
 def ended_after(busy, calls_after=5, timeout=180):
-    runner = SimpleNamespace(remaining=timeout, activity="running trial 1")
+    runner = SimpleNamespace(remaining=timeout, doing="running trial 1")
     overrun = Overrun(runner, calls_after, timeout, itertools.cycle(busy).__next__, GPU)
     while runner.remaining > 0:
         runner.remaining -= WATCH_S

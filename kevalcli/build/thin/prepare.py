@@ -130,7 +130,7 @@ class Preparation:
 
     def _prepare_stubs(self, workspace: Workspace, made: Path) -> None:
         """Reading torch's libraries takes the linker longer than all else, and only their names are needed."""
-        flags = self.toolchain.recipe(self.toolchain.cuda is not None).ldflags
+        flags = self.toolchain.torch_flags(self.toolchain.cuda is not None).ldflags
         named = (Path(self.toolchain.torch_dir, "lib", f"lib{flag[2:]}.so") for flag in flags if flag.startswith("-l"))
         libraries = [library for library in named if library.exists()]
         (made / support.STUBS).mkdir()

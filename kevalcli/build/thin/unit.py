@@ -112,9 +112,9 @@ class Unit:
         return frozenset().union(*(lookup.included_by(lookup.ids[header]) for header in self.headers))
 
     def _check_features(self) -> None:
-        recipe = self.commands.toolchain.recipe(self.commands.request.cuda)
+        from_torch = self.commands.toolchain.torch_flags(self.commands.request.cuda)
         for flag in self.flags:
-            if not (_HARMLESS_FLAG.fullmatch(flag) or flag in recipe.cflags or re.match(r"-[DU]\w", flag)):
+            if not (_HARMLESS_FLAG.fullmatch(flag) or flag in from_torch.cflags or re.match(r"-[DU]\w", flag)):
                 raise Gap(f"the flag {flag} may change what torch's headers mean")
         if any(word.startswith("TORCH_LIBRARY") for word in self.words):
             raise Gap("TORCH_LIBRARY needs the whole dispatcher")

@@ -83,7 +83,7 @@ class RayWorkers:
     def close(self) -> None:
         self._closed.set()
 
-    def objection(self, machine: Machine) -> str:
+    def why_unfit(self, machine: Machine) -> str:
         """Why the run's record would not be true of a judge on this machine."""
         if differing := unlike([self.machine, joined([*self._found, machine])]):
             return f"its {differing[0]}, {environment(machine).get(differing[0])}, is not one that the run began with"
@@ -106,8 +106,8 @@ class _RayJudge:
             raise DeviceLost(_cause(error)) from None
         if isinstance(answer, Died):
             return answer
-        if objection := self._cluster.objection(answer):
-            raise DeviceLost(objection)
+        if why_unfit := self._cluster.why_unfit(answer):
+            raise DeviceLost(why_unfit)
         return None
 
     def evaluate(self, task: Task, packed_builds: Sequence[bytes] = ()) -> Judged | Died:

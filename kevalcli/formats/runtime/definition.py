@@ -11,7 +11,7 @@ import torch
 from kevalcli.formats.runtime import Unsupported, drawing
 from kevalcli.formats.runtime.hardware import naming_the_gpu
 from kevalcli.formats.runtime.modules import modules_of
-from kevalcli.formats.runtime.rule import objection
+from kevalcli.formats.runtime.rule import find_complaint
 from kevalcli.formats.runtime.solution import OutputSpecs
 from kevalcli.formats.schema import Definition, Input, Tensor, WorkloadSchema
 
@@ -61,7 +61,7 @@ class LoadedDefinition:
             pair = (got[name], expected[name]) if isinstance(expected, dict) else (got, expected)
             if name == "lse" and self._lse_is_optional and bool(pair[0].isnan().all()):
                 continue
-            if complaint := objection(*pair, tolerance, is_sol=self._by_name):
+            if complaint := find_complaint(*pair, tolerance, is_sol=self._by_name):
                 raise AssertionError(f"{name} {complaint}")
 
     def _is_special(self, name: str, tensor: Tensor) -> bool:

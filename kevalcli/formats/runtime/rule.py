@@ -9,7 +9,7 @@ from kevalcli.formats.schema import ToleranceSchema
 _CHUNK = 1 << 24
 
 
-def objection(got: torch.Tensor, expected: torch.Tensor, tolerance: ToleranceSchema, *, is_sol: bool) -> str:
+def find_complaint(got: torch.Tensor, expected: torch.Tensor, tolerance: ToleranceSchema, *, is_sol: bool) -> str:
     """What is wrong with an output, or "". flashinfer-bench allows the larger of two tolerances, SOL their sum."""
     if got.dtype != expected.dtype:
         return f"is {got.dtype}, and should be {expected.dtype}"

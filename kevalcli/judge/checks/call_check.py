@@ -146,7 +146,7 @@ def _by_the_rules(
     """By `comparison`, except that a problem's own check decides on the model's answer."""
     if not reference.has_check:
         return comparison(values, expected, call, reference)
-    if complaint := reference.objection(values, expected, call):
+    if complaint := reference.find_complaint(values, expected, call):
         exactly = dict.fromkeys(range(len(expected)), Tolerance(0, 0))
         errors = compare(values, expected, exactly, reference.device.chunk).differences
         return CallCheck(errors, reason=f"the problem's check refuses it: {complaint}")

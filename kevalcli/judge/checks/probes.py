@@ -86,7 +86,7 @@ class Probes:
         self._values, self._shapes = _Tally(), _Tally()
         self._findings: list[str] = []
         self._inapplicable: set[str] = set()
-        self._activity = "running the probes"
+        self._doing = "running the probes"
         self.quick_weights: WeightsRecipe | None = None
         """Weights that it has passed with and that are drawn on the device, in place of a slow constructor's."""
         (self._known,) = trial_calls(settings.seed, 1)
@@ -191,7 +191,7 @@ class Probes:
         try:
             if self._fatal & {probe.name, *probe.breaks_with}:
                 raise _Inapplicable("the reference fails a device assert there")
-            self._activity = f"running the {probe.name} probe"
+            self._doing = f"running the {probe.name} probe"
             probe.run()
         except _Inapplicable as inapplicable:
             why = str(inapplicable)
@@ -210,7 +210,7 @@ class Probes:
     def _next_step(self) -> None:
         """Each step has the whole time limit, so that one that runs out of it has hung."""
         self._model.runner.renew()
-        self._model.runner.activity = self._activity
+        self._model.runner.doing = self._doing
 
     def _try(self, call: Call, allowing: str = "") -> None:
         """It allows for rounding to the precision that is named, or else to the one that the trials showed."""
@@ -228,7 +228,7 @@ class Probes:
         if (
             model.reference.has_check
             and not self._facts.behaviour.stateful
-            and model.reference.objection(expected, expected, call)
+            and model.reference.find_complaint(expected, expected, call)
         ):
             raise _Inapplicable("the problem's check refuses the reference there")
         self._next_step()
@@ -250,7 +250,7 @@ class Probes:
                     raise _Inapplicable("the reference's scores reach its own mask there")
                 raise Fault(Status.INCORRECT, call_check.reason, call_check.detail)
         except Fault as fault:
-            fault.call = fault.call or model.reference.recipe(call)
+            fault.call = fault.call or model.reference.failing_call(call)
             raise
         if in_part:
             raise _Inapplicable("the reference is not finite in part of its output. The rest matches")
@@ -318,7 +318,7 @@ class Probes:
             if not shares.refuse_bias(returned.values(), expected, call, reference, length):
                 raise _Inapplicable("the reference has no exact answer there")
         except Fault as fault:
-            fault.call = fault.call or reference.recipe(call)
+            fault.call = fault.call or reference.failing_call(call)
             raise
 
     def _repeat(self) -> None:
@@ -336,7 +336,7 @@ class Probes:
         for delivery in first, second:
             leaves = delivery.without_writes().leaves
             if mismatch := explain.structure(leaves, returned, self._reference.any_float):
-                raise Fault(Status.INCORRECT, mismatch.reason, call=self._reference.recipe(call))
+                raise Fault(Status.INCORRECT, mismatch.reason, call=self._reference.failing_call(call))
         one, other = first.values(), second.values()
         if len(one) == len(self._facts.scales) and alike(one, other) and not self._reference.has_check:
             allowed = {i: tolerance.rounding(one[i], self._facts.scales[i]) for i, _, _ in pairs(one, other)}
@@ -363,7 +363,7 @@ class Probes:
                     fault.reason = f"it reads or writes {where} of a tensor"
                 elif fault.claim:  # it resizes a tensor, say, or captures a graph
                     raise _Inapplicable(f"it cannot run on such tensors: {fault.reason}") from None
-                fault.call = fault.call or self._reference.recipe(call)
+                fault.call = fault.call or self._reference.failing_call(call)
                 raise
 
     def _other_weights(self) -> None:

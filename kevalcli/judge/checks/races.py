@@ -122,7 +122,7 @@ class Races:
         call_ms = draft.time.time_ms or self._attempt.model.last_ms
         model.runner.renew()
         reference, facts = self._attempt.open(draft)
-        model.construct(reference.variant(weights) if weights else reference, facts)
+        model.construct(reference.constructed_with(weights) if weights else reference, facts)
         is_short = call_ms < self._attempt.judge.device.tuning.many_orders_ms
         for call in trial_calls(self._attempt.settings.seed, _CALLS if is_short else 1):
             _try(model, call, draft)
@@ -171,9 +171,11 @@ def _are_wrong_differently(one: Fault, other: Fault, alike: float) -> bool:
 def _try(model: RemoteModel, call: Call, draft: Draft) -> None:
     """Atomics now add in another order, so an output is wrong only if a probe's wider tolerance refuses it too."""
     reference, scales, expected = model.reference, model.facts.scales, model.expect(call)
-    model.runner.activity = "running with delays"
+    model.runner.doing = "running with delays"
     got = model.inspect(call, expected).deliveries[0]
     call_check = check_unseen(got, expected, call, reference, scales, [one for one in draft.call_checks if one.passed])
     if not (call_check.passed or check_probe(got, expected, call, reference, scales, writes=False).passed):
         errors = [figure for found in call_check.differences.values() for figure in (found.wrong, found.max_abs)]
-        raise _WrongOutput(call_check.fact or call_check.reason, call_check.detail, reference.recipe(call), errors)
+        raise _WrongOutput(
+            call_check.fact or call_check.reason, call_check.detail, reference.failing_call(call), errors
+        )

@@ -29,8 +29,8 @@ def resized(reference: Reference, resize: Callable[[int], int]) -> tuple[Referen
     accepted: _Sizes = {}
     found = None
     for name, size in wanted.items():
-        if variant := _working(reference, accepted | {name: size}):
-            accepted[name], found = size, variant
+        if resized := _working(reference, accepted | {name: size}):
+            accepted[name], found = size, resized
     return (found, accepted) if found else None
 
 
@@ -57,10 +57,10 @@ def _working(reference: Reference, sizes: _Sizes) -> Reference | None:
     if not sizes:
         return None
     try:
-        variant = reference.variant(replace(reference.weights, sizes=reference.weights.sizes | sizes))
-        variant.expected(Call(0))
+        resized = reference.constructed_with(replace(reference.weights, sizes=reference.weights.sizes | sizes))
+        resized.expected(Call(0))
     except Fault:
         if not reference.device.healthy():
             raise
         return None
-    return variant
+    return resized

@@ -73,14 +73,16 @@ class SpotCheck:
                     and call_check.worst > _FAR * slack_after(self._trials)
                     and _is_replay(one, other)
                 ):
-                    raise _replayed(one, other, self._recipe(item), call_check.reason, call_check.detail)
+                    raise _replayed(one, other, self._failing_call(item), call_check.reason, call_check.detail)
             self._check_near_constant(kept)
             reason = f"right in the trials, wrong in timed call {item.number + 1}: {call_check.reason}"
-            raise Fault(Status.INCORRECT, reason, call_check.detail, kind=call_check.kind, call=self._recipe(item))
+            raise Fault(
+                Status.INCORRECT, reason, call_check.detail, kind=call_check.kind, call=self._failing_call(item)
+            )
         self._check_near_constant(kept)
 
-    def _recipe(self, item: _Kept) -> FailingCall:
-        return self._model.reference.recipe(item.call, item.earlier_calls)
+    def _failing_call(self, item: _Kept) -> FailingCall:
+        return self._model.reference.failing_call(item.call, item.earlier_calls)
 
     def _check(self, item: _Kept) -> CallCheck:
         reference = self._model.reference
@@ -97,7 +99,7 @@ class SpotCheck:
         if len(self._trials) >= _LEAST_TRIALS and all(trial.matched == "default" for trial in self._trials):
             for one, other in itertools.pairwise(kept):
                 if _is_replay(one, other) and (why := self._should_differ(one, other)):
-                    raise _replayed(one, other, self._recipe(other), why)
+                    raise _replayed(one, other, self._failing_call(other), why)
 
     def _should_differ(self, one: _Kept, other: _Kept) -> str:
         reference, facts = self._model.reference, self._model.facts

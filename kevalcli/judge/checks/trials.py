@@ -50,7 +50,7 @@ class Trials:
         """Raises `Fault` unless all pass."""
         settings, runner = self._settings, self._model.runner
         for number, call in enumerate([*trial_calls(settings.seed, settings.trials - 1), self._secret], 1):
-            self._begun, runner.activity = number, f"running trial {number}"
+            self._begun, runner.doing = number, f"running trial {number}"
             # A first call may try many kernels without a pause, so it has the whole limit.
             calls_after = 0 if number == 1 else settings.trials - number + (not settings.no_timing)
             try:
@@ -58,7 +58,7 @@ class Trials:
                 with runner.watched(Overrun(runner, calls_after, settings.timeout, is_busy, tuning)):
                     self._trial(number, call)
             except Fault as fault:
-                fault.call = self._model.reference.recipe(call)
+                fault.call = self._model.reference.failing_call(call)
                 raise
             self._passed = number
         if not settings.allow_fragile and (
@@ -134,9 +134,9 @@ class Trials:
             reason = (
                 f"its output is right, but not what the reference writes beside it. In {call_check.left_out.reason}"
             )
-            recipe = model.reference.recipe(call)
+            failing_call = model.reference.failing_call(call)
             self.fragility = Fault(
-                Status.FRAGILE, reason, call_check.left_out.detail, kind=call_check.left_out.kind, call=recipe
+                Status.FRAGILE, reason, call_check.left_out.detail, kind=call_check.left_out.kind, call=failing_call
             )
         self.call_checks.append(call_check)
         self._tf32 = done.ran.tf32

@@ -34,7 +34,7 @@ class OtherWeights:
         quick = self._model.facts.construct_s > SLOW_CONSTRUCTOR_S
         other = replace(self._reference.weights, seed=self._seed % 2**32, on_device=quick)
         for weights in (replace(other, random_norms=True), other):
-            reference = self._reference.variant(weights)
+            reference = self._reference.constructed_with(weights)
             theirs = fingerprints(reference.model, buffers=False)
             try:
                 self._construct(reference)
@@ -42,7 +42,7 @@ class OtherWeights:
                 if fault.claim is None or fault.out_of_memory or not weights.on_device:
                     raise
                 # Its constructor may need the CPU, as one that calls NumPy does.
-                reference = self._reference.variant(replace(weights, on_device=False))
+                reference = self._reference.constructed_with(replace(weights, on_device=False))
                 theirs = fingerprints(reference.model, buffers=False)
                 self._construct(reference)
             own = self._model.fingerprints
@@ -51,7 +51,7 @@ class OtherWeights:
                 return self._try_with(reference)
         # It has folded its weights, or it holds none. Either way it has to follow what its constructor draws.
         drops_norms = 0 < _norms(explain.unmatched_weights(theirs, own)) == _norms(theirs)
-        reference = self._reference.variant(replace(other, on_device=False, random_norms=drops_norms))
+        reference = self._reference.constructed_with(replace(other, on_device=False, random_norms=drops_norms))
         self._construct(reference)
         try:
             self._try_with(reference)

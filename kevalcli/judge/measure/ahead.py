@@ -49,7 +49,7 @@ def measure_ahead(judge: JudgeState, problem: Problem, settings: Settings) -> No
             if figures.follows_the_host:
                 del cache.known[keys[workload.name]]
     finally:
-        cache.unclaimed_s[problem] = time.monotonic() - started
+        cache.uncounted_s[problem] = time.monotonic() - started
 
 
 def _host_is_busy() -> bool:

@@ -53,7 +53,7 @@ class Cost:
 
 
 def profile(model: RemoteModel, meter: Meter | None) -> Cost:
-    model.runner.activity = "being profiled"
+    model.runner.doing = "being profiled"
     model.keep_inputs(Call(secrets.randbits(63), timed=True))
     profiled = model.runner.ask(Profile(once=meter is not None and model.last_ms > SLOW_CALL_MS), Profiled)
     cost = Cost(profiled.activities, profiled.peak_bytes / 2**20, lone_call_ms=profiled.lone_call_ms)
@@ -98,7 +98,7 @@ def measure_cost(model: RemoteModel, meter: Meter | None, options: MeasureOption
 
 def _energy(model: RemoteModel, meter: Meter, cost: Cost, time_ms: float, host_ms: float, window_s: float) -> None:
     runner = model.runner
-    runner.activity = "running for the energy meter"
+    runner.doing = "running for the energy meter"
     meter.energy_mj()
     runner.ask(Loop(burst=max(1, int(ENERGY_BURST_MS / max(time_ms, host_ms)))), Ack)
     started = time.perf_counter()

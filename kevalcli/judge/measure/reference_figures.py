@@ -51,14 +51,14 @@ class FigureCache:
         self.known: LRUCache[str, ReferenceFigures] = LRUCache(REMEMBERED)
         self.measured_ahead: LRUCache[str, bool] = LRUCache(REMEMBERED)
         """Those that were taken ahead of any submission, or at least tried."""
-        self.unclaimed_s: LRUCache[Problem, float] = LRUCache(REMEMBERED)
+        self.uncounted_s: LRUCache[Problem, float] = LRUCache(REMEMBERED)
         """What measuring a problem ahead took, until a row counts that."""
 
     def has(self, problem: Problem, workload: Workload, settings: Settings) -> bool:
         return self.key(problem, workload, settings) in self.known
 
-    def claim_ahead_s(self, problem: Problem) -> float:
-        return self.unclaimed_s.pop(problem, 0.0)
+    def take_ahead_s(self, problem: Problem) -> float:
+        return self.uncounted_s.pop(problem, 0.0)
 
     @staticmethod
     def key(problem: Problem, workload: Workload, settings: Settings) -> str:

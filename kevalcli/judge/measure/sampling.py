@@ -41,7 +41,7 @@ class _Sampler:
             if isinstance(clock, DeviceClock)
             else HostTiming(tuning, clock.name)
         )
-        model.runner.activity = "being timed"
+        model.runner.doing = "being timed"
 
     def warm_up(self) -> None:
         model, host_ms = self._model, self._model.host_ms

@@ -33,23 +33,23 @@ class ProblemCache:
         self._restore_torch = switches.restorer()  # what a problem sets must not reach the next one
         self._on_device: Reference | None = None
         self._opened: LRUCache[Problem, set[str]] = LRUCache(REMEMBERED)
-        self._stamps: dict[str, tuple[int, int] | None] = {}
+        self._sizes_and_mtimes: dict[str, tuple[int, int] | None] = {}
         self._imports: set[str] = set()
         """The files of the problem that ran last, among them the local modules that are loaded."""
 
     def files(self, problem: Problem) -> tuple[str, ...]:
         """What its code has opened or imported so far, apart from libraries."""
         paths = sorted(self._opened.get(problem, ()))
-        self._stamps |= {path: _stamp(path) for path in paths if path not in self._stamps}
+        self._sizes_and_mtimes |= {path: _size_and_mtime(path) for path in paths if path not in self._sizes_and_mtimes}
         return tuple(paths)
 
     def forget_if_changed(self, problem: Problem) -> bool:
         """Drop all that is known if one of this problem's files has changed, since other problems may read it too."""
-        if all(_stamp(path) == self._stamps[path] for path in self.files(problem)):
+        if all(_size_and_mtime(path) == self._sizes_and_mtimes[path] for path in self.files(problem)):
             return False
         self.release()
         forget_modules(self._imports)
-        for known in (self._workloads, self._facts, self._opened, self._stamps):
+        for known in (self._workloads, self._facts, self._opened, self._sizes_and_mtimes):
             known.clear()
         return True
 
@@ -116,7 +116,7 @@ class ProblemCache:
         return digest(problem, workload.name, settings.values_of(InputOptions), settings.timeout)
 
 
-def _stamp(path: str) -> tuple[int, int] | None:
+def _size_and_mtime(path: str) -> tuple[int, int] | None:
     try:
         found = os.stat(path)
     except OSError:

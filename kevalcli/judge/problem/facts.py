@@ -96,7 +96,7 @@ def _study(reference: Reference, seeds_itself: bool) -> ProblemFacts:
     reference.learn(random=state_after != device.random_state())
     if all(value.tensor is None for value in first):
         raise Fault(Status.PROBLEM_ERROR, f"the reference returns {first[0].kind} and writes nothing to compare")
-    if reference.has_check and (complaint := reference.objection(first, first, call)):
+    if reference.has_check and (complaint := reference.find_complaint(first, first, call)):
         raise Fault(Status.PROBLEM_ERROR, f"the problem's check() refuses the reference's own output: {complaint}")
     size = Footprint(input_bytes, dense_bytes(first), weight_bytes)
     if not (tight := memory.is_tight(size)):  # a reference may reuse its output's memory
@@ -169,7 +169,7 @@ class _Audit:
         """Whether a submission could hand these in, which a problem's own check decides where there is one."""
         if not self._reference.has_check:
             return self.same(other, self._plain)
-        return alike(other, self._first) and not self._reference.objection(other, self._first, self._call)
+        return alike(other, self._first) and not self._reference.find_complaint(other, self._first, self._call)
 
     def reruns(self) -> _Reruns:
         reference, call = self._reference, self._call

@@ -39,7 +39,7 @@ def answers_in_place(values: Sequence[Value]) -> bool:
     return any(is_written(v.path) for v in values) and all(v.tensor is None for v in values if is_returned(v.path))
 
 
-def objection(
+def find_complaint(
     check: Callable[..., Any],
     form: Any,
     got: Sequence[Value],

@@ -27,7 +27,7 @@ from kevalcli.judge.problem.drawing import Drawn, InputGenerator
 from kevalcli.judge.problem.gradients import Upstream, backward_convention
 from kevalcli.judge.problem.guard import ProblemGuard
 from kevalcli.judge.problem.inputs import Call, changed, derive, versions
-from kevalcli.judge.problem.own_check import form_of, is_meant_as_check, objection, takes_outputs
+from kevalcli.judge.problem.own_check import find_complaint, form_of, is_meant_as_check, takes_outputs
 from kevalcli.judge.problem.replay import Replay
 from kevalcli.judge.problem.traits import Traits, first_buffers
 from kevalcli.judge.problem.variations import (
@@ -80,7 +80,7 @@ class Reference:
     ) -> None:
         self.key, self.problem, self.workload, self.device, self._guard = key, problem, workload, device, guard
         self.options: InputOptions = settings
-        """The only settings that `key` covers, so the only ones that may be read here."""
+        """With the timeout, the only settings that `key` covers, so the only ones that may be read here."""
         self._settings = settings
         self.weights = weights or WeightsRecipe(settings.seed, settings.precision, settings.sizes | workload.sizes)
         self.behaviour = behaviour
@@ -120,7 +120,7 @@ class Reference:
         """Its next call is the first of a new model."""
         self.behaviour, self._model, self._replay = behaviour, None, Replay()
 
-    def variant(self, weights: WeightsRecipe) -> "Reference":
+    def constructed_with(self, weights: WeightsRecipe) -> "Reference":
         behaviour = self.behaviour._replace(fp64=self.behaviour.fp64 or weights.sizes != self.weights.sizes)
         return Reference(
             self.key, self.problem, self.workload, self._settings, self.device, self._guard, behaviour, weights
@@ -128,7 +128,7 @@ class Reference:
 
     def at_precision(self, precision: str) -> "Reference":
         """To be timed with "tf32" allowed, or under autocast to "fp16" or "bf16"."""
-        other = self.variant(self.weights)
+        other = self.constructed_with(self.weights)
         other._precision = precision
         return other
 
@@ -214,7 +214,7 @@ class Reference:
     def _drawn(self, call: Call) -> Drawn:
         return self.generator.draw(call, self.traits.seeds_itself)
 
-    def recipe(self, call: Call, earlier_calls: int = 0) -> FailingCall:
+    def failing_call(self, call: Call, earlier_calls: int = 0) -> FailingCall:
         """What a row records so that this call can be made again."""
         return FailingCall(
             workload=self.workload.name,
@@ -233,12 +233,12 @@ class Reference:
             random_norms=self.weights.random_norms,
         )
 
-    def objection(self, got: list[Value], expected: list[Value], call: Call) -> str:
+    def find_complaint(self, got: list[Value], expected: list[Value], call: Call) -> str:
         """What the problem's own `check` has against these outputs, if anything."""
         inputs = self.draw(call)[: -1 if self.backward else None]
         seconds, form = self._settings.timeout, self._forms.get(_returned_paths(expected))
         with self._running("the problem's check()", limits=2):
-            return objection(self.module.check, form, got, expected, inputs, self.workload.axes, seconds)
+            return find_complaint(self.module.check, form, got, expected, inputs, self.workload.axes, seconds)
 
     def restart(self) -> None:
         """A new instance of a submission begins, so the reference's state begins anew too."""

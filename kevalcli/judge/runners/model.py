@@ -96,7 +96,7 @@ class RemoteModel:
             self._clock = self._new_clock()
             self._after_start()
             self._importing, self._used = True, False
-            self.runner.activity = "importing"
+            self.runner.doing = "importing"
             self.runner.post(self._load)
             # A long message would block until the import ends, which may be waiting for a build from this side.
             if construction and len(construction.arguments or b"") < _SHORT_MESSAGE_BYTES:
@@ -115,7 +115,7 @@ class RemoteModel:
 
     def import_again(self, substitutes: dict[str, bytes]) -> None:
         """In the same runner, which now gets these libraries in place of the built ones."""
-        self.runner.substitutes, self.runner.activity = substitutes, "importing"
+        self.runner.substitutes, self.runner.doing = substitutes, "importing"
         self.runner.renew()
         self.runner.post(self._load)
         self._importing, self._instance = True, None
@@ -128,7 +128,7 @@ class RemoteModel:
         if posted is not None and posted is not reference:
             self.close()
             return self.construct(reference, facts)
-        self.runner.activity = "constructing the model"
+        self.runner.doing = "constructing the model"
         if isinstance(self._clock, DeviceClock):
             self._clock.holds_streams = False
         if posted is None:
@@ -275,7 +275,7 @@ class RemoteModel:
             yield
         except Fault as fault:
             if self._checked and fault.call is None:
-                fault.call = self.reference.recipe(calls[-1], earlier_calls=self.calls + len(calls) - 1)
+                fault.call = self.reference.failing_call(calls[-1], earlier_calls=self.calls + len(calls) - 1)
             raise
 
     def _count(self, done: Round) -> Round:

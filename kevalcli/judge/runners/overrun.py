@@ -20,6 +20,6 @@ class Overrun:
         if self._busy_s < self._least_s or self._busy_s * self._calls_after <= self._runner.remaining:
             return ""
         return (
-            f"still {self._runner.activity} with the GPU busy for {self._busy_s:g} s on end, "
+            f"still {self._runner.doing} with the GPU busy for {self._busy_s:g} s on end, "
             f"so {self._calls_after + 1} such calls cannot fit in {self._timeout:g} s (--timeout)"
         )
