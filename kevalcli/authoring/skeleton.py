@@ -22,8 +22,8 @@ _Edit = tuple[int, int, int, str]
 
 def skeleton(problem: Problem, backend: str, backward: bool) -> str:
     backward = backward or _is_backward(problem)
-    source, entry = _as_submission(problem, "FirstKernel.apply" if backward else "launch")
-    statements = needed(ast.parse(source), [entry])
+    source, entry_point = _as_submission(problem, "FirstKernel.apply" if backward else "launch")
+    statements = needed(ast.parse(source), [entry_point])
     start = template(backend) + (template("backward") if backward else "") + template("each_tensor")
     own = ast.parse(start).body
     theirs = [s for s in statements if not is_import(s)]
@@ -34,16 +34,16 @@ def skeleton(problem: Problem, backend: str, backward: bool) -> str:
 
 def _as_submission(problem: Problem, launch: str) -> tuple[str, str]:
     """The problem's source with its reference renamed, and with `launch` around what that returns."""
-    source, entries = _reference_of(problem)
+    source, entry_points = _reference_of(problem)
     try:
         tree = ast.parse(source)
     except SyntaxError as error:
         raise UsageError(f"{problem.path} has a syntax error at line {error.lineno}: {error.msg}") from None
     defined = {s.name: s for s in tree.body if isinstance(s, ast.ClassDef | ast.FunctionDef)}
-    reference = next((defined[name] for name in entries if name in defined), None)
+    reference = next((defined[name] for name in entry_points if name in defined), None)
     if reference is None:
-        raise UsageError(f"{problem.path} defines no {' or '.join(entries)} of its own to start from.")
-    old, new = reference.name, entries[reference.name]
+        raise UsageError(f"{problem.path} defines no {' or '.join(entry_points)} of its own to start from.")
+    old, new = reference.name, entry_points[reference.name]
     lines = [line.encode() for line in source.split("\n")]
     header = re.match(rb"(class|def)\s+", lines[reference.lineno - 1])
     assert header
@@ -71,8 +71,8 @@ def _reference_of(problem: Problem) -> tuple[str, dict[str, str]]:
         raise UsageError(f"{problem.name} cannot be judged: {problem.benchmark.refusal}.")
     if _is_backward(problem):
         raise UsageError(f"{problem.name} takes its gradients from autograd, so there is no code to start from.")
-    _, entries, file, function = found.interface
-    return files_in(problem.source)[file], {function: entries[0]}
+    _, entry_points, file, function = found.interface
+    return files_in(problem.source)[file], {function: entry_points[0]}
 
 
 def _is_backward(problem: Problem) -> bool:

@@ -23,13 +23,13 @@ _KEY = re.compile("[0-9a-f]{64}")
 _TOOLCHAIN = re.compile("[0-9a-f]{16}")
 
 
-class _Receipt(msgspec.Struct, frozen=True):
+class _BuildRecord(msgspec.Struct, frozen=True):
     outcome: BuildOutcome
     digest: str
 
 
-class _Parcel(msgspec.Struct, frozen=True):
-    record: _Receipt
+class _PackedBuild(msgspec.Struct, frozen=True):
+    record: _BuildRecord
     library: bytes
 
 
@@ -49,24 +49,24 @@ class Cache:
 
     def get(self, key: str) -> BuildOutcome | None:
         """None for a damaged entry too: the next `put` replaces it."""
-        parcel = self._use(key)
-        if parcel is None:
+        packed_build = self._use(key)
+        if packed_build is None:
             return None
-        return msgspec.structs.replace(self._located(parcel.record.outcome), cached=True)
+        return msgspec.structs.replace(self._located(packed_build.record.outcome), cached=True)
 
     def put(self, outcome: BuildOutcome, library: bytes) -> BuildOutcome:
         """The caller holds the key's lock."""
         entry = self._entry(outcome.key)
         entry.parent.mkdir(parents=True, exist_ok=True)
         with replacing(self.folder, entry) as new:
-            (new / "record.json").write_bytes(msgspec.json.encode(_Receipt(outcome, _digest(outcome, library))))
+            (new / "record.json").write_bytes(msgspec.json.encode(_BuildRecord(outcome, _digest(outcome, library))))
             (new / "library.so").write_bytes(library)
         self._prune_now_and_then()
         return self._located(outcome)
 
     def get_bytes(self, key: str) -> bytes | None:
-        parcel = self._use(key)
-        return parcel.library if parcel else None
+        packed_build = self._use(key)
+        return packed_build.library if packed_build else None
 
     def put_bytes(self, key: str, data: bytes) -> None:
         """Keep other data as a build's library is kept: checked when it is read, and pruned by its last use."""
@@ -74,20 +74,20 @@ class Cache:
             self.put(BuildOutcome(key=key, status="built"), data)
 
     def pack(self, key: str) -> bytes:
-        parcel = self._read(key)
-        if parcel is None:
+        packed_build = self._read(key)
+        if packed_build is None:
             raise KeyError(f"the build cache has no entry {key}")
-        return msgspec.msgpack.encode(parcel)
+        return msgspec.msgpack.encode(packed_build)
 
     @staticmethod
     def unpack(blob: bytes) -> tuple[BuildOutcome, bytes]:
         try:
-            parcel = msgspec.msgpack.decode(blob, type=_Parcel)
+            packed_build = msgspec.msgpack.decode(blob, type=_PackedBuild)
         except msgspec.DecodeError as error:
             raise ValueError(f"not a build cache entry: {error}") from None
-        if not _is_intact(parcel):
+        if not _is_intact(packed_build):
             raise ValueError("the build cache entry was damaged on its way")
-        return parcel.record.outcome, parcel.library
+        return packed_build.record.outcome, packed_build.library
 
     def _entry(self, key: str) -> Path:
         if not _KEY.fullmatch(key):
@@ -98,21 +98,21 @@ class Cache:
         library = str(self._entry(outcome.key) / "library.so") if outcome.status == "built" else None
         return msgspec.structs.replace(outcome, library=library)
 
-    def _use(self, key: str) -> _Parcel | None:
+    def _use(self, key: str) -> _PackedBuild | None:
         """Read an entry, and put off its pruning."""
-        parcel = self._read(key)
-        if parcel is not None:
+        packed_build = self._read(key)
+        if packed_build is not None:
             with contextlib.suppress(OSError):
                 os.utime(self._entry(key))
-        return parcel
+        return packed_build
 
-    def _read(self, key: str) -> _Parcel | None:
+    def _read(self, key: str) -> _PackedBuild | None:
         try:
-            record = msgspec.json.decode((self._entry(key) / "record.json").read_bytes(), type=_Receipt)
-            parcel = _Parcel(record, (self._entry(key) / "library.so").read_bytes())
+            record = msgspec.json.decode((self._entry(key) / "record.json").read_bytes(), type=_BuildRecord)
+            packed_build = _PackedBuild(record, (self._entry(key) / "library.so").read_bytes())
         except (OSError, ValueError):
             return None
-        return parcel if record.outcome.key == key and _is_intact(parcel) else None
+        return packed_build if record.outcome.key == key and _is_intact(packed_build) else None
 
     def _prune_now_and_then(self) -> None:
         marker = self.folder / "keval-pruned"
@@ -185,9 +185,9 @@ def _digest(outcome: BuildOutcome, library: bytes) -> str:
     return hashlib.sha256(msgspec.json.encode(outcome) + library).hexdigest()
 
 
-def _is_intact(parcel: _Parcel) -> bool:
-    outcome = parcel.record.outcome
-    return bool(_KEY.fullmatch(outcome.key)) and parcel.record.digest == _digest(outcome, parcel.library)
+def _is_intact(packed_build: _PackedBuild) -> bool:
+    outcome = packed_build.record.outcome
+    return bool(_KEY.fullmatch(outcome.key)) and packed_build.record.digest == _digest(outcome, packed_build.library)
 
 
 def _age(path: Path) -> float:

@@ -52,15 +52,21 @@ def arch_flags(request: BuildRequest, arch: str | None) -> list[str]:
     """As in torch, there are none where the submission's own flags speak of an architecture."""
     if not request.cuda or any("arch" in flag for flag in request.cuda_cflags):
         return []
-    wanted = _entries(f"{arch}+PTX" if arch and "+" not in arch else arch or os.environ.get("TORCH_CUDA_ARCH_LIST", ""))
+    wanted = _arch_names(
+        f"{arch}+PTX" if arch and "+" not in arch else arch or os.environ.get("TORCH_CUDA_ARCH_LIST", "")
+    )
     wanted = wanted or [f"{DEFAULT_ARCH}+PTX"]
-    variants = {entry.removesuffix("+PTX") + suffix for entry in wanted for suffix in "af"}
-    wanted = [entry for entry in _entries(request.arch_list) if entry.removesuffix("+PTX") in variants] or wanted
+    variants = {arch_name.removesuffix("+PTX") + suffix for arch_name in wanted for suffix in "af"}
+    wanted = [
+        arch_name for arch_name in _arch_names(request.arch_list) if arch_name.removesuffix("+PTX") in variants
+    ] or wanted
     flags = set()
-    for entry in wanted:
-        match = _ARCH.fullmatch(entry)
+    for arch_name in wanted:
+        match = _ARCH.fullmatch(arch_name)
         if match is None:
-            raise Unavailable(f"{entry.removesuffix('+PTX')!r} is not a GPU architecture. Give a number such as 9.0")
+            raise Unavailable(
+                f"{arch_name.removesuffix('+PTX')!r} is not a GPU architecture. Give a number such as 9.0"
+            )
         number = "".join(match.group(1, 2, 3))
         flags.add(f"-gencode=arch=compute_{number},code=sm_{number}")
         if match[4]:
@@ -68,5 +74,5 @@ def arch_flags(request: BuildRequest, arch: str | None) -> list[str]:
     return sorted(flags)
 
 
-def _entries(arch_list: str) -> list[str]:
-    return [entry for entry in re.split(r"[;,\s]+", arch_list) if entry and entry != "native"]
+def _arch_names(arch_list: str) -> list[str]:
+    return [arch_name for arch_name in re.split(r"[;,\s]+", arch_list) if arch_name and arch_name != "native"]

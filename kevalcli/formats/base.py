@@ -42,7 +42,7 @@ class Interface(NamedTuple):
     """The functions by which a Python file offers its code."""
     file: str
     function: str
-    """The reference that stands in for the first entry, in that file of the problem's FILES."""
+    """The reference that stands in for the first entry point, in that file of the problem's FILES."""
 
 
 class Format(NamedTuple):

@@ -23,7 +23,7 @@ INTERFACE = base.Interface(
     "ref_kernel",
 )
 
-_ENTRY = "@SUBMISSION@"
+_SUBMISSION_MARK = "@SUBMISSION@"
 _NEEDED = ("generate_input", "ref_kernel", "check_implementation")
 _HEADER = re.compile(r"^(?:#|//)!POPCORN[ \t]+leaderboard[ \t]+(\S+)", re.MULTILINE | re.IGNORECASE)
 _SOURCE = """\
@@ -81,7 +81,7 @@ class _TaskFile(msgspec.Struct):
 
 def marks(path: Path) -> bool:
     with suppress(Unreadable):
-        return path.name in ("task.yml", "task.yaml") and _ENTRY in read_text(path)
+        return path.name in ("task.yml", "task.yaml") and _SUBMISSION_MARK in read_text(path)
     return False
 
 
@@ -142,7 +142,7 @@ def _files(task: _TaskFile, folder: Path) -> dict[str, str]:
     """The task's modules, without its evaluator."""
     files = {}
     for file in task.files:
-        if file.source != _ENTRY and file.name != task.config.main and file.name.endswith(".py"):
+        if file.source != _SUBMISSION_MARK and file.name != task.config.main and file.name.endswith(".py"):
             try:
                 files[file.name] = read_python(folder / file.source)
             except Unreadable as error:

@@ -147,10 +147,10 @@ def print_checks(checks: Sequence[Check], notes: Sequence[str], console: Console
 
 def _worst_first(objections: Iterable[Objection], rules: Rules) -> tuple[Objection, ...]:
     graded = [
-        Objection(Grade.ALLOWED, f"inconclusive: {f.message}", f.workload, doubtful=True)
-        if f.grade is Grade.INCONCLUSIVE and rules.allow_inconclusive
-        else f
-        for f in objections
+        Objection(Grade.ALLOWED, f"inconclusive: {one.message}", one.workload, doubtful=True)
+        if one.grade is Grade.INCONCLUSIVE and rules.allow_inconclusive
+        else one
+        for one in objections
     ]
     return tuple(sorted(graded, key=lambda objection: list(Grade).index(objection.grade)))
 

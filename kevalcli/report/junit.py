@@ -38,7 +38,7 @@ def _by_workload(check: Check) -> Iterator[Check]:
     if row and not rows.needs_no_list(row):
         results |= {w.workload: at_workload(row, w.workload) for w in row.workloads}
     for name in dict.fromkeys((*results, *(objection.workload for objection in check.objections))):
-        objections = tuple(f._replace(workload="") for f in check.objections if f.workload == name)
+        objections = tuple(one._replace(workload="") for one in check.objections if one.workload == name)
         if name or objections or len(results) == 1:
             result = results.get(name, row)
             if name and result and row and row.eval_s:

@@ -49,7 +49,7 @@ def _check_rows(check: Check) -> Iterator[str]:
     result = check.result
     outcomes: dict[str, Outcome | None] = {**dict(rows.parts(result) if result else ()), "": result}
     for name in dict.fromkeys(("", *(objection.workload for objection in check.objections))):
-        part = Check(name, tuple(f._replace(workload="") for f in check.objections if f.workload == name))
+        part = Check(name, tuple(one._replace(workload="") for one in check.objections if one.workload == name))
         grade = part.grade if name else check.grade
         note = part.message or (rows.about_workloads(result) if result else "")
         label = f"**{grade}**" if grade.fails else grade

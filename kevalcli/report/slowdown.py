@@ -112,24 +112,24 @@ def _changed(old: Outcome, new: Outcome, gain: Gain, relative: Gain | None, c: C
     change = _side(gain, c, deviations, new)
     beside = _side(relative, c, deviations, new) if relative else change
     reference = f"the reference went from {units.duration(old.ref_time_ms)} to {units.duration(new.ref_time_ms)}"
-    drift = old.ref_time_ms / new.ref_time_ms if old.ref_time_ms and new.ref_time_ms else 1.0
+    ref_ratio = old.ref_time_ms / new.ref_time_ms if old.ref_time_ms and new.ref_time_ms else 1.0
     host_limit = 1 + HOST_MARGINS * c.margin
     if Clock.DEVICE_AND_HOST in (old.clock, new.clock) and _no_more_work(old, new, c):
         # Such a time moves with the host's load, as the reference's does, and its own interval does not cover that.
         # It jumps where a slightly slower host takes a call from one clock to the other.
         moved = old.host_ms / new.host_ms if old.clock != new.clock and old.host_ms and new.host_ms else 0
-        within = max(gain.value, moved) * host_limit >= (min(drift, 1) if relative else 1)
+        within = max(gain.value, moved) * host_limit >= (min(ref_ratio, 1) if relative else 1)
         if within and change is not Change.FASTER:
             return Change.SAME, "" if change is Change.SAME else _THE_HOSTS
     if change in (Change.SAME, Change.FASTER):
         if beside is Change.SLOWER:
             return Change.INCONCLUSIVE, f"its speedup fell, since {reference}: a faster machine may hide a slowdown"
-        if change is Change.FASTER and drift > 1 + c.margin / 2 and beside is not Change.FASTER:
+        if change is Change.FASTER and ref_ratio > 1 + c.margin / 2 and beside is not Change.FASTER:
             return Change.SAME, f"{reference}, so it may be the machine that is faster"
         return change, ""
 
     doubt = f"too noisy to tell whether it is over {c.margin * 100:g}% slower"
-    if relative and drift < 1 / (1 + c.margin / 2) and beside is not Change.SLOWER:
+    if relative and ref_ratio < 1 / (1 + c.margin / 2) and beside is not Change.SLOWER:
         # A reference that moved much further has noise of its own, which would hide any slowdown.
         if beside is Change.SAME and relative.value <= 1 + c.margin:
             return Change.SAME, f"{reference}, so it is the machine that is slower"

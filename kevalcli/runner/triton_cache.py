@@ -17,7 +17,7 @@ _GROUP = "__grp__"
 
 
 def identify_triton_by_version() -> None:
-    """Triton would hash its 400 MB library in each runner, to tell its releases apart in a cache that is new anyway."""
+    """Triton would hash its 400 MB library for over half a second in each runner, though its cache is new anyway."""
     if cache := sys.modules.get("triton.runtime.cache"):
         version = sys.modules["triton"].__version__
         cache.triton_key = lambda: version  # type: ignore[attr-defined]

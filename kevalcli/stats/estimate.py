@@ -12,6 +12,8 @@ _MEDIAN_EFFICIENCY = 1.2533
 _ENOUGH_ROUNDS = 8
 _WIDE = 2
 """An interval reaches past this factor only as far as its samples lie apart."""
+_MAD_TO_DEVIATION = 1.4826
+_T95_OF_MORE = 2.1
 _T95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
 
 
@@ -64,7 +66,7 @@ def median_of(rounds: Sequence[Sequence[float]]) -> Estimate:
     between = 0.0
     if 1 < len(rounds) < count:
         medians = [statistics.median(samples) for samples in rounds]
-        student = _T95[len(rounds) - 2] if len(rounds) - 2 < len(_T95) else 2.1
+        student = _T95[len(rounds) - 2] if len(rounds) - 2 < len(_T95) else _T95_OF_MORE
         # The median deviation of a few values is too often near zero.
         spread = statistics.stdev(map(math.log, medians)) if len(rounds) < _ENOUGH_ROUNDS else log_spread(medians)
         between = spread * _MEDIAN_EFFICIENCY / math.sqrt(len(rounds)) * student / Z95
@@ -86,4 +88,4 @@ def log_spread(values: Sequence[float]) -> float:
     if len(logs) < 2:
         return 0.0
     centre = statistics.median(logs)
-    return 1.4826 * statistics.median(abs(log - centre) for log in logs)
+    return _MAD_TO_DEVIATION * statistics.median(abs(log - centre) for log in logs)

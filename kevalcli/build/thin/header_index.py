@@ -36,7 +36,7 @@ class HeaderIndex(msgspec.Struct, frozen=True):
     """The files that the compiler includes unasked."""
     public: dict[int, str]
     """How to include those system headers that may be included directly."""
-    entries: list[Declared]
+    declared: list[Declared]
     """torch's declarations in their order, then its macros."""
     system: dict[str, list[int]]
     """The files that declare a system name, such as `printf`, `FLT_MAX` or `std::vector`."""
@@ -109,7 +109,7 @@ def index_of(source: Preprocessed) -> HeaderIndex:
     bindings = {
         file for file, name in enumerate(files) if name.startswith("pybind11/") or name == "torch/csrc/Exceptions.h"
     }
-    entries = []
+    declared = []
     system: dict[str, set[int]] = defaultdict(set)
     forward: dict[str, set[int]] = defaultdict(set)
     global_words = set(source.macros)
@@ -123,7 +123,7 @@ def index_of(source: Preprocessed) -> HeaderIndex:
                 and not namespace.startswith("pybind11")
                 and not _NEEDS_PYBIND.search(declaration.text)
             ):
-                entries.append(Declared(declaration, file, scopes, start))
+                declared.append(Declared(declaration, file, scopes, start))
         elif not declaration.owner and "specialised" not in declaration.traits:
             table = forward if declaration.kind == "class" and not declaration.body else system
             for name in declaration.names:
@@ -132,7 +132,7 @@ def index_of(source: Preprocessed) -> HeaderIndex:
         if not is_own(files[file]):
             system[name].add(file)
         elif file not in bindings:
-            entries.append(Declared(Declaration("macro", line, (name,)), file, ()))
+            declared.append(Declared(Declaration("macro", line, (name,)), file, ()))
     texts: list[list[str]] = [[] for _ in files]
     for file, text in (*source.pieces, *source.macros.values()):
         texts[file].append(text)
@@ -148,7 +148,7 @@ def index_of(source: Preprocessed) -> HeaderIndex:
         sizes=sizes,
         given=source.given,
         public=public,
-        entries=entries,
+        declared=declared,
         system={name: sorted(found) for name, found in (forward | system).items()},
         global_words=global_words,
         words=[f" {' '.join(set(syntax.WORD.findall(' '.join(pieces))))} " for pieces in texts],

@@ -29,11 +29,11 @@ class HeaderLookup:
         self.directives: list[Node] = []
         self.types: set[str] = set()
         self.by_last_part: dict[str, set[str]] = defaultdict(set)
-        for namespace in {namespace_of(entry.scopes) for entry in index.entries} | {"std"}:
+        for namespace in {namespace_of(one.scopes) for one in index.declared} | {"std"}:
             self.by_last_part[namespace.rpartition("::")[2]].add(namespace)
         self.nodes = [
-            Node(self, entry.declaration, entry.file, entry.scopes, None, entry.start, order)
-            for order, entry in enumerate(index.entries)
+            Node(self, one.declaration, one.file, one.scopes, None, one.start, order)
+            for order, one in enumerate(index.declared)
         ]
         for node in self.nodes:
             declaration = node.declaration
@@ -51,7 +51,7 @@ class HeaderLookup:
         self.enums = {name for node in self.nodes if node.declaration.kind == "enum" for name in node.declaration.names}
         self.outermost: dict[str, set[int]] = defaultdict(set)
         """The files that open each namespace at global scope."""
-        for file, scopes in {(entry.file, entry.scopes) for entry in index.entries}:
+        for file, scopes in {(one.file, one.scopes) for one in index.declared}:
             self.outermost[namespace_of(scopes).partition("::")[0]].add(file)
         self.conditions = functools.cache(conditions)
         self.family = functools.cache(self._family)

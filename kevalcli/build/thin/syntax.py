@@ -186,5 +186,5 @@ def _declaration(text: str, body: int) -> Declaration:
 
 
 def enumerators(text: str, body: int) -> list[str]:
-    entries = outline(text[body + 1 : text.rindex("}")].replace(">>", " ")).split(",")
-    return [found[0] for entry in entries if (found := WORD.search(entry))]
+    members = outline(text[body + 1 : text.rindex("}")].replace(">>", " ")).split(",")
+    return [found[0] for member in members if (found := WORD.search(member))]

@@ -21,7 +21,7 @@ from kevalcli.core.sources import Submission
 from kevalcli.core.version import __version__
 from kevalcli.engine.cluster import worker
 from kevalcli.engine.cluster.connection import connected
-from kevalcli.engine.cluster.plan import Plan, Seat, plan
+from kevalcli.engine.cluster.plan import Placement, Plan, plan
 from kevalcli.engine.judges import DeviceLost, Died
 from kevalcli.engine.workers import Judge
 from kevalcli.judge.protocol import Judged, MeasureAhead, MeasuredAhead, Prebuilt, Task
@@ -45,8 +45,8 @@ def open_cluster(
     with connected(address), contextlib.ExitStack() as stack:
         wanted = plan(ray.nodes(), settings)
         actors = []
-        for seat in wanted.seats:
-            actors.append(_actor(wanted, seat, settings))
+        for placement in wanted.placements:
+            actors.append(_actor(wanted, placement, settings))
             stack.callback(_kill, actors[-1])
         yield RayWorkers(wanted, actors, hidden, note)
 
@@ -136,14 +136,14 @@ class _RayJudge:
         _kill(self._actor)
 
 
-def _actor(wanted: Plan, seat: Seat, settings: Settings) -> Any:
+def _actor(wanted: Plan, placement: Placement, settings: Settings) -> Any:
     return _Actor.options(
         num_cpus=wanted.judge_cpus,
         num_gpus=int(wanted.gpu),
         max_restarts=-1,
-        scheduling_strategy=NodeAffinitySchedulingStrategy(seat.node, soft=False) if seat.node else "DEFAULT",
+        scheduling_strategy=NodeAffinitySchedulingStrategy(placement.node, soft=False) if placement.node else "DEFAULT",
         runtime_env=_OWN_WORKERS,
-    ).remote(wanted.gpu, seat.slot, settings.cpu_slots)
+    ).remote(wanted.gpu, placement.slot, settings.cpu_slots)
 
 
 def _survey(actors: Sequence[Any]) -> list[Machine]:

@@ -10,7 +10,7 @@ from kevalcli.device.tuning import CORES_FOR_A_GPU
 from kevalcli.engine.in_flight import IN_FLIGHT
 
 
-class Seat(NamedTuple):
+class Placement(NamedTuple):
     """A judge's place. Ray finds one for a GPU's judge; a CPU slot is a share of one node's cores."""
 
     node: str = ""
@@ -19,7 +19,7 @@ class Seat(NamedTuple):
 
 class Plan(NamedTuple):
     gpu: bool
-    seats: list[Seat]
+    placements: list[Placement]
     judge_cpus: float
     build_cpus: float
     builders: int
@@ -38,12 +38,14 @@ def plan(nodes: Sequence[Mapping[str, Any]], settings: Settings) -> Plan:
         raise UsageError("--device cuda: no node of the Ray cluster offers a GPU. Start one, or use --device cpu")
     gpu = bool(gpus) and settings.device != "cpu"
     judges = gpus if gpu else dict.fromkeys(cpus, settings.cpu_slots)
-    seats = [Seat() if gpu else Seat(node, slot) for node, count in judges.items() for slot in range(count)]
+    placements = [
+        Placement() if gpu else Placement(node, slot) for node, count in judges.items() for slot in range(count)
+    ]
     # Judges hold their CPUs for the whole run, so they take at most half of a node's: builds would wait for ever.
     judge_cpus = _grantable(min(CORES_FOR_A_GPU if gpu else 1, *(cpus[n] / 2 / count for n, count in judges.items())))
     build_cpus = _grantable(min(1, min(cpus.values()) / 2))
-    spare = int((sum(cpus.values()) - judge_cpus * len(seats)) / build_cpus)
-    return Plan(gpu, seats, judge_cpus, build_cpus, min(settings.jobs or max(1, spare), IN_FLIGHT))
+    spare = int((sum(cpus.values()) - judge_cpus * len(placements)) / build_cpus)
+    return Plan(gpu, placements, judge_cpus, build_cpus, min(settings.jobs or max(1, spare), IN_FLIGHT))
 
 
 def _grantable(cpus: float) -> float:

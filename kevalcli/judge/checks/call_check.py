@@ -368,10 +368,12 @@ def _explained(
     # A wrong output comes before the gradients that follow from it, and wrong values before their indices.
     wrong = {i: found for i, found in call_check.differences.items() if found.wrong}
     index = max(wrong, key=lambda i: (is_returned(got[i].path), not tolerance.holds_codes(got[i]), wrong[i].worst))
-    account = explain.values(
+    explanation = explain.values(
         got[index], expected[index], wrong[index], call_check.tolerances[index], reference.device.chunk
     )
-    cause, kind = account.cause, explain.kind_at(got[index].path, call_check.kind)
+    cause, kind = explanation.cause, explain.kind_at(got[index].path, call_check.kind)
     if not reference.has_check:
         cause, kind = deeper_cause(got, expected, index, call, reference) or (cause, kind)
-    return replace(call_check, reason=joined(account.fact, cause), fact=account.fact, detail=account.detail, kind=kind)
+    return replace(
+        call_check, reason=joined(explanation.fact, cause), fact=explanation.fact, detail=explanation.detail, kind=kind
+    )

@@ -84,8 +84,8 @@ def refuse_bias(values: list[Value], expected: list[Value], call: Call, referenc
         if exact_tensor is not None and bias.is_biased(
             got, expected_tensor, exact_tensor, allowed, most=min(1, _MOST_MISCOUNTED * OFFSET / length)
         ):
-            account = explain.values(
+            explanation = explain.values(
                 values[i], expected[i], difference(got, expected_tensor, allowed, chunk), allowed, chunk
             )
-            raise Fault(Status.INCORRECT, joined(account.fact, _MISCOUNTED), account.detail)
+            raise Fault(Status.INCORRECT, joined(explanation.fact, _MISCOUNTED), explanation.detail)
     return True

@@ -45,7 +45,7 @@ class _Wrong(NamedTuple):
     map: ErrorMap
 
 
-class Account(NamedTuple):
+class Explanation(NamedTuple):
     fact: str
     """How many elements differ, and the worst."""
     cause: str
@@ -98,7 +98,7 @@ def _form(leaf: Leaf, expected: torch.Tensor, any_float: bool) -> Mismatch | Non
     return None
 
 
-def values(got: Value, expected: Value, found: Difference, allowed: Tolerance, chunk: int) -> Account:
+def values(got: Value, expected: Value, found: Difference, allowed: Tolerance, chunk: int) -> Explanation:
     assert got.tensor is not None and expected.tensor is not None
     left, right = got.tensor, expected.tensor.to(got.tensor.device)
     shape = shape_of(left)
@@ -117,7 +117,7 @@ def values(got: Value, expected: Value, found: Difference, allowed: Tolerance, c
         lines.append(f"  {_position(e.at, shape)}  got {e.got:.{digits + 2}g}, expected {e.expected:.{digits + 2}g}")
     lines.append(f"Wrong elements lie from {_position(wrong.first, shape)} to {_position(wrong.last, shape)}.")
     detail = "\n".join(lines + wrong.map.lines()) if found.size > 1 else ""
-    return Account(fact, _cause(left, right, wrong, found, allowed, chunk), detail)
+    return Explanation(fact, _cause(left, right, wrong, found, allowed, chunk), detail)
 
 
 def unmatched_weights(reference: Sequence[Fingerprint], submission: Sequence[Fingerprint]) -> list[Fingerprint]:

@@ -51,7 +51,7 @@ def time_section(
     speedup = reference.over(time)
     if paired:
         speedup = Estimate(speedup.value, paired.error).widened(confirmed.paired_drift)
-    (time_low, time_high), (low, high) = time.widened(reference_figures.drift).interval(), speedup.interval()
+    (time_low, time_high), (low, high) = time.widened(reference_figures.canary_change).interval(), speedup.interval()
     compiled = reference_figures.compiled.value if isinstance(reference_figures.compiled, Estimate) else None
     if isinstance(reference_figures.compiled, str):
         notices.append(not_measured("torch.compile", reference_figures.compiled))

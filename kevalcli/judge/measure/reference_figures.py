@@ -23,7 +23,8 @@ class ReferenceFigures:
     """The reference's time in the judge's own process, which is cheap to take again, when `timing` was taken."""
     checked: float | None
     """When that was last compared. None for one from an earlier run, until it is."""
-    drift: float = 0.0
+    canary_change: float = 0.0
+    """How far that had moved then, as the size of a log ratio."""
     medians: list[float] = field(default_factory=list)
     """Of every process that has timed this reference."""
     cost: Cost | None = None
@@ -36,7 +37,7 @@ class ReferenceFigures:
 
     def widened(self, estimate: Estimate) -> Estimate:
         """By what has been seen of the reference's drift."""
-        return estimate.widened(self.drift, log_spread(self.medians))
+        return estimate.widened(self.canary_change, log_spread(self.medians))
 
     @property
     def follows_the_host(self) -> bool:

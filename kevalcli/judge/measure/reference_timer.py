@@ -58,14 +58,14 @@ class ReferenceTimer:
         from_disk, since_s = figures.checked is None, time.monotonic() - (figures.checked or 0)
         if not (retake or from_disk) and time_ms > max(CANARY_MS, CANARY_SHARE * 1e3 * since_s):
             return figures
-        figures.drift = abs(math.log(self._canary(workload, time_ms) / figures.canary_ms))
+        figures.canary_change = abs(math.log(self._canary(workload, time_ms) / figures.canary_ms))
         figures.checked = time.monotonic()
-        if retake or figures.drift > DRIFTED * math.sqrt(2) * figures.timing.estimate.error:
+        if retake or figures.canary_change > DRIFTED * math.sqrt(2) * figures.timing.estimate.error:
             figures.timing, figures.disturbance = self._time(self._eager, workload)
             if from_disk:
                 figures.medians, figures.cost = [], None
             figures.medians.append(figures.timing.estimate.value)
-            figures.canary_ms, figures.drift = self._canary(workload, figures.timing.estimate.value), 0.0
+            figures.canary_ms, figures.canary_change = self._canary(workload, figures.timing.estimate.value), 0.0
         return figures
 
     def figures_for(self, timing: Timing, workload: Workload) -> ReferenceFigures:
