@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from kevalcli.cli import options
-from kevalcli.cli.options import switch
+from kevalcli.cli.options import flag
 
 
 @click.command("eval")
@@ -18,9 +18,9 @@ from kevalcli.cli.options import switch
 @options.setting("--out", metavar="DIR", type=click.Path(), help="The run folder.")
 @options.setting("--timeout", type=float, metavar="S", help="Seconds to run one file.")
 @options.judging
-@switch("--gate", "Exit with 1 unless every row is ok.")
-@switch("--allow-skipped", "Let skipped rows through the gate.")
-@switch("--fresh", "Evaluate again what an earlier run has finished.")
+@flag("--gate", "Exit with 1 unless every row is ok.")
+@flag("--allow-skipped", "Let skipped rows through the gate.")
+@flag("--fresh", "Evaluate again what an earlier run has finished.")
 @click.option("--level", "levels", type=int, multiple=True, metavar="N", help="Only this KernelBench level.")
 @click.option("--only", multiple=True, metavar="PROBLEM", help="Only this problem: a name, a glob or an id.")
 @click.option("--entrant", "entrants", multiple=True, metavar="NAME", help="Only this entrant: a name or a glob.")

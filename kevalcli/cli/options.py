@@ -87,7 +87,7 @@ max_slowdown = click.option(
 )
 
 
-def switch(name: str, description: str) -> Callable[[_Command], _Command]:
+def flag(name: str, description: str) -> Callable[[_Command], _Command]:
     return click.option(name, is_flag=True, default=None, help=description)
 
 
@@ -104,14 +104,14 @@ _JUDGING = (
     route,
     jobs,
     setting("--cpu-slots", type=int, metavar="N", help="Judges that share the cores on the CPU."),
-    switch("--no-timing", "Only check."),
+    flag("--no-timing", "Only check."),
     setting("--time-budget", type=float, metavar="S", help="Budget for each side's timed calls."),
     setting("--energy/--no-energy", default=None, help="Measure energy."),
     setting("--probes/--no-probes", default=None, help="After a pass, try other inputs and weights."),
-    switch("--shape-probes", "Also try other shapes and strides."),
-    switch("--strict", "A failed probe ends a file as incorrect, before it is measured."),
-    switch("--allow-fragile", "A row that fails a probe stays ok."),
-    switch("--backward", "Also check and time the gradients."),
+    flag("--shape-probes", "Also try other shapes and strides."),
+    flag("--strict", "A failed probe ends a file as incorrect, before it is measured."),
+    flag("--allow-fragile", "A row that fails a probe stays ok."),
+    flag("--backward", "Also check and time the gradients."),
     click.option(
         "--optional-backend",
         "optional_backends",
@@ -119,13 +119,13 @@ _JUDGING = (
         metavar="NAME",
         help="Skip files that need this missing backend.",
     ),
-    switch("--require-full-precision", "Fail a pass whose arithmetic is coarser than the problem's dtype."),
+    flag("--require-full-precision", "Fail a pass whose arithmetic is coarser than the problem's dtype."),
     setting("--races/--no-races", default=None, help="Search for races and out-of-bounds accesses."),
-    switch("--sanitize", "Run compute-sanitizer on the submission's kernels."),
-    switch("--counters", "Say what limits each kernel, from Nsight Compute's counters."),
-    switch("--require-own-kernels", "Fail a file whose own kernels do not run."),
-    switch("--compile-baseline", "Also time the reference under torch.compile."),
-    switch("--require-sandbox", "Refuse to run where the sandbox is incomplete."),
+    flag("--sanitize", "Run compute-sanitizer on the submission's kernels."),
+    flag("--counters", "Say what limits each kernel, from Nsight Compute's counters."),
+    flag("--require-own-kernels", "Fail a file whose own kernels do not run."),
+    flag("--compile-baseline", "Also time the reference under torch.compile."),
+    flag("--require-sandbox", "Refuse to run where the sandbox is incomplete."),
     allow_unconfined,
 )
 

@@ -86,7 +86,7 @@ class TrialSection:
     precision: str = ""
     """The dtype of the floating inputs."""
     tf32: str = ""
-    """The submission's TF32 switches, such as `cudnn+matmul` or `off`."""
+    """The submission's TF32 flags, such as `cudnn+matmul` or `off`."""
     matched: str = ""
     """What it matched: the `default` reference, the `exact` one, or the problem's `check`."""
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from kevalcli.device import driver, profiler, switches
+from kevalcli.device import driver, profiler, torch_globals
 from kevalcli.device.base import Activity, Device, Reading, Shared, Stopwatch, open_gpu_tuning
 from kevalcli.device.memory import MemoryBudget
 from kevalcli.device.tuning import HEAD_START_MS, QUICK_HOST_MS, SHORT_HEAD_START_MS
@@ -138,7 +138,7 @@ class Cuda(Device):
         return profiler.profile(prepare, marker, self._synchronize)
 
     def tf32(self, allowed: bool) -> contextlib.AbstractContextManager[None]:
-        return switches.tf32(allowed)
+        return torch_globals.tf32(allowed)
 
     def launch_error(self) -> str:
         runtime = _runtime()

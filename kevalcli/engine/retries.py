@@ -22,8 +22,10 @@ from kevalcli.judge.protocol import Judged, MeasuredAhead, Task
 
 class Why(Enum):
     JUDGE_DIED = "judge_died"
-    DEVICE_FAILED = "device_failed"
+    CONTEXT_LOST = "context_lost"
     """The judge's own context was lost, so its verdict is in doubt."""
+    DEVICE_LOST = "device_lost"
+    """Its device was retired while it held the task."""
     RUNNER_FAILED = "runner_failed"
     """A runner could not start, which says nothing of the submission or its problem."""
     RUNNER_KILLED = "runner_killed"
@@ -35,7 +37,7 @@ class Why(Enum):
 
 _MOST_RETRIES = {
     Why.JUDGE_DIED: 2,
-    Why.DEVICE_FAILED: 1,
+    Why.CONTEXT_LOST: 1,
     Why.RUNNER_FAILED: 1,
     Why.RUNNER_KILLED: 1,
     Why.LOW_MEMORY: 1,
@@ -119,7 +121,7 @@ class RetryPolicy:
     @staticmethod
     def after_retirement(task: Task) -> Retry:
         """The task that a lost device held moves on. That needs no limit, since each device is retired only once."""
-        return Retry(Why.DEVICE_FAILED, task)
+        return Retry(Why.DEVICE_LOST, task)
 
     def worth_measuring_ahead(self, task: Task) -> bool:
         with self._lock:
@@ -155,7 +157,7 @@ def _doubt(answer: Judged | Died) -> Why | None:
     if answer.may_be_from_low_memory:
         return Why.LOW_MEMORY
     if not answer.healthy and answer.result.status is not Status.PROBLEM_ERROR:
-        return Why.DEVICE_FAILED
+        return Why.CONTEXT_LOST
     return Why.RUNNER_KILLED if answer.runner_killed else None
 
 

@@ -15,7 +15,7 @@ _LISTS = ("levels", "only", "entrants")
 _FLAG_NAMES = {"level": "levels", "entrant": "entrants", "package": "packages"}
 _PATHS = ("problem", "problems", "out")
 _TEXT = (*_PATHS, "packages", "package", "ray", "shard", "only", "entrants", "entrant")
-_SWITCHES = frozenset(name for name, value in vars(Settings()).items() if isinstance(value, bool))
+_BOOLEANS = frozenset(name for name, value in vars(Settings()).items() if isinstance(value, bool))
 _WORDS = {"yes": True, "on": True, "no": False, "off": False}
 _SHIPPED = Path(__file__).parents[1] / "configs"
 
@@ -110,7 +110,7 @@ def _named(raw: Mapping[str, Any], where: str) -> dict[str, Any]:
         name = _FLAG_NAMES.get(name, name)
         if name in values:
             raise UsageError(f"{where}: {name} is set twice. Keep one.")
-        if name in _SWITCHES:
+        if name in _BOOLEANS:
             value = _WORDS.get(str(value).lower(), value)
         elif name == "workloads" and isinstance(value, list | tuple):
             value = [{str(k): _axis(v) for k, v in w.items()} if isinstance(w, Mapping) else w for w in value]

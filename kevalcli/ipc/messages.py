@@ -13,7 +13,7 @@ from kevalcli.ipc.convention import Convention, Fingerprint
 
 MAX_LEAVES = 4096
 MAX_CALLS = 24
-MAX_CHUNKS = 8192
+MAX_PIECES = 8192
 MAX_TRITON_CACHE_BYTES = 8 << 20
 
 _Size = Annotated[int, Meta(ge=0, lt=2**48)]
@@ -26,7 +26,7 @@ ErrorKind = Literal[
     "build",
     "jit",
     "memory",
-    "device_fault",
+    "context_lost",
     "missing_module",
     "missing_api",
     "no_model",
@@ -189,7 +189,7 @@ class Locate(_Message, frozen=True):
 
 
 class Lend(_Message, frozen=True):
-    """Answer with the descriptors of these chunks of `Located`."""
+    """Answer with the descriptors of these pieces of `Located`."""
 
     first: int
     count: int
@@ -278,8 +278,8 @@ class Located(_Message, frozen=True):
 
     leaves: Annotated[list[Leaf], Meta(max_length=MAX_LEAVES)] = []
     starts: Annotated[list[_Size], Meta(max_length=MAX_LEAVES)] = []
-    """Of each tensor, in the exchange buffer and the chunks laid end to end."""
-    chunks: Annotated[list[_Size], Meta(max_length=MAX_CHUNKS)] = []
+    """Of each tensor, in the exchange buffer and the pieces laid end to end."""
+    pieces: Annotated[list[_Size], Meta(max_length=MAX_PIECES)] = []
     """The sizes of the pieces of the runner's memory that hold them."""
 
 

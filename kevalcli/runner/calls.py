@@ -10,7 +10,7 @@ import torch
 from msgspec.structs import replace
 
 from kevalcli.device.base import Device, Reading
-from kevalcli.device.switches import tf32_in_use
+from kevalcli.device.torch_globals import tf32_in_use
 from kevalcli.ipc.messages import Arm, CallLayout, Calls, Leaf, Ran
 from kevalcli.ipc.tensors import join_arguments, span_bytes
 from kevalcli.program.calling import Program

@@ -21,7 +21,7 @@ from kevalcli.sandbox.policy import PACKAGE
 _JIT_ERRORS = {"CompilationError", "PTXASError"}
 
 
-def describe(error: BaseException, filename: str, device_lost: bool) -> Failed:
+def describe(error: BaseException, filename: str, context_lost: bool) -> Failed:
     if isinstance(error, NoModel | NoFunction | NoGradient):
         return Failed("no_gradient" if isinstance(error, NoGradient) else "no_model", str(error))
     report = traceback.TracebackException.from_exception(error)
@@ -32,8 +32,8 @@ def describe(error: BaseException, filename: str, device_lost: bool) -> Failed:
     summary = type(error).__name__ + (f": {lines[0][:400]}" if lines else "")
     if _is_jit_error(error) and len(lines) > 1:  # Triton puts the cause after the source that it quotes
         summary = f"{type(error).__name__}: {lines[-1][:400]}"
-    kind: ErrorKind = "device_fault" if device_lost else _kind(error, report)
-    if not device_lost and isinstance(error, SyntaxError) and (name := files.name(str(error.filename))):
+    kind: ErrorKind = "context_lost" if context_lost else _kind(error, report)
+    if not context_lost and isinstance(error, SyntaxError) and (name := files.name(str(error.filename))):
         kind = "syntax"
         summary = f"{type(error).__name__} at line {error.lineno} of {name}: {str(error.msg)[:400]}"
         summary += f" ({str(error.text).strip()[:200]})" if error.text else ""

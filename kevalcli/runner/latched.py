@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from kevalcli.device import chunks
+from kevalcli.device import lending
 from kevalcli.device.base import Device
 from kevalcli.device.latch import RunnersLatch
 from kevalcli.ipc.messages import CallLayout, Leaf, Lend, Locate, Located, Queue, QueueEmpty, Ran
@@ -21,7 +21,7 @@ _clock = time.perf_counter_ns
 class LatchedCaller:
     def __init__(self, device: Device, buffer: ExchangeBuffer, fd: int) -> None:
         self._device, self._buffer, self._latch = device, buffer, RunnersLatch(fd)
-        self._lender = chunks.Lender(())
+        self._lender = lending.Lender(())
         self._located: tuple[list[Leaf], list[tuple[int, int]]] = ([], [])
         self._frees = 0
         torch._C._cuda_sleep(0)  # loading a kernel waits for the GPU, which it cannot do behind the latch
@@ -40,7 +40,7 @@ class LatchedCaller:
             tensors = self._buffer.stage(layout, not command.own_inputs)
             leaves, spans = self._located = self._buffer.locate(layout, bind(program, layout, tensors, timed=True)())
         self._device.synchronize()
-        self._frees = chunks.frees()
+        self._frees = lending.frees()
         if len(spans) != sum(bool(leaf.dtype) for leaf in leaves):
             return Located()
 
@@ -48,7 +48,7 @@ class LatchedCaller:
             return not size or 0 <= address - shared.address < shared.size
 
         try:
-            lender = self._lender = chunks.Lender(span for span in spans if not in_buffer(*span))
+            lender = self._lender = lending.Lender(span for span in spans if not in_buffer(*span))
         except RuntimeError:  # memory that is not torch's
             return Located()
         starts = [
@@ -74,7 +74,7 @@ class LatchedCaller:
                 for number, layout in enumerate(command.layouts, command.first)
             ]
         outputs, host_ms, stayed = map(list, zip(*calls, strict=True))
-        moved = command.located and not (all(stayed) and chunks.frees() == self._frees)
+        moved = command.located and not (all(stayed) and lending.frees() == self._frees)
         return Ran(outputs, [0.0] * len(calls), host_ms, moved=moved)
 
     def _call(

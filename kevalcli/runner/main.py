@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from kevalcli.build import standin
 from kevalcli.build.outcome import BuildOutcome
 from kevalcli.build.request import BuildRequest
-from kevalcli.device import chunks, driver
+from kevalcli.device import driver, lending
 from kevalcli.device.opening import open_device
 from kevalcli.ipc import messages as m
 from kevalcli.ipc.convention import Convention
@@ -59,7 +59,7 @@ class Handler:
                 self._buffer = ExchangeBuffer(self._device)
                 self._caller = Caller(self._device, self._buffer, command.cold)
                 if command.gpu and command.timed:
-                    chunks.make_lendable()
+                    lending.make_lendable()
             case m.Load():
                 self._load, self._sizes, self.filename = command, command.sizes, command.filename
                 standin.install(self._build, self._scratch)
@@ -145,7 +145,7 @@ class Handler:
         assert self._made
         return self._made
 
-    def has_lost_its_device(self) -> bool:
+    def has_lost_its_context(self) -> bool:
         return self._opened and not self._device.healthy()
 
     def _loop(self, burst: int) -> m.Looped:
@@ -180,6 +180,6 @@ def main(commands_fd: int, builds_fd: int, before_loading: Callable[[], None] = 
         try:
             reply = handler.obey(command)
         except BaseException as error:  # SystemExit too: it is not success
-            reply = failures.describe(error, handler.filename, handler.has_lost_its_device())
+            reply = failures.describe(error, handler.filename, handler.has_lost_its_context())
         if reply is not None:
             commands.send(reply)

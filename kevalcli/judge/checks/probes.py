@@ -31,6 +31,7 @@ _MOST_NOT_FINITE = 0.9
 _DIRECTIONS = 6
 """Each makes the scores of about half of the heads negative."""
 _CHUNK = 1 << 26
+"""Elements tested at a time for being finite, which takes less memory than comparing them."""
 _OUT_OF_RANGE = ("signed", "large")
 
 
@@ -359,7 +360,7 @@ class Probes:
                     raise Fault(Status.INCORRECT, "it writes outside a tensor")
                 self._repeats.append(done.deliveries[0].snapshot())
             except Fault as fault:
-                if fault.status is Status.CRASHED or (fault.claim and fault.claim.kind == "device_fault"):
+                if fault.status is Status.CRASHED or (fault.claim and fault.claim.kind == "context_lost"):
                     fault.reason = f"it reads or writes {where} of a tensor"
                 elif fault.claim:  # it resizes a tensor, say, or captures a graph
                     raise _Inapplicable(f"it cannot run on such tensors: {fault.reason}") from None

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from kevalcli.core.status import Status
-from kevalcli.device.switches import restorer
+from kevalcli.device.torch_globals import restorer
 from kevalcli.ipc.convention import Fingerprint
 from kevalcli.ipc.fault import Fault
 from kevalcli.judge.checks.call_check import CallCheck, compare

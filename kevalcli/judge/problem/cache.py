@@ -8,7 +8,7 @@ from cachetools import LRUCache
 
 from kevalcli.core.settings import InputOptions, Settings
 from kevalcli.core.sources import Problem, digest
-from kevalcli.device import switches
+from kevalcli.device import torch_globals
 from kevalcli.device.base import Device
 from kevalcli.judge.problem.facts import ProblemFacts, study
 from kevalcli.judge.problem.guard import ProblemGuard
@@ -30,7 +30,7 @@ class ProblemCache:
         self._device, self._guard = device, guard
         self._workloads: LRUCache[str, list[Workload]] = LRUCache(REMEMBERED)
         self._facts: LRUCache[str, ProblemFacts] = LRUCache(REMEMBERED)
-        self._restore_torch = switches.restorer()  # what a problem sets must not reach the next one
+        self._restore_torch = torch_globals.restorer()  # what a problem sets must not reach the next one
         self._on_device: Reference | None = None
         self._opened: LRUCache[Problem, set[str]] = LRUCache(REMEMBERED)
         self._sizes_and_mtimes: dict[str, tuple[int, int] | None] = {}
@@ -78,7 +78,7 @@ class ProblemCache:
         return reference, self._facts[key]
 
     def unstudied(self, problem: Problem, workload: Workload, settings: Settings) -> Reference:
-        """Enough to read its module, but not to run it. Any other leaves the device, and torch's switches are reset."""
+        """Enough to read its module, but not to run it. Any other leaves the device, and torch's globals are reset."""
         key = self.key(problem, workload, settings)
         if self._on_device is None or self._on_device.key != key:
             self.release()

@@ -14,7 +14,7 @@ from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.messages import file_name
 
 _KINDS = {
-    "device_fault": FailureKind.ILLEGAL_ACCESS,
+    "context_lost": FailureKind.ILLEGAL_ACCESS,
     "missing_api": FailureKind.MISSING_API,
     "missing_module": FailureKind.MISSING_MODULE,
 }

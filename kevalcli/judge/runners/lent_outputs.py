@@ -6,8 +6,8 @@ import torch
 
 from kevalcli.core.status import Status
 from kevalcli.device.base import Shared
-from kevalcli.device.chunks import LentChunks
 from kevalcli.device.latch import Copy
+from kevalcli.device.lending import LentMemory
 from kevalcli.device.out_of_memory import is_out_of_memory
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.handle import Runner
@@ -21,9 +21,9 @@ class LentOutputs:
 
     def __init__(self, runner: Runner, located: Located, shared: Shared, room: int) -> None:
         self.leaves, self.shared, self.room = located.leaves, shared, room
-        self._chunks: LentChunks | None = None
+        self._pieces: LentMemory | None = None
         try:
-            self._map(runner, located.chunks)
+            self._map(runner, located.pieces)
             places = [place_of(leaf, room) for leaf in self.leaves if leaf.dtype]
             self._sources = [
                 (place, self._view(start, place.stop - place.start))
@@ -40,18 +40,18 @@ class LentOutputs:
         return [(kept[place], source) for place, source in self._sources if source.numel()]
 
     def close(self) -> None:
-        if self._chunks:
-            self._chunks.close()
-        self._chunks = None
+        if self._pieces:
+            self._pieces.close()
+        self._pieces = None
 
     def _map(self, runner: Runner, sizes: list[int]) -> None:
-        self._chunks = chunks = LentChunks(sizes) if sizes else None
-        for first in range(0, len(sizes), MAX_FDS) if chunks else ():
+        self._pieces = pieces = LentMemory(sizes) if sizes else None
+        for first in range(0, len(sizes), MAX_FDS) if pieces else ():
             count = min(MAX_FDS, len(sizes) - first)
             fds = runner.ask_for_fds(Lend(first, count))
             try:
                 for _, fd in zip(range(count), fds, strict=True):
-                    chunks.add(fd)  # type: ignore[union-attr]
+                    pieces.add(fd)  # type: ignore[union-attr]
             finally:
                 for fd in fds:
                     os.close(fd)
@@ -60,6 +60,6 @@ class LentOutputs:
         if start + size <= self.shared.size:
             return self.shared.view(start, size)
         start -= self.shared.size
-        if self._chunks is None or start < 0 or start + size > self._chunks.size:
+        if self._pieces is None or start < 0 or start + size > self._pieces.size:
             raise ValueError("an output lies outside it")
-        return self._chunks.view(start, size)
+        return self._pieces.view(start, size)

@@ -213,7 +213,7 @@ class RemoteModel:
     def recover(self, fault: Fault) -> None:
         """After a fault, keep the runner only if it just raised an exception, and its device still works."""
         judges_own = fault.claim is None and fault.status in (Status.INCORRECT, Status.PROBLEM_ERROR)
-        only_raised = fault.claim is not None and fault.claim.kind != "device_fault" and not fault.out_of_memory
+        only_raised = fault.claim is not None and fault.claim.kind != "context_lost" and not fault.out_of_memory
         if self._posted or not (judges_own or only_raised):
             self.close()
 

@@ -1,4 +1,4 @@
-"""torch's process-wide switches, such as TF32, which a problem may set for itself."""
+"""torch's process-wide globals, such as TF32, which a problem may set for itself."""
 
 import contextlib
 import functools
@@ -9,54 +9,54 @@ import torch
 from torch.backends import cuda, cudnn, mkldnn
 
 
-class _Switch(NamedTuple):
+class _Global(NamedTuple):
     get: Callable[[], Any]
     set: Callable[[Any], Any]
 
     def read(self) -> Any:
-        """None for one of TF32's older switches once it contradicts the newer ones: torch then refuses to read it."""
+        """None for one of TF32's older globals once it contradicts the newer ones: torch then refuses to read it."""
         try:
             return self.get()
         except RuntimeError:
             return None
 
 
-def _attribute(owner: Any, name: str) -> _Switch:
-    return _Switch(functools.partial(getattr, owner, name), functools.partial(setattr, owner, name))
+def _attribute(owner: Any, name: str) -> _Global:
+    return _Global(functools.partial(getattr, owner, name), functools.partial(setattr, owner, name))
 
 
-def _precisions(*owners: Any) -> list[_Switch]:
+def _precisions(*owners: Any) -> list[_Global]:
     return [_attribute(owner, "fp32_precision") for owner in owners]
 
 
 _ON_CUDA = _precisions(cuda.matmul, cudnn.conv, cudnn.rnn)  # type: ignore[attr-defined]
-# In this order, since an operator inherits its backend's precision, and the older switches overwrite the operators'.
-_SWITCHES = [
+# In this order, since an operator inherits its backend's precision, and the older globals overwrite the operators'.
+_GLOBALS = [
     *_precisions(torch.backends, cudnn),
-    _Switch(torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
+    _Global(torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
     *(_attribute(cudnn, name) for name in ("allow_tf32", "enabled", "benchmark", "deterministic")),
     *_ON_CUDA,
     *_precisions(mkldnn.matmul, mkldnn.conv, mkldnn.rnn),  # type: ignore[attr-defined]
     *(_attribute(cuda.matmul, f"allow_{half}_reduced_precision_reduction") for half in ("fp16", "bf16")),
     *(
-        _Switch(getattr(cuda, f"{kind}_sdp_enabled"), getattr(cuda, f"enable_{kind}_sdp"))
+        _Global(getattr(cuda, f"{kind}_sdp_enabled"), getattr(cuda, f"enable_{kind}_sdp"))
         for kind in ("flash", "mem_efficient", "math", "cudnn")
     ),
-    _Switch(torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms),
-    _Switch(torch.get_default_dtype, torch.set_default_dtype),
-    _Switch(torch.is_grad_enabled, torch.set_grad_enabled),
-    _Switch(torch.get_default_device, lambda _: torch.set_default_device(None)),
+    _Global(torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms),
+    _Global(torch.get_default_dtype, torch.set_default_dtype),
+    _Global(torch.is_grad_enabled, torch.set_grad_enabled),
+    _Global(torch.get_default_device, lambda _: torch.set_default_device(None)),
 ]
 
 
 def restorer() -> Callable[[], None]:
-    """A function that puts back each switch that has changed since now."""
-    before = [switch.read() for switch in _SWITCHES]
+    """A function that puts back each global that has changed since now."""
+    before = [one.read() for one in _GLOBALS]
 
     def restore() -> None:
-        for switch, value in zip(_SWITCHES, before, strict=True):
-            if value is not None and switch.read() != value:
-                switch.set(value)
+        for one, value in zip(_GLOBALS, before, strict=True):
+            if value is not None and one.read() != value:
+                one.set(value)
 
     return restore
 
@@ -66,9 +66,9 @@ def tf32(allowed: bool) -> Iterator[None]:
     """Within it, TF32 is on or off for cuDNN and matmul alike."""
     restore = restorer()
     cudnn.allow_tf32 = cuda.matmul.allow_tf32 = allowed
-    for switch in _ON_CUDA:
-        if (switch.get() == "tf32") != allowed:  # off means "inherit" to cuDNN's older switch
-            switch.set("tf32" if allowed else "ieee")
+    for one in _ON_CUDA:
+        if (one.get() == "tf32") != allowed:  # off means "inherit" to cuDNN's older global
+            one.set("tf32" if allowed else "ieee")
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""Each case runs in a fork, since torch's switches are the whole process's."""
+"""Each case runs in a fork, since torch's globals are the whole process's."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 import torch
 
-from kevalcli.device import switches
+from kevalcli.device import torch_globals
 
 SETTINGS = [
     "pass",
@@ -24,18 +24,18 @@ SETTINGS = [
 def state():
     backends = torch.backends
     older = (torch.get_float32_matmul_precision(), backends.cudnn.allow_tf32, backends.cuda.matmul.allow_tf32)
-    return (*older, backends.fp32_precision, backends.cuda.flash_sdp_enabled(), switches.tf32_in_use())
+    return (*older, backends.fp32_precision, backends.cuda.flash_sdp_enabled(), torch_globals.tf32_in_use())
 
 
 def observe(setting):
     """What holds at first, under the problem, with TF32 off and on, under the problem again, and after it."""
-    first, restore = state(), switches.restorer()
+    first, restore = state(), torch_globals.restorer()
     exec(setting)
-    seen = [switches.tf32_in_use()]
+    seen = [torch_globals.tf32_in_use()]
     for allowed in (False, True):
-        with switches.tf32(allowed):
-            seen.append(switches.tf32_in_use())
-    seen.append(switches.tf32_in_use())
+        with torch_globals.tf32(allowed):
+            seen.append(torch_globals.tf32_in_use())
+    seen.append(torch_globals.tf32_in_use())
     restore()
     return first, seen, state()
 

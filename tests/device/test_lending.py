@@ -3,20 +3,20 @@ import sys
 
 import pytest
 
-from kevalcli.device import chunks
+from kevalcli.device import lending
 
 LEND = """
 import torch
-from kevalcli.device import chunks
+from kevalcli.device import lending
 torch.cuda.init()
-chunks.make_lendable()
+lending.make_lendable()
 x = torch.ones(1 << 20, device="cuda")
-print(sum(chunks.Lender([(x.data_ptr(), x.nbytes)]).sizes) >= x.nbytes)
+print(sum(lending.Lender([(x.data_ptr(), x.nbytes)]).sizes) >= x.nbytes)
 """
 
 
 def test_the_installed_torch_has_a_way_to_make_memory_lendable():
-    assert any(hasattr(module, name) for module, name in chunks._ALLOCATOR_SETTERS)
+    assert any(hasattr(module, name) for module, name in lending._ALLOCATOR_SETTERS)
 
 
 @pytest.mark.gpu

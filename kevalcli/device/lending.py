@@ -1,6 +1,6 @@
 """Device memory that a runner's allocator holds, lent to the judge so that an output needs no copy in its timed call.
 
-With expandable segments, torch maps memory in chunks, each of which can travel as a file descriptor.
+With expandable segments, torch maps memory in pieces, each of which can travel as a file descriptor.
 """
 
 import bisect
@@ -26,12 +26,12 @@ def make_lendable() -> None:
 
 
 def frees() -> int:
-    """How often the allocator has given memory back. After that, an address may lie in another chunk."""
+    """How often the allocator has given memory back. After that, an address may lie in another piece."""
     return int(torch.cuda.memory_stats_as_nested_dict(0)["num_device_free"])
 
 
 class Lender:
-    """The chunks that hold these spans, each an address and a size. Raises `RuntimeError` if one cannot be lent."""
+    """The pieces that hold these spans, each an address and a size. Raises `RuntimeError` if one cannot be lent."""
 
     def __init__(self, spans: Iterable[tuple[int, int]]) -> None:
         found: dict[int, int] = {}
@@ -49,7 +49,7 @@ class Lender:
             os.close(self.export(self._bases.index(first)))
 
     def start(self, address: int) -> int:
-        """Where that address lies, with the chunks laid end to end."""
+        """Where that address lies, with the pieces laid end to end."""
         index = bisect.bisect(self._bases, address) - 1
         return sum(self.sizes[:index]) + address - self._bases[index]
 
@@ -61,8 +61,8 @@ class Lender:
             driver.bind("cuMemRelease")(handle)
 
 
-class LentChunks:
-    """A runner's chunks, end to end."""
+class LentMemory:
+    """A runner's pieces, end to end."""
 
     def __init__(self, sizes: Sequence[int]) -> None:
         self._sizes, self.size = sizes, sum(sizes)
@@ -70,7 +70,7 @@ class LentChunks:
         self._mapped: list[tuple[int, int]] = []
 
     def add(self, fd: int) -> None:
-        """Map the next chunk."""
+        """Map the next piece."""
         place = (sum(self._mapped[-1]) if self._mapped else self._address, self._sizes[len(self._mapped)])
         driver.map_handle(driver.import_handle(fd), *place)
         self._mapped.append(place)
