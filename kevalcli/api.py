@@ -16,7 +16,7 @@ from kevalcli.core.result import Result
 from kevalcli.core.settings import NAMES, PROBLEM_NAMES, Settings
 from kevalcli.engine.engine import Engine
 from kevalcli.engine.in_flight import as_finished
-from kevalcli.engine.workers import private_paths
+from kevalcli.engine.workers import hidden_paths_and_packages
 from kevalcli.intake import load_problem, load_settings, load_submission, with_stated_precision
 
 Source = str | os.PathLike[str]
@@ -56,7 +56,7 @@ class Evaluator:
             settings["packages"] = [os.path.abspath(package) for package in packages]
         self._settings = load_settings(None if config is None else Path(config), settings)
         self._owner = os.getpid()
-        self._engine = Engine(self._settings, private_paths(self._settings), _log.warning)
+        self._engine = Engine(self._settings, hidden_paths_and_packages(self._settings), _log.warning)
         self._engine.start()
         self._finalizer = weakref.finalize(self, _abandon, self._engine, self._owner)
         self._finalizer.atexit = False  # the processes end by themselves with this one
@@ -75,7 +75,7 @@ class Evaluator:
             raise KevalError("this evaluator belongs to the process that made it. Make another after the fork")
         loaded_problem = load_problem(_source(problem, "problem"))
         source = _source(submission, "submission")
-        loaded = load_submission(source, loaded_problem, self._settings.packages, self._settings.host_paths())
+        loaded = load_submission(source, loaded_problem, self._settings.packages, self._settings.hidden_paths())
         _refuse_others(settings, PROBLEM_NAMES)
         own = self._settings.for_problem(loaded_problem.name)
         chosen = Settings.parse(own.verdict_values() | settings) if settings else own

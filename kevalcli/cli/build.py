@@ -33,7 +33,7 @@ def command(paths: tuple[Path, ...], arch: str | None, as_json: bool, config: Pa
 
     from kevalcli.device.inventory import visible_gpus
     from kevalcli.engine.building import build_all
-    from kevalcli.engine.workers import private_paths
+    from kevalcli.engine.workers import hidden_paths_and_packages
     from kevalcli.intake import discover
     from kevalcli.report.text import one_line
 
@@ -43,7 +43,7 @@ def command(paths: tuple[Path, ...], arch: str | None, as_json: bool, config: Pa
     arch = arch or next((gpu.arch for gpu in visible_gpus()[0]), None)
     found = discover(paths, settings, need_problems=False)
     compiled = 0
-    hidden = [*found.paths, *private_paths(settings)]
+    hidden = [*found.paths, *hidden_paths_and_packages(settings)]
     for built in build_all(found.submissions, found.settings, arch, hidden, lambda text: click.echo(text, err=True)):
         compiled += built.compiled
         if as_json:

@@ -44,7 +44,7 @@ def command(
         )
 
     from kevalcli.engine.engine import Engine
-    from kevalcli.engine.workers import private_paths
+    from kevalcli.engine.workers import hidden_paths_and_packages
     from kevalcli.report.text import one_line
     from kevalcli.report.units import plural
     from kevalcli.serve.http.server import listen, serve
@@ -59,7 +59,7 @@ def command(
     with listen(host, port, token) as listener:
         problems = Problems(settings)
         with (
-            Engine(settings, private_paths(settings), note, max_pending=queue) as engine,
+            Engine(settings, hidden_paths_and_packages(settings), note, max_pending=queue) as engine,
             contextlib.closing(Service(engine, problems, entrant)) as service,
         ):
             engine.start()

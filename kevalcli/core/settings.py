@@ -169,7 +169,7 @@ class Settings(RunOptions, Limits, MeasureOptions, CheckOptions, InputOptions):
         merged = self._updated(self.per_problem.get(name, {}), PROBLEM_NAMES, f"problem {name!r}")
         return replace(merged, per_problem={})
 
-    def host_paths(self) -> list[Path]:
+    def hidden_paths(self) -> list[Path]:
         """What no submission may read, or get with a package. The config and the results hold secret workloads."""
         return [Path(path) for path in (self.problem or self.problems, self.out, self.config_file) if path]
 

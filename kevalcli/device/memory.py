@@ -70,7 +70,7 @@ class MemoryBudget:
         """Whether a runner that is gone now held more than a workload of this size explains."""
         return self.device.free_memory() - free_beside_runner > _COPIES * sum(size)
 
-    def make_room(self, tight: bool) -> None:
+    def trim_before_call(self, tight: bool) -> None:
         """Before a runner's call."""
         self.device.trim(0 if tight else self.device.total_memory // _CACHE_BETWEEN_CALLS)
 

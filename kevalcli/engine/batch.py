@@ -11,7 +11,7 @@ from rich.text import Text
 from kevalcli.core.settings import Settings
 from kevalcli.engine.engine import Engine
 from kevalcli.engine.in_flight import as_finished
-from kevalcli.engine.workers import private_paths
+from kevalcli.engine.workers import hidden_paths_and_packages
 from kevalcli.intake import discover
 from kevalcli.report.progress import Progress
 from kevalcli.report.terminal import emit
@@ -27,7 +27,7 @@ def run_batch(paths: Sequence[Path], settings: Settings, console: Console) -> Ru
     with (
         Engine(
             settings,
-            [*found.paths, *private_paths(settings)],
+            [*found.paths, *hidden_paths_and_packages(settings)],
             lambda text: emit(console, [Text(one_line(text), "dim")]),
         ) as engine,
         RunWriter(out, settings, engine.machine, found.problems, found.submissions, found.paths) as run,

@@ -19,7 +19,7 @@ from kevalcli.core.sources import Submission, digest
 from kevalcli.engine.engine import Engine
 from kevalcli.engine.judges import changed_since
 from kevalcli.engine.saves import Saves, folders_in
-from kevalcli.engine.workers import private_paths
+from kevalcli.engine.workers import hidden_paths_and_packages
 from kevalcli.intake import Found, discover
 from kevalcli.report.watch import WatchReport
 from kevalcli.store import RunWriter
@@ -31,7 +31,7 @@ def watch(paths: Sequence[Path], settings: Settings, console: Console) -> NoRetu
         raise UsageError("--watch never finishes, so it cannot be a --gate. Leave one of them out")
     found, report = discover(paths, settings), WatchReport(console)
     with (
-        Engine(found.settings, [*found.paths, *private_paths(settings)], report.note) as engine,
+        Engine(found.settings, [*found.paths, *hidden_paths_and_packages(settings)], report.note) as engine,
         contextlib.closing(_Watcher(engine, report)) as watching,
     ):
         engine.start()

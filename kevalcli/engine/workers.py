@@ -70,6 +70,6 @@ def open_workers(
     return open_cluster(settings.ray, settings, hidden, note)
 
 
-def private_paths(settings: Settings) -> list[Path]:
+def hidden_paths_and_packages(settings: Settings) -> list[Path]:
     """What no submission may read in place. It gets a copy of its problem and of its packages."""
-    return [*settings.host_paths(), *map(Path, settings.packages)]
+    return [*settings.hidden_paths(), *map(Path, settings.packages)]

@@ -29,7 +29,7 @@ class Search:
         self._layout = layout
         self._problems = {absolute(Path(path)) for path in (settings.problems, settings.problem) if path}
         hidden = {Path(problem.path) for problem in layout.catalogue.problems if problem.path}
-        hidden |= {*self._problems, *map(absolute, settings.host_paths())}
+        hidden |= {*self._problems, *map(absolute, settings.hidden_paths())}
         self.packages = Packages(settings.packages, hidden)
         self._siblings = Siblings(layout.role_of, hidden, self.packages.folders)
         self._precision = functools.cache(stated_precision)

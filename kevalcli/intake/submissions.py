@@ -26,10 +26,10 @@ def load_submission(
     submission: Path | str,
     problem: Problem,
     packages: Iterable[str | os.PathLike[str]] = (),
-    host_paths: Iterable[Path] = (),
+    hidden_paths: Iterable[Path] = (),
 ) -> Submission:
     """A str is source text. Text, or a file that exists, comes back with `rejected` set if it cannot be used."""
-    hidden = {*map(absolute, host_paths), *([Path(problem.path)] if problem.path else ())}
+    hidden = {*map(absolute, hidden_paths), *([Path(problem.path)] if problem.path else ())}
     given = Packages(packages, hidden)
     if isinstance(submission, str):
         return given.add_to(with_text(Submission(name="submission.py", source="", problem=problem), submission))

@@ -24,7 +24,7 @@ from kevalcli.device.tuning import gpu_tuning
 from kevalcli.ipc.builds import Build, build_seconds
 from kevalcli.ipc.fault import Fault
 from kevalcli.ipc.fork_server import ForkRequest
-from kevalcli.ipc.messages import Ack, Built, Command, Failed, Reply
+from kevalcli.ipc.messages import Ack, Built, Failed, Reply, RunnerCommand
 from kevalcli.ipc.spawn import Spawner, describe_ending
 from kevalcli.ipc.wire import MAX_FDS, Channel, WireError
 from kevalcli.sandbox.command import available_layers
@@ -101,11 +101,11 @@ class Runner:
         finally:
             self._watch = None
 
-    def ask(self, command: Command, reply: type[_R], fds: Sequence[int] = ()) -> _R:
+    def ask(self, command: RunnerCommand, reply: type[_R], fds: Sequence[int] = ()) -> _R:
         self.post(command, fds)
         return self.wait(reply)
 
-    def ask_for_fds(self, command: Command) -> list[int]:
+    def ask_for_fds(self, command: RunnerCommand) -> list[int]:
         """The descriptors that come with its answer, for the caller to close."""
         channel = self._commands
         channel.fds_wanted = MAX_FDS
@@ -130,7 +130,7 @@ class Runner:
     def resume(self) -> None:
         self._child.resume()
 
-    def post(self, command: Command, fds: Sequence[int] = ()) -> None:
+    def post(self, command: RunnerCommand, fds: Sequence[int] = ()) -> None:
         started = time.monotonic()
         try:
             self._commands.send(command, fds, self.remaining)

@@ -321,7 +321,7 @@ class Built(Struct, frozen=True):
     library: bytes
 
 
-Command = (
+RunnerCommand = (
     StartDriver
     | Open
     | Load

@@ -48,7 +48,7 @@ class Handler:
         self._opened = False
         self.filename = ""
 
-    def obey(self, command: m.Command) -> m.Reply | None:
+    def obey(self, command: m.RunnerCommand) -> m.Reply | None:
         """None where it has answered already."""
         match command:
             case m.StartDriver():
@@ -168,7 +168,7 @@ def main(commands_fd: int, builds_fd: int, before_loading: Callable[[], None] = 
     autotuning.shorten()
     if landlock.abi() == 1:
         renames.copy_where_refused()
-    commands = Channel(socket.socket(fileno=commands_fd), m.Command, trusted=True)
+    commands = Channel(socket.socket(fileno=commands_fd), m.RunnerCommand, trusted=True)
     handler = Handler(commands, Channel(socket.socket(fileno=builds_fd), m.Built, trusted=True))
     while True:
         try:

@@ -26,7 +26,7 @@ class Problems:
         check_per_problem(found, settings)
         self.all = found.problems if one else select_problems(found, settings)
         self._catalogue = Catalogue(self.all, "this server", remote=True)
-        self._packages, self._host_paths = settings.packages, settings.host_paths()
+        self._packages, self._hidden_paths = settings.packages, settings.hidden_paths()
         load_submission("pass", self.all[0], self._packages)  # a wrong --package is refused now
 
     def named(self, name: str) -> Problem:
@@ -43,6 +43,6 @@ class Problems:
     def submission(self, problem: str, kernel_code: str, entrant: str) -> Submission:
         """It is named by its code, so that a run folder has one row for each source."""
         found = self.named(problem)
-        loaded = load_submission(kernel_code, found, self._packages, self._host_paths)
+        loaded = load_submission(kernel_code, found, self._packages, self._hidden_paths)
         code = digest(loaded.source, loaded.files, loaded.solution, loaded.rejected)
         return replace(loaded, name=f"{found.name}/{code[:12]}.py", entrant=entrant, origin=entrant)

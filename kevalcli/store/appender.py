@@ -10,7 +10,7 @@ from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Submission
 from kevalcli.store.folder import Folder
-from kevalcli.store.invocation import Invocation
+from kevalcli.store.writing_command import WritingCommand
 
 _WAIT_S = 60
 _SMALL_BYTES = 1 << 19
@@ -34,14 +34,14 @@ class Appender:
     def append(self, submission: Submission, result: Result, *, more_follow: bool = False) -> None:
         """Store a row, durably. It replaces any other of the same origin and name. Tables wait while `more_follow`."""
         with self._mutex, self._folder.hold(_WAIT_S):
-            invocation = Invocation(
+            command = WritingCommand(
                 self._folder, self._settings, self._machine
             )  # A new one sees files as they are now.
-            if not invocation.is_latest():
-                invocation.begin((), ())
+            if not command.is_latest():
+                command.begin((), ())
             self._folder.remove_tables()
             self._owes_tables = True
-            invocation.append(submission, result)
+            command.append(submission, result)
             if self._folder.journal.size <= _SMALL_BYTES and not more_follow:
                 self._write_tables()
 

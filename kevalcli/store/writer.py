@@ -14,7 +14,7 @@ from kevalcli.core.result import Result
 from kevalcli.core.settings import Settings
 from kevalcli.core.sources import Problem, Submission
 from kevalcli.store.folder import Folder
-from kevalcli.store.invocation import Invocation
+from kevalcli.store.writing_command import WritingCommand
 
 
 class RunWriter:
@@ -40,11 +40,11 @@ class RunWriter:
         self._mutex = threading.Lock()
         self._closed = False
         self._folder = Folder(out)
-        self._invocation = Invocation(self._folder, settings, machine)
+        self._command = WritingCommand(self._folder, settings, machine)
         with self._folder.hold() as held:
-            self._invocation.begin(problems, submissions, paths)
+            self._command.begin(problems, submissions, paths)
             self._held = held.pop_all()
-        self.kept, self.pending, self.notes = self._invocation.kept, self._invocation.pending, self._invocation.notes
+        self.kept, self.pending, self.notes = self._command.kept, self._command.pending, self._command.notes
 
     def append(self, submission: Submission, result: Result) -> None:
         """Store a row, durably. It replaces any other row of the same origin and name."""
@@ -53,7 +53,7 @@ class RunWriter:
                 raise KevalError(
                     f"the run in {self._folder.path} is closed, so the row of {submission.name} is not kept"
                 )
-            self._invocation.append(submission, result)
+            self._command.append(submission, result)
 
     def close(self) -> None:
         with self._mutex, self._held:

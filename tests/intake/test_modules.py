@@ -74,7 +74,7 @@ def test_a_package_gives_away_neither_the_config_nor_an_earlier_run(library, con
     settings = load_settings(Path(config), {"packages": ["repo"]})
     (entry,) = discover([Path("subs")], settings).submissions
     assert set(entry.files) == {"mylib/__init__.py", "mylib/norm.py", "mylib/csrc/ops.cu", "mylib/tuned.json"}
-    assert load_submission(ENTRY, entry.problem, ["repo"], settings.host_paths()).files == entry.files
+    assert load_submission(ENTRY, entry.problem, ["repo"], settings.hidden_paths()).files == entry.files
 
 
 def test_an_earlier_run_beside_a_submission_cannot_be_imported(project):

@@ -174,7 +174,7 @@ def test_a_trickle_cannot_stretch_the_timeout():
 def test_only_a_trusted_peer_can_pass_a_descriptor(trusted):
     near, far = socket.socketpair()
     with near, far, open(os.devnull) as file:
-        Channel(far, m.Command).send(m.Ack(), [file.fileno()])
+        Channel(far, m.RunnerCommand).send(m.Ack(), [file.fileno()])
         channel = Channel(near, m.Reply, trusted=trusted)
         assert channel.receive(100) == m.Ack()
     assert len(channel.received_fds) == trusted

@@ -80,7 +80,7 @@ class DeviceClock:
 
     def locate(self, round_inputs: RoundInputs, room: int, tight: bool, **options: Any) -> None:
         layout, _ = self._exchange.hand_over(round_inputs, room, tight)
-        self._exchange.device.memory.make_room(tight)
+        self._exchange.device.memory.trim_before_call(tight)
         located = self._runner.ask(Locate(layout, **options), Located)
         if located.leaves:
             self._outputs = LentOutputs(self._runner, located, self._exchange.at_least(0), room)
@@ -92,7 +92,7 @@ class DeviceClock:
         exchange, runner = self._exchange, self._runner
         calls = [exchange.lay_out(random_seed, inputs) for random_seed, inputs in round_inputs]
         start = max(layout.size for layout in calls)
-        exchange.device.memory.make_room(tight)
+        exchange.device.memory.trim_before_call(tight)
         shared = exchange.at_least(start + room)
         if self._outputs and self._outputs.shared is not shared:
             self._moves = MOST_MOVES  # the inputs' sizes vary

@@ -120,7 +120,7 @@ class Exchange:
         round_inputs = list(round_inputs) if hand_back else round_inputs
         layout, outputs = self.hand_over(round_inputs, room, tight)
         if tight:
-            self.device.memory.make_room(tight=True)
+            self.device.memory.trim_before_call(tight=True)
         began = time.perf_counter()
         ran = self.runner.ask(Calls([layout] * times, tight=tight, hand_back=hand_back, **options), Ran)
         waiting_ms = (time.perf_counter() - began) * 1e3
@@ -150,7 +150,7 @@ class Exchange:
     def hand_over(self, round_inputs: RoundInputs, room: int, tight: bool) -> tuple[CallLayout, torch.Tensor]:
         """Write one call's inputs. Also returns the room for its outputs, which is blank."""
         (layout,) = (self.lay_out(random_seed, inputs) for random_seed, inputs in round_inputs)
-        self.device.memory.make_room(tight)
+        self.device.memory.trim_before_call(tight)
         shared = self.at_least(layout.size + room)
         outputs = shared.view(layout.size, room)
         outputs.fill_(0xFF)

@@ -18,7 +18,7 @@ from kevalcli.core.version import __version__
 from kevalcli.engine.engine import QueueFull
 from kevalcli.report.text import one_line
 from kevalcli.serve.http import schemas
-from kevalcli.serve.http.guard import Guard
+from kevalcli.serve.http.guard import RequestGuard
 from kevalcli.serve.http.jobs import Job, Jobs
 from kevalcli.serve.http.service import Service, Stopping
 from kevalcli.serve.problems import UnknownProblem
@@ -28,7 +28,7 @@ _log = logging.getLogger("kevalcli")
 
 def create_app(service: Service, jobs: Jobs, token: str, max_body_bytes: int) -> FastAPI:
     app = FastAPI(title="keval", version=__version__, summary="Rewards for GPU kernels.", redoc_url=None)
-    app.add_middleware(Guard, token=token, max_body_bytes=max_body_bytes, metrics=service.metrics)
+    app.add_middleware(RequestGuard, token=token, max_body_bytes=max_body_bytes, metrics=service.metrics)
     # The guard checks the token. This gives the OpenAPI page a place to type it.
     app.include_router(_work(service, jobs), dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [])
 

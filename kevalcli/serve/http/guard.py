@@ -25,7 +25,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-class Guard:
+class RequestGuard:
     def __init__(self, app: ASGIApp, token: str, max_body_bytes: int, metrics: Metrics) -> None:
         self._app, self._token, self._max_bytes, self._metrics = app, token, max_body_bytes, metrics
 

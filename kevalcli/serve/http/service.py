@@ -17,7 +17,7 @@ from kevalcli.core.result import Result
 from kevalcli.core.reward import reward
 from kevalcli.core.sources import Submission, digest
 from kevalcli.engine.engine import Engine, QueueFull
-from kevalcli.engine.workers import private_paths
+from kevalcli.engine.workers import hidden_paths_and_packages
 from kevalcli.report.feedback import feedback, structured
 from kevalcli.serve.http.metrics import Metrics
 from kevalcli.serve.http.redaction import PathRedactor
@@ -62,7 +62,9 @@ class Service:
         self.stopping = False
         self._entrant = entrant
         self._run = open_run(engine.settings, engine.machine)
-        self._redact = PathRedactor(path.parent if path.is_file() else path for path in private_paths(engine.settings))
+        self._redact = PathRedactor(
+            path.parent if path.is_file() else path for path in hidden_paths_and_packages(engine.settings)
+        )
         self._lock = threading.RLock()
         self._unanswered: dict[str, Evaluation] = {}
         self._answered: FIFOCache[str, Answer] = FIFOCache(_REMEMBERED)

@@ -23,7 +23,7 @@ from kevalcli.device.inventory import find_slots
 from kevalcli.engine.engine import Engine
 from kevalcli.engine.local import LocalWorkers
 from kevalcli.engine.prebuild import may_build, triage
-from kevalcli.engine.workers import private_paths
+from kevalcli.engine.workers import hidden_paths_and_packages
 from kevalcli.formats.registry import format_of
 from kevalcli.intake import entry_point_names, inspect_source
 from kevalcli.judge.protocol import Prebuilt
@@ -51,7 +51,7 @@ class Tools:
             raise UsageError("`keval mcp` works on this machine's devices. Remove `ray` from the config")
         self._problems, self._settings, self._entrant = problems, settings, entrant
         slots = find_slots(settings.device, settings.cpu_slots)
-        self._workers = LocalWorkers(slots, settings.jobs, private_paths(settings), note)
+        self._workers = LocalWorkers(slots, settings.jobs, hidden_paths_and_packages(settings), note)
         self._run = open_run(settings, self._workers.machine)
         self._engine = Engine(settings, note=note, workers=self._workers)
         self._lock = threading.Lock()

@@ -22,7 +22,7 @@ from kevalcli.store.manifest import Entry, Identity, Manifest
 from kevalcli.store.resume import Keys
 
 
-class Invocation:
+class WritingCommand:
     """The caller holds the folder."""
 
     def __init__(self, folder: Folder, settings: Settings, machine: Machine) -> None:
